@@ -1,0 +1,53 @@
+package sandbox
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"time"
+)
+
+// A Claim is an edge's right to use one running sandbox. The host recalls every
+// claim before the sandbox sleeps, which is why a request cannot race a sleep.
+type Claim interface {
+	// Grant returns the record as the claim was granted, and the state that the
+	// sandbox was woken from meanwhile, if any.
+	Grant() (record Record, wokeFrom State)
+	// Dial asks the host for a connection to a port of the guest.
+	Dial(ctx context.Context, dial Dial) (net.Conn, error)
+	// Call sends a request to the guest's agent. An error answer comes back as an *Error.
+	Call(ctx context.Context, method, target string, body io.Reader) (*http.Response, error)
+	// Serve passes the host's messages to holder and returns once the claim has ended.
+	Serve(holder Holder)
+	// Close ends the claim.
+	Close() error
+}
+
+// Dial says which connection a Claim should open.
+type Dial struct {
+	Port int
+	// Wait is how long the port has to start listening.
+	Wait time.Duration
+	// Relayed asks for a connection that stays open while the sandbox sleeps.
+	// The host counts the bytes on it as activity, so it needs no claim.
+	Relayed bool
+}
+
+// A Holder is the edge's side of a Claim.
+type Holder interface {
+	// Update replaces the record. It binds from the moment Update returns.
+	Update(record Record)
+	// Recall asks for the claim back. It returns the time since the holder's
+	// last activity, and whether the holder let go.
+	Recall(recall Recall) (idle time.Duration, released bool)
+}
+
+// Recall is a host's request for a claim back.
+type Recall struct {
+	// IfIdle lets the holder refuse unless it has been idle this long. With 0
+	// it cannot refuse.
+	IfIdle time.Duration `json:"if_idle,omitempty"`
+	// Grace is how long requests in flight get before they are cut.
+	Grace time.Duration `json:"grace,omitempty"`
+}

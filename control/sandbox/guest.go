@@ -1,0 +1,62 @@
+package sandbox
+
+import "cmp"
+
+// MaxExecOutput is how much of a command's output, both streams together, a buffered exec keeps.
+const MaxExecOutput = 8 << 20
+
+// Exec asks for a command to be run to its end.
+type Exec struct {
+	Cmd            string            `json:"cmd,omitempty" doc:"A line for /bin/sh. Give this or command."`
+	Command        string            `json:"command,omitempty" doc:"A program to run with args and no shell."`
+	Args           []string          `json:"args,omitempty"`
+	Cwd            string            `json:"cwd,omitempty"`
+	Env            map[string]string `json:"env,omitempty"`
+	Stdin          string            `json:"stdin,omitempty"`
+	TimeoutSeconds float64           `json:"timeout_seconds,omitempty" doc:"Kill the command after this long; 0 is never."`
+}
+
+// Check refuses a command that cannot be run as given.
+func (e *Exec) Check() error {
+	var err error
+	switch {
+	case e.Cmd != "" && e.Command != "":
+		err = Invalid("cmd", "and command cannot both be given")
+	case e.Command != "":
+		err = checkCommand("command", e.Command)
+	case len(e.Args) > 0:
+		err = Invalid("args", "needs command; put the arguments of cmd in its line")
+	default:
+		err = checkCommand("cmd", e.Cmd)
+	}
+	for _, arg := range e.Args {
+		err = cmp.Or(err, checkText("args", arg, maxCommandBytes))
+	}
+	if e.TimeoutSeconds < 0 || e.TimeoutSeconds > MaxClockSeconds {
+		err = cmp.Or(err, Invalid("timeout_seconds", "must be between 0 and %d", MaxClockSeconds))
+	}
+	return cmp.Or(err, checkText("cwd", e.Cwd, maxPathBytes), checkEnv("env", e.Env))
+}
+
+// ExecResult is how a command ended. After a signal, ExitCode is 128 plus its number.
+type ExecResult struct {
+	Stdout    []byte `json:"stdout"`
+	Stderr    []byte `json:"stderr"`
+	ExitCode  int    `json:"exit_code"`
+	TimedOut  bool   `json:"timed_out"`
+	Truncated bool   `json:"truncated"`
+}
+
+// Inside is what the agent sees in a running guest.
+type Inside struct {
+	Listening []int                    `json:"listening"`
+	Services  map[string]ServiceStatus `json:"services"`
+}
+
+// ServiceStatus is how a service has fared since the guest booted.
+type ServiceStatus struct {
+	Running  bool `json:"running"`
+	Restarts int  `json:"restarts"`
+	// LastExit says how the previous run ended, with the tail of its output.
+	LastExit string `json:"last_exit,omitempty"`
+}

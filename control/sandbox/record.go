@@ -1,0 +1,123 @@
+package sandbox
+
+import (
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// AgentPort is where the agent listens inside every guest. It is never a preview.
+const AgentPort = 1021
+
+// Record is everything that is known about a sandbox outside its host. Its
+// JSON form is stored, in manifests and in Redis: fields may be added, but
+// never renamed or given another meaning.
+type Record struct {
+	ID        uuid.UUID `json:"id"`
+	Workspace string    `json:"workspace"`
+	CreatedAt time.Time `json:"created_at"`
+	Host      string    `json:"host"`
+	Spec
+	Status
+}
+
+// Spec is what the user asked for.
+type Spec struct {
+	Name     string            `json:"name,omitempty"`
+	Template string            `json:"template"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+	CPU      float64           `json:"cpu"`
+	MemoryMB int               `json:"memory_mb"`
+	DiskGB   int               `json:"disk_gb"`
+	Ports    []Port            `json:"ports,omitempty"`
+	Services []Service         `json:"services,omitempty"`
+	Clocks
+}
+
+// Status is what the owning host last decided.
+type Status struct {
+	State State     `json:"state"`
+	Since time.Time `json:"since"`
+	// Generation counts owners and Version counts changes under one owner.
+	// Together they order any two statuses of a sandbox.
+	Generation int64 `json:"generation"`
+	Version    int64 `json:"version"`
+	// Epoch rises at every boot and restore.
+	Epoch         int64         `json:"epoch"`
+	Runtime       string        `json:"runtime,omitempty"`
+	TemplateID    string        `json:"template_id,omitempty"`
+	GuestIP       string        `json:"guest_ip,omitempty"`
+	BootMS        int64         `json:"boot_ms,omitempty"`
+	BootMode      BootMode      `json:"boot_mode,omitempty"`
+	LastWake      *Wake         `json:"last_wake,omitempty"`
+	LastError     string        `json:"last_error,omitempty"`
+	DeletedReason DeletedReason `json:"deleted_reason,omitempty"`
+}
+
+// BootMode says how a machine was last started.
+type BootMode string
+
+// The ways to start a machine.
+const (
+	BootCold     BootMode = "cold"
+	BootSnapshot BootMode = "snapshot"
+)
+
+// DeletedReason says why a sandbox was deleted.
+type DeletedReason string
+
+// The reasons for a deletion.
+const (
+	DeletedByRequest    DeletedReason = "requested"
+	DeletedByTTL        DeletedReason = "ttl"
+	DeletedByDeadline   DeletedReason = "deadline"
+	DeletedCreateFailed DeletedReason = "create_failed"
+)
+
+// Wake describes one return from sleep.
+type Wake struct {
+	At         time.Time `json:"at"`
+	From       State     `json:"from"`
+	DurationMS float64   `json:"duration_ms"`
+}
+
+// Visibility says who may reach a port's preview.
+type Visibility string
+
+// The visibilities of a port.
+const (
+	Private Visibility = "private"
+	Public  Visibility = "public"
+)
+
+// Port is a declared port of a sandbox.
+type Port struct {
+	Port       int        `json:"port"`
+	Visibility Visibility `json:"visibility,omitempty" enum:"private,public"`
+}
+
+// Service is a command that starts at every boot and restarts when it exits.
+type Service struct {
+	Name string            `json:"name"`
+	Cmd  string            `json:"cmd"`
+	Cwd  string            `json:"cwd,omitempty"`
+	Env  map[string]string `json:"env,omitempty"`
+}
+
+// IsPublic reports whether anyone may reach port. Ports are private unless declared otherwise.
+func (s *Spec) IsPublic(port int) bool {
+	return slices.Contains(s.Ports, Port{Port: port, Visibility: Public})
+}
+
+// Report is a host's account of one sandbox. Times are relative, so that
+// Redis can put them on its own clock.
+type Report struct {
+	Record Record `json:"record"`
+	// Idle is the time since the last activity that the host knows of.
+	Idle time.Duration `json:"idle"`
+	// IdleLimit is the idle time at which something is due; 0 is never.
+	IdleLimit time.Duration `json:"idle_limit,omitempty"`
+	// Alarm is the time until something is due regardless of activity; 0 is never.
+	Alarm time.Duration `json:"alarm,omitempty"`
+}

@@ -1,0 +1,248 @@
+package sandbox
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// DefaultTemplate is the template of a sandbox that names none.
+const DefaultTemplate = "base"
+
+const (
+	maxMetadataPairs = 64
+	maxMetadataBytes = 1 << 10
+	maxPorts         = 64
+	maxServices      = 32
+	maxCommandBytes  = 64 << 10
+	maxEnvBytes      = 64 << 10
+	maxPathBytes     = 4095
+)
+
+// Request asks for a new sandbox. What it leaves out gets its default.
+type Request struct {
+	Template string            `json:"template,omitempty"`
+	Name     string            `json:"name,omitempty"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+	Env      map[string]string `json:"env,omitempty"`
+	CPU      *float64          `json:"cpu,omitempty"`
+	MemoryMB *int              `json:"memory_mb,omitempty"`
+	DiskGB   *int              `json:"disk_gb,omitempty" enum:"10,20,40"`
+	Ports    []Port            `json:"ports,omitempty"`
+	Services []Service         `json:"services,omitempty"`
+	ClockChange
+}
+
+// Spec checks the request, made at now, and fills in the defaults.
+func (r Request) Spec(now time.Time) (Spec, error) {
+	defaults := Clocks{TTLSeconds: 3600, IdleTimeoutSeconds: 300, IdleAction: Hibernate}
+	clocks, err := defaults.With(r.ClockChange, now)
+	if err != nil {
+		return Spec{}, err
+	}
+	spec := Spec{
+		Name:     r.Name,
+		Template: strings.ToLower(cmp.Or(r.Template, DefaultTemplate)),
+		Metadata: r.Metadata,
+		CPU:      valueOr(r.CPU, 1),
+		MemoryMB: valueOr(r.MemoryMB, 512),
+		DiskGB:   valueOr(r.DiskGB, 10),
+		Clocks:   clocks,
+	}
+	err = cmp.Or(checkSandboxName(r.Name), checkMetadata(r.Metadata), checkEnv("env", r.Env), spec.checkSize())
+	if err != nil {
+		return Spec{}, err
+	}
+	for i, port := range r.Ports {
+		if err := spec.putPort(fmt.Sprintf("ports[%d].", i), port); err != nil {
+			return Spec{}, err
+		}
+		if len(spec.Ports) <= i {
+			return Spec{}, Invalid("ports", "lists port %d twice", port.Port)
+		}
+	}
+	for i, service := range r.Services {
+		if err := spec.putService(fmt.Sprintf("services[%d].", i), service); err != nil {
+			return Spec{}, err
+		}
+		if len(spec.Services) <= i {
+			return Spec{}, Invalid("services", "lists %q twice", service.Name)
+		}
+	}
+	return spec, nil
+}
+
+// Change edits the spec of an existing sandbox. Zero fields change nothing.
+type Change struct {
+	Clocks        ClockChange `json:"clocks,omitzero"`
+	PutPort       *Port       `json:"put_port,omitempty"`
+	RemovePort    int         `json:"remove_port,omitempty"`
+	PutService    *Service    `json:"put_service,omitempty"`
+	RemoveService string      `json:"remove_service,omitempty"`
+}
+
+// With returns s after change, made at now. It shares no edited slice with s.
+func (s Spec) With(change Change, now time.Time) (Spec, error) {
+	var err error
+	if s.Clocks, err = s.Clocks.With(change.Clocks, now); err != nil {
+		return s, err
+	}
+	s.removePort(change.RemovePort)
+	s.removeService(change.RemoveService)
+	if change.PutPort != nil {
+		err = s.putPort("", *change.PutPort)
+	}
+	if err == nil && change.PutService != nil {
+		err = s.putService("", *change.PutService)
+	}
+	return s, err
+}
+
+func (s *Spec) removePort(number int) {
+	s.Ports = slices.DeleteFunc(slices.Clone(s.Ports), func(p Port) bool { return p.Port == number })
+}
+
+func (s *Spec) removeService(name string) {
+	s.Services = slices.DeleteFunc(slices.Clone(s.Services), func(v Service) bool { return strings.EqualFold(v.Name, name) })
+}
+
+func (s *Spec) putPort(prefix string, port Port) error {
+	if err := CheckPort(prefix+"port", port.Port); err != nil {
+		return err
+	}
+	visibility := Visibility(strings.ToLower(string(cmp.Or(port.Visibility, Private))))
+	if visibility != Private && visibility != Public {
+		return Invalid(prefix+"visibility", "must be public or private, not %.40q", port.Visibility)
+	}
+	s.removePort(port.Port)
+	if len(s.Ports) == maxPorts {
+		return Invalid("ports", "is limited to %d entries", maxPorts)
+	}
+	s.Ports = append(s.Ports, Port{Port: port.Port, Visibility: visibility})
+	return nil
+}
+
+func (s *Spec) putService(prefix string, service Service) error {
+	err := cmp.Or(CheckName(prefix+"name", service.Name), checkCommand(prefix+"cmd", service.Cmd),
+		checkText(prefix+"cwd", service.Cwd, maxPathBytes), checkEnv(prefix+"env", service.Env))
+	if err != nil {
+		return err
+	}
+	s.removeService(service.Name)
+	if len(s.Services) == maxServices {
+		return Invalid("services", "is limited to %d entries", maxServices)
+	}
+	s.Services = append(s.Services, service)
+	return nil
+}
+
+func (s *Spec) checkSize() error {
+	switch {
+	case s.CPU < 0.1 || s.CPU > 64:
+		return Invalid("cpu", "must be between 0.1 and 64, not %v", s.CPU)
+	case s.MemoryMB < 128 || s.MemoryMB > 1<<20:
+		return Invalid("memory_mb", "must be between 128 and %d, not %d", 1<<20, s.MemoryMB)
+	case s.DiskGB != 10 && s.DiskGB != 20 && s.DiskGB != 40:
+		return Invalid("disk_gb", "must be 10, 20 or 40, not %d", s.DiskGB)
+	}
+	return nil
+}
+
+// CheckPort refuses a number that cannot be a preview port.
+func CheckPort(field string, port int) error {
+	switch {
+	case port < 1 || port > 65535:
+		return Invalid(field, "must be between 1 and 65535, not %d", port)
+	case port == AgentPort:
+		return Invalid(field, "cannot be %d, which the guest agent uses", AgentPort)
+	}
+	return nil
+}
+
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+
+// CheckName refuses a name that is not safe in a URL path, a file name or a log.
+func CheckName(field, name string) error {
+	if !namePattern.MatchString(name) {
+		return Invalid(field, "must be 1 to 63 letters, digits, dots, dashes or underscores, starting with a letter or digit, not %.80q", name)
+	}
+	return nil
+}
+
+func checkSandboxName(name string) error {
+	if name == "" {
+		return nil
+	}
+	if _, isID := ParseID(name); isID {
+		return Invalid("name", "cannot have the form of a sandbox ID")
+	}
+	return CheckName("name", name)
+}
+
+// ParseID reads a sandbox ID: a UUID with its dashes, in either letter case.
+func ParseID(text string) (uuid.UUID, bool) {
+	if len(text) != 36 {
+		return uuid.Nil, false
+	}
+	id, err := uuid.Parse(text)
+	return id, err == nil
+}
+
+// CheckPath refuses text that cannot be a path in a guest.
+func CheckPath(field, path string) error {
+	if path == "" {
+		return Invalid(field, "is required")
+	}
+	return checkText(field, path, maxPathBytes)
+}
+
+func checkMetadata(metadata map[string]string) error {
+	if len(metadata) > maxMetadataPairs {
+		return Invalid("metadata", "is limited to %d pairs, and has %d", maxMetadataPairs, len(metadata))
+	}
+	for key, value := range metadata {
+		if key == "" || strings.Contains(key, "=") {
+			return Invalid("metadata", "key %.40q must not be empty or contain \"=\"", key)
+		}
+		if len(key)+len(value) > maxMetadataBytes {
+			return Invalid("metadata", "pair %.40q is over the limit of 1 KiB", key)
+		}
+	}
+	return nil
+}
+
+func checkEnv(field string, env map[string]string) error {
+	size := 0
+	for key, value := range env {
+		if key == "" || strings.ContainsAny(key, "=\x00") || strings.Contains(value, "\x00") {
+			return Invalid(field, "variable %.40q needs a name without \"=\", and no NUL byte", key)
+		}
+		size += len(key) + len(value)
+	}
+	if size > maxEnvBytes {
+		return Invalid(field, "is over the limit of %d bytes", maxEnvBytes)
+	}
+	return nil
+}
+
+func checkCommand(field, command string) error {
+	if strings.TrimSpace(command) == "" {
+		return Invalid(field, "is required")
+	}
+	return checkText(field, command, maxCommandBytes)
+}
+
+func checkText(field, text string, limit int) error {
+	if len(text) > limit {
+		return Invalid(field, "is over the limit of %d bytes", limit)
+	}
+	if strings.Contains(text, "\x00") {
+		return Invalid(field, "cannot contain a NUL byte")
+	}
+	return nil
+}
