@@ -1,0 +1,58 @@
+// Command rouse-hostd runs the sandboxes of one machine for edges that run as separate programs.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/rouse-proxy/rouse/hostd"
+	"github.com/rouse-proxy/rouse/internal/secret"
+)
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "rouse-hostd:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	var config hostd.Config
+	flag.StringVar(&config.Dir, "dir", "/var/lib/rouse-hostd", "folder for templates, disks and memory images")
+	flag.StringVar(&config.ControlURL, "control", "http://127.0.0.1:8080", "URL of an edge's API")
+	flag.StringVar(&config.Listen, "listen", "", "where edges reach this daemon: unix:/PATH or a loopback IP and port (default: a socket under /run/rouse)")
+	secretFile := flag.String("secret-file", "", "file with the secret shared with edges (default: the variable ROUSE_HOST_SECRET)")
+	hibernate := flag.Bool("hibernate-on-exit", false, "hibernate every sandbox at SIGINT or SIGTERM, in place of leaving it running")
+	config.AddFlags(flag.CommandLine)
+	flag.Parse()
+	if flag.NArg() > 0 {
+		return fmt.Errorf("only flags are taken, not %q", flag.Arg(0))
+	}
+
+	var err error
+	if *secretFile != "" {
+		config.Secret, err = secret.Read(*secretFile)
+	} else if config.Secret = secret.Clean(os.Getenv("ROUSE_HOST_SECRET")); config.Secret == "" {
+		err = errors.New("set ROUSE_HOST_SECRET, or --secret-file, to the edges' host_secret")
+	}
+	if err != nil {
+		return err
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	daemon, err := hostd.Start(context.Background(), config)
+	if err != nil {
+		return err
+	}
+	<-ctx.Done()
+	if *hibernate {
+		return daemon.HibernateAndClose()
+	}
+	return daemon.Close()
+}

@@ -1,0 +1,114 @@
+// Command rouse-runsc is gVisor's runsc, pinned to the version that Rouse is
+// tested with and linked with its sidecars into one static binary.
+//
+// Upstream ships the sentry and two small C helpers as separate files. Here
+// they are links to this binary, which picks its role from argv[0].
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/runsc/cli/maincli"
+	"gvisor.dev/gvisor/runsc/cli/sentrycli"
+	"gvisor.dev/gvisor/runsc/gvisorbinaries"
+)
+
+// handedFD is where runsc gives a sidecar its first extra descriptor.
+const handedFD = 3
+
+func main() {
+	switch role := filepath.Base(os.Args[0]); {
+	case role == "runsc-sandbox":
+		closeHandedExecutable()
+		os.Args = withBundleFlags(os.Args)
+		sentrycli.Main(&gvisorbinaries.GvisorSentry)
+	case role == gvisorbinaries.ProcUmounter.Name && len(os.Args) == 2:
+		exit(unmountWhenTold(os.Args[1]))
+	case len(os.Args) == 3 && os.Args[1] == "link-sidecars":
+		exit(linkSidecars(os.Args[2]))
+	default:
+		maincli.Main()
+	}
+}
+
+func exit(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "rouse-runsc:", err)
+		os.Exit(1)
+	}
+}
+
+// closeHandedExecutable closes the sentry binary that runsc hands to the
+// prewarmer to execute. The sentry re-executes itself later, and by then the
+// descriptor may be something else, so only our own file is closed.
+func closeHandedExecutable() {
+	var handed, self unix.Stat_t
+	if unix.Fstat(handedFD, &handed) == nil && unix.Stat("/proc/self/exe", &self) == nil &&
+		handed.Dev == self.Dev && handed.Ino == self.Ino {
+		_ = unix.Close(handedFD)
+	}
+}
+
+// withBundleFlags adds the flags in the bundle's sentry.flags to the sentry's
+// command line, just before the container's name. runsc tells a guest its size
+// only when it manages the cgroup itself, which Rouse does instead, and a guest
+// that sees the whole host sizes its heaps and worker pools for it.
+//
+// The file is out of reach when the sentry re-executes itself, and by then the
+// flags are in place.
+func withBundleFlags(args []string) []string {
+	for _, arg := range args {
+		if bundle, ok := strings.CutPrefix(arg, "--bundle="); ok {
+			flags, _ := os.ReadFile(filepath.Join(bundle, "sentry.flags"))
+			return slices.Insert(args, len(args)-1, strings.Fields(string(flags))...)
+		}
+	}
+	return args
+}
+
+// unmountWhenTold unmounts dir for a parent that has since dropped the
+// privilege to do so.
+func unmountWhenTold(dir string) error {
+	if _, err := io.ReadFull(os.NewFile(handedFD, "signal"), make([]byte, 1)); err != nil {
+		return fmt.Errorf("wait for the signal to unmount %s: %w", dir, err)
+	}
+	return unix.Unmount(dir, unix.MNT_DETACH)
+}
+
+// linkSidecars fills dir with the links that runsc looks for, and prints the
+// version that a checkpoint taken by this binary is tied to. runsc's own
+// version is empty in a build from the Go module.
+func linkSidecars(dir string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o755)); err != nil {
+		return err
+	}
+	for _, sidecar := range []gvisorbinaries.Binary{
+		gvisorbinaries.GvisorSentry, gvisorbinaries.GvisorSentryPrewarmer, gvisorbinaries.ProcUmounter,
+	} {
+		if err := os.Symlink(self, filepath.Join(dir, sidecar.Name)); err != nil {
+			return err
+		}
+	}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, dep := range info.Deps {
+			if dep.Path == "gvisor.dev/gvisor" {
+				_, err := fmt.Println(dep.Version + "/" + runtime.GOARCH)
+				return err
+			}
+		}
+	}
+	return errors.New("this binary does not record its gVisor version")
+}

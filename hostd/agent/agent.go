@@ -1,0 +1,119 @@
+// Package agent is the first process of a guest. Every user process descends
+// from it, and it serves the host's calls for commands, services, files and ports.
+package agent
+
+import (
+	"context"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/relay"
+)
+
+// shutdownGrace is how long processes get between SIGTERM and the end of the machine.
+const shutdownGrace = 5 * time.Second
+
+type agent struct {
+	secret   string
+	children *children
+
+	mu       sync.Mutex // guards all below
+	env      map[string]string
+	services map[string]*service
+	relays   map[string]*relay.End
+}
+
+// Run serves the host. It returns only on failure.
+func Run() error {
+	secret := os.Getenv(agentapi.SecretEnv)
+	if os.Getpid() != 1 || secret == "" {
+		return errors.New("this program runs only as the first process of a sandbox")
+	}
+	// The machine ends with its first process, so a stray `kill 1` must not
+	// end it. Catching, unlike ignoring, is not inherited by children.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2)
+
+	server := http.Server{Addr: fmt.Sprintf(":%d", sandbox.AgentPort), Handler: newAgent(secret).handler()}
+	return server.ListenAndServe()
+}
+
+func newAgent(secret string) *agent {
+	return &agent{secret: secret, children: watchChildren(), services: map[string]*service{}, relays: map[string]*relay.End{}}
+}
+
+func (a *agent) handler() http.Handler {
+	mux := http.NewServeMux()
+	for pattern, serve := range map[string]func(http.ResponseWriter, *http.Request) error{
+		"PUT /config":           a.configure,
+		"POST /inspect":         a.inspect,
+		"POST /sync":            func(http.ResponseWriter, *http.Request) error { unix.Sync(); return nil },
+		"POST /shutdown":        a.shutdown,
+		"POST /exec":            a.exec,
+		"GET /fs":               readFile,
+		"PUT /fs":               writeFile,
+		"CONNECT /ports/{port}": a.connect,
+		"CONNECT /relays/{id}":  a.joinRelay,
+	} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			var err error = sandbox.Errorf(sandbox.CodeUnauthorized, "wrong agent secret")
+			if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+a.secret)) == 1 {
+				err = serve(w, r)
+			}
+			if err != nil {
+				sandbox.ProblemFor(err, "").Write(w)
+			}
+		})
+	}
+	return mux
+}
+
+func (a *agent) configure(_ http.ResponseWriter, r *http.Request) error {
+	var config agentapi.Config
+	if err := json.NewDecoder(r.Body).Decode(&config); err != nil {
+		return err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.env = config.Env
+	for id, end := range a.relays {
+		if config.Rejoin && !slices.Contains(config.Relays, id) {
+			end.Close()
+		}
+	}
+	a.runServices(config.Services)
+	return nil
+}
+
+func (a *agent) inspect(w http.ResponseWriter, _ *http.Request) error {
+	inside := sandbox.Inside{Listening: listeningPorts(), Services: map[string]sandbox.ServiceStatus{}}
+	a.mu.Lock()
+	for name, s := range a.services {
+		inside.Services[name] = s.currentStatus()
+	}
+	a.mu.Unlock()
+	return json.NewEncoder(w).Encode(inside)
+}
+
+func (a *agent) shutdown(_ http.ResponseWriter, r *http.Request) error {
+	ctx, cancel := context.WithTimeout(r.Context(), shutdownGrace)
+	defer cancel()
+	// Services are not signalled one by one as well: many programs take a
+	// second SIGTERM as the order to quit without saving.
+	a.children.refuseNew()
+	_ = unix.Kill(-1, unix.SIGTERM) // Fails only if there is no other process.
+	a.children.awaitNone(ctx)
+	unix.Sync()
+	return nil
+}

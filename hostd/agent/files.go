@@ -1,0 +1,85 @@
+package agent
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/durable"
+)
+
+// pathOf returns the file that a request names. Commands start in /, and so do relative paths.
+func pathOf(r *http.Request) string { return filepath.Join("/", r.URL.Query().Get("path")) }
+
+func readFile(w http.ResponseWriter, r *http.Request) error {
+	path := pathOf(r)
+	// Without O_NONBLOCK, opening a FIFO would hang.
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return fileError(path, err)
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return fileError(path, err)
+	}
+	if !info.Mode().IsRegular() {
+		return sandbox.Invalid("path", "%q is not a regular file", path)
+	}
+	// No length is sent: a file can grow meanwhile, and those in /proc report none.
+	if _, err := io.Copy(w, file); err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	return nil
+}
+
+func writeFile(w http.ResponseWriter, r *http.Request) error {
+	asked := pathOf(r)
+	path := asked
+	// As with a shell's redirection, the file behind a link is written, and keeps its mode and owner.
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	mode := fs.FileMode(0o644)
+	var keepOwner func(*os.File) error
+	old, err := os.Stat(path)
+	if strings.HasSuffix(r.URL.Query().Get("path"), "/") || err == nil && !old.Mode().IsRegular() {
+		return sandbox.Invalid("path", "%q is not a regular file", asked)
+	} else if err == nil {
+		mode = old.Mode()
+		owner := old.Sys().(*syscall.Stat_t)
+		keepOwner = func(file *os.File) error { return file.Chown(int(owner.Uid), int(owner.Gid)) }
+	}
+	if given, err := strconv.ParseUint(r.URL.Query().Get("mode"), 8, 9); err == nil {
+		mode = fs.FileMode(given)
+	}
+	if err := durable.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return fileError(asked, err)
+	}
+	size, err := durable.Write(path, r.Body, mode, keepOwner)
+	if err != nil {
+		return fileError(asked, err)
+	}
+	return json.NewEncoder(w).Encode(map[string]any{"path": asked, "bytes": size})
+}
+
+func fileError(path string, err error) error {
+	errno, ok := errors.AsType[syscall.Errno](err)
+	switch {
+	case !ok:
+		return sandbox.Errorf(sandbox.CodeBadGateway, "%q: %v", path, err)
+	case errno == syscall.ENOENT:
+		return sandbox.Errorf(sandbox.CodeFileNotFound, "%q does not exist in the sandbox", path)
+	case errno == syscall.ENOSPC || errno == syscall.EDQUOT:
+		return sandbox.Errorf(sandbox.CodeDiskFull, "the sandbox's disk is full; %q was not changed", path)
+	}
+	return sandbox.Invalid("path", "%q cannot be used: %v", path, errno)
+}

@@ -1,0 +1,121 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+const (
+	firstBackoff = 100 * time.Millisecond
+	maxBackoff   = 30 * time.Second
+	// A run this long counts as healthy and resets the back-off.
+	healthyRun = 10 * time.Second
+	tailBytes  = 2 << 10
+)
+
+// service keeps one declared command running.
+type service struct {
+	spec sandbox.Service
+	stop context.CancelFunc
+	done chan struct{}
+
+	mu     sync.Mutex // guards all below
+	status sandbox.ServiceStatus
+	tail   []byte
+}
+
+// runServices makes the running services match wanted. The caller holds a.mu.
+func (a *agent) runServices(wanted []sandbox.Service) {
+	var leaving []*service
+	for name, s := range a.services {
+		if !slices.ContainsFunc(wanted, func(spec sandbox.Service) bool { return reflect.DeepEqual(spec, s.spec) }) {
+			s.stop()
+			leaving = append(leaving, s)
+			delete(a.services, name)
+		}
+	}
+	// Their ports have to be free, and their files saved, before the host is told.
+	for _, s := range leaving {
+		<-s.done
+	}
+	for _, spec := range wanted {
+		if a.services[spec.Name] == nil {
+			ctx, stop := context.WithCancel(context.Background())
+			s := &service{spec: spec, stop: stop, done: make(chan struct{})}
+			a.services[spec.Name] = s
+			go s.supervise(ctx, a.children, a.env)
+		}
+	}
+}
+
+func (s *service) supervise(ctx context.Context, children *children, env map[string]string) {
+	defer close(s.done)
+	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
+		started := time.Now()
+		outcome := s.runOnce(ctx, children, env)
+		s.mu.Lock()
+		s.status.Running = false
+		s.status.Restarts++
+		s.status.LastExit = strings.TrimSpace(outcome + "\n" + string(s.tail))
+		s.tail = nil
+		s.mu.Unlock()
+		if time.Since(started) > healthyRun {
+			backoff = firstBackoff
+		}
+		select {
+		case <-time.After(backoff):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *service) runOnce(ctx context.Context, children *children, env map[string]string) string {
+	p, err := children.run(command{
+		argv: shellLine(s.spec.Cmd), cwd: s.spec.Cwd, env: []map[string]string{env, s.spec.Env}, stdout: s, stderr: s,
+	})
+	if err != nil {
+		return err.Error()
+	}
+	s.mu.Lock()
+	s.status.Running = true
+	s.mu.Unlock()
+
+	var code int
+	select {
+	case code = <-p.exit:
+	case <-ctx.Done():
+		p.signal(syscall.SIGTERM)
+		force := time.AfterFunc(shutdownGrace, func() { p.signal(syscall.SIGKILL) })
+		defer force.Stop()
+		code = <-p.exit
+	}
+	p.finish()
+	// Workers left by one run would hold the port against the next. The shell
+	// can end before them, so they get the same grace as the service.
+	p.endGroup(shutdownGrace)
+	return fmt.Sprintf("exit code %d", code)
+}
+
+// Write keeps the tail of the service's output.
+func (s *service) Write(data []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tail = append(s.tail, data...)
+	s.tail = s.tail[max(0, len(s.tail)-tailBytes):]
+	return len(data), nil
+}
+
+func (s *service) currentStatus() sandbox.ServiceStatus {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.status
+}

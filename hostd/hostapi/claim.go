@@ -1,0 +1,80 @@
+package hostapi
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+
+	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+// claim lasts as long as its connection, so a dead edge holds no sandbox awake.
+type claim struct {
+	client  *Client
+	conn    net.Conn
+	notices *json.Decoder
+	grant   Grant
+	// machine is the path of the claimed machine: the sandbox at one epoch.
+	machine string
+}
+
+// Claim wakes the sandbox if it is persistent and asleep, and claims it. The wake goes on even if ctx ends.
+func (c *Client) Claim(ctx context.Context, id uuid.UUID) (sandbox.Claim, sandbox.Report, error) {
+	conn, err := c.open(ctx, pathOf(id)+"/claim")
+	if err != nil {
+		return nil, sandbox.Report{}, err
+	}
+	cl := &claim{client: c, conn: conn, notices: json.NewDecoder(conn)}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if err := cl.notices.Decode(&cl.grant); err != nil {
+		_ = conn.Close()
+		return nil, sandbox.Report{}, unavailable(err)
+	}
+	cl.machine = fmt.Sprintf("%s/epochs/%d", pathOf(id), cl.grant.Report.Record.Epoch)
+	return cl, cl.grant.Report, nil
+}
+
+func (c *claim) Grant() (sandbox.Record, sandbox.State) {
+	return c.grant.Report.Record, c.grant.WokeFrom
+}
+
+func (c *claim) Dial(ctx context.Context, dial sandbox.Dial) (net.Conn, error) {
+	return c.client.open(ctx, fmt.Sprintf("%s/ports/%d?wait=%d&relayed=%t", c.machine, dial.Port, dial.Wait.Milliseconds(), dial.Relayed))
+}
+
+func (c *claim) Call(ctx context.Context, method, target string, body io.Reader) (*http.Response, error) {
+	resp, err := c.client.do(ctx, method, c.machine+"/agent"+target, body)
+	if _, named := errors.AsType[*sandbox.Error](err); err != nil && !named {
+		// The call may have had its effect, so this must not read as retryable.
+		err = sandbox.Errorf(sandbox.CodeBadGateway, "the connection to the sandbox broke during the call").Because(err)
+	}
+	return resp, err
+}
+
+func (c *claim) Serve(holder sandbox.Holder) {
+	defer c.conn.Close()
+	for {
+		var notice Notice
+		var reply Reply
+		if c.notices.Decode(&notice) != nil {
+			return
+		}
+		switch {
+		case notice.Update != nil:
+			holder.Update(*notice.Update)
+		case notice.Recall != nil:
+			reply.Idle, reply.Released = holder.Recall(*notice.Recall)
+		}
+		if json.NewEncoder(c.conn).Encode(reply) != nil || reply.Released {
+			return
+		}
+	}
+}
+
+func (c *claim) Close() error { return c.conn.Close() }

@@ -1,0 +1,137 @@
+package hostapi
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/tunnel"
+)
+
+// Client calls one host daemon. A host that cannot be reached gives sandbox.CodeHostUnavailable.
+type Client struct {
+	address   string
+	token     string
+	transport *http.Transport
+}
+
+// NewClient returns a client for the host at address. It does not dial.
+func NewClient(address string, tokens Tokens) *Client {
+	c := &Client{address: address, token: tokens.Edge}
+	c.transport = &http.Transport{
+		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return c.dial(ctx) },
+		DisableCompression:  true,
+		MaxIdleConnsPerHost: 16,
+		IdleConnTimeout:     30 * time.Second,
+	}
+	return c
+}
+
+// Close closes the pooled connections.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+func (c *Client) dial(ctx context.Context) (net.Conn, error) {
+	network, target, err := ParseAddress(c.address)
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	conn, err := (&net.Dialer{Timeout: 2 * time.Second}).DialContext(ctx, network, target)
+	return conn, unavailable(err)
+}
+
+// unavailable names a failure of the connection, and lets the host's own answers through.
+func unavailable(err error) error {
+	if _, answered := errors.AsType[*sandbox.Error](err); answered || err == nil {
+		return err
+	}
+	return sandbox.Errorf(sandbox.CodeHostUnavailable, "the sandbox's host is not answering").Because(err)
+}
+
+// ours keeps the host's refusal of the edge from reading as a refusal of the user.
+func ours(err error) error {
+	if sandbox.Is(err, sandbox.CodeUnauthorized) {
+		return sandbox.Errorf(sandbox.CodeHostUnavailable, "the sandbox's host does not accept this edge").Because(err)
+	}
+	return unavailable(err)
+}
+
+func (c *Client) do(ctx context.Context, method, target string, body io.Reader) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, "http://hostd"+target, body)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Authorization", "Bearer "+c.token)
+	resp, err := c.transport.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode != http.StatusOK {
+		defer resp.Body.Close()
+		return nil, ours(sandbox.ErrorFrom(resp))
+	}
+	return resp, nil
+}
+
+func call[Out any](ctx context.Context, c *Client, target string, in any) (Out, error) {
+	var out Out
+	body, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	resp, err := c.do(ctx, http.MethodPost, target, bytes.NewReader(body))
+	if err != nil {
+		return out, unavailable(err)
+	}
+	defer resp.Body.Close()
+	err = json.NewDecoder(resp.Body).Decode(&out)
+	return out, unavailable(err)
+}
+
+func (c *Client) open(ctx context.Context, target string) (net.Conn, error) {
+	conn, err := c.dial(ctx)
+	if err == nil {
+		conn, err = tunnel.Open(ctx, conn, target, c.token)
+	}
+	return conn, ours(err)
+}
+
+func pathOf(id uuid.UUID) string { return "/v1/sandboxes/" + id.String() }
+
+// Ready returns nil once the host takes sandboxes and Redis has all its records.
+func (c *Client) Ready(ctx context.Context) error {
+	_, err := call[struct{}](ctx, c, "/v1/ready", nil)
+	return err
+}
+
+// Create makes a sandbox and returns once it runs.
+func (c *Client) Create(ctx context.Context, create Create) (sandbox.Report, error) {
+	return call[sandbox.Report](ctx, c, pathOf(create.Record.ID)+"/create", create)
+}
+
+// Act makes a transition. It goes on to its end even if ctx ends first.
+func (c *Client) Act(ctx context.Context, id uuid.UUID, act Act) (sandbox.Report, error) {
+	return call[sandbox.Report](ctx, c, pathOf(id)+"/act", act)
+}
+
+// Change edits a sandbox's spec.
+func (c *Client) Change(ctx context.Context, id uuid.UUID, change sandbox.Change) (sandbox.Report, error) {
+	return call[sandbox.Report](ctx, c, pathOf(id)+"/change", change)
+}
+
+// Expire does what is due, which may be nothing.
+func (c *Client) Expire(ctx context.Context, id uuid.UUID, expire Expire) (sandbox.Report, error) {
+	return call[sandbox.Report](ctx, c, pathOf(id)+"/expire", expire)
+}
+
+// Inspect looks at a sandbox without waking it or counting as activity.
+func (c *Client) Inspect(ctx context.Context, id uuid.UUID) (Inspection, error) {
+	return call[Inspection](ctx, c, pathOf(id)+"/inspect", nil)
+}

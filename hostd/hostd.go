@@ -1,0 +1,159 @@
+// Package hostd is the host daemon, which owns the sandboxes of one machine.
+// It knows neither Caddy nor Redis.
+package hostd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/heartbeat"
+	"github.com/rouse-proxy/rouse/hostd/internal/host"
+	"github.com/rouse-proxy/rouse/hostd/internal/server"
+	"github.com/rouse-proxy/rouse/hostd/internal/template"
+	"github.com/rouse-proxy/rouse/internal/rundir"
+)
+
+// Daemon is a running host daemon.
+type Daemon struct {
+	dir       *rundir.Dir
+	host      *host.Host
+	server    *http.Server
+	heartbeat *heartbeat.Sender
+	// stopHeartbeat returns once the heartbeat has ended.
+	stopHeartbeat func()
+}
+
+// Start recovers the sandboxes in config.Dir and serves edges until Close.
+func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
+	if err := config.Check(); err != nil {
+		return nil, err
+	}
+	tokens, err := hostapi.NewTokens(config.Secret)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := rundir.Open(config.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = dir.Close()
+		}
+	}()
+	listener, address, err := listen(cmp.Or(config.Listen, "unix:"+filepath.Join(dir.Run, "hostd.sock")))
+	if err != nil {
+		return nil, err
+	}
+	h, err := openHost(ctx, config, dir)
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+
+	d := &Daemon{dir: dir, host: h}
+	d.heartbeat = &heartbeat.Sender{Host: h, Address: address, ControlURL: strings.TrimRight(config.ControlURL, "/"), Tokens: tokens}
+	d.server = &http.Server{Handler: server.New(h, tokens, d.heartbeat.Ready), ReadHeaderTimeout: 10 * time.Second}
+	go func() { _ = d.server.Serve(listener) }() // Ends with Close.
+	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
+	done := make(chan struct{})
+	d.stopHeartbeat = func() { stop(); <-done }
+	go func() {
+		defer close(done)
+		d.heartbeat.Run(beating)
+	}()
+	return d, nil
+}
+
+func openHost(ctx context.Context, config Config, dir *rundir.Dir) (*host.Host, error) {
+	log := cmp.Or(config.Logger, slog.Default())
+	templates, err := template.Open(filepath.Join(dir.Data, "templates"), cmp.Or(config.BusyBox, "busybox"))
+	if err != nil {
+		return nil, err
+	}
+	agent, err := findProgram(config.Agent, "rouse-agent")
+	if err != nil {
+		return nil, err
+	}
+	if err := template.RequireStatic(agent); err != nil {
+		return nil, fmt.Errorf("build the agent with CGO_ENABLED=0, as `make build` does: %w", err)
+	}
+	var system unix.Sysinfo_t
+	if err := unix.Sysinfo(&system); err != nil {
+		return nil, err
+	}
+	runtime, err := openRuntime(ctx, config, dir.Run)
+	if err != nil {
+		return nil, err
+	}
+	log.Info("using runtime "+runtime.Name(), "version", runtime.Version())
+	h, err := host.Open(ctx, host.Config{
+		Dir: dir.Data, Runtime: runtime, Templates: templates, Agent: agent, Log: log,
+		MemoryMB:    cmp.Or(config.MemoryMB, 2*int(system.Totalram*uint64(system.Unit)>>20)),
+		PauseLimit:  cmp.Or(config.PauseLimit, defaultPauseLimit),
+		CallTimeout: cmp.Or(config.RuntimeTimeout, defaultRuntimeTimeout),
+	})
+	if err != nil {
+		return nil, errors.Join(err, runtime.Close())
+	}
+	return h, nil
+}
+
+// listen also returns the address that edges should dial.
+func listen(address string) (net.Listener, string, error) {
+	network, target, err := hostapi.ParseAddress(address)
+	if err != nil {
+		return nil, "", err
+	}
+	if info, err := os.Lstat(target); network == "unix" && err == nil && info.Mode()&os.ModeSocket != 0 {
+		if conn, err := net.Dial(network, target); err == nil {
+			_ = conn.Close()
+		} else {
+			_ = os.Remove(target) // Left by a daemon that was killed.
+		}
+	}
+	listener, err := net.Listen(network, target)
+	if err != nil {
+		return nil, "", fmt.Errorf("cannot listen for edges; choose another address with --listen: %w", err)
+	}
+	if network == "tcp" {
+		return listener, listener.Addr().String(), nil
+	}
+	// The edge need not be root. It is known by its token, as it is over TCP.
+	if err := os.Chmod(target, 0o666); err != nil {
+		return nil, "", errors.Join(err, listener.Close())
+	}
+	return listener, address, nil
+}
+
+// Close stops the daemon and leaves its sandboxes running for the next one.
+func (d *Daemon) Close() error {
+	// Edges retry a host that does not answer, so closing first carries their
+	// held requests over a quick restart.
+	err := d.server.Close()
+	d.host.Close(false)
+	d.stopHeartbeat()
+	return errors.Join(err, d.host.Runtime.Close(), d.dir.Close())
+}
+
+// HibernateAndClose hibernates every sandbox that has a machine, and stops the
+// daemon. The next start resumes those that were running and are not persistent.
+func (d *Daemon) HibernateAndClose() error {
+	d.host.Close(true)
+	d.stopHeartbeat()
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	_ = d.heartbeat.Flush(ctx) // The next start sends every record anyway.
+	return d.Close()
+}

@@ -1,0 +1,135 @@
+// Package agentapi is how a host talks to the agent in a guest.
+//
+// A hibernated guest keeps the agent that it booted with, so this protocol may
+// gain routes and fields but never loses or changes one.
+package agentapi
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/tunnel"
+)
+
+// SecretEnv is the variable in which the agent gets its secret at boot.
+const SecretEnv = "ROUSE_AGENT_SECRET"
+
+// Config is what the guest should be running. Sending it again changes nothing.
+type Config struct {
+	Env      map[string]string `json:"env"`
+	Services []sandbox.Service `json:"services"`
+	// Relays, if Rejoin is set, are the relays whose clients are still there. The agent closes the others.
+	Relays []string `json:"relays,omitempty"`
+	Rejoin bool     `json:"rejoin,omitempty"`
+}
+
+// Dialer opens a connection to a port of one guest.
+type Dialer func(ctx context.Context, port int) (net.Conn, error)
+
+// Client calls the agent of one machine. It trusts nothing that comes back.
+type Client struct {
+	dial      Dialer
+	secret    string
+	transport *http.Transport
+}
+
+// NewClient returns a client for the agent that dial leads to.
+func NewClient(dial Dialer, secret string) *Client {
+	return &Client{dial: dial, secret: secret, transport: &http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return dial(ctx, sandbox.AgentPort)
+		},
+		DisableCompression:     true,
+		MaxResponseHeaderBytes: 16 << 10,
+		IdleConnTimeout:        10 * time.Second,
+	}}
+}
+
+// CloseIdle closes the pooled connections.
+func (c *Client) CloseIdle() { c.transport.CloseIdleConnections() }
+
+// Do sends one request. An error answer comes back as a *sandbox.Error.
+func (c *Client) Do(ctx context.Context, method, target string, body io.Reader) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, "http://agent"+target, body)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Authorization", "Bearer "+c.secret)
+	resp, err := c.transport.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode != http.StatusOK {
+		defer resp.Body.Close()
+		return nil, sandbox.ErrorFrom(resp)
+	}
+	return resp, nil
+}
+
+func (c *Client) call(ctx context.Context, method, target string, in, out any) error {
+	body, err := json.Marshal(in)
+	if err != nil {
+		return err
+	}
+	resp, err := c.Do(ctx, method, target, bytes.NewReader(body))
+	if err != nil {
+		return fmt.Errorf("call the agent: %w", err)
+	}
+	defer resp.Body.Close()
+	if out == nil {
+		return nil
+	}
+	return json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(out)
+}
+
+// Configure starts, replaces and ends services until the guest matches config.
+func (c *Client) Configure(ctx context.Context, config Config) error {
+	return c.call(ctx, http.MethodPut, "/config", config, nil)
+}
+
+// Inspect returns what is running and listening.
+func (c *Client) Inspect(ctx context.Context) (sandbox.Inside, error) {
+	var inside sandbox.Inside
+	err := c.call(ctx, http.MethodPost, "/inspect", nil, &inside)
+	return inside, err
+}
+
+// Sync flushes the guest's caches to its disk.
+func (c *Client) Sync(ctx context.Context) error {
+	return c.call(ctx, http.MethodPost, "/sync", nil, nil)
+}
+
+// Shutdown asks every process to end, waits a few seconds for them, and syncs.
+func (c *Client) Shutdown(ctx context.Context) error {
+	return c.call(ctx, http.MethodPost, "/shutdown", nil, nil)
+}
+
+// Connect has the agent connect to port from inside, once it listens or until wait has passed.
+func (c *Client) Connect(ctx context.Context, port int, wait time.Duration) (net.Conn, error) {
+	return c.open(ctx, fmt.Sprintf("/ports/%d?wait=%d", port, wait.Milliseconds()))
+}
+
+// OpenRelay is Connect with a relay End in the agent. It returns the first link.
+func (c *Client) OpenRelay(ctx context.Context, id string, port int, wait time.Duration) (net.Conn, error) {
+	return c.open(ctx, fmt.Sprintf("/ports/%d?wait=%d&relay=%s", port, wait.Milliseconds(), id))
+}
+
+// JoinRelay returns a new link to a relay that OpenRelay made.
+func (c *Client) JoinRelay(ctx context.Context, id string) (net.Conn, error) {
+	return c.open(ctx, "/relays/"+id)
+}
+
+func (c *Client) open(ctx context.Context, target string) (net.Conn, error) {
+	conn, err := c.dial(ctx, sandbox.AgentPort)
+	if err != nil {
+		return nil, err
+	}
+	return tunnel.Open(ctx, conn, target, c.secret)
+}

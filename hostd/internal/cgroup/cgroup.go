@@ -1,0 +1,213 @@
+// Package cgroup holds a machine's processes in a control group that limits
+// them, on cgroup v1 or v2.
+package cgroup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	root     = "/sys/fs/cgroup"
+	periodUS = 100_000
+)
+
+var controllers = []string{"memory", "cpu", "pids"}
+
+// Group is a control group directly under the root, and so outside the
+// daemon's own, where a service manager would end it with the daemon.
+type Group struct {
+	name string
+	v2   bool
+}
+
+// Named returns the group with this name, which need not exist.
+func Named(name string) Group {
+	var fs unix.Statfs_t
+	return Group{name: name, v2: unix.Statfs(root, &fs) == nil && fs.Type == unix.CGROUP2_SUPER_MAGIC}
+}
+
+// Check makes sure that groups can be created with the controllers that they need.
+func Check() error {
+	top := Named("")
+	var err error
+	for _, controller := range controllers {
+		if top.v2 {
+			err = errors.Join(err, top.write(controller, "cgroup.subtree_control", "+"+controller))
+		} else if accessErr := unix.Access(top.dir(controller), unix.W_OK); accessErr != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", top.dir(controller), accessErr))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("sandbox limits need the memory, cpu and pids cgroup controllers, writable under %s; "+
+			"in a container, run it privileged in the host's cgroup namespace: %w", root, err)
+	}
+	return nil
+}
+
+func (g Group) dir(controller string) string {
+	if g.v2 {
+		return filepath.Join(root, g.name)
+	}
+	return filepath.Join(root, controller, g.name)
+}
+
+// file picks between the v1 and v2 names of a file.
+func (g Group) file(v1, v2 string) string {
+	if g.v2 {
+		return v2
+	}
+	return v1
+}
+
+func (g Group) write(controller, file string, value any) error {
+	handle, err := os.OpenFile(filepath.Join(g.dir(controller), file), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprint(handle, value)
+	return errors.Join(err, handle.Close())
+}
+
+func (g Group) read(controller, file string) []string {
+	data, _ := os.ReadFile(filepath.Join(g.dir(controller), file)) // A group that is gone reads as empty.
+	return strings.Fields(string(data))
+}
+
+// Create makes the group, with a limit on its processes and threads.
+func (g Group) Create(tasks int) error {
+	for _, controller := range controllers {
+		if err := os.MkdirAll(g.dir(controller), 0o755); err != nil {
+			return err
+		}
+	}
+	// Swap would let a machine use more than its memory limit.
+	if err := g.write("memory", g.file("memory.swappiness", "memory.swap.max"), 0); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return g.write("pids", "pids.max", tasks)
+}
+
+// LimitMemory sets the group's memory limit.
+func (g Group) LimitMemory(megabytes int) error {
+	return g.write("memory", g.file("memory.limit_in_bytes", "memory.max"), int64(megabytes)<<20)
+}
+
+// LimitCPU sets how many cores' worth of time the group gets.
+func (g Group) LimitCPU(cores float64) error {
+	quota := int(cores * periodUS)
+	if g.v2 {
+		return g.write("cpu", "cpu.max", fmt.Sprint(quota, periodUS))
+	}
+	return errors.Join(g.write("cpu", "cpu.cfs_period_us", periodUS), g.write("cpu", "cpu.cfs_quota_us", quota))
+}
+
+// OutOfMemory reports whether the kernel has killed a process of the group for its memory.
+func (g Group) OutOfMemory() bool {
+	return g.counter(g.file("memory.oom_control", "memory.events"), "oom_kill") > 0
+}
+
+// SharedMemory returns the bytes that the group holds in memory files, which is where gVisor keeps a guest's pages.
+func (g Group) SharedMemory() int64 { return g.counter("memory.stat", "shmem") }
+
+func (g Group) counter(file, name string) int64 {
+	fields := g.read("memory", file)
+	if at := slices.Index(fields, name); at >= 0 {
+		value, _ := strconv.ParseInt(fields[at+1], 10, 64)
+		return value
+	}
+	return 0
+}
+
+// Start starts cmd inside the group, so that no child of it is ever outside.
+func (g Group) Start(cmd *exec.Cmd) error {
+	if g.v2 {
+		dir, err := os.Open(g.dir(""))
+		if err != nil {
+			return err
+		}
+		defer dir.Close()
+		cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, int(dir.Fd())
+		return cmd.Start()
+	}
+	// v1 cannot clone into a group, but it lets one thread move itself cheaply,
+	// and a child starts where its parent thread is. The thread ends afterwards.
+	started := make(chan error, 1)
+	go onSpareThread(func() {
+		var err error
+		for _, controller := range controllers {
+			err = errors.Join(err, g.write(controller, "tasks", 0))
+		}
+		if err == nil {
+			err = cmd.Start()
+		}
+		for _, controller := range controllers {
+			_ = Group{}.write(controller, "tasks", 0) // Only hastens what the thread's end does.
+		}
+		started <- err
+	})
+	return <-started
+}
+
+// onSpareThread runs fn on a thread that ends with the calling goroutine. That
+// cannot be the main thread, which never ends and stands for the whole process.
+func onSpareThread(fn func()) {
+	runtime.LockOSThread()
+	if unix.Gettid() != unix.Getpid() {
+		fn()
+		return
+	}
+	defer runtime.UnlockOSThread()
+	done := make(chan struct{})
+	go onSpareThread(func() {
+		defer close(done)
+		fn()
+	})
+	<-done
+}
+
+// Pids lists the group's processes.
+func (g Group) Pids() []int {
+	var pids []int
+	for _, field := range g.read("memory", "cgroup.procs") {
+		// Processes outside our PID namespace are listed as 0.
+		if pid, err := strconv.Atoi(field); err == nil && pid > 0 && pid != os.Getpid() {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// Destroy kills every process in the group and removes it.
+func (g Group) Destroy(ctx context.Context) error {
+	for {
+		for _, pid := range g.Pids() {
+			_ = unix.Kill(pid, unix.SIGKILL) // It may have ended already.
+		}
+		var err error
+		// Memory goes last, because Pids reads it.
+		for _, controller := range slices.Backward(controllers) {
+			if err == nil || errors.Is(err, unix.ENOENT) {
+				err = unix.Rmdir(g.dir(controller))
+			}
+		}
+		if err == nil || errors.Is(err, unix.ENOENT) {
+			return nil
+		}
+		if !errors.Is(err, unix.EBUSY) || ctx.Err() != nil {
+			return fmt.Errorf("remove cgroup %s: %w", g.name, err)
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+}

@@ -1,0 +1,58 @@
+package gvisor
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+
+	specs "github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
+)
+
+// agentPath is under /dev, a tmpfs, so that the agent leaves no trace on the disk.
+const agentPath = "/dev/.rouse-agent"
+
+// capabilities are root's inside gVisor's kernel, and grant nothing on the host.
+var capabilities = []string{
+	"CAP_AUDIT_WRITE", "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_MKNOD",
+	"CAP_NET_BIND_SERVICE", "CAP_SETFCAP", "CAP_SETGID", "CAP_SETPCAP", "CAP_SETUID", "CAP_SYS_CHROOT", "CAP_SYS_PTRACE",
+}
+
+// writeSpec writes the OCI bundle's config. runsc refuses a restore whose
+// process or mounts differ from the checkpoint's, so a change here needs a
+// change of Version too.
+func (p place) writeSpec() error {
+	spec, err := json.Marshal(specs.Spec{
+		Version:  "1.1.0",
+		Hostname: "sandbox",
+		Root:     &specs.Root{Path: p.path(rootMount)},
+		Process: &specs.Process{
+			Args:         []string{agentPath},
+			Env:          []string{agentapi.SecretEnv + "=" + p.guest.Secret, "HOME=/root"},
+			Cwd:          "/",
+			Capabilities: &specs.LinuxCapabilities{Bounding: capabilities, Effective: capabilities, Permitted: capabilities},
+			Rlimits:      []specs.POSIXRlimit{{Type: "RLIMIT_NOFILE", Soft: 65536, Hard: 65536}},
+		},
+		Mounts: []specs.Mount{
+			{Destination: "/proc", Type: "proc", Source: "proc"},
+			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs"},
+			{Destination: "/dev/shm", Type: "tmpfs", Source: "shm"},
+			{Destination: agentPath, Type: "bind", Source: p.guest.Agent, Options: []string{"bind", "ro"}},
+			// Left alone, gVisor would make /tmp a tmpfs, and a stop would lose its files.
+			{Destination: "/tmp", Type: "bind", Source: p.path(diskMount, "tmp"), Options: []string{"bind", "rw"}},
+		},
+		Linux: &specs.Linux{Namespaces: []specs.LinuxNamespace{
+			{Type: specs.PIDNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.MountNamespace},
+			{Type: specs.NetworkNamespace, Path: p.path(guestNet)},
+		}},
+	})
+	if err != nil {
+		return err
+	}
+	// rouse-runsc passes these to the sentry, which needs two CPUs to perform.
+	size := fmt.Appendf(nil, "--total-memory=%d --cpu-num=%d", int64(p.guest.MemoryMB)<<20, max(2, int(math.Ceil(p.guest.CPU))))
+	return errors.Join(os.WriteFile(p.path("config.json"), spec, 0o600), os.WriteFile(p.path("sentry.flags"), size, 0o600))
+}

@@ -1,0 +1,221 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/machine"
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+)
+
+// versionGap is more than the number of versions that are ever handed out
+// without being saved. A daemon adds it at start, so that its reports outrank
+// whatever its predecessor said and then forgot.
+const versionGap = 1 << 16
+
+// box is one sandbox. Asleep, it is this struct and nothing else.
+type box struct {
+	host *Host
+	id   uuid.UUID
+	dir  string
+	log  *slog.Logger
+	// life ends when a deletion begins, which cuts short the transition in progress.
+	life context.Context
+	doom context.CancelFunc
+
+	reservedMB int // guarded by host.mu
+
+	// turn is held for the whole of a transition, and guards the fields under it.
+	turn         chan struct{}
+	savedVersion int64
+	unconfigured bool // the agent has yet to be told of a change
+	failures     int  // failed starts and early crashes in a row
+	restartAfter time.Time
+
+	mu         sync.Mutex // guards all below; man and run change only in a turn
+	man        manifest.Manifest
+	run        *run
+	activeAt   time.Time
+	sleepAfter time.Time // when a sleep that failed may be tried again
+	claims     map[*claim]struct{}
+	relays     map[*relayed]struct{}
+}
+
+// run is the machine of a running or paused sandbox.
+type run struct {
+	machine.Machine
+	agent *agentapi.Client
+	// life ends with the machine, and with it every call to the guest.
+	life context.Context
+	end  context.CancelFunc
+}
+
+func newBox(h *Host, m manifest.Manifest) *box {
+	id := m.Record.ID
+	b := &box{
+		host: h, id: id, dir: filepath.Join(h.sandboxesDir(), id.String()), log: h.Log.With("sandbox", id),
+		turn: make(chan struct{}, 1), savedVersion: m.Record.Version, man: m, activeAt: time.Now(),
+	}
+	b.life, b.doom = context.WithCancel(context.Background())
+	return b
+}
+
+func shuttingDown() error {
+	return sandbox.Errorf(sandbox.CodeShuttingDown, "the sandbox's host is shutting down")
+}
+
+// inTurn runs one transition. ctx bounds only the wait for the turn: once
+// begun, a transition is ended by nothing but a deletion.
+func (b *box) inTurn(ctx context.Context, transition func(context.Context) error) (sandbox.Report, error) {
+	select {
+	case b.turn <- struct{}{}:
+		defer b.endTurn()
+	case <-b.life.Done():
+		return sandbox.Report{}, sandbox.NotFound()
+	case <-ctx.Done():
+		return sandbox.Report{}, ctx.Err()
+	}
+	if b.life.Err() != nil {
+		return sandbox.Report{}, sandbox.NotFound()
+	}
+	if b.host.closing.Load() {
+		return sandbox.Report{}, shuttingDown()
+	}
+	err := transition(b.life)
+	report := b.report()
+	if b.life.Err() != nil && report.Record.State != sandbox.Deleted {
+		err = sandbox.NotFound()
+	}
+	return report, err
+}
+
+func (b *box) endTurn() { <-b.turn }
+
+// call bounds one call to the runtime or the agent, so that every transition ends.
+func (b *box) call(ctx context.Context, fn func(context.Context) error) error {
+	limit := b.host.CallTimeout
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer within %v", limit))
+	defer cancel()
+	return fn(ctx)
+}
+
+func (b *box) manifest() manifest.Manifest {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.man
+}
+
+func (b *box) record() sandbox.Record { return b.manifest().Record }
+
+func (b *box) current() *run {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.run
+}
+
+func (b *box) guest(m manifest.Manifest) machine.Guest {
+	return machine.Guest{
+		ID: b.id, Dir: b.dir, CPU: m.Record.CPU, MemoryMB: m.Record.MemoryMB, DiskGB: m.Record.DiskGB,
+		Rootfs: b.host.Templates.Rootfs(m.Record.TemplateID), Agent: b.host.agentPath(m.Agent), Secret: m.Secret,
+	}
+}
+
+// enter returns m moved to state.
+func enter(m manifest.Manifest, state sandbox.State) manifest.Manifest {
+	m.Record.State, m.Record.Since = state, time.Now().UTC()
+	if state != sandbox.Hibernated {
+		m.Image, m.ResumeOnStart = nil, false
+	}
+	return m
+}
+
+// save writes m without yet making it the sandbox's state.
+func (b *box) save(m manifest.Manifest) error {
+	m.Record.Version = b.record().Version + 1
+	if err := m.Save(b.dir); err != nil {
+		return err
+	}
+	b.savedVersion = m.Record.Version
+	return nil
+}
+
+// publish makes m the sandbox's state without saving it, which is right only
+// for what recovery can work out again.
+func (b *box) publish(m manifest.Manifest) {
+	b.mu.Lock()
+	was := b.man.Record
+	m.Record.Version = was.Version + 1
+	b.man = m
+	b.mu.Unlock()
+	if m.Record.Version-b.savedVersion > versionGap/2 && m.Save(b.dir) == nil {
+		b.savedVersion = m.Record.Version
+	}
+	if m.Record.State != was.State {
+		b.log.Info("sandbox is "+string(m.Record.State), "was", was.State, "epoch", m.Record.Epoch)
+	}
+	b.host.changes.Add(b.id)
+}
+
+// commit saves m and publishes it. After a failure the state is as it was.
+func (b *box) commit(m manifest.Manifest) error {
+	if err := b.save(m); err != nil {
+		return sandbox.Errorf(sandbox.CodeFailed, "the host could not record the change: %v", err)
+	}
+	b.publish(m)
+	return nil
+}
+
+// settle publishes a state that is already a fact, even if it cannot be saved.
+func (b *box) settle(m manifest.Manifest) {
+	if err := b.save(m); err != nil {
+		b.log.Error("could not record the sandbox's state", "error", err)
+	}
+	b.publish(m)
+}
+
+// release ends the machine, if there is one, and frees all that it held.
+func (b *box) release() error {
+	b.mu.Lock()
+	run := b.run
+	b.run = nil
+	b.mu.Unlock()
+	if run != nil {
+		run.let()
+		b.unlinkRelays()
+	}
+	// A deletion must not cut the clean-up short.
+	err := b.call(context.Background(), func(ctx context.Context) error { return b.host.Runtime.Release(ctx, b.guest(b.manifest())) })
+	if err != nil {
+		b.log.Error("could not release the sandbox's machine", "error", err)
+	}
+	return errors.Join(err, b.host.reserve(b, 0, true))
+}
+
+func newRun(m machine.Machine, secret string) *run {
+	r := &run{Machine: m, agent: agentapi.NewClient(m.Dial, secret)}
+	r.life, r.end = context.WithCancel(context.Background())
+	return r
+}
+
+// let drops the daemon's hold on the machine.
+func (r *run) let() {
+	r.end()
+	r.agent.CloseIdle()
+	r.Detach()
+}
+
+// bind returns a context that also ends with the machine.
+func (r *run) bind(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(r.life, cancel)
+	return ctx, func() { stop(); cancel() }
+}

@@ -1,0 +1,44 @@
+package host
+
+import (
+	"sync"
+
+	"github.com/google/uuid"
+)
+
+// Changes is a set of sandboxes with one consumer.
+type Changes struct {
+	signal chan struct{}
+
+	mu  sync.Mutex // guards ids
+	ids map[uuid.UUID]struct{}
+}
+
+func newChanges() *Changes {
+	return &Changes{signal: make(chan struct{}, 1), ids: map[uuid.UUID]struct{}{}}
+}
+
+// Add puts id in the set.
+func (c *Changes) Add(id uuid.UUID) {
+	c.mu.Lock()
+	c.ids[id] = struct{}{}
+	c.mu.Unlock()
+	select {
+	case c.signal <- struct{}{}:
+	default:
+	}
+}
+
+// Added gets a value after each Add, or after several.
+func (c *Changes) Added() <-chan struct{} { return c.signal }
+
+// Take removes any one member.
+func (c *Changes) Take() (uuid.UUID, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for id := range c.ids {
+		delete(c.ids, id)
+		return id, true
+	}
+	return uuid.Nil, false
+}

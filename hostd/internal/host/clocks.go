@@ -1,0 +1,96 @@
+package host
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
+)
+
+func (b *box) touch() { b.touchAt(time.Now()) }
+
+func (b *box) touchAt(at time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if at.After(b.activeAt) {
+		b.activeAt = at
+	}
+}
+
+func (b *box) report() sandbox.Report {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	record := b.man.Record
+	report := sandbox.Report{Record: record, Idle: time.Since(b.activeAt)}
+	action, limit := record.IdleClock()
+	if limit > 0 && action != sandbox.Delete {
+		limit = max(limit, b.sleepAfter.Sub(b.activeAt))
+	}
+	report.IdleLimit = limit
+	for _, at := range []time.Time{record.DeadlineAt, b.pauseEnds()} {
+		if wait := max(time.Until(at), 1); !at.IsZero() && (report.Alarm == 0 || wait < report.Alarm) {
+			report.Alarm = wait
+		}
+	}
+	return report
+}
+
+// pauseEnds returns when a paused sandbox is due to be hibernated. The caller holds b.mu.
+func (b *box) pauseEnds() time.Time {
+	if b.man.Record.State != sandbox.Paused {
+		return time.Time{}
+	}
+	if at := b.man.Record.Since.Add(b.host.PauseLimit); at.After(b.sleepAfter) {
+		return at
+	}
+	return b.sleepAfter
+}
+
+func passed(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
+
+// Expire does whatever a sandbox's clocks have made due. Redis only prompts
+// it: the host checks the clocks itself, so a stale or repeated prompt is harmless.
+func (h *Host) Expire(ctx context.Context, id uuid.UUID, expire hostapi.Expire) (sandbox.Report, error) {
+	b, err := h.find(id)
+	if err != nil {
+		return sandbox.Report{}, err
+	}
+	if b.life.Err() != nil || passed(b.record().DeadlineAt) {
+		return b.deleteNow(ctx, sandbox.DeletedByDeadline)
+	}
+	b.touchAt(time.Now().Add(-expire.Calm))
+	// A transition in progress reports when it ends, and waiting for it would tie up the sweeper.
+	if len(b.turn) > 0 {
+		return b.report(), nil
+	}
+	report, err := b.inTurn(ctx, b.expire)
+	if sandbox.Is(err, sandbox.CodeSleepFailed) || sandbox.Is(err, sandbox.CodeFailed) {
+		err = nil // The record says why, and when to try again.
+	}
+	return report, err
+}
+
+func (b *box) expire(ctx context.Context) error {
+	record := b.record()
+	if action, limit := record.IdleClock(); b.idleIsDue() && b.recall(sandbox.Recall{IfIdle: limit}) && b.idleIsDue() {
+		if action == sandbox.Delete {
+			return b.delete(sandbox.DeletedByTTL)
+		}
+		return b.act(ctx, action)
+	}
+	b.mu.Lock()
+	pauseEnds := b.pauseEnds()
+	b.mu.Unlock()
+	if passed(pauseEnds) {
+		return b.hibernate(ctx, false)
+	}
+	return nil
+}
+
+func (b *box) idleIsDue() bool {
+	report := b.report()
+	return report.IdleLimit > 0 && report.Idle >= report.IdleLimit
+}

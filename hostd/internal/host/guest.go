@@ -1,0 +1,92 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"syscall"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+// connectTimeout bounds a connection to a guest, beyond the wait for its port.
+const connectTimeout = 5 * time.Second
+
+// Guest is the machine of a running sandbox at one epoch. It is the only way to a guest.
+type Guest struct {
+	box *box
+	run *run
+}
+
+// Guest returns the machine that an edge has claimed, unless that machine is gone or paused.
+func (h *Host) Guest(id uuid.UUID, epoch int64) (Guest, error) {
+	b, err := h.find(id)
+	if err != nil {
+		return Guest{}, err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.run == nil || b.man.Record.State != sandbox.Running || b.man.Record.Epoch != epoch {
+		return Guest{}, staleEpoch()
+	}
+	return Guest{b, b.run}, nil
+}
+
+func staleEpoch() error {
+	return sandbox.Errorf(sandbox.CodeStaleEpoch, "the sandbox has slept or restarted meanwhile")
+}
+
+// Dial connects to a port, which has until wait to start listening.
+func (g Guest) Dial(ctx context.Context, port int, wait time.Duration) (net.Conn, error) {
+	return g.connect(ctx, port, wait, func(ctx context.Context) (net.Conn, error) {
+		conn, err := g.run.Dial(ctx, port)
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			return g.run.agent.Connect(ctx, port, wait)
+		}
+		return conn, err
+	})
+}
+
+func (g Guest) connect(ctx context.Context, port int, wait time.Duration, dial func(context.Context) (net.Conn, error)) (net.Conn, error) {
+	if err := sandbox.CheckPort("port", port); err != nil {
+		return nil, err
+	}
+	ctx, unbind := g.run.bind(ctx)
+	defer unbind()
+	ctx, cancel := context.WithTimeout(ctx, wait+connectTimeout)
+	defer cancel()
+	conn, err := dial(ctx)
+	switch {
+	case err == nil || sandbox.Is(err, sandbox.CodeNotListening):
+		return conn, err
+	case g.run.life.Err() != nil:
+		return nil, staleEpoch()
+	}
+	return nil, sandbox.Errorf(sandbox.CodeNotListening, "port %d of the sandbox is not accepting connections", port).Because(err)
+}
+
+// Call passes a user's call to the agent, and its answer to read. Whatever a
+// call has written is on disk before its answer is read.
+func (g Guest) Call(ctx context.Context, method, target string, body io.Reader, read func(io.Reader)) error {
+	ctx, unbind := g.run.bind(ctx)
+	defer unbind()
+	resp, err := g.run.agent.Do(ctx, method, target, body)
+	if _, answered := errors.AsType[*sandbox.Error](err); answered {
+		return err
+	} else if err != nil {
+		return sandbox.Errorf(sandbox.CodeBadGateway, "the sandbox stopped answering during the call").Because(err)
+	}
+	defer resp.Body.Close()
+	if method != http.MethodGet {
+		if err := g.run.Sync(); err != nil {
+			return sandbox.Errorf(sandbox.CodeDiskFull, "the call ran, but the host could not put its writes on disk").Because(err)
+		}
+	}
+	read(resp.Body)
+	return nil
+}

@@ -1,0 +1,252 @@
+// Package host owns the sandboxes of one machine and decides every transition.
+package host
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/machine"
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/internal/durable"
+)
+
+// Templates finds root filesystems.
+type Templates interface {
+	Aliases() []string
+	Resolve(alias string) (id string, err error)
+	Rootfs(id string) string
+}
+
+// Config is what a Host is made from.
+type Config struct {
+	Dir       string
+	Runtime   machine.Runtime
+	Templates Templates
+	// Agent is the path of the agent for new boots.
+	Agent string
+	// MemoryMB bounds the sum of memory_mb over running and paused sandboxes.
+	MemoryMB int
+	// PauseLimit is how long a sandbox stays paused before it is hibernated.
+	PauseLimit time.Duration
+	// CallTimeout bounds each call to the runtime or to an agent.
+	CallTimeout time.Duration
+	Log         *slog.Logger
+}
+
+// Host is the sandboxes of one machine.
+type Host struct {
+	Config
+	id      string
+	agent   string // digest of Config.Agent
+	changes *Changes
+	closing atomic.Bool
+	// watchers are the goroutines that wait on machines.
+	watchers sync.WaitGroup
+
+	mu     sync.Mutex // guards all below
+	boxes  map[uuid.UUID]*box
+	usedMB int
+	// unreadable holds the sandboxes whose manifests did not load. Nothing of theirs is touched.
+	unreadable map[uuid.UUID]error
+}
+
+// Info describes the host for placement, apart from its address.
+func (h *Host) Info() hostapi.HostInfo {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return hostapi.HostInfo{
+		ID: h.id, Runtime: h.Runtime.Name(), Templates: h.Templates.Aliases(),
+		MemoryMB: h.MemoryMB, FreeMemoryMB: h.MemoryMB - h.usedMB,
+	}
+}
+
+func (h *Host) sandboxesDir() string { return filepath.Join(h.Dir, "sandboxes") }
+
+func (h *Host) find(id uuid.UUID) (*box, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if b := h.boxes[id]; b != nil {
+		return b, nil
+	}
+	if err := h.unreadable[id]; err != nil {
+		return nil, sandbox.Errorf(sandbox.CodeFailed, "the host cannot read this sandbox's manifest; its log says why").Because(err)
+	}
+	return nil, sandbox.NotFound()
+}
+
+// add returns the box for m's sandbox, which is made from m unless it exists.
+func (h *Host) add(m manifest.Manifest) *box {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	id := m.Record.ID
+	if h.boxes[id] == nil {
+		h.boxes[id] = newBox(h, m)
+	}
+	return h.boxes[id]
+}
+
+func (h *Host) all() []*box {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Collect(maps.Values(h.boxes))
+}
+
+// Create makes a sandbox and boots it. Repeating it changes nothing.
+func (h *Host) Create(ctx context.Context, create hostapi.Create) (sandbox.Report, error) {
+	record := create.Record
+	template, err := h.Templates.Resolve(record.Template)
+	if err != nil {
+		return sandbox.Report{}, err
+	}
+	record.Host = h.id
+	record.Status = sandbox.Status{
+		State: sandbox.Creating, Since: time.Now().UTC(), Generation: 1, Runtime: h.Runtime.Name(), TemplateID: template,
+	}
+	b := h.add(manifest.Manifest{Record: record, Env: create.Env})
+	return b.inTurn(ctx, func(ctx context.Context) error {
+		if b.record().State != sandbox.Creating {
+			return nil
+		}
+		err := durable.MkdirAll(b.dir, 0o700)
+		if err == nil {
+			err = b.call(ctx, func(ctx context.Context) error { return h.Runtime.Create(ctx, b.guest(b.manifest())) })
+		}
+		if err != nil {
+			return sandbox.Errorf(sandbox.CodeFailed, "the sandbox's disk could not be made: %v", err)
+		}
+		return b.wake(ctx)
+	})
+}
+
+// Act makes a transition that a user asked for.
+func (h *Host) Act(ctx context.Context, id uuid.UUID, act hostapi.Act) (sandbox.Report, error) {
+	b, err := h.find(id)
+	if act.Action == sandbox.Delete {
+		if sandbox.Is(err, sandbox.CodeNotFound) || errors.Is(err, os.ErrNotExist) {
+			// The tombstone refuses a create that is still on its way.
+			b, err = h.add(manifest.Manifest{Record: sandbox.Record{ID: id, Host: h.id, Status: sandbox.Status{State: sandbox.Creating}}}), nil
+		}
+		if err != nil {
+			return sandbox.Report{}, err
+		}
+		return b.deleteNow(ctx, act.Reason)
+	}
+	if err != nil {
+		return sandbox.Report{}, err
+	}
+	return b.inTurn(ctx, func(ctx context.Context) error {
+		defer b.touch()
+		return b.act(ctx, act.Action)
+	})
+}
+
+// Change edits a sandbox's spec. It binds every edge before it returns, and wakes nothing.
+func (h *Host) Change(ctx context.Context, id uuid.UUID, change sandbox.Change) (sandbox.Report, error) {
+	b, err := h.find(id)
+	if err != nil {
+		return sandbox.Report{}, err
+	}
+	return b.inTurn(ctx, func(ctx context.Context) error {
+		m := b.manifest()
+		if m.Record.Spec, err = m.Record.With(change, time.Now()); err != nil {
+			return err
+		}
+		if err := b.commit(m); err != nil {
+			return err
+		}
+		b.touch()
+		b.announce(m.Record)
+		if change.PutService == nil && change.RemoveService == "" {
+			return nil
+		}
+		b.unconfigured = true
+		if m.Record.State != sandbox.Running {
+			return nil
+		}
+		if err := b.configure(ctx, b.current()); err != nil {
+			return sandbox.Errorf(sandbox.CodeBadGateway, "the change is saved, but the sandbox did not take it; it applies at the next wake").Because(err)
+		}
+		return nil
+	})
+}
+
+// Inspect reports on a sandbox without waking it or counting as activity.
+func (h *Host) Inspect(ctx context.Context, id uuid.UUID) (hostapi.Inspection, error) {
+	b, err := h.find(id)
+	if err != nil {
+		return hostapi.Inspection{}, err
+	}
+	inspection := hostapi.Inspection{Report: b.report()}
+	if run := b.current(); run != nil && inspection.Report.Record.State == sandbox.Running {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		if inside, err := run.agent.Inspect(ctx); err == nil {
+			inspection.Inside = &inside
+		}
+	}
+	return inspection, nil
+}
+
+// Report returns the present account of a sandbox, if the host has it.
+func (h *Host) Report(id uuid.UUID) (sandbox.Report, bool) {
+	b, err := h.find(id)
+	if err != nil {
+		return sandbox.Report{}, false
+	}
+	return b.report(), true
+}
+
+// Changes returns the set of sandboxes that the control API has yet to hear of.
+func (h *Host) Changes() *Changes { return h.changes }
+
+// ReportAll puts every sandbox in Changes.
+func (h *Host) ReportAll() {
+	for _, b := range h.all() {
+		h.changes.Add(b.id)
+	}
+}
+
+// tombstoneLife is how long a deletion is remembered, in case Redis loses it or a create arrives late.
+const tombstoneLife = 10 * time.Minute
+
+// Prune forgets old deletions. Call it only when Redis has taken every change.
+func (h *Host) Prune() {
+	for _, b := range h.all() {
+		if report := b.report(); report.Record.State != sandbox.Deleted || report.Idle < tombstoneLife {
+			continue
+		}
+		err := errors.Join(b.release(), os.RemoveAll(b.dir))
+		if err != nil {
+			b.log.Warn("could not remove a deleted sandbox", "error", err)
+			continue
+		}
+		h.mu.Lock()
+		delete(h.boxes, b.id)
+		h.mu.Unlock()
+	}
+}
+
+// reserve sets what b counts for in the host's memory budget. With force it may overdraw.
+func (h *Host) reserve(b *box, megabytes int, force bool) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	free := h.MemoryMB - h.usedMB + b.reservedMB
+	if megabytes > free && !force {
+		return sandbox.Errorf(sandbox.CodeHostFull, "the host has %d MB of memory left for sandboxes, and this one needs %d MB", max(free, 0), megabytes)
+	}
+	h.usedMB += megabytes - b.reservedMB
+	b.reservedMB = megabytes
+	return nil
+}

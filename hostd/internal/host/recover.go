@@ -1,0 +1,165 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/machine"
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/internal/durable"
+)
+
+// parallelism bounds the transitions of a start or a shutdown.
+const parallelism = 8
+
+// Open takes over the sandboxes in config.Dir, whatever ended the last daemon.
+func Open(ctx context.Context, config Config) (*Host, error) {
+	h := &Host{Config: config, changes: newChanges(), boxes: map[uuid.UUID]*box{}, unreadable: map[uuid.UUID]error{}}
+	err := durable.MkdirAll(h.sandboxesDir(), 0o700)
+	if err == nil {
+		h.id, err = loadID(h.Dir)
+	}
+	if err == nil {
+		err = errors.Join(h.installAgent(), h.load())
+	}
+	if err == nil {
+		err = h.releaseStrays(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	h.each(func(b *box) { b.recover(b.life) })
+	h.each(func(b *box) {
+		if b.manifest().ResumeOnStart {
+			if err := b.wake(b.life); err != nil {
+				b.log.Error("could not resume the sandbox", "error", err)
+			}
+		}
+	})
+	h.pruneAgents()
+	return h, nil
+}
+
+// each runs fn in a turn of every sandbox.
+func (h *Host) each(fn func(*box)) {
+	var group errgroup.Group
+	group.SetLimit(parallelism)
+	for _, b := range h.all() {
+		group.Go(func() error {
+			b.turn <- struct{}{}
+			defer b.endTurn()
+			fn(b)
+			return nil
+		})
+	}
+	_ = group.Wait() // No function above fails.
+}
+
+func (h *Host) load() error {
+	entries, err := os.ReadDir(h.sandboxesDir())
+	for _, entry := range entries {
+		id, ok := sandbox.ParseID(entry.Name())
+		if !ok {
+			continue
+		}
+		dir := filepath.Join(h.sandboxesDir(), entry.Name())
+		m, err := manifest.Load(dir)
+		if err != nil {
+			// This includes a folder with no manifest. It is most likely a create
+			// that was cut short, but it could hold somebody's only disk.
+			h.Log.Error("leaving a sandbox untouched", "folder", dir, "error", err)
+			h.unreadable[id] = err
+			continue
+		}
+		m.Record.Version += versionGap
+		if b := h.add(m); m.Record.State.HasMachine() {
+			// Only a sandbox with a machine goes on to unsaved versions, so only its gap has to be saved.
+			b.savedVersion -= versionGap
+		}
+	}
+	return err
+}
+
+// releaseStrays frees machines that belong to no sandbox's folder.
+func (h *Host) releaseStrays(ctx context.Context) error {
+	ids, err := h.Runtime.Holding()
+	for _, id := range ids {
+		if h.boxes[id] == nil && (h.unreadable[id] == nil || errors.Is(h.unreadable[id], os.ErrNotExist)) {
+			err = errors.Join(err, h.Runtime.Release(ctx, machine.Guest{ID: id, Dir: filepath.Join(h.sandboxesDir(), id.String())}))
+		}
+	}
+	return err
+}
+
+// recover makes the sandbox's state agree with what the runtime has. It runs in a turn.
+func (b *box) recover(ctx context.Context) {
+	m := b.manifest()
+	switch state := m.Record.State; {
+	case state == sandbox.Deleted:
+		_ = b.delete(m.Record.DeletedReason) // Prune tries again.
+	case state.HasMachine():
+		if err := b.reattach(ctx, m); err != nil {
+			_ = b.release() // Logged there.
+			_ = b.stop(ctx, fmt.Sprintf("stopped with its disk kept, because %v", err))
+		}
+		b.dropImage()
+	default:
+		_ = b.release() // Logged there.
+		if m.Image == nil {
+			b.dropImage()
+		}
+		b.publish(m)
+	}
+}
+
+func (b *box) reattach(ctx context.Context, m manifest.Manifest) error {
+	found, err := b.host.Runtime.Attach(ctx, b.guest(m))
+	if err != nil {
+		return fmt.Errorf("its machine could not be taken over: %w", err)
+	}
+	if found == nil {
+		return errors.New("its machine ended while the host daemon was not running")
+	}
+	r := b.adopt(found, m.Secret)
+	_ = b.host.reserve(b, m.Record.MemoryMB, true) // Cannot fail with force.
+	m.Record.GuestIP = r.IP()
+	state := sandbox.Running
+	if r.Paused() {
+		state, b.unconfigured = sandbox.Paused, true
+	} else if err := b.configure(ctx, r); err != nil {
+		return fmt.Errorf("its agent did not answer the new host daemon: %w", err)
+	}
+	if state != m.Record.State {
+		m = enter(m, state)
+	}
+	b.publish(m)
+	return nil
+}
+
+// Close ends the daemon's part and waits for the transitions in progress. With
+// hibernate it leaves no machine; without, they run on for the next daemon.
+func (h *Host) Close(hibernate bool) {
+	h.closing.Store(true)
+	h.each(func(b *box) {
+		if record := b.record(); hibernate && record.State.HasMachine() {
+			b.recall(sandbox.Recall{Grace: inFlightGrace})
+			err := b.hibernate(b.life, record.State == sandbox.Running && !record.Persistent)
+			if err != nil && b.current() != nil {
+				_ = b.stop(b.life, fmt.Sprintf("stopped at shutdown: %v", err))
+			}
+		}
+		b.closeRelays()
+		b.eachClaim(func(c *claim) { _ = c.conn.Close() })
+		if r := b.current(); r != nil {
+			r.let()
+		}
+	})
+	h.watchers.Wait()
+}

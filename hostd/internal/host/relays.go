@@ -1,0 +1,151 @@
+package host
+
+import (
+	"context"
+	"crypto/rand"
+	"maps"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/relay"
+)
+
+// relayed is an upgraded connection, such as a WebSocket. It holds no claim:
+// it counts as activity while bytes move, stays open while the sandbox sleeps,
+// and wakes it with the client's next bytes.
+type relayed struct {
+	id    string
+	end   *relay.End
+	nudge chan struct{}
+}
+
+// Relay connects to a port through the agent, then calls accept for the
+// client's side. It returns when the connection ends. An error means that accept was not called.
+func (g Guest) Relay(ctx context.Context, port int, wait time.Duration, accept func() (net.Conn, error)) error {
+	b := g.box
+	r := &relayed{id: rand.Text(), nudge: make(chan struct{}, 1)}
+	link, err := g.connect(ctx, port, wait, func(ctx context.Context) (net.Conn, error) {
+		return g.run.agent.OpenRelay(ctx, r.id, port, wait)
+	})
+	if err != nil {
+		return err
+	}
+	client, err := accept()
+	if err != nil {
+		_ = link.Close()
+		return nil //nolint:nilerr // The client has gone, so there is nobody to tell.
+	}
+	r.end = relay.New(client, r.poke)
+	defer r.end.Close()
+	r.end.Attach(link)
+	if b.track(r, g.run) {
+		defer b.untrack(r)
+		b.tend(r)
+	}
+	return nil
+}
+
+func (r *relayed) poke() {
+	select {
+	case r.nudge <- struct{}{}:
+	default:
+	}
+}
+
+// track lists r, unless its machine has ended in the meantime.
+func (b *box) track(r *relayed, opened *run) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.relays == nil {
+		b.relays = map[*relayed]struct{}{}
+	}
+	if b.run == opened {
+		b.relays[r] = struct{}{}
+	}
+	return b.run == opened
+}
+
+func (b *box) untrack(r *relayed) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.relays, r)
+}
+
+// tend keeps the sandbox awake for r's bytes until r ends.
+func (b *box) tend(r *relayed) {
+	for {
+		select {
+		case <-r.end.Done():
+			return
+		case <-r.nudge:
+		}
+		linked, pending, ended := r.end.State()
+		if pending || !ended {
+			b.touch()
+		}
+		// The touch comes first: a sleep that begins after it is called off, and
+		// one that began before it holds the turn.
+		if linked && len(b.turn) == 0 && b.record().State == sandbox.Running {
+			continue
+		}
+		_, err := b.inTurn(context.Background(), func(ctx context.Context) error {
+			_, pending, ended := r.end.State()
+			if pending {
+				if err := b.wakeOnDemand(ctx); err != nil {
+					return err
+				}
+			}
+			if b.record().State == sandbox.Running {
+				b.relink(ctx, r)
+			} else if ended {
+				// A client that only hangs up wakes nothing. The agent hears of it at the next wake.
+				r.end.Close()
+				b.unconfigured = true
+			}
+			return nil
+		})
+		if err != nil {
+			return
+		}
+	}
+}
+
+func (b *box) listRelays() []*relayed {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Collect(maps.Keys(b.relays))
+}
+
+func (b *box) closeRelays() {
+	for _, r := range b.listRelays() {
+		r.end.Close()
+	}
+}
+
+func (b *box) unlinkRelays() {
+	for _, r := range b.listRelays() {
+		r.end.Attach(nil)
+	}
+}
+
+// relinkRelays joins each open relay to the machine, so that the app can speak first.
+func (b *box) relinkRelays(ctx context.Context) {
+	for _, r := range b.listRelays() {
+		b.relink(ctx, r)
+	}
+}
+
+func (b *box) relink(ctx context.Context, r *relayed) {
+	if linked, _, _ := r.end.State(); linked {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	if link, err := b.current().agent.JoinRelay(ctx, r.id); err == nil {
+		r.end.Attach(link)
+	} else {
+		r.end.Close()
+	}
+}

@@ -1,0 +1,223 @@
+package host
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/machine"
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+)
+
+const (
+	maxRestartBackoff = 30 * time.Second
+	// A machine that lasts this long clears the count of failures.
+	steadyRun = time.Minute
+)
+
+// wake brings the sandbox to running from any state. It runs in a turn.
+func (b *box) wake(ctx context.Context) error {
+	began := time.Now()
+	from := b.record().State
+	if from == sandbox.Running {
+		return nil
+	}
+	var m manifest.Manifest
+	var err error
+	if from == sandbox.Paused {
+		m, err = b.unpause(ctx)
+	} else {
+		m, err = b.start(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if from != sandbox.Creating {
+		m.Record.LastWake = &sandbox.Wake{At: time.Now().UTC(), From: from, DurationMS: float64(time.Since(began).Microseconds()) / 1000}
+	}
+	b.touch()
+	b.publish(enter(m, sandbox.Running))
+	b.relinkRelays(ctx)
+	return nil
+}
+
+func (b *box) unpause(ctx context.Context) (manifest.Manifest, error) {
+	run := b.current()
+	err := b.call(ctx, run.Resume)
+	if err == nil && b.unconfigured {
+		err = b.configure(ctx, run)
+	}
+	if err != nil {
+		return manifest.Manifest{}, b.fail(fmt.Errorf("it could not be unpaused: %w", err))
+	}
+	return b.manifest(), nil
+}
+
+// start gives the sandbox a machine: from its memory image if that can be
+// trusted, and otherwise from its disk. It returns the manifest to publish.
+func (b *box) start(ctx context.Context) (manifest.Manifest, error) {
+	m := b.manifest()
+	if wait := time.Until(b.restartAfter); m.Record.State == sandbox.Failed && wait > 0 {
+		return m, sandbox.Errorf(sandbox.CodeFailed, "the sandbox failed: %s; it can start again in %v", m.Record.LastError, wait.Round(100*time.Millisecond))
+	}
+	if m.Image != nil {
+		restored, err := b.restore(ctx, m)
+		if err == nil || ctx.Err() != nil || sandbox.Is(err, sandbox.CodeHostFull) || sandbox.Is(err, sandbox.CodeFailed) {
+			return restored, err
+		}
+		m.Record.LastError = fmt.Sprintf("booted from disk, because the memory image could not be restored: %v", err)
+		m.Record.Epoch++ // The failed attempt may have used the next one.
+		b.log.Warn(m.Record.LastError)
+		b.closeRelays()
+		m = enter(m, sandbox.Stopped)
+		b.dropImage()
+		b.settle(m)
+	}
+	m.Agent, m.Secret, m.Record.BootMode = b.host.agent, rand.Text(), sandbox.BootCold
+	booted, err := b.launch(ctx, m, "", func() error { return nil })
+	if err != nil && ctx.Err() == nil && !sandbox.Is(err, sandbox.CodeHostFull) {
+		err = b.fail(fmt.Errorf("it could not boot: %w", err))
+	}
+	return booted, err
+}
+
+// restore starts the machine from its image. An error with a code means that
+// the host is at fault, and that the sandbox is still hibernated.
+func (b *box) restore(ctx context.Context, m manifest.Manifest) (manifest.Manifest, error) {
+	if now := b.host.Runtime.Version(); m.RuntimeVersion != now {
+		return m, fmt.Errorf("it is from runtime version %s, and this is %s", m.RuntimeVersion, now)
+	}
+	var damage error
+	m.Record.BootMode = sandbox.BootSnapshot
+	restored, err := b.launch(ctx, m, manifest.ImageDir(b.dir), func() error {
+		_, missingAgent := os.Stat(b.host.agentPath(m.Agent))
+		damage = errors.Join(m.Image.Verify(b.dir), missingAgent)
+		return damage
+	})
+	switch {
+	case damage != nil:
+		return m, damage
+	case errors.Is(err, machine.ErrNeverRan):
+		// The disk is untouched, so the image is good for another try.
+		kept := b.manifest()
+		kept.Record.LastError = err.Error()
+		b.settle(kept)
+		return m, sandbox.Errorf(sandbox.CodeFailed, "the sandbox could not be woken: %v", err)
+	}
+	return restored, err
+}
+
+// launch starts a machine and waits for its agent. On failure it leaves none.
+func (b *box) launch(ctx context.Context, m manifest.Manifest, image string, verify func() error) (manifest.Manifest, error) {
+	began := time.Now()
+	if err := b.host.reserve(b, m.Record.MemoryMB, false); err != nil {
+		return m, err
+	}
+	m = enter(m, sandbox.Running)
+	m.RuntimeVersion = b.host.Runtime.Version()
+	m.Record.Epoch++
+	// The manifest stops vouching for the image before the guest can change the
+	// disk. After a power cut the sandbox is then stopped, never rolled back.
+	cleared := func() error {
+		var steps errgroup.Group
+		steps.Go(verify)
+		steps.Go(func() error { return b.save(m) })
+		return steps.Wait()
+	}
+	err := b.call(ctx, func(ctx context.Context) error {
+		started, err := b.host.Runtime.Start(ctx, b.guest(m), image, cleared)
+		if err != nil {
+			return err
+		}
+		return b.configure(ctx, b.adopt(started, m.Secret))
+	})
+	if err != nil {
+		_ = b.release() // Logged there. The start's error says more.
+		return m, err
+	}
+	m.Record.GuestIP, m.Record.BootMS = b.current().IP(), time.Since(began).Milliseconds()
+	b.dropImage()
+	return m, nil
+}
+
+// dropImage removes a memory image that the manifest no longer vouches for. A
+// machine that still reads from it keeps its open files.
+func (b *box) dropImage() {
+	if err := os.RemoveAll(manifest.ImageDir(b.dir)); err != nil {
+		b.log.Warn("could not remove a used memory image", "error", err)
+	}
+}
+
+// adopt makes m the sandbox's machine, and marks the sandbox failed if m ends on its own.
+func (b *box) adopt(m machine.Machine, secret string) *run {
+	r := newRun(m, secret)
+	b.mu.Lock()
+	b.run = r
+	b.mu.Unlock()
+	b.host.watchers.Go(func() {
+		began := time.Now()
+		cause := m.Wait()
+		if r.life.Err() != nil {
+			return
+		}
+		r.end()
+		_, _ = b.inTurn(context.Background(), func(context.Context) error {
+			if b.current() != r {
+				return nil
+			}
+			if time.Since(began) > steadyRun {
+				b.failures = 0
+			}
+			return b.fail(fmt.Errorf("it crashed: %w", cause))
+		})
+	})
+	return r
+}
+
+// configure tells the agent what to run. It also waits for an agent that is still starting.
+func (b *box) configure(ctx context.Context, r *run) error {
+	m := b.manifest()
+	// While the sandbox runs with claims on it, a relay may be opening that is not listed yet.
+	config := agentapi.Config{Env: m.Env, Services: m.Record.Services, Rejoin: !b.claimed()}
+	for _, open := range b.listRelays() {
+		config.Relays = append(config.Relays, open.id)
+	}
+	ctx, cancel := r.bind(ctx)
+	defer cancel()
+	return b.call(ctx, func(ctx context.Context) error {
+		for {
+			err := r.agent.Configure(ctx, config)
+			if !errors.Is(err, syscall.ECONNREFUSED) || ctx.Err() != nil {
+				b.unconfigured = err != nil
+				return err
+			}
+			time.Sleep(time.Millisecond)
+		}
+	})
+}
+
+// fail ends the machine, keeps the disk, and returns the error for the caller.
+func (b *box) fail(cause error) error {
+	b.recall(sandbox.Recall{})
+	b.closeRelays()
+	_ = b.release() // Logged there.
+	b.restartAfter = time.Time{}
+	if b.failures > 0 {
+		b.restartAfter = time.Now().Add(min(time.Second<<min(b.failures-1, 8), maxRestartBackoff))
+	}
+	b.failures++
+	m := enter(b.manifest(), sandbox.Failed)
+	m.Record.LastError = cause.Error()
+	b.log.Error("sandbox failed", "error", cause)
+	b.settle(m)
+	b.dropImage()
+	return sandbox.Errorf(sandbox.CodeFailed, "the sandbox failed: %v", cause)
+}

@@ -1,0 +1,73 @@
+// Package machine is the contract between the host daemon and a runtime.
+// Package machinetest checks a runtime against it.
+package machine
+
+import (
+	"context"
+	"errors"
+	"net"
+
+	"github.com/google/uuid"
+)
+
+// ErrNeverRan marks a failed Start in which no guest code ran, so the disk is unchanged.
+var ErrNeverRan = errors.New("the machine could not be prepared")
+
+// Guest describes one sandbox to a runtime.
+type Guest struct {
+	ID uuid.UUID
+	// Dir is the sandbox's own folder, where the runtime keeps its disk.
+	Dir      string
+	CPU      float64
+	MemoryMB int
+	DiskGB   int
+	// Rootfs is the template's root filesystem, which must not be changed.
+	Rootfs string
+	// Agent is the binary to run as the first process, and Secret is what it asks of callers.
+	Agent, Secret string
+}
+
+// Runtime starts machines. Calls for one guest never overlap, and each returns soon after its context ends.
+type Runtime interface {
+	// Name is the runtime's name on the record.
+	Name() string
+	// Version is what a snapshot is tied to.
+	Version() string
+	// Create makes the guest's disk and syncs it.
+	Create(ctx context.Context, guest Guest) error
+	// Start boots the guest, or restores it if image names a snapshot's folder.
+	// No guest code runs before cleared has returned nil, which lets the caller's
+	// bookkeeping overlap the preparation. After a failure the caller must call Release.
+	Start(ctx context.Context, guest Guest, image string, cleared func() error) (Machine, error)
+	// Attach finds the machine that an earlier daemon started. It returns nil if there is none.
+	Attach(ctx context.Context, guest Guest) (Machine, error)
+	// Holding lists the guests for which Release has something to free.
+	Holding() ([]uuid.UUID, error)
+	// Release ends the guest's machine, whole or half-started, and frees everything but its synced disk.
+	Release(ctx context.Context, guest Guest) error
+	// Close frees what the runtime itself holds. Machines keep running.
+	Close() error
+}
+
+// Machine is a started guest.
+type Machine interface {
+	// Pause freezes every process. Pausing twice is harmless, and so is resuming twice.
+	Pause(ctx context.Context) error
+	Resume(ctx context.Context) error
+	Paused() bool
+	// Snapshot writes the memory of a paused machine into an empty folder. The
+	// machine survives a failure, and stays paused either way.
+	Snapshot(ctx context.Context, image string) error
+	// ImageSize estimates the bytes that Snapshot would write.
+	ImageSize() int64
+	// Sync makes what the guest has written to its disk survive a power cut.
+	Sync() error
+	// Dial connects to a TCP port of the guest, from inside its namespace.
+	Dial(ctx context.Context, port int) (net.Conn, error)
+	// IP is the guest's address in that namespace.
+	IP() string
+	// Wait returns once the machine has ended, with the cause as far as it is known.
+	Wait() error
+	// Detach lets go of a machine without ending it, and makes Wait return.
+	Detach()
+}

@@ -1,0 +1,80 @@
+// Package manifest is the stored form of a sandbox on its host: a JSON
+// manifest, and the memory image that it vouches for.
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/durable"
+)
+
+// format is the version of the manifest and of the folder around it.
+const format = 1
+
+const fileName = "manifest.json"
+
+// Manifest is the truth about one sandbox.
+type Manifest struct {
+	Format int               `json:"format"`
+	Record sandbox.Record    `json:"record"`
+	Env    map[string]string `json:"env,omitempty"`
+	// Agent is the digest of the agent that the guest booted with. A memory
+	// image maps that file, so it restores with no other.
+	Agent  string `json:"agent,omitempty"`
+	Secret string `json:"secret,omitempty"`
+	// RuntimeVersion is that of the runtime which started the latest machine.
+	RuntimeVersion string `json:"runtime_version,omitempty"`
+	// Image is set only while the disk is exactly as it was when the image was taken.
+	Image Image `json:"image,omitempty"`
+	// ResumeOnStart marks a sandbox that a shutdown put to sleep and that no request would wake.
+	ResumeOnStart bool `json:"resume_on_start,omitempty"`
+}
+
+// Load reads the manifest in a sandbox's folder.
+func Load(dir string) (Manifest, error) {
+	var m Manifest
+	data, err := os.ReadFile(filepath.Join(dir, fileName))
+	if err != nil {
+		return m, err
+	}
+	err = json.Unmarshal(data, &m)
+	if m.Format > format {
+		return m, fmt.Errorf("%s has format %d, and this release reads up to %d; upgrade Rouse", fileName, m.Format, format)
+	}
+	if err != nil {
+		return m, fmt.Errorf("%s is damaged: %w", fileName, err)
+	}
+	if m.Format < 1 || !m.Record.State.Valid() || m.Record.ID.String() != filepath.Base(dir) {
+		return m, fmt.Errorf("%s does not describe this sandbox", fileName)
+	}
+	return m, nil
+}
+
+// Save replaces the manifest in a sandbox's folder, and syncs it.
+func (m Manifest) Save(dir string) error {
+	m.Format = format
+	data, err := json.MarshalIndent(m, "", "  ")
+	if err != nil {
+		return err
+	}
+	if _, err := durable.Write(filepath.Join(dir, fileName), bytes.NewReader(data), 0o600, nil); err != nil {
+		return fmt.Errorf("save the manifest: %w", err)
+	}
+	return nil
+}
+
+// Strip removes everything in a sandbox's folder but its manifest.
+func Strip(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.Name() != fileName && err == nil {
+			err = os.RemoveAll(filepath.Join(dir, entry.Name()))
+		}
+	}
+	return err
+}

@@ -1,0 +1,108 @@
+// Package network gives each sandbox network namespaces of its own.
+//
+// The guest link has the same addresses in every sandbox, so a snapshot
+// restores anywhere, and the host dials from inside the sandbox's namespace, so
+// a dial cannot reach another tenant.
+package network
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const threadNamespace = "/proc/thread-self/ns/net"
+
+// Namespace is an open network namespace.
+type Namespace struct{ file *os.File }
+
+// Create makes a namespace that lives, across restarts of this process, until path is unmounted.
+func Create(path string) (*Namespace, error) {
+	if err := os.WriteFile(path, nil, 0o600); err != nil {
+		return nil, err
+	}
+	err := away(func() error {
+		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+			return err
+		}
+		return unix.Mount(threadNamespace, path, "", unix.MS_BIND, "")
+	})
+	if err != nil {
+		return nil, fmt.Errorf("create a network namespace: %w", err)
+	}
+	return Open(path)
+}
+
+// Open opens a namespace that Create made.
+func Open(path string) (*Namespace, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return &Namespace{file}, nil
+}
+
+// Close closes the handle. Later dials fail.
+func (n *Namespace) Close() error { return n.file.Close() }
+
+// inside runs fn on a thread that is in the namespace.
+func (n *Namespace) inside(fn func() error) error {
+	raw, err := n.file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return away(func() error {
+		if err := control(raw, func(fd int) error { return unix.Setns(fd, unix.CLONE_NEWNET) }); err != nil {
+			return err
+		}
+		return fn()
+	})
+}
+
+// control holds the descriptor open for the length of fn, so its number cannot come to mean another file.
+func control(raw syscall.RawConn, fn func(fd int) error) error {
+	var inner error
+	err := raw.Control(func(fd uintptr) { inner = fn(int(fd)) })
+	return errors.Join(err, inner)
+}
+
+// away runs fn, which moves its thread to another namespace, and brings the thread home.
+func away(fn func() error) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	home, err := unix.Open(threadNamespace, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(home)
+	err = fn()
+	if err := unix.Setns(home, unix.CLONE_NEWNET); err != nil {
+		// Any goroutine could now open its sockets in a tenant's namespace.
+		panic(fmt.Sprintf("cannot return to the host's network namespace: %v", err))
+	}
+	return err
+}
+
+// DialGuest connects to a TCP port of the guest.
+func (n *Namespace) DialGuest(ctx context.Context, port int) (net.Conn, error) {
+	// A socket stays in the namespace where it was made. Swapping the dialer's
+	// socket for one made inside keeps the thread there for one system call,
+	// and not for the whole connect.
+	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
+		return n.inside(func() error {
+			socket, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+			if err != nil {
+				return err
+			}
+			defer unix.Close(socket)
+			return control(raw, func(fd int) error { return unix.Dup3(socket, fd, unix.O_CLOEXEC) })
+		})
+	}}
+	return dialer.DialContext(ctx, "tcp4", fmt.Sprintf("%s:%d", GuestIP, port))
+}
