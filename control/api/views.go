@@ -1,0 +1,127 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+// The types here are the public form of a record. They are apart from the
+// stored form so that each can grow without the other.
+
+type sandboxView struct {
+	ID            uuid.UUID             `json:"id"`
+	Name          string                `json:"name"`
+	Workspace     string                `json:"workspace"`
+	Template      string                `json:"template"`
+	State         sandbox.State         `json:"state"`
+	Status        sandbox.State         `json:"status" doc:"A copy of state."`
+	Ready         bool                  `json:"ready"`
+	Persistent    bool                  `json:"persistent"`
+	Epoch         int64                 `json:"epoch"`
+	Durability    string                `json:"durability"`
+	CPU           float64               `json:"cpu"`
+	MemoryMB      int                   `json:"memory_mb"`
+	DiskGB        int                   `json:"disk_gb"`
+	Metadata      map[string]string     `json:"metadata"`
+	Ports         []portView            `json:"ports"`
+	Services      []serviceView         `json:"services"`
+	BootMS        int64                 `json:"boot_ms"`
+	BootMode      sandbox.BootMode      `json:"boot_mode"`
+	GuestIP       string                `json:"guest_ip"`
+	Host          string                `json:"host"`
+	Runtime       string                `json:"runtime"`
+	ParentID      *string               `json:"parent_id"`
+	CreatedAt     time.Time             `json:"created_at"`
+	LastError     *string               `json:"last_error"`
+	DeletedReason sandbox.DeletedReason `json:"deleted_reason,omitempty"`
+}
+
+type portView struct {
+	sandbox.Port
+	URL       string `json:"url"`
+	Listening *bool  `json:"listening,omitempty" doc:"Given by the ports routes only."`
+}
+
+type serviceView struct {
+	sandbox.Service
+	*sandbox.ServiceStatus
+}
+
+type lifecycleView struct {
+	TTLSeconds         int64          `json:"ttl_seconds"`
+	Persistent         bool           `json:"persistent"`
+	IdleTimeoutSeconds int64          `json:"idle_timeout_seconds"`
+	IdleAction         sandbox.Action `json:"idle_action"`
+	DeadlineSeconds    *int64         `json:"deadline_seconds" doc:"Seconds left until the deadline."`
+	IdleSeconds        int64          `json:"idle_seconds"`
+	LastWake           *sandbox.Wake  `json:"last_wake"`
+}
+
+func (a *api) viewSandbox(ctx context.Context, r sandbox.Record) sandboxView {
+	view := sandboxView{
+		ID: r.ID, Name: r.Name, Workspace: r.Workspace, Template: r.Template, State: r.State, Status: r.State,
+		Ready: r.State == sandbox.Running, Persistent: r.Persistent, Epoch: r.Epoch, Durability: "local_only",
+		CPU: r.CPU, MemoryMB: r.MemoryMB, DiskGB: r.DiskGB, Metadata: map[string]string{},
+		Ports: a.viewPorts(ctx, r, nil), Services: viewServices(r, nil), BootMS: r.BootMS, BootMode: r.BootMode,
+		GuestIP: r.GuestIP, Host: r.Host, Runtime: r.Runtime, CreatedAt: r.CreatedAt, DeletedReason: r.DeletedReason,
+	}
+	maps.Copy(view.Metadata, r.Metadata)
+	if r.LastError != "" {
+		view.LastError = &r.LastError
+	}
+	return view
+}
+
+// viewPorts lists the declared ports and, given the agent's view, the others that listen.
+func (a *api) viewPorts(ctx context.Context, r sandbox.Record, inside *sandbox.Inside) []portView {
+	visibility := map[int]sandbox.Visibility{}
+	if inside != nil {
+		for _, port := range inside.Listening {
+			visibility[port] = sandbox.Private
+		}
+	}
+	for _, port := range r.Ports {
+		visibility[port.Port] = port.Visibility
+	}
+	views := []portView{}
+	for _, port := range slices.Sorted(maps.Keys(visibility)) {
+		view := portView{Port: sandbox.Port{Port: port, Visibility: visibility[port]}, URL: a.PreviewURL(callOf(ctx).request, r.ID, port)}
+		if inside != nil {
+			view.Listening = new(slices.Contains(inside.Listening, port))
+		}
+		views = append(views, view)
+	}
+	return views
+}
+
+func viewServices(r sandbox.Record, inside *sandbox.Inside) []serviceView {
+	views := []serviceView{}
+	for _, service := range r.Services {
+		view := serviceView{Service: service}
+		if inside != nil {
+			view.ServiceStatus = new(inside.Services[service.Name])
+		}
+		views = append(views, view)
+	}
+	slices.SortFunc(views, func(a, b serviceView) int { return cmp.Compare(a.Name, b.Name) })
+	return views
+}
+
+func viewLifecycle(report sandbox.Report) lifecycleView {
+	r := report.Record
+	view := lifecycleView{
+		TTLSeconds: r.TTLSeconds, Persistent: r.Persistent, IdleTimeoutSeconds: r.IdleTimeoutSeconds, IdleAction: r.IdleAction,
+		IdleSeconds: int64(report.Idle / time.Second), LastWake: r.LastWake,
+	}
+	if !r.DeadlineAt.IsZero() {
+		view.DeadlineSeconds = new(max(int64(time.Until(r.DeadlineAt).Round(time.Second)/time.Second), 1))
+	}
+	return view
+}

@@ -1,0 +1,86 @@
+package preview
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+// Domain is the name that previews are served under, as {port}-{id}.{domain}.
+type Domain struct {
+	suffix string // with its leading dot
+	// scheme and port are set only if the domain was given as a URL.
+	scheme, port string
+}
+
+var domainPattern = regexp.MustCompile(`^([a-z0-9]([a-z0-9-]*[a-z0-9])?\.)*[a-z0-9-]*[a-z][a-z0-9-]*$`)
+
+// ParseDomain reads a name such as preview.example.com. Given as a URL, such as
+// https://preview.example.com:8443, it also fixes the scheme and port of preview URLs.
+func ParseDomain(text string) (Domain, error) {
+	var d Domain
+	name := strings.ToLower(strings.TrimSpace(text))
+	if u, err := url.Parse(name); err == nil && (u.Scheme == "http" || u.Scheme == "https") && strings.Trim(u.Path, "/") == "" {
+		name, d.scheme, d.port = u.Hostname(), u.Scheme, u.Port()
+	}
+	name = strings.Trim(strings.TrimPrefix(name, "*."), ".")
+	if !domainPattern.MatchString(name) {
+		return Domain{}, fmt.Errorf("domain %q must be a host name such as preview.example.com, or a URL such as https://preview.example.com:8443", text)
+	}
+	d.suffix = "." + name
+	return d, nil
+}
+
+// Target is one port of one sandbox.
+type Target struct {
+	ID   uuid.UUID
+	Port int
+}
+
+// Match reports whether a Host header is a preview's: digits and a dash under
+// the domain. The target is zero if the name is malformed.
+func (d Domain) Match(host string) (Target, bool) {
+	host, _, _ = strings.Cut(host, ":")
+	label, ok := strings.CutSuffix(strings.ToLower(strings.TrimSuffix(host, ".")), d.suffix)
+	digits, rest, dashed := strings.Cut(label, "-")
+	if !ok || !dashed || digits == "" || strings.Trim(digits, "0123456789") != "" {
+		return Target{}, false
+	}
+	port, _ := strconv.Atoi(digits)
+	id, isID := sandbox.ParseID(rest)
+	// A leading zero would give one app a second origin.
+	if !isID || digits[0] == '0' || sandbox.CheckPort("port", port) != nil {
+		return Target{}, true
+	}
+	return Target{ID: id, Port: port}, true
+}
+
+// URL returns the address of a preview. Unless the domain fixes them, its
+// scheme and port are those by which r reached the edge.
+func (d Domain) URL(r *http.Request, id uuid.UUID, port int) string {
+	scheme, edgePort := d.scheme, d.port
+	if scheme == "" {
+		_, edgePort, _ = net.SplitHostPort(r.Host)
+		scheme = schemeOf(r)
+	}
+	host := fmt.Sprintf("%d-%s%s", port, id, d.suffix)
+	if edgePort != "" {
+		host += ":" + edgePort
+	}
+	return scheme + "://" + host
+}
+
+func schemeOf(r *http.Request) string {
+	if r.TLS != nil {
+		return "https"
+	}
+	return "http"
+}

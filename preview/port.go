@@ -1,0 +1,138 @@
+package preview
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+const (
+	// The wait for a port is renewed in slices, each of which ends with the list
+	// of the ports that do listen. The first is short, so that even a short hold has one.
+	firstPortWait, portWait = 200 * time.Millisecond, time.Second
+	// spareLife is how long the connection that found a port waits for a request.
+	spareLife = 500 * time.Millisecond
+	// idleConnLife is below the keep-alive time of common servers (gunicorn's is
+	// 2 s), so that a request is not written to a connection that the app is closing.
+	idleConnLife = 1500 * time.Millisecond
+)
+
+// port is what a lease knows about one port. route.mu guards it.
+type port struct {
+	ready   bool
+	waiting *attempt
+	waiters int
+	// spare is the connection that showed the port to be ready. The first
+	// request uses it, so the app never sees an empty probe.
+	spare net.Conn
+}
+
+func (p *port) dropSpare() {
+	if p.spare != nil {
+		_ = p.spare.Close()
+		p.spare = nil
+	}
+}
+
+// port returns the state of a port. The caller holds route.mu.
+func (l *lease) port(number int) *port {
+	if l.ports[number] == nil {
+		l.ports[number] = &port{}
+	}
+	return l.ports[number]
+}
+
+// startPortWait returns the one wait that all requests for the port share. The caller holds route.mu.
+func (l *lease) startPortWait(number int, wokeFrom sandbox.State) *attempt {
+	p := l.port(number)
+	if p.waiting == nil {
+		a := newAttempt(stillWaking())
+		p.waiting = a
+		l.route.gate.workers.Go(func() { l.awaitPort(a, p, number) })
+	}
+	if wokeFrom != "" {
+		p.waiting.wokeFrom = wokeFrom
+	}
+	return p.waiting
+}
+
+func (l *lease) awaitPort(a *attempt, p *port, number int) {
+	mu := &l.route.mu
+	for wait := firstPortWait; ; wait = portWait {
+		began := time.Now()
+		conn, err := l.claim.Dial(l.life, sandbox.Dial{Port: number, Wait: wait})
+		if err != nil && l.life.Err() == nil {
+			time.Sleep(hostRetry - time.Since(began)) // A refusal that comes at once must not make waiters spin.
+		}
+		mu.Lock()
+		if sandbox.Is(err, sandbox.CodeNotListening) && p.waiters > 0 && l.route.lease == l {
+			a.obstacle = err
+			mu.Unlock()
+			continue
+		}
+		p.dropSpare()
+		p.waiting, p.ready, p.spare, a.err = nil, err == nil, conn, err
+		close(a.done)
+		mu.Unlock()
+		if conn != nil {
+			time.AfterFunc(spareLife, func() {
+				mu.Lock()
+				defer mu.Unlock()
+				if p.spare == conn {
+					p.dropSpare()
+				}
+			})
+		}
+		return
+	}
+}
+
+// dialError marks a failure before any byte of the request was sent.
+type dialError struct{ error }
+
+func (e dialError) Unwrap() error { return e.error }
+
+// upstream is the URL by which a lease's transports know a port.
+func upstream(u *url.URL, number int) {
+	u.Scheme, u.Host = "http", "guest:"+strconv.Itoa(number)
+}
+
+func (l *lease) newTransport(relayed bool) *http.Transport {
+	return &http.Transport{
+		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+			_, text, _ := net.SplitHostPort(address)
+			number, _ := strconv.Atoi(text)
+			return l.dial(ctx, sandbox.Dial{Port: number, Relayed: relayed})
+		},
+		DisableKeepAlives:      relayed,
+		DisableCompression:     true,
+		MaxIdleConnsPerHost:    256,
+		IdleConnTimeout:        idleConnLife,
+		ExpectContinueTimeout:  time.Second,
+		MaxResponseHeaderBytes: 256 << 10,
+	}
+}
+
+func (l *lease) dial(ctx context.Context, dial sandbox.Dial) (net.Conn, error) {
+	l.route.mu.Lock()
+	p := l.port(dial.Port)
+	if dial.Relayed {
+		p.dropSpare() // It would block a server that takes one connection at a time.
+	}
+	spare := p.spare
+	p.spare = nil
+	l.route.mu.Unlock()
+	if spare != nil {
+		return spare, nil
+	}
+	conn, err := l.claim.Dial(ctx, dial)
+	if err != nil {
+		return nil, dialError{err}
+	}
+	return conn, nil
+}

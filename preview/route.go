@@ -1,0 +1,129 @@
+package preview
+
+import (
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+// hostRetry is the pause between tries at a host that does not answer.
+const hostRetry = 100 * time.Millisecond
+
+// route is the gate's state for one sandbox. It exists while the sandbox is claimed or has visitors.
+type route struct {
+	gate *Gate
+	id   uuid.UUID
+
+	mu         sync.Mutex // guards all below, and the marked fields of the route's leases
+	gone       bool       // removed from the gate
+	visitors   int        // requests that are held or in flight
+	held       int
+	activeAt   time.Time
+	unreported bool
+	lease      *lease
+	claiming   *attempt
+}
+
+// attempt is work that many requests wait for. Its other fields may be read once done is closed.
+type attempt struct {
+	done     chan struct{}
+	err      error
+	wokeFrom sandbox.State
+	// obstacle is why it has not ended yet, for a request whose hold runs out. route.mu guards it.
+	obstacle error
+}
+
+func newAttempt(obstacle error) *attempt {
+	return &attempt{done: make(chan struct{}), obstacle: obstacle}
+}
+
+// lockRoute returns the sandbox's route, made if need be, with its lock held.
+func (g *Gate) lockRoute(id uuid.UUID) *route {
+	for {
+		value, _ := g.routes.LoadOrStore(id, &route{gate: g, id: id})
+		r := value.(*route)
+		r.mu.Lock()
+		if !r.gone {
+			return r
+		}
+		r.mu.Unlock()
+	}
+}
+
+// unlock also drops a route that has nothing left to do.
+func (r *route) unlock() {
+	if r.visitors == 0 && r.lease == nil && r.claiming == nil && !r.gone {
+		r.gone = true
+		r.gate.routes.Delete(r.id)
+	}
+	r.mu.Unlock()
+}
+
+// takeActivity reports whether there has been activity since it was last called.
+func (r *route) takeActivity() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	active := r.unreported || r.visitors > 0
+	r.unreported = false
+	return active
+}
+
+func (r *route) idle() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.idleLocked()
+}
+
+func (r *route) idleLocked() time.Duration {
+	if r.visitors > 0 {
+		return 0
+	}
+	return time.Since(r.activeAt)
+}
+
+// startClaim returns the one attempt that all waiters share. The caller holds r.mu.
+func (r *route) startClaim(record sandbox.Record) *attempt {
+	if r.claiming == nil {
+		a := newAttempt(stillWaking())
+		r.claiming = a
+		r.gate.workers.Go(func() {
+			if l := r.claim(a, record); l != nil {
+				l.serve()
+			}
+		})
+	}
+	return r.claiming
+}
+
+func stillWaking() error {
+	return sandbox.Errorf(sandbox.CodeWaking, "the sandbox is still waking; try again shortly")
+}
+
+// claim runs on the gate's context and not on a request's, so the wake goes on whoever gives up.
+func (r *route) claim(a *attempt, record sandbox.Record) *lease {
+	g := r.gate
+	for {
+		claim, err := g.config.Directory.Claim(g.life, record)
+		r.mu.Lock()
+		if sandbox.Is(err, sandbox.CodeHostUnavailable) && r.visitors > 0 && g.life.Err() == nil {
+			// The daemon may be restarting, and that is worth the rest of the hold.
+			a.obstacle = err
+			r.mu.Unlock()
+			time.Sleep(hostRetry)
+			continue
+		}
+		r.claiming, a.err = nil, err
+		var l *lease
+		if err == nil {
+			l = newLease(r, claim)
+			r.lease = l
+			_, a.wokeFrom = claim.Grant()
+		}
+		close(a.done)
+		r.unlock()
+		return l
+	}
+}
