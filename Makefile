@@ -1,0 +1,72 @@
+# make run     build, and start Rouse on this machine with a demo app
+# make build   put every program in bin/
+# make test    unit tests with the race detector, then black-box tests on real sandboxes
+# make bench   compare the warm path and the wakes with their baselines
+# make lint    golangci-lint and shellcheck
+# make fuzz    run each fuzzer for FUZZTIME
+
+DIR      ?= $(CURDIR)/.rouse
+LISTEN   ?= 127.0.0.1:8080
+FUZZTIME ?= 20s
+
+# Every program is static, because some of them run inside guests. One setting
+# for builds and linters also lets them share the compiled packages.
+export CGO_ENABLED := 0
+export PATH := $(PATH):/usr/sbin:/sbin
+
+# gVisor needs a newer Go than the rest. The go command downloads it.
+GVISOR_GO := GOTOOLCHAIN=go1.27.3
+LINTER    := .tools/golangci-lint-v2.15.0
+
+SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=ROUSE_API_KEY)
+GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
+
+.PHONY: run build test test-unit test-e2e bench lint fuzz clean packages
+
+run: packages build
+	$(SUDO) bin/rouse up --demo --dir '$(DIR)' --listen '$(LISTEN)'
+
+packages:
+	@scripts/install-packages redis-server busybox mkfs.ext4 curl
+
+build:
+	@command -v go >/dev/null || { echo 'Rouse is built with Go 1.26 or later; install it from https://go.dev/dl/' >&2; exit 1; }
+	@test -e bin/rouse || echo 'The first build compiles Caddy and gVisor, which takes a few minutes.'
+	go build -o bin/ ./cmd/...
+	cd cmd/rouse-runsc && $(GVISOR_GO) go build -o ../../bin/ .
+
+test: test-unit test-e2e
+
+# The packages with tests, apart from e2e. Naming only those spares a second, race-enabled build of Caddy.
+UNIT = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /e2e)
+
+test-unit: packages build
+	@scripts/install-packages gcc
+	CGO_ENABLED=1 $(GO_TEST) -race $(UNIT)
+
+test-e2e: packages build guest-app
+	$(GO_TEST) -timeout 15m ./e2e
+
+bench: packages build guest-app
+	go build -o .tools/ ./e2e/bench
+	$(SUDO) .tools/bench $(ARGS)
+
+.PHONY: guest-app
+guest-app:
+	go build -o .tools/ ./e2e/guestapp
+
+lint: $(LINTER)
+	@scripts/install-packages shellcheck
+	$(LINTER) run
+	cd cmd/rouse-runsc && $(GVISOR_GO) ../../$(LINTER) run
+	shellcheck scripts/* .ci/run
+
+$(LINTER):
+	$(GVISOR_GO) GOBIN='$(CURDIR)/.tools' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+	mv .tools/golangci-lint $@
+
+fuzz:
+	scripts/fuzz $(FUZZTIME) $(UNIT)
+
+clean:
+	rm -rf bin .tools

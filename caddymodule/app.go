@@ -1,0 +1,134 @@
+// Package caddymodule makes a Caddy server a Rouse edge. It registers the app
+// "rouse" and the HTTP handlers "rouse_preview" and "rouse_api".
+package caddymodule
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+
+	"github.com/rouse-proxy/rouse/internal/secret"
+	"github.com/rouse-proxy/rouse/preview"
+)
+
+func init() { caddy.RegisterModule(App{}) }
+
+// App configures the edge that the rouse_preview and rouse_api handlers share.
+//
+// Caddy saves its config and serves it on the admin API, so give secrets as
+// placeholders: {env.NAME} or {file./PATH}. Every text field takes them.
+type App struct {
+	// The name that previews are served under, as PORT-ID.DOMAIN. As a URL, such
+	// as https://preview.example.com, it also fixes the scheme and port of the
+	// preview URLs that the API returns. Default: localhost.
+	Domain string `json:"domain,omitempty"`
+
+	// The Redis server: redis://, rediss:// or unix://. Default: redis://127.0.0.1:6379.
+	Redis string `json:"redis,omitempty"`
+
+	// The operator's API key, which belongs to the workspace "default". Required.
+	APIKey string `json:"api_key,omitempty"`
+
+	// The secret that edges and host daemons share, of at least 16 characters. Required.
+	HostSecret string `json:"host_secret,omitempty"`
+
+	// How long a request waits for its sandbox to wake and its port to accept.
+	// It does not limit the app's own response time. Default: 10s.
+	Hold caddy.Duration `json:"hold,omitempty"`
+
+	// How many requests may wait for one sandbox. Default: 1024.
+	MaxHeldPerSandbox int `json:"max_held_per_sandbox,omitempty"`
+
+	// How many requests may wait on this edge. Default: 16384.
+	MaxHeld int `json:"max_held,omitempty"`
+
+	settings settings
+	edge     *edge
+}
+
+// settings are the App's fields with placeholders and defaults resolved.
+type settings struct {
+	domain                     preview.Domain
+	redis, apiKey, hostSecret  string
+	hold                       time.Duration
+	maxHeldPerSandbox, maxHeld int
+}
+
+// edges keeps an edge, with its claims and held requests, through reloads that do not change its settings.
+var edges = caddy.NewUsagePool()
+
+// CaddyModule implements caddy.Module.
+func (App) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "rouse", New: func() caddy.Module { return new(App) }}
+}
+
+// Provision implements caddy.Provisioner. It also runs under `validate`, so it dials nothing.
+func (a *App) Provision(ctx caddy.Context) error {
+	var err error
+	if a.settings, err = a.resolve(); err != nil {
+		return err
+	}
+	shared, _, err := edges.LoadOrNew(a.settings, func() (caddy.Destructor, error) { return newEdge(a.settings, ctx.Slogger()) })
+	if err != nil {
+		return err
+	}
+	a.edge = shared.(*edge)
+	return nil
+}
+
+func (a *App) resolve() (settings, error) {
+	var err error
+	expand := func(option, text string) string {
+		value, expandErr := caddy.NewReplacer().ReplaceOrErr(text, true, false)
+		if value = secret.Clean(value); expandErr != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", option, expandErr))
+		} else if value == "" {
+			err = errors.Join(err, fmt.Errorf("%s is required", option))
+		}
+		return value
+	}
+	s := settings{
+		redis:  expand("redis", cmp.Or(a.Redis, "redis://127.0.0.1:6379")),
+		apiKey: expand("api_key", a.APIKey), hostSecret: expand("host_secret", a.HostSecret),
+		hold: time.Duration(a.Hold), maxHeldPerSandbox: a.MaxHeldPerSandbox, maxHeld: a.MaxHeld,
+	}
+	domain := expand("domain", cmp.Or(a.Domain, "localhost"))
+	if err != nil {
+		return s, err
+	}
+	if a.Hold < 0 || a.Hold > 0 && s.hold < time.Millisecond {
+		return s, fmt.Errorf("hold must be a duration such as \"10s\", not %v", s.hold)
+	}
+	if a.MaxHeldPerSandbox < 0 || a.MaxHeld < 0 {
+		return s, errors.New("max_held_per_sandbox and max_held cannot be negative")
+	}
+	s.domain, err = preview.ParseDomain(domain)
+	return s, err
+}
+
+// Start implements caddy.App.
+func (a *App) Start() error {
+	a.edge.start()
+	return nil
+}
+
+// Stop implements caddy.App. The edge may go on in the next config, so Cleanup is what lets go of it.
+func (a *App) Stop() error { return nil }
+
+// Cleanup implements caddy.CleanerUpper.
+func (a *App) Cleanup() error {
+	if a.edge == nil {
+		return nil
+	}
+	_, err := edges.Delete(a.settings)
+	return err
+}
+
+var (
+	_ caddy.App          = (*App)(nil)
+	_ caddy.Provisioner  = (*App)(nil)
+	_ caddy.CleanerUpper = (*App)(nil)
+)

@@ -1,0 +1,138 @@
+package caddymodule
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/rouse-proxy/rouse/control"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/preview"
+)
+
+func init() {
+	httpcaddyfile.RegisterGlobalOption("rouse", parseApp)
+	registerBare("rouse_preview", func() caddyhttp.MiddlewareHandler { return new(Preview) })
+	registerBare("rouse_api", func() caddyhttp.MiddlewareHandler { return new(API) })
+}
+
+// registerBare registers a directive that takes a matcher and nothing else.
+func registerBare(name string, handler func() caddyhttp.MiddlewareHandler) {
+	httpcaddyfile.RegisterHandlerDirective(name, func(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
+		h.Next()
+		if h.NextArg() || h.NextBlock(0) {
+			return nil, h.Errf("%s takes no options; they go in the global rouse block", name)
+		}
+		if h.Option("rouse") == nil {
+			return nil, h.Errf("%s needs a rouse block in the global options", name)
+		}
+		return handler(), nil
+	})
+	httpcaddyfile.RegisterDirectiveOrder(name, httpcaddyfile.Before, "reverse_proxy")
+}
+
+func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
+	app := new(App)
+	if earlier != nil {
+		d.Next()
+		return nil, d.Err("there is already a rouse block")
+	}
+	if err := app.UnmarshalCaddyfile(d); err != nil {
+		return nil, err
+	}
+	return httpcaddyfile.App{Name: "rouse", Value: caddyconfig.JSON(app, nil)}, nil
+}
+
+// UnmarshalCaddyfile reads the global option:
+//
+//	rouse {
+//		domain               <name or URL>
+//		redis                <URL>
+//		api_key              <key>
+//		host_secret          <secret>
+//		hold                 <duration>
+//		max_held_per_sandbox <count>
+//		max_held             <count>
+//	}
+func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	options := map[string]func(value string) error{
+		"domain":               text(&a.Domain, func(v string) error { _, err := preview.ParseDomain(v); return err }),
+		"redis":                text(&a.Redis, control.CheckRedisURL),
+		"api_key":              text(&a.APIKey, control.CheckKeySecret),
+		"host_secret":          text(&a.HostSecret, func(v string) error { _, err := hostapi.NewTokens(v); return err }),
+		"hold":                 duration(&a.Hold),
+		"max_held_per_sandbox": count(&a.MaxHeldPerSandbox),
+		"max_held":             count(&a.MaxHeld),
+	}
+	d.Next()
+	block := d.Token()
+	if d.NextArg() {
+		return d.ArgErr()
+	}
+	seen := map[string]bool{}
+	for d.NextBlock(0) {
+		name := strings.ToLower(d.Val())
+		var value string
+		switch set := options[name]; {
+		case set == nil:
+			return d.Errf("unknown rouse option %q; the options are %s", d.Val(), strings.Join(slices.Sorted(maps.Keys(options)), ", "))
+		case seen[name]:
+			return d.Errf("%s is given twice", name)
+		case !d.AllArgs(&value):
+			return d.Errf("%s takes exactly one value", name)
+		default:
+			if err := set(value); err != nil {
+				return d.Errf("%s: %v", name, err)
+			}
+		}
+		seen[name] = true
+	}
+	for _, name := range []string{"api_key", "host_secret"} {
+		if !seen[name] {
+			return fmt.Errorf("the rouse block needs %s, at %s:%d", name, block.File, block.Line)
+		}
+	}
+	return nil
+}
+
+// text checks a value now, where its line is known, unless it has a placeholder to be filled in later.
+func text(field *string, check func(string) error) func(string) error {
+	return func(value string) error {
+		if *field = value; strings.Contains(value, "{") {
+			return nil
+		}
+		return check(value)
+	}
+}
+
+func duration(field *caddy.Duration) func(string) error {
+	return func(value string) error {
+		parsed, err := caddy.ParseDuration(strings.ToLower(value))
+		if err != nil || parsed < time.Millisecond {
+			return errors.New("must be a duration such as 10s or 500ms")
+		}
+		*field = caddy.Duration(parsed)
+		return nil
+	}
+}
+
+func count(field *int) func(string) error {
+	return func(value string) (err error) {
+		if *field, err = strconv.Atoi(value); err != nil || *field < 1 {
+			return errors.New("must be a whole number above 0")
+		}
+		return nil
+	}
+}
+
+var _ caddyfile.Unmarshaler = (*App)(nil)

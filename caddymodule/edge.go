@@ -1,0 +1,70 @@
+package caddymodule
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rouse-proxy/rouse/control"
+	"github.com/rouse-proxy/rouse/control/api"
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/preview"
+)
+
+// edge is the running part of an App.
+type edge struct {
+	domain  preview.Domain
+	service *control.Service
+	gate    *preview.Gate
+	api     http.Handler
+
+	start        func()
+	stopSweeping func()
+	// users counts the requests being served, plus one until Destruct. Caddy
+	// does not wait for held requests at a reload, so the last user closes the edge.
+	users atomic.Int64
+}
+
+func newEdge(s settings, log *slog.Logger) (*edge, error) {
+	service, err := control.New(control.Config{RedisURL: s.redis, HostSecret: s.hostSecret, OperatorKey: s.apiKey, Logger: log})
+	if err != nil {
+		return nil, err
+	}
+	e := &edge{domain: s.domain, service: service}
+	e.gate = preview.NewGate(preview.Config{Directory: service, Hold: s.hold, MaxHeldPerSandbox: s.maxHeldPerSandbox, MaxHeld: s.maxHeld, Logger: log})
+	e.api = api.New(api.Config{Service: service, Gate: e.gate, PreviewURL: s.domain.URL, Logger: log})
+	e.users.Store(1)
+
+	var sweeper sync.WaitGroup
+	sweeping, stop := context.WithCancel(context.Background())
+	e.start = sync.OnceFunc(func() { sweeper.Go(func() { service.Sweep(sweeping) }) })
+	e.stopSweeping = func() { stop(); sweeper.Wait() }
+	return e, nil
+}
+
+// Destruct implements caddy.Destructor.
+func (e *edge) Destruct() error {
+	e.stopSweeping()
+	e.leave()
+	return nil
+}
+
+// enter admits a request, which must then call leave. It answers one that comes after the edge has closed.
+func (e *edge) enter(w http.ResponseWriter) bool {
+	for users := e.users.Load(); users > 0; users = e.users.Load() {
+		if e.users.CompareAndSwap(users, users+1) {
+			return true
+		}
+	}
+	sandbox.ProblemFor(sandbox.Errorf(sandbox.CodeShuttingDown, "this edge is shutting down"), "").Write(w)
+	return false
+}
+
+func (e *edge) leave() {
+	if e.users.Add(-1) == 0 {
+		e.gate.Close()
+		_ = e.service.Close() // Nothing is left to tell.
+	}
+}

@@ -1,0 +1,87 @@
+package caddymodule
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/rouse-proxy/rouse/preview"
+)
+
+func init() {
+	caddy.RegisterModule(Preview{})
+	caddy.RegisterModule(API{})
+}
+
+// Preview serves requests for PORT-ID.DOMAIN from that port of that sandbox,
+// waking it if need be. Requests for other hosts go to the next handler.
+type Preview struct{ edge *edge }
+
+// CaddyModule implements caddy.Module.
+func (Preview) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.handlers.rouse_preview", New: func() caddy.Module { return new(Preview) }}
+}
+
+// Provision implements caddy.Provisioner.
+func (p *Preview) Provision(ctx caddy.Context) (err error) {
+	p.edge, err = edgeOf(ctx)
+	return err
+}
+
+func (p *Preview) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	target, ok := p.edge.domain.Match(r.Host)
+	if !ok {
+		return next.ServeHTTP(w, r)
+	}
+	if p.edge.enter(w) {
+		defer p.edge.leave()
+		trusted, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool)
+		p.edge.gate.Serve(w, preview.Request{Request: r, Target: target, FromTrustedProxy: trusted})
+	}
+	return nil
+}
+
+// API serves the REST API under /v1, and /healthz. Requests for a preview's
+// host go to the next handler, so that a sandbox's pages never share its origin.
+type API struct{ edge *edge }
+
+// CaddyModule implements caddy.Module.
+func (API) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.handlers.rouse_api", New: func() caddy.Module { return new(API) }}
+}
+
+// Provision implements caddy.Provisioner.
+func (a *API) Provision(ctx caddy.Context) (err error) {
+	a.edge, err = edgeOf(ctx)
+	return err
+}
+
+func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	if _, isPreview := a.edge.domain.Match(r.Host); isPreview {
+		return next.ServeHTTP(w, r)
+	}
+	if a.edge.enter(w) {
+		defer a.edge.leave()
+		a.edge.api.ServeHTTP(w, r)
+	}
+	return nil
+}
+
+func edgeOf(ctx caddy.Context) (*edge, error) {
+	app, err := ctx.AppIfConfigured("rouse")
+	if errors.Is(err, caddy.ErrNotConfigured) {
+		return nil, errors.New("the rouse app is not configured; add a `rouse { … }` block to the Caddyfile's global options, or apps.rouse to the JSON")
+	} else if err != nil {
+		return nil, err
+	}
+	return app.(*App).edge, nil
+}
+
+var (
+	_ caddyhttp.MiddlewareHandler = (*Preview)(nil)
+	_ caddyhttp.MiddlewareHandler = (*API)(nil)
+	_ caddy.Provisioner           = (*Preview)(nil)
+	_ caddy.Provisioner           = (*API)(nil)
+)

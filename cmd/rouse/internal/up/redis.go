@@ -1,0 +1,101 @@
+package up
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control"
+	"github.com/rouse-proxy/rouse/internal/durable"
+	"github.com/rouse-proxy/rouse/internal/rundir"
+)
+
+// redis is a private redis-server on a unix socket, which is started again if it ends.
+type redis struct {
+	url            string
+	folder, socket string
+	log            *slog.Logger
+	stop           func()
+}
+
+func startRedis(ctx context.Context, dir *rundir.Dir, log *slog.Logger) (*redis, error) {
+	program, err := exec.LookPath("redis-server")
+	if err != nil {
+		return nil, errors.New("redis-server is not on PATH; install it (`make run` does), or give the URL of a server with --redis")
+	}
+	r := &redis{log: log, folder: filepath.Join(dir.Data, "redis"), socket: filepath.Join(dir.Run, "redis.sock")}
+	r.url = "unix://" + r.socket
+	if err := durable.MkdirAll(r.folder, 0o700); err != nil {
+		return nil, err
+	}
+	life, end := context.WithCancel(context.Background())
+	exits, done := make(chan error, 1), make(chan struct{})
+	r.stop = func() { end(); <-done }
+	go func() {
+		defer close(done)
+		r.supervise(life, program, exits)
+	}()
+	for control.PingRedis(ctx, r.url) != nil {
+		select {
+		case err = <-exits:
+			err = fmt.Errorf("redis-server did not start (%w); %s says why", err, filepath.Join(r.folder, "redis.log"))
+		case <-ctx.Done():
+			err = errors.New("interrupted")
+		case <-time.After(10 * time.Millisecond):
+			continue
+		}
+		r.stop()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *redis) supervise(ctx context.Context, program string, exits chan<- error) {
+	// The parent-death signal follows the thread that started the child.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	defer os.Remove(r.socket)
+	for ctx.Err() == nil {
+		err := r.run(ctx, program)
+		if ctx.Err() != nil {
+			return
+		}
+		select {
+		case exits <- errors.Join(errors.New("it ended"), err):
+		default:
+		}
+		select {
+		case <-time.After(200 * time.Millisecond):
+			r.log.Warn("redis-server ended; starting it again", "error", err)
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (r *redis) run(ctx context.Context, program string) error {
+	// The server inherits this lock, so one left by a killed Rouse has finished with its files before the next opens them.
+	lock, err := os.Open(r.folder)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return err
+	}
+	// Syncing each write would put a disk flush in every wake. The second that a
+	// power cut can lose comes back from the host's manifests.
+	cmd := exec.CommandContext(ctx, program, "--port", "0", "--unixsocket", r.socket, "--unixsocketperm", "600",
+		"--appendonly", "yes", "--appendfsync", "everysec", "--save", "", "--logfile", "redis.log")
+	cmd.Dir, cmd.ExtraFiles = r.folder, []*os.File{lock}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = 10 * time.Second
+	return cmd.Run()
+}

@@ -1,0 +1,118 @@
+// Package up wires an edge, a host daemon and a private Redis together on one machine.
+package up
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control"
+	"github.com/rouse-proxy/rouse/hostd"
+	"github.com/rouse-proxy/rouse/internal/rundir"
+	"github.com/rouse-proxy/rouse/internal/secret"
+	"github.com/rouse-proxy/rouse/preview"
+)
+
+// Options are the flags of `rouse up`.
+type Options struct {
+	dir, listen, domain, redis string
+	hold                       time.Duration
+	demo                       bool
+	host                       hostd.Config
+}
+
+// AddFlags binds the options to flags.
+func (o *Options) AddFlags(flags *flag.FlagSet) {
+	flags.StringVar(&o.dir, "dir", "/var/lib/rouse", "folder for all data")
+	flags.StringVar(&o.listen, "listen", "127.0.0.1:8080", "address for previews and the API")
+	flags.StringVar(&o.domain, "domain", "localhost", "previews are served as PORT-ID.DOMAIN")
+	flags.StringVar(&o.redis, "redis", "", "URL of a Redis server to use in place of a private one")
+	flags.DurationVar(&o.hold, "hold", 10*time.Second, "how long a request waits for its sandbox")
+	flags.BoolVar(&o.demo, "demo", false, "create a demo app that hibernates after 10 idle seconds")
+	o.host.AddFlags(flags)
+}
+
+// Run serves until a signal, then hibernates every sandbox and cleans up.
+func Run(o Options, out io.Writer) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	// Ctrl-C also ends whatever reads our output through a pipe, and the shutdown has to outlive that.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	if _, err := preview.ParseDomain(o.domain); err != nil {
+		return err
+	}
+	edge, err := listen(o.listen)
+	if err != nil {
+		return err
+	}
+	o.host.Dir, o.host.ControlURL = o.dir, edge.url
+	if err := o.host.Check(); err != nil {
+		return err
+	}
+	dir, err := rundir.Open(o.dir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, dir.Close()) }()
+	key, err := operatorKey(dir.Data)
+	if err != nil {
+		return err
+	}
+	if o.host.Secret, err = secret.Keep(filepath.Join(dir.Data, "host-secret"), rand.Text()); err != nil {
+		return err
+	}
+
+	// Caddy takes over the default logger when it starts.
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	if o.redis == "" {
+		private, err := startRedis(ctx, dir, log)
+		if err != nil {
+			return err
+		}
+		defer private.stop()
+		o.redis = private.url
+	} else if err := control.PingRedis(ctx, o.redis); err != nil {
+		return fmt.Errorf("--redis: %w", err)
+	}
+
+	o.host.Dir, o.host.Logger = filepath.Join(dir.Data, "host"), log
+	daemon, err := hostd.Start(context.WithoutCancel(ctx), o.host)
+	if err != nil {
+		return err
+	}
+	// The edge outlasts the daemon: it gives back its claims, and stores the last reports.
+	defer func() { err = errors.Join(err, daemon.HibernateAndClose(), edge.stop()) }()
+	if err := edge.start(o, key.secret); err != nil {
+		return err
+	}
+	if err := announce(ctx, out, o, client{edge.url, key}); err != nil && ctx.Err() == nil {
+		return err
+	}
+	<-ctx.Done()
+	log.Info("shutting down; hibernating the sandboxes that run")
+	return nil
+}
+
+// apiKey is the operator's key, and how to write it in a shell command.
+type apiKey struct{ secret, shown string }
+
+func operatorKey(dir string) (apiKey, error) {
+	if given := secret.Clean(os.Getenv("ROUSE_API_KEY")); given != "" {
+		return apiKey{given, "$ROUSE_API_KEY"}, control.CheckKeySecret(given)
+	}
+	kept, err := secret.Keep(filepath.Join(dir, "api-key"), control.NewKeySecret())
+	if err != nil {
+		return apiKey{}, err
+	}
+	return apiKey{kept, kept}, control.CheckKeySecret(kept)
+}
