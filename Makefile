@@ -45,9 +45,10 @@ test-unit: packages build
 	CGO_ENABLED=1 $(GO_TEST) -race $(UNIT)
 
 test-e2e: packages build guest-app
-	$(GO_TEST) -timeout 15m ./e2e
+	$(GO_TEST) -timeout 15m -parallel 6 ./e2e
 
 bench: packages build guest-app
+	@scripts/install-packages ip
 	go build -o .tools/ ./e2e/bench
 	$(SUDO) .tools/bench $(ARGS)
 

@@ -132,6 +132,12 @@ func (s *Service) onHost(ctx context.Context, record sandbox.Record, call func(*
 	if host.Lost && sandbox.Is(err, sandbox.CodeHostUnavailable) {
 		err = sandbox.Errorf(sandbox.CodeHostLost, "the sandbox's host has been silent for over %v", store.Lease).Because(err)
 	}
+	if sandbox.Is(err, sandbox.CodeFailed) || sandbox.Is(err, sandbox.CodeSleepFailed) {
+		// These failures change the record, and the caller's next read should show it.
+		if inspection, err := s.client(host).Inspect(ctx, record.ID); err == nil {
+			_, _ = s.store.Put(ctx, inspection.Report) // The next heartbeat carries it too.
+		}
+	}
 	if err != nil {
 		return report, err
 	}

@@ -37,11 +37,14 @@ kept in the folder. On SIGINT or SIGTERM every running sandbox is hibernated,
 and the next start brings them back.`,
 		Flags: flags,
 		Func: func(parsed caddycmd.Flags) (int, error) {
-			if parsed.NArg() > 0 {
-				return caddy.ExitCodeFailedStartup, fmt.Errorf("up takes only flags, not %q", parsed.Arg(0))
+			err := fmt.Errorf("only flags are taken, not %q", parsed.Arg(0))
+			if parsed.NArg() == 0 {
+				err = up.Run(options, os.Stdout)
 			}
-			if err := up.Run(options, os.Stdout); err != nil {
-				return caddy.ExitCodeFailedStartup, err
+			if err != nil {
+				// Caddy would print it as a line of JSON.
+				fmt.Fprintln(os.Stderr, "rouse up:", err)
+				os.Exit(caddy.ExitCodeFailedStartup)
 			}
 			return caddy.ExitCodeSuccess, nil
 		},

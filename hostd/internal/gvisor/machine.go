@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -22,9 +23,11 @@ type sentry struct {
 	place
 	process *os.File // a pidfd: a dead sandbox sends no reset, so its process is watched
 	gateway *network.Namespace
+	boost   *time.Timer
 }
 
-func (p place) attach() (machine.Machine, error) {
+// attach finds the machine, and limits its CPU once boost has passed.
+func (p place) attach(boost time.Duration) (machine.Machine, error) {
 	text, _ := os.ReadFile(p.path(pidFile))
 	pid, _ := strconv.Atoi(string(text))
 	pidfd, err := unix.PidfdOpen(pid, unix.PIDFD_NONBLOCK)
@@ -42,7 +45,13 @@ func (p place) attach() (machine.Machine, error) {
 	if err != nil {
 		return nil, errors.Join(err, process.Close())
 	}
-	return &sentry{place: p, process: process, gateway: gateway}, nil
+	s := &sentry{place: p, process: process, gateway: gateway}
+	s.boost = time.AfterFunc(boost, s.limitCPU)
+	return s, nil
+}
+
+func (s *sentry) limitCPU() {
+	_ = s.group.LimitCPU(s.guest.CPU) // prepare has set a limit, so this fails only if the group is gone.
 }
 
 // gVisor counts pauses, cannot be asked for the count, and panics on one resume
@@ -102,11 +111,11 @@ func (s *sentry) Snapshot(ctx context.Context, image string) error {
 	// The image's dirty pages and the sentry's work count against the cgroup,
 	// and would get a guest that is near its limit killed. The guest is frozen,
 	// so it cannot use the extra room.
-	if err := errors.Join(s.group.LimitMemory(2*s.guest.MemoryMB+snapshotHeadroomMB), s.group.LimitCPU(max(s.guest.CPU, 2))); err != nil {
+	if err := errors.Join(s.group.LimitMemory(2*s.guest.MemoryMB+snapshotHeadroomMB), s.group.LimitCPU(s.boostedCPU())); err != nil {
 		return err
 	}
 	defer func() {
-		_ = s.group.LimitCPU(s.guest.CPU)
+		s.limitCPU()
 		_ = s.group.LimitMemory(s.guest.MemoryMB)
 	}()
 	// Without --leave-running, a checkpoint that fails kills the sandbox.
@@ -143,6 +152,9 @@ func (s *sentry) Wait() error {
 }
 
 func (s *sentry) Detach() {
+	if s.boost.Stop() {
+		s.limitCPU()
+	}
 	_ = s.process.Close()
 	_ = s.gateway.Close()
 }

@@ -52,6 +52,9 @@ func (p place) path(names ...string) string { return filepath.Join(p.dir, filepa
 
 func (p place) image() string { return filepath.Join(p.guest.Dir, "disk.img") }
 
+// boostedCPU is the limit while the runtime itself is at work, in a start or a snapshot.
+func (p place) boostedCPU() float64 { return p.guest.CPU + 2 }
+
 // runsc runs one runsc command on the machine, inside its cgroup.
 func (p place) runsc(ctx context.Context, args ...string) error {
 	log, err := os.OpenFile(p.path(logFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)

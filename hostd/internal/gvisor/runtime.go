@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
@@ -20,8 +21,12 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/network"
 )
 
-// maxTasks bounds the host threads and processes behind one guest.
-const maxTasks = 4096
+const (
+	// maxTasks bounds the host threads and processes behind one guest.
+	maxTasks = 4096
+	// startBoost is how long a new machine keeps its boosted CPU limit, so that the wake is not throttled.
+	startBoost = 500 * time.Millisecond
+)
 
 // Runtime starts guests with rouse-runsc.
 type Runtime struct {
@@ -80,11 +85,7 @@ func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image string, 
 	if err := p.runsc(ctx, append(args, "--detach", "--bundle", p.dir, "--pid-file", p.path(pidFile))...); err != nil {
 		return nil, err
 	}
-	// The CPU limit is the guest's. Before this point it would only slow the wake.
-	if err := p.group.LimitCPU(guest.CPU); err != nil {
-		return nil, err
-	}
-	m, err := p.attach()
+	m, err := p.attach(startBoost)
 	if m == nil && err == nil {
 		err = fmt.Errorf("the sandbox ended as it started: %s", p.logTail())
 	}
@@ -99,7 +100,8 @@ func (p place) prepare(ctx context.Context, cleared func() error) error {
 	steps.Go(cleared)
 	steps.Go(func() error { return p.mountRoot(ctx) })
 	steps.Go(func() error {
-		return errors.Join(p.makeNetwork(), p.group.Create(maxTasks), p.group.LimitMemory(p.guest.MemoryMB), p.writeSpec())
+		return errors.Join(p.makeNetwork(), p.group.Create(maxTasks), p.group.LimitMemory(p.guest.MemoryMB),
+			p.group.LimitCPU(p.boostedCPU()), p.writeSpec())
 	})
 	return steps.Wait()
 }
@@ -151,7 +153,7 @@ func (p place) makeNetwork() error {
 
 // Attach implements machine.Runtime.
 func (r *Runtime) Attach(_ context.Context, guest machine.Guest) (machine.Machine, error) {
-	return r.place(guest).attach()
+	return r.place(guest).attach(0)
 }
 
 // Holding implements machine.Runtime.

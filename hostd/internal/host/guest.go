@@ -14,13 +14,19 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// connectTimeout bounds a connection to a guest, beyond the wait for its port.
-const connectTimeout = 5 * time.Second
+const (
+	// connectTimeout bounds a connection to a guest, beyond the wait for its port.
+	connectTimeout = 5 * time.Second
+	// bootRush is how long after a boot a refused dial is tried again from
+	// outside. The agent's own wait would take CPU from an app that is starting.
+	bootRush = 100 * time.Millisecond
+)
 
 // Guest is the machine of a running sandbox at one epoch. It is the only way to a guest.
 type Guest struct {
-	box *box
-	run *run
+	box      *box
+	run      *run
+	rushEnds time.Time
 }
 
 // Guest returns the machine that an edge has claimed, unless that machine is gone or paused.
@@ -34,7 +40,11 @@ func (h *Host) Guest(id uuid.UUID, epoch int64) (Guest, error) {
 	if b.run == nil || b.man.Record.State != sandbox.Running || b.man.Record.Epoch != epoch {
 		return Guest{}, staleEpoch()
 	}
-	return Guest{b, b.run}, nil
+	guest := Guest{box: b, run: b.run}
+	if record := b.man.Record; record.BootMode == sandbox.BootCold && (record.LastWake == nil || record.LastWake.From != sandbox.Paused) {
+		guest.rushEnds = record.Since.Add(bootRush)
+	}
+	return guest, nil
 }
 
 func staleEpoch() error {
@@ -45,6 +55,10 @@ func staleEpoch() error {
 func (g Guest) Dial(ctx context.Context, port int, wait time.Duration) (net.Conn, error) {
 	return g.connect(ctx, port, wait, func(ctx context.Context) (net.Conn, error) {
 		conn, err := g.run.Dial(ctx, port)
+		for wait > 0 && errors.Is(err, syscall.ECONNREFUSED) && time.Now().Before(g.rushEnds) {
+			time.Sleep(time.Millisecond)
+			conn, err = g.run.Dial(ctx, port)
+		}
 		if errors.Is(err, syscall.ECONNREFUSED) {
 			return g.run.agent.Connect(ctx, port, wait)
 		}

@@ -1,6 +1,7 @@
 package up
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 
@@ -45,7 +47,8 @@ func startRedis(ctx context.Context, dir *rundir.Dir, log *slog.Logger) (*redis,
 	for control.PingRedis(ctx, r.url) != nil {
 		select {
 		case err = <-exits:
-			err = fmt.Errorf("redis-server did not start (%w); %s says why", err, filepath.Join(r.folder, "redis.log"))
+			log, _ := os.ReadFile(filepath.Join(r.folder, "redis.log"))
+			err = fmt.Errorf("redis-server did not start in %s (%w). Its log ends:\n%s", r.folder, err, log[max(0, len(log)-700):])
 		case <-ctx.Done():
 			err = errors.New("interrupted")
 		case <-time.After(10 * time.Millisecond):
@@ -68,7 +71,7 @@ func (r *redis) supervise(ctx context.Context, program string, exits chan<- erro
 			return
 		}
 		select {
-		case exits <- errors.Join(errors.New("it ended"), err):
+		case exits <- cmp.Or(err, errors.New("exit status 0")):
 		default:
 		}
 		select {
@@ -89,6 +92,7 @@ func (r *redis) run(ctx context.Context, program string) error {
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		return err
 	}
+	r.mendLog(ctx)
 	// Syncing each write would put a disk flush in every wake. The second that a
 	// power cut can lose comes back from the host's manifests.
 	cmd := exec.CommandContext(ctx, program, "--port", "0", "--unixsocket", r.socket, "--unixsocketperm", "600",
@@ -98,4 +102,21 @@ func (r *redis) run(ctx context.Context, program string) error {
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 10 * time.Second
 	return cmd.Run()
+}
+
+// mendLog cuts the AOF at its last whole command. A power cut can leave it with
+// a tail of zeros, which Redis refuses to start on.
+func (r *redis) mendLog(ctx context.Context) {
+	manifest := filepath.Join(r.folder, "appendonlydir", "appendonly.aof.manifest")
+	if _, err := os.Stat(manifest); err != nil || exec.CommandContext(ctx, "redis-check-aof", manifest).Run() == nil {
+		return
+	}
+	backup := filepath.Join(r.folder, "damaged-"+time.Now().UTC().Format("20060102-150405.000"))
+	err := os.CopyFS(backup, os.DirFS(filepath.Dir(manifest)))
+	if err == nil {
+		fix := exec.CommandContext(ctx, "redis-check-aof", "--fix", manifest)
+		fix.Stdin = strings.NewReader("y\n")
+		err = fix.Run()
+	}
+	r.log.Warn("Redis's log was damaged, and is cut at its last whole command; the host restores the sandboxes' records", "backup", backup, "error", err)
 }

@@ -1,0 +1,249 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+)
+
+func TestCreateWithAnEmptyBodyGetsTheDefaults(t *testing.T) {
+	t.Parallel()
+	up := rig.StartUp(t)
+	var record map[string]any
+	up.API("POST", "/v1/sandboxes", "").Want(201).Decode(&record)
+	for field, want := range map[string]string{
+		"workspace": "default", "template": "base", "state": "running", "status": "running", "ready": "true", "persistent": "false",
+		"epoch": "1", "durability": "local_only", "cpu": "1", "memory_mb": "512", "disk_gb": "10", "metadata": "map[]", "ports": "[]",
+		"services": "[]", "boot_mode": "cold", "runtime": "gvisor", "parent_id": "<nil>", "last_error": "<nil>",
+	} {
+		equal(t, field, fmt.Sprint(record[field]), want)
+	}
+	s := &rig.Sandbox{Client: up.Client, ID: record["id"].(string)}
+	var clocks map[string]any
+	s.API("GET", "/lifecycle", "").Want(200).Decode(&clocks)
+	delete(clocks, "idle_seconds")
+	equal(t, "the clocks", fmt.Sprint(clocks), "map[deadline_seconds:<nil> idle_action:hibernate idle_timeout_seconds:300 last_wake:<nil> persistent:false ttl_seconds:3600]")
+}
+
+func TestBadRequestsNameTheirCause(t *testing.T) {
+	t.Parallel()
+	up := rig.StartUp(t)
+	for body, mention := range map[string]string{
+		`{"persistant": true}`:          "persistant",
+		`{"ttl_seconds": "60"}`:         "ttl_seconds must be a whole number",
+		`{"ttl_seconds": 0}`:            "ttl_seconds",
+		`{"idle_action": "delete"}`:     "idle_action",
+		`{"disk_gb": 15}`:               "disk_gb",
+		`{"name": "a/b"}`:               "name",
+		`{"ports": [{"port": 0}]}`:      "ports[0].port",
+		`{"services": [{"name": "a"}]}`: "services[0].cmd",
+		`{"env": {"A=B": "c"}}`:         "env",
+		"{\n\"name\": }":                "line 2",
+		`{} {}`:                         "text follows",
+		`[]`:                            "JSON object",
+		"{\"name\": \"\xff\"}":          "UTF-8",
+		rig.JSON("metadata", map[string]string{"k": strings.Repeat("v", 1024)}): "1 KiB",
+	} {
+		up.API("POST", "/v1/sandboxes", body).WantProblem(422, "INVALID_REQUEST", mention)
+	}
+	up.API("POST", "/v1/sandboxes", `{"template": "nope"}`).WantProblem(422, "TEMPLATE_NOT_FOUND", "nope", "base")
+	up.API("POST", "/v1/sandboxes", strings.Repeat(" ", 1<<20+1)).WantProblem(413, "BODY_TOO_LARGE", "1 MiB")
+	for query, mention := range map[string]string{"limit=501": "limit", "state=awake": "state", "cursor=x": "cursor", "metadata=k": "metadata", "nmae=a": "nmae"} {
+		up.API("GET", "/v1/sandboxes?"+query, "").WantProblem(422, "INVALID_REQUEST", mention)
+	}
+	up.API("GET", "/v1/nothing", "").WantProblem(404, "NOT_FOUND")
+	up.API("PUT", "/v1/sandboxes", "").WantProblem(405, "METHOD_NOT_ALLOWED", "GET, POST")
+	up.API("GET", "/v1/sandboxes/", "").WantBody(`{"items":[],"next_cursor":null}` + "\n")
+}
+
+func TestInputAsPeopleTypeIt(t *testing.T) {
+	t.Parallel()
+	up := rig.StartUp(t)
+	body := "\ufeff{\r\n\"name\": \"My-App\",\r\n\"template\": \"Base\", \"idle_action\": \"PAUSE\", \"metadata\": null}\r\n"
+	var record rig.Record
+	up.Do(up.Request("POST", "http://"+up.Address+"/v1/sandboxes", strings.NewReader(body),
+		"Authorization", "bearer "+rig.Key, "Content-Type", "application/x-www-form-urlencoded", "Accept", "text/plain")).Want(201).Decode(&record)
+	for _, ref := range []string{"my-app", "My-App", strings.ToUpper(record.ID)} {
+		equal(t, "the sandbox found by "+ref, (&rig.Sandbox{Client: up.Client, ID: ref}).Record(), record)
+	}
+	up.API("POST", "/v1/sandboxes", `{"name": "MY-APP"}`).WantProblem(409, "NAME_TAKEN")
+}
+
+func TestListFiltersAndPages(t *testing.T) {
+	t.Parallel()
+	up := rig.StartUp(t)
+	var all []*rig.Sandbox
+	for i, team := range []string{"red", "blue", "red", "red"} {
+		all = append(all, up.Create(fmt.Sprintf(`"name": "s%d", "metadata": {"team": %q, "note": "a,b=c"}`, i, team)))
+	}
+	all[2].Act("pause")
+	all[3].API("DELETE", "", "").Want(204)
+	all[3].API("DELETE", "", "").Want(204)
+	all[3].API("POST", "/resume", "").WantProblem(404, "SANDBOX_NOT_FOUND")
+	for query, want := range map[string]string{
+		"": "s0 s1 s2|", "limit=2": "s0 s1|s2|", "limit=3": "s0 s1 s2|", "state=Paused": "s2|", "state=deleted": "s3|", "name=S1": "s1|",
+		"limit=1&metadata=team=red&metadata=note=a,b=c": "s0|s2|",
+	} {
+		got := ""
+		for cursor := ""; got == "" || cursor != ""; got = strings.TrimSpace(got) + "|" {
+			var page struct {
+				Items []rig.Record
+				Next  string `json:"next_cursor"`
+			}
+			up.API("GET", "/v1/sandboxes?cursor="+cursor+"&"+query, "").Want(200).Decode(&page)
+			for _, item := range page.Items {
+				got += item.Name + " "
+			}
+			cursor = page.Next
+		}
+		equal(t, "pages of "+query, got, want)
+	}
+}
+
+func TestWorkspacesAreApart(t *testing.T) {
+	t.Parallel()
+	up := rig.StartUp(t)
+	var key struct{ ID, Key string }
+	up.API("POST", "/v1/keys", `{"workspace": "other"}`).Want(201).Decode(&key)
+	other := up.As(key.Key)
+	s := up.CreateApp(`"name": "app"`)
+	theirs := other.Create(`"name": "app"`)
+	equal(t, "the workspace", theirs.Record().Workspace, "other")
+
+	// Once with a claim cached at the edge, and once asleep.
+	for _, state := range []string{"running", "hibernated"} {
+		for _, route := range []string{
+			"GET ", "DELETE ", "POST /pause", "POST /hibernate", "POST /stop", "POST /resume", "POST /wake", "POST /restart",
+			"GET /lifecycle", "PATCH /lifecycle", "GET /ports", "PUT /ports/80", "DELETE /ports/3000", "GET /services",
+			`PUT /services/x {"cmd":"true"}`, "DELETE /services/app", `POST /exec {"cmd":"true"}`, "GET /fs?path=/app", "PUT /fs?path=/x",
+		} {
+			parts := append(strings.SplitN(route, " ", 3), "")
+			s.Via(other).API(parts[0], parts[1], parts[2]).WantProblem(404, "SANDBOX_NOT_FOUND")
+			s.Via(up.As("wrong")).API(parts[0], parts[1], parts[2]).WantProblem(401, "UNAUTHORIZED")
+		}
+		s.WantState(state)
+		s.Act("hibernate")
+	}
+	equal(t, "its list has ours", strings.Contains(other.API("GET", "/v1/sandboxes", "").Want(200).Body, s.ID), false)
+	for _, route := range []string{"GET /v1/keys", "POST /v1/keys", "DELETE /v1/keys/" + key.ID, "GET /v1/hosts"} {
+		method, path, _ := strings.Cut(route, " ")
+		other.API(method, path, "").WantProblem(403, "FORBIDDEN")
+	}
+	up.API("POST", "/v1/hosts/heartbeat", "{}").WantProblem(401, "UNAUTHORIZED")
+
+	listed := up.API("GET", "/v1/keys", "").Want(200).Body
+	equal(t, "the list has the key's ID and not its secret", strings.Contains(listed, key.ID) && !strings.Contains(listed, key.Key), true)
+	stored := rig.Run(t, "redis-cli", "-s", up.RedisSocket(), "hgetall", "{rouse}:v1:apikeys")
+	equal(t, "Redis has the key's ID and not its secret", strings.Contains(stored, key.ID) && !strings.Contains(stored, key.Key), true)
+	up.API("DELETE", "/v1/keys/"+key.ID, "").Want(204)
+	theirs.API("GET", "", "").WantProblem(401, "UNAUTHORIZED")
+}
+
+func TestExec(t *testing.T) {
+	t.Parallel()
+	s := rig.StartUp(t).Create(`"env": {"A": "sandbox", "B": "sandbox"}`)
+	for body, want := range map[string]rig.Result{
+		`{"cmd": "echo out; echo err >&2; exit 3"}`:                    {Stdout: "out\n", Stderr: "err\n", ExitCode: 3},
+		`{"command": "echo", "args": ["$A", "; é"]}`:                   {Stdout: "$A ; é\n"},
+		`{"cmd": "echo $A $B $PWD", "cwd": "/tmp", "env": {"B": "b"}}`: {Stdout: "sandbox b /tmp\n"},
+		`{"cmd": "cat"}`:                                    {},
+		`{"cmd": "cat", "stdin": "in"}`:                     {Stdout: "in"},
+		`{"cmd": "env | grep -c ROUSE"}`:                    {Stdout: "0\n", ExitCode: 1},
+		`{"cmd": "kill 1; kill -INT 1; echo alive"}`:        {Stdout: "alive\n"},
+		`{"cmd": "sleep 600 & echo started"}`:               {Stdout: "started\n"},
+		`{"cmd": "sleep 601 & wait", "timeout_seconds": 1}`: {ExitCode: 137, TimedOut: true},
+		`{"command": "nothing"}`:                            {Stderr: "run nothing: no such file or directory\n", ExitCode: 127},
+		`{"cmd": "yes | head -c 9000000"}`:                  {Stdout: strings.Repeat("y\n", 4<<20), Truncated: true},
+	} {
+		equal(t, body, s.Exec(body), want)
+	}
+	equal(t, "the sleeps left running", s.Sh("ps -o args | grep -o 'sleep 60[0-9]$'"), "sleep 600")
+	for body, mention := range map[string]string{`{}`: "cmd", `{"cmd": "a", "command": "b"}`: "both", `{"cmd": "true", "cwd": "/none"}`: "cwd"} {
+		s.API("POST", "/exec", body).WantProblem(422, "INVALID_REQUEST", mention)
+	}
+}
+
+func TestFiles(t *testing.T) {
+	t.Parallel()
+	up := rig.StartUp(t)
+	s := up.Create("")
+	const odd = "/new/folder/a b&c;é\n.bin"
+	content := string(noise(3 << 20))
+	s.Write(odd, content)
+	s.Read(odd).WantBody(content)
+	s.API("PUT", "/fs?path=run.sh&mode=0755", "#!/bin/sh\necho one").WantBody(`{"path":"/run.sh","bytes":18}` + "\n")
+	s.Sh("ln -s run.sh /link")
+	s.Write("/link", "#!/bin/sh\necho two")
+	equal(t, "a rewrite through a link keeps the mode", s.Sh("/run.sh"), "two")
+	s.Write("/empty", "")
+	s.Read("/empty").WantBody("")
+
+	broken := io.MultiReader(strings.NewReader(content), iotest.ErrReader(errors.New("cut")))
+	if reply := up.Do(up.Request("PUT", "http://"+up.Address+"/v1/sandboxes/"+s.ID+"/fs?path=/run.sh", broken, "X-API-Key", rig.Key)); reply.Err == nil {
+		t.Fatalf("the cut upload got %v", reply)
+	}
+	rig.Eventually(t, "the partial file is gone", func() bool { return s.Sh("ls -a / | grep partial || true") == "" })
+	equal(t, "the file after a cut upload", s.Sh("/run.sh"), "two")
+
+	s.Read("/none").WantProblem(404, "FILE_NOT_FOUND", "/none")
+	s.Read("/../../../etc/debian_version").WantProblem(404, "FILE_NOT_FOUND")
+	s.Read("/etc").WantProblem(422, "INVALID_REQUEST", "not a regular file")
+	s.Read("/dev/zero").WantProblem(422, "INVALID_REQUEST", "not a regular file")
+	s.Read("").WantProblem(422, "INVALID_REQUEST", "path")
+	s.API("PUT", "/fs?path=/etc", "x").WantProblem(422, "INVALID_REQUEST", "not a regular file")
+	s.API("PUT", "/fs?path=/x&mode=rwx", "x").WantProblem(422, "INVALID_REQUEST", "mode")
+}
+
+func TestServicesAndPorts(t *testing.T) {
+	t.Parallel()
+	up := rig.StartUp(t)
+	s := up.Create(`"services": [{"name": "web", "cmd": "echo -n $WORD > index.html; exec httpd -f -p 3000", "cwd": "/tmp", "env": {"WORD": "one"}},
+		{"name": "broken", "cmd": "echo no config >&2; exit 2"}], "ports": [{"port": 3000, "visibility": "public"}, {"port": 9000}]`)
+	s.Get("/").WantBody("one")
+	s.API("GET", "/ports", "").WantBody(fmt.Sprintf(
+		`{"ports":[{"port":3000,"visibility":"public","url":%q,"listening":true},{"port":9000,"visibility":"private","url":%q,"listening":false}]}`+"\n",
+		s.URL(3000, ""), s.URL(9000, "")))
+	rig.Eventually(t, "the broken service has been restarted, and says why", func() bool {
+		var got struct {
+			Services []struct {
+				Restarts int
+				LastExit string `json:"last_exit"`
+			}
+		}
+		s.API("GET", "/services", "").Want(200).Decode(&got)
+		return got.Services[0].Restarts > 1 && got.Services[0].LastExit == "exit code 2\nno config"
+	})
+
+	// A change to a sleeper applies when it wakes.
+	for _, sleep := range sleeps {
+		s.Act(sleep.action)
+		s.API("PUT", "/services/web", rig.JSON("cmd", "cd /tmp; echo -n "+sleep.state+" > index.html; exec httpd -f -p 3000")).Want(200)
+		s.Act("resume")
+		s.Get("/").WantBody(sleep.state)
+	}
+	epoch := s.Record().Epoch
+	equal(t, "the epoch after a restart", s.Act("restart").Epoch, epoch+1)
+	s.Get("/").WantBody("stopped")
+	s.API("DELETE", "/services/web", "").Want(200)
+	equal(t, "a removed service still runs", strings.Contains(s.Sh("ps -o args"), "httpd"), false)
+}
+
+func TestLimitsHoldAGuest(t *testing.T) {
+	t.Parallel()
+	up := rig.StartUp(t)
+	s, neighbour := up.CreateApp(`"cpu": 0.5, "disk_gb": 20`), up.CreateApp()
+	equal(t, "the disk's gigabytes", s.Sh("df -k / | awk 'NR == 2 { print int($2 / 1024 / 1024) + 1 }'"), "20")
+	quota := rig.Run(t, "sh", "-c", `cat /sys/fs/cgroup/rouse-*$0/cpu.max /sys/fs/cgroup/cpu/rouse-*$0/cpu.cfs_quota_us 2>/dev/null || true`, s.ID)
+	equal(t, "the CPU quota", strings.Fields(quota)[0], "50000")
+
+	s.Write("/kept", "data")
+	s.Get("/hog?mb=400").Want(502)
+	wantError(t, s.Await("failed"), "out of memory")
+	neighbour.Get("/hello").WantBody("hello")
+	s.Read("/kept").WantBody("data")
+}

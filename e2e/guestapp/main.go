@@ -1,0 +1,148 @@
+// Command guestapp is the app that the black-box tests and benchmarks run in sandboxes.
+package main
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/rouse-proxy/rouse/internal/durable"
+)
+
+var (
+	count atomic.Int64
+
+	mu   sync.Mutex
+	seen = map[string]int{}
+	hog  [][]byte
+)
+
+func main() {
+	listen := flag.String("listen", ":3000", "address")
+	delay := flag.Duration("delay", 0, "wait before listening")
+	flag.Parse()
+	time.Sleep(*delay)
+	for pattern, serve := range map[string]http.HandlerFunc{
+		"/hello": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello", os.Getenv("NAME")) },
+		"/count": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, count.Add(1)) },
+		"/exit":  func(http.ResponseWriter, *http.Request) { os.Exit(1) },
+		"/slow":  slow, "/once": once, "/seen": listSeen, "/stream": stream, "/echo": echo,
+		"/ws": socket, "/request": describe, "/write": write, "/hog": allocate,
+	} {
+		http.HandleFunc(pattern, serve)
+	}
+	log.Fatal(http.ListenAndServe(*listen, nil))
+}
+
+func number(r *http.Request, name string) int {
+	n, _ := strconv.Atoi(r.URL.Query().Get(name))
+	return n
+}
+
+func sleep(r *http.Request) { time.Sleep(time.Duration(number(r, "ms")) * time.Millisecond) }
+
+func note(r *http.Request) {
+	mu.Lock()
+	defer mu.Unlock()
+	seen[r.URL.Query().Get("id")]++
+}
+
+func slow(w http.ResponseWriter, r *http.Request) {
+	note(r)
+	sleep(r)
+	fmt.Fprint(w, "done")
+}
+
+// once notes the request's ID, and answers with the size and digest of its body.
+func once(w http.ResponseWriter, r *http.Request) {
+	note(r)
+	hash := sha256.New()
+	size, _ := io.Copy(hash, r.Body)
+	fmt.Fprintf(w, "%d %x", size, hash.Sum(nil))
+}
+
+func listSeen(w http.ResponseWriter, _ *http.Request) {
+	mu.Lock()
+	defer mu.Unlock()
+	_ = json.NewEncoder(w).Encode(seen)
+}
+
+// stream sends n pieces, ms apart: events, or with size a download of known length.
+func stream(w http.ResponseWriter, r *http.Request) {
+	n, size := number(r, "n"), number(r, "size")
+	if size > 0 {
+		w.Header().Set("Content-Length", strconv.Itoa(n*size))
+	} else {
+		w.Header().Set("Content-Type", "text/event-stream")
+	}
+	for i := range n {
+		if size > 0 {
+			fmt.Fprint(w, strings.Repeat("x", size))
+		} else {
+			fmt.Fprintf(w, "data: %d\n\n", i)
+		}
+		_ = http.NewResponseController(w).Flush()
+		sleep(r)
+	}
+}
+
+func echo(w http.ResponseWriter, r *http.Request) {
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	_, _ = io.Copy(w, r.Body)
+}
+
+// socket echoes each message after the number of messages so far.
+func socket(w http.ResponseWriter, r *http.Request) {
+	conn, err := websocket.Accept(w, r, nil)
+	if err != nil {
+		return
+	}
+	defer func() { _ = conn.CloseNow(); note(r) }()
+	conn.SetReadLimit(-1)
+	for n := 1; ; n++ {
+		kind, data, err := conn.Read(r.Context())
+		if err != nil || conn.Write(r.Context(), kind, fmt.Appendf(nil, "%d %s", n, data)) != nil {
+			return
+		}
+	}
+}
+
+func describe(w http.ResponseWriter, r *http.Request) {
+	_ = json.NewEncoder(w).Encode(map[string]any{"host": r.Host, "uri": r.RequestURI, "header": r.Header})
+}
+
+// write stores the body as an app that cares would: synced before it answers.
+func write(w http.ResponseWriter, r *http.Request) {
+	if _, err := durable.Write(r.URL.Query().Get("path"), r.Body, 0o644, nil); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+	}
+}
+
+// allocate fills mb more megabytes, and answers with a digest of all that it holds.
+func allocate(w http.ResponseWriter, r *http.Request) {
+	mu.Lock()
+	defer mu.Unlock()
+	for range number(r, "mb") {
+		block := make([]byte, 1<<20)
+		_, _ = rand.Read(block)
+		hog = append(hog, block)
+	}
+	hash := sha256.New()
+	for _, block := range hog {
+		hash.Write(block)
+	}
+	fmt.Fprintf(w, "%x", hash.Sum(nil))
+}

@@ -1,0 +1,127 @@
+// Package e2e tests the built programs from outside, with real Caddy, Redis and sandboxes. Run it with `make test-e2e`.
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/isolated"
+)
+
+func TestMain(m *testing.M) {
+	isolated.Enter()
+	for _, program := range []string{"bin/rouse", "bin/rouse-runsc", ".tools/guestapp"} {
+		if _, err := os.Stat(rig.Path(program)); err != nil {
+			fmt.Fprintf(os.Stderr, "%s is not built; run `make test-e2e`\n", program)
+			os.Exit(1)
+		}
+	}
+	os.Exit(m.Run())
+}
+
+// sleeps maps each way to sleep to the state that it leads to.
+var sleeps = []struct{ action, state string }{{"pause", "paused"}, {"hibernate", "hibernated"}, {"stop", "stopped"}}
+
+func equal[V comparable](t *testing.T, what string, got, want V) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s: got %+.300v, want %+.300v", what, got, want)
+	}
+}
+
+// background starts a request, and returns a function that waits for its reply.
+func background(send func() rig.Reply) func() rig.Reply {
+	done := make(chan rig.Reply, 1)
+	go func() { done <- send() }()
+	return sync.OnceValue(func() rig.Reply { return <-done })
+}
+
+// faults stands between the host daemon and the real rouse-runsc, and can hold its commands back.
+type faults struct {
+	t   *testing.T
+	dir string
+}
+
+const faultScript = `#!/bin/sh
+dir=$(dirname "$0")
+for command; do
+	case $command in run | restore | checkpoint | link-sidecars) break ;; esac
+done
+if [ -e "$dir/block-$command" ]; then
+	touch "$dir/entered-$command"
+	while [ -e "$dir/block-$command" ]; do sleep 0.02; done
+fi
+if [ "$command" = link-sidecars ] && [ -e "$dir/version" ]; then
+	"$dir/real" "$@" >/dev/null && exec cat "$dir/version"
+fi
+exec "$dir/real" "$@"
+`
+
+// startFaulty runs `rouse up` on gVisor, behind faults.
+func startFaulty(t *testing.T, dir string, flags ...string) (*rig.Up, faults) {
+	f := faults{t, t.TempDir()}
+	// Copying it from another process keeps a concurrent fork from holding it open for writing.
+	rig.Must(t, os.WriteFile(f.path("script"), []byte(faultScript), 0o600))
+	rig.Run(t, "install", f.path("script"), f.path("runsc"))
+	rig.Must(t, os.Symlink(rig.Path("bin/rouse-runsc"), f.path("real")))
+	return rig.StartUpIn(t, filepath.Join(dir, "data"), append(flags, "--runtime", "gvisor", "--runsc", f.path("runsc"))...), f
+}
+
+func (f faults) path(name string) string { return filepath.Join(f.dir, name) }
+
+func (f faults) block(command string) {
+	_ = os.Remove(f.path("entered-" + command))
+	rig.Must(f.t, os.WriteFile(f.path("block-"+command), nil, 0o600))
+	f.t.Cleanup(func() { f.unblock(command) })
+}
+
+func (f faults) awaitEntered(command string) {
+	f.t.Helper()
+	rig.Eventually(f.t, "the runtime is asked to "+command, func() bool {
+		_, err := os.Stat(f.path("entered-" + command))
+		return err == nil
+	})
+}
+
+func (f faults) unblock(command string) { _ = os.Remove(f.path("block-" + command)) }
+
+// socket is a WebSocket to guestapp.
+type socket struct {
+	*websocket.Conn
+	t    *testing.T
+	sent int
+}
+
+func openSocket(t *testing.T, s *rig.Sandbox, query string) *socket {
+	t.Helper()
+	conn, _, err := websocket.Dial(t.Context(), s.URL(3000, "/ws"+query), &websocket.DialOptions{HTTPClient: s.Client.HTTP}) //nolint:bodyclose // Dial owns it.
+	rig.Must(t, err)
+	conn.SetReadLimit(-1)
+	t.Cleanup(func() { _ = conn.CloseNow() })
+	return &socket{Conn: conn, t: t}
+}
+
+// echo checks that the same connection in the same process answers.
+func (s *socket) echo(text string) {
+	s.t.Helper()
+	ctx, cancel := context.WithTimeout(s.t.Context(), isolated.Stretch(time.Minute))
+	defer cancel()
+	rig.Must(s.t, s.Write(ctx, websocket.MessageText, []byte(text)))
+	_, answer, err := s.Read(ctx)
+	rig.Must(s.t, err)
+	s.sent++
+	equal(s.t, "the echo", string(answer), fmt.Sprintf("%d %s", s.sent, text))
+}
+
+func seenBy(s *rig.Sandbox) (seen map[string]int) {
+	s.Get("/seen").Want(200).Decode(&seen)
+	return seen
+}
