@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -41,11 +42,17 @@ func Run() error {
 	if os.Getpid() != 1 || secret == "" {
 		return errors.New("this program runs only as the first process of a sandbox")
 	}
+	a := newAgent(secret)
+	var config agentapi.Config
+	if json.Unmarshal([]byte(os.Getenv(agentapi.ConfigEnv)), &config) == nil {
+		a.apply(config)
+		runtime.Gosched() // The services go first.
+	}
 	// The machine ends with its first process, so a stray `kill 1` must not
 	// end it. Catching, unlike ignoring, is not inherited by children.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2)
 
-	server := http.Server{Addr: fmt.Sprintf(":%d", sandbox.AgentPort), Handler: newAgent(secret).handler()}
+	server := http.Server{Addr: fmt.Sprintf(":%d", sandbox.AgentPort), Handler: a.handler()}
 	return server.ListenAndServe()
 }
 
@@ -84,6 +91,11 @@ func (a *agent) configure(_ http.ResponseWriter, r *http.Request) error {
 	if err := json.NewDecoder(r.Body).Decode(&config); err != nil {
 		return err
 	}
+	a.apply(config)
+	return nil
+}
+
+func (a *agent) apply(config agentapi.Config) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.env = config.Env
@@ -93,7 +105,6 @@ func (a *agent) configure(_ http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	a.runServices(config.Services)
-	return nil
 }
 
 func (a *agent) inspect(w http.ResponseWriter, _ *http.Request) error {

@@ -44,7 +44,7 @@ type process struct {
 }
 
 func (c *children) run(cmd command) (*process, error) {
-	env := map[string]string{"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root"}
+	env := map[string]string{"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root", "PWD": filepath.Join("/", cmd.cwd)}
 	for _, layer := range cmd.env {
 		maps.Copy(env, layer)
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"syscall"
 	"time"
+	"unicode"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
@@ -79,9 +80,13 @@ func (s *service) supervise(ctx context.Context, children *children, env map[str
 }
 
 func (s *service) runOnce(ctx context.Context, children *children, env map[string]string) string {
-	p, err := children.run(command{
-		argv: shellLine(s.spec.Cmd), cwd: s.spec.Cwd, env: []map[string]string{env, s.spec.Env}, stdout: s, stderr: s,
-	})
+	cmd := command{argv: plainWords(s.spec.Cmd), cwd: s.spec.Cwd, env: []map[string]string{env, s.spec.Env}, stdout: s, stderr: s}
+	p, err := children.run(cmd)
+	if err != nil {
+		// It may be a builtin, or a script with no #! line.
+		cmd.argv = shellLine(s.spec.Cmd)
+		p, err = children.run(cmd)
+	}
 	if err != nil {
 		return err.Error()
 	}
@@ -103,6 +108,19 @@ func (s *service) runOnce(ctx context.Context, children *children, env map[strin
 	// can end before them, so they get the same grace as the service.
 	p.endGroup(shutdownGrace)
 	return fmt.Sprintf("exit code %d", code)
+}
+
+// plainWords splits a line that needs nothing of a shell, whose start would be
+// a tenth of a boot. Any other line is left to the shell.
+func plainWords(line string) []string {
+	words := strings.Fields(strings.TrimPrefix(line, "exec "))
+	special := func(r rune) bool {
+		return !strings.ContainsRune(" _-./:=@,+", r) && !unicode.IsLetter(r) && !unicode.IsDigit(r)
+	}
+	if len(words) == 0 || strings.Contains(words[0], "=") || strings.ContainsFunc(line, special) {
+		return shellLine(line)
+	}
+	return words
 }
 
 // Write keeps the tail of the service's output.

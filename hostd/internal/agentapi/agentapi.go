@@ -18,8 +18,12 @@ import (
 	"github.com/rouse-proxy/rouse/internal/tunnel"
 )
 
-// SecretEnv is the variable in which the agent gets its secret at boot.
-const SecretEnv = "ROUSE_AGENT_SECRET"
+// The variables that the agent reads at boot.
+const (
+	SecretEnv = "ROUSE_AGENT_SECRET"
+	// ConfigEnv may hold a Config, which lets services start before the host can reach the agent.
+	ConfigEnv = "ROUSE_AGENT_CONFIG"
+)
 
 // Config is what the guest should be running. Sending it again changes nothing.
 type Config struct {

@@ -65,6 +65,8 @@ func (p place) runsc(ctx context.Context, args ...string) error {
 	cmd := exec.CommandContext(ctx, p.runtime.runsc, slices.Concat([]string{
 		"--root=" + p.dir, "--log=" + log.Name(), "--platform=systrap", "--overlay2=none", "--ignore-cgroups",
 		"--file-access-mounts=exclusive",
+		// The agent's boot variables follow the sandbox's services, and mean nothing to a restore.
+		"--restore-spec-validation=ignore",
 		// The default leaves a mount behind.
 		"--gofer-network-namespace=new",
 		// The far ends of the guest's connections are gone after a restore.

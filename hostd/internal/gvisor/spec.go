@@ -21,17 +21,23 @@ var capabilities = []string{
 	"CAP_NET_BIND_SERVICE", "CAP_SETFCAP", "CAP_SETGID", "CAP_SETPCAP", "CAP_SETUID", "CAP_SYS_CHROOT", "CAP_SYS_PTRACE",
 }
 
-// writeSpec writes the OCI bundle's config. runsc refuses a restore whose
-// process or mounts differ from the checkpoint's, so a change here needs a
-// change of Version too.
+// maxEnvConfig is well under the kernel's limit on one variable.
+const maxEnvConfig = 32 << 10
+
+// writeSpec writes the OCI bundle's config. An image restores only onto the
+// mounts that it was taken with, so a change to those needs a change of Version too.
 func (p place) writeSpec() error {
+	env := []string{agentapi.SecretEnv + "=" + p.guest.Secret, "HOME=/root"}
+	if config, err := json.Marshal(p.guest.Config); err == nil && len(config) <= maxEnvConfig {
+		env = append(env, agentapi.ConfigEnv+"="+string(config))
+	}
 	spec, err := json.Marshal(specs.Spec{
 		Version:  "1.1.0",
 		Hostname: "sandbox",
 		Root:     &specs.Root{Path: p.path(rootMount)},
 		Process: &specs.Process{
 			Args:         []string{agentPath},
-			Env:          []string{agentapi.SecretEnv + "=" + p.guest.Secret, "HOME=/root"},
+			Env:          env,
 			Cwd:          "/",
 			Capabilities: &specs.LinuxCapabilities{Bounding: capabilities, Effective: capabilities, Permitted: capabilities},
 			Rlimits:      []specs.POSIXRlimit{{Type: "RLIMIT_NOFILE", Soft: 65536, Hard: 65536}},

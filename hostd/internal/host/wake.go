@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
-	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 )
@@ -184,9 +183,9 @@ func (b *box) adopt(m machine.Machine, secret string) *run {
 
 // configure tells the agent what to run. It also waits for an agent that is still starting.
 func (b *box) configure(ctx context.Context, r *run) error {
-	m := b.manifest()
 	// While the sandbox runs with claims on it, a relay may be opening that is not listed yet.
-	config := agentapi.Config{Env: m.Env, Services: m.Record.Services, Rejoin: !b.claimed()}
+	config := b.guest(b.manifest()).Config
+	config.Rejoin = !b.claimed()
 	for _, open := range b.listRelays() {
 		config.Relays = append(config.Relays, open.id)
 	}

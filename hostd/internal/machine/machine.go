@@ -8,6 +8,8 @@ import (
 	"net"
 
 	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 )
 
 // ErrNeverRan marks a failed Start in which no guest code ran, so the disk is unchanged.
@@ -25,6 +27,8 @@ type Guest struct {
 	Rootfs string
 	// Agent is the binary to run as the first process, and Secret is what it asks of callers.
 	Agent, Secret string
+	// Config is the agent's configuration. Passing it at boot is optional, and only saves time.
+	Config agentapi.Config
 }
 
 // Runtime starts machines. Calls for one guest never overlap, and each returns soon after its context ends.
