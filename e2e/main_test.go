@@ -52,17 +52,20 @@ type faults struct {
 
 const faultScript = `#!/bin/sh
 dir=$(dirname "$0")
-for command; do
-	case $command in run | restore | checkpoint | link-sidecars) break ;; esac
+if [ "$1" = link-sidecars ]; then
+	version=$("$dir/real" "$@") || exit
+	cat "$dir/version" 2>/dev/null || echo "$version"
+	exit
+fi
+read -r args || exit
+for command in run restore checkpoint; do
+	case $args in *\"$command\"*) ;; *) continue ;; esac
+	while [ -e "$dir/block-$command" ]; do
+		touch "$dir/entered-$command"
+		sleep 0.02
+	done
 done
-if [ -e "$dir/block-$command" ]; then
-	touch "$dir/entered-$command"
-	while [ -e "$dir/block-$command" ]; do sleep 0.02; done
-fi
-if [ "$command" = link-sidecars ] && [ -e "$dir/version" ]; then
-	"$dir/real" "$@" >/dev/null && exec cat "$dir/version"
-fi
-exec "$dir/real" "$@"
+echo "$args" | "$dir/real" await
 `
 
 // startFaulty runs `rouse up` on gVisor, behind faults.

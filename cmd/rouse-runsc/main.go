@@ -6,6 +6,7 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -35,6 +36,9 @@ func main() {
 		exit(unmountWhenTold(os.Args[1]))
 	case len(os.Args) == 3 && os.Args[1] == "link-sidecars":
 		exit(linkSidecars(os.Args[2]))
+	case len(os.Args) == 2 && os.Args[1] == "await":
+		exit(awaitArgs())
+		maincli.Main()
 	default:
 		maincli.Main()
 	}
@@ -45,6 +49,22 @@ func exit(err error) {
 		fmt.Fprintln(os.Stderr, "rouse-runsc:", err)
 		os.Exit(1)
 	}
+}
+
+// awaitArgs takes the command line from a JSON array on standard input, which
+// lets the host daemon start this program before it has a use for it.
+func awaitArgs() error {
+	var args []string
+	if err := json.NewDecoder(os.Stdin).Decode(&args); err != nil {
+		return fmt.Errorf("read the arguments: %w", err)
+	}
+	os.Args = append(os.Args[:1], args...)
+	// The guest inherits standard input.
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return err
+	}
+	return errors.Join(unix.Dup3(int(null.Fd()), 0, 0), null.Close())
 }
 
 // closeHandedExecutable closes the sentry binary that runsc hands to the

@@ -11,7 +11,7 @@ import (
 // timed returns the milliseconds that wake takes, once the work of going to sleep has died down.
 func timed(wake func()) float64 {
 	syscall.Sync()
-	time.Sleep(150 * time.Millisecond)
+	time.Sleep(400 * time.Millisecond)
 	began := time.Now()
 	wake()
 	return time.Since(began).Seconds() * 1000

@@ -7,9 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -130,51 +128,13 @@ func (g Group) counter(file, name string) int64 {
 	return 0
 }
 
-// Start starts cmd inside the group, so that no child of it is ever outside.
-func (g Group) Start(cmd *exec.Cmd) error {
-	if g.v2 {
-		dir, err := os.Open(g.dir(""))
-		if err != nil {
-			return err
-		}
-		defer dir.Close()
-		cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, int(dir.Fd())
-		return cmd.Start()
+// Add moves a process into the group.
+func (g Group) Add(pid int) error {
+	var err error
+	for _, controller := range controllers {
+		err = errors.Join(err, g.write(controller, "cgroup.procs", pid))
 	}
-	// v1 cannot clone into a group, but it lets one thread move itself cheaply,
-	// and a child starts where its parent thread is. The thread ends afterwards.
-	started := make(chan error, 1)
-	go onSpareThread(func() {
-		var err error
-		for _, controller := range controllers {
-			err = errors.Join(err, g.write(controller, "tasks", 0))
-		}
-		if err == nil {
-			err = cmd.Start()
-		}
-		for _, controller := range controllers {
-			_ = Group{}.write(controller, "tasks", 0) // Only hastens what the thread's end does.
-		}
-		started <- err
-	})
-	return <-started
-}
-
-// onSpareThread runs fn on a thread that ends with the calling goroutine. That
-// cannot be the main thread, which never ends and stands for the whole process.
-func onSpareThread(fn func()) {
-	runtime.LockOSThread()
-	if unix.Gettid() != unix.Getpid() {
-		fn()
-		return
-	}
-	defer runtime.UnlockOSThread()
-	done := make(chan struct{})
-	go onSpareThread(func() {
-		defer close(done)
-		fn()
-	})
-	<-done
+	return err
 }
 
 // Pids lists the group's processes.
@@ -182,7 +142,7 @@ func (g Group) Pids() []int {
 	var pids []int
 	for _, field := range g.read("memory", "cgroup.procs") {
 		// Processes outside our PID namespace are listed as 0.
-		if pid, err := strconv.Atoi(field); err == nil && pid > 0 && pid != os.Getpid() {
+		if pid, err := strconv.Atoi(field); err == nil && pid > 0 {
 			pids = append(pids, pid)
 		}
 	}

@@ -118,8 +118,13 @@ func (s *sentry) Snapshot(ctx context.Context, image string) error {
 		s.limitCPU()
 		_ = s.group.LimitMemory(s.guest.MemoryMB)
 	}()
+	l, err := s.enlist()
+	if err != nil {
+		return err
+	}
+	defer l.discard()
 	// Without --leave-running, a checkpoint that fails kills the sandbox.
-	return s.runsc(ctx, "checkpoint", "--leave-running", "--compression=none", "--image-path", image)
+	return s.runsc(ctx, l, "checkpoint", "--leave-running", "--compression=none", "--image-path", image)
 }
 
 func (s *sentry) ImageSize() int64 { return s.group.SharedMemory() }

@@ -2,15 +2,14 @@ package gvisor
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -55,15 +54,26 @@ func (p place) image() string { return filepath.Join(p.guest.Dir, "disk.img") }
 // boostedCPU is the limit while the runtime itself is at work, in a start or a snapshot.
 func (p place) boostedCPU() float64 { return p.guest.CPU + 2 }
 
-// runsc runs one runsc command on the machine, inside its cgroup.
-func (p place) runsc(ctx context.Context, args ...string) error {
-	log, err := os.OpenFile(p.path(logFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+// enlist returns a launcher inside the machine's cgroup. The caller must discard it.
+func (p place) enlist() (*launcher, error) {
+	l, err := p.runtime.launchers.take()
 	if err != nil {
+		return nil, err
+	}
+	if err := p.group.Add(l.cmd.Process.Pid); err != nil {
+		l.discard()
+		return nil, err
+	}
+	return l, nil
+}
+
+// runsc has l run one runsc command on the machine.
+func (p place) runsc(ctx context.Context, l *launcher, args ...string) error {
+	if err := os.WriteFile(p.path(logFile), nil, 0o600); err != nil {
 		return err
 	}
-	defer log.Close()
-	cmd := exec.CommandContext(ctx, p.runtime.runsc, slices.Concat([]string{
-		"--root=" + p.dir, "--log=" + log.Name(), "--platform=systrap", "--overlay2=none", "--ignore-cgroups",
+	err := l.run(ctx, slices.Concat([]string{
+		"--root=" + p.dir, "--log=" + p.path(logFile), "--platform=systrap", "--overlay2=none", "--ignore-cgroups",
 		"--file-access-mounts=exclusive",
 		// The agent's boot variables follow the sandbox's services, and mean nothing to a restore.
 		"--restore-spec-validation=ignore",
@@ -71,22 +81,11 @@ func (p place) runsc(ctx context.Context, args ...string) error {
 		"--gofer-network-namespace=new",
 		// The far ends of the guest's connections are gone after a restore.
 		"--allow-live-tcp-migration=false",
-	}, args, []string{container})...)
-	// Standard output stays /dev/null: the guest inherits it, and could fill a file.
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GVISOR_SIDECAR_BINARIES_DIR=" + p.runtime.sidecars()}
-	// Its own session keeps a Ctrl-C at the daemon's terminal from reaching it.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	if err = p.group.Start(cmd); err == nil {
-		err = cmd.Wait()
+	}, args, []string{container}))
+	if err != nil {
+		return fmt.Errorf("runsc %s: %s", args[0], cmp.Or(p.logTail(), err.Error()))
 	}
-	switch {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		return fmt.Errorf("runsc %s: %w", args[0], context.Cause(ctx))
-	}
-	return fmt.Errorf("runsc %s: %w: %s", args[0], err, p.logTail())
+	return nil
 }
 
 // logTail returns the start of the last error that runsc logged.

@@ -30,9 +30,9 @@ const (
 
 // Runtime starts guests with rouse-runsc.
 type Runtime struct {
-	runsc   string
-	runDir  string
-	version string
+	launchers *launchers
+	runDir    string
+	version   string
 }
 
 var _ machine.Runtime = (*Runtime)(nil)
@@ -47,12 +47,13 @@ func New(ctx context.Context, runsc, runDir string) (*Runtime, error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("become a subreaper: %w", err)
 	}
-	r := &Runtime{runsc: runsc, runDir: runDir}
+	r := &Runtime{runDir: runDir}
 	version, err := exec.CommandContext(ctx, runsc, "link-sidecars", r.sidecars()).CombinedOutput()
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a working rouse-runsc; `make build` makes one: %w: %.200s", runsc, err, version)
 	}
 	r.version = strings.TrimSpace(string(version))
+	r.launchers = newLaunchers(runsc, r.sidecars())
 	return r, nil
 }
 
@@ -65,7 +66,10 @@ func (r *Runtime) Name() string { return "gvisor" }
 func (r *Runtime) Version() string { return r.version }
 
 // Close implements machine.Runtime.
-func (r *Runtime) Close() error { return os.RemoveAll(r.sidecars()) }
+func (r *Runtime) Close() error {
+	r.launchers.close()
+	return os.RemoveAll(r.sidecars())
+}
 
 // Create implements machine.Runtime.
 func (r *Runtime) Create(ctx context.Context, guest machine.Guest) error {
@@ -75,14 +79,18 @@ func (r *Runtime) Create(ctx context.Context, guest machine.Guest) error {
 // Start implements machine.Runtime.
 func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image string, cleared func() error) (machine.Machine, error) {
 	p := r.place(guest)
-	if err := p.prepare(ctx, cleared); err != nil {
+	l, err := p.prepare(ctx, cleared)
+	if l != nil {
+		defer l.discard()
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%w: %w", machine.ErrNeverRan, err)
 	}
 	args := []string{"run"}
 	if image != "" {
 		args = []string{"restore", "--background", "--image-path", image}
 	}
-	if err := p.runsc(ctx, append(args, "--detach", "--bundle", p.dir, "--pid-file", p.path(pidFile))...); err != nil {
+	if err := p.runsc(ctx, l, append(args, "--detach", "--bundle", p.dir, "--pid-file", p.path(pidFile))...); err != nil {
 		return nil, err
 	}
 	m, err := p.attach(startBoost)
@@ -92,18 +100,23 @@ func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image string, 
 	return m, err
 }
 
-func (p place) prepare(ctx context.Context, cleared func() error) error {
+// prepare may return a launcher even with an error.
+func (p place) prepare(ctx context.Context, cleared func() error) (l *launcher, err error) {
 	if err := os.Mkdir(p.dir, 0o700); err != nil {
-		return err
+		return nil, err
 	}
 	var steps errgroup.Group
 	steps.Go(cleared)
 	steps.Go(func() error { return p.mountRoot(ctx) })
-	steps.Go(func() error {
-		return errors.Join(p.makeNetwork(), p.group.Create(maxTasks), p.group.LimitMemory(p.guest.MemoryMB),
-			p.group.LimitCPU(p.boostedCPU()), p.writeSpec())
+	steps.Go(func() error { return errors.Join(p.makeNetwork(), p.writeSpec()) })
+	steps.Go(func() (err error) {
+		if err = errors.Join(p.group.Create(maxTasks), p.group.LimitMemory(p.guest.MemoryMB), p.group.LimitCPU(p.boostedCPU())); err == nil {
+			l, err = p.enlist()
+		}
+		return err
 	})
-	return steps.Wait()
+	err = steps.Wait()
+	return l, err
 }
 
 // mountRoot lays the sandbox's disk over its template with the host's

@@ -1,0 +1,120 @@
+package gvisor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// launcher is a rouse-runsc process that waits for its command line. It can be
+// put in a cgroup before it has any child, and it can be started ahead of need:
+// loading runsc takes a sixth of a wake.
+type launcher struct {
+	cmd   *exec.Cmd
+	stdin io.WriteCloser
+	ended chan struct{}
+	err   error // set before ended is closed
+}
+
+// launchers keeps one launcher ready.
+type launchers struct {
+	program, sidecars string
+
+	mu     sync.Mutex // guards all below
+	spare  *launcher
+	refill *time.Timer
+	closed bool
+}
+
+// refillDelay keeps the start of the next spare out of the wake that took the last.
+const refillDelay = 250 * time.Millisecond
+
+func newLaunchers(program, sidecars string) *launchers {
+	ls := &launchers{program: program, sidecars: sidecars}
+	ls.refill = time.AfterFunc(0, func() {
+		ls.mu.Lock()
+		defer ls.mu.Unlock()
+		if ls.spare == nil && !ls.closed {
+			ls.spare, _ = ls.start() // take tries again, and has a caller to tell.
+		}
+	})
+	return ls
+}
+
+func (ls *launchers) start() (*launcher, error) {
+	l := &launcher{cmd: exec.Command(ls.program, "await"), ended: make(chan struct{})}
+	// Standard output stays /dev/null: the guest inherits it, and could fill a file.
+	l.cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GVISOR_SIDECAR_BINARIES_DIR=" + ls.sidecars}
+	// Its own session keeps a Ctrl-C at the daemon's terminal from reaching it.
+	l.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	var err error
+	if l.stdin, err = l.cmd.StdinPipe(); err == nil {
+		err = l.cmd.Start()
+	}
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		defer close(l.ended)
+		l.err = l.cmd.Wait()
+	}()
+	return l, nil
+}
+
+// take returns a launcher, on which the caller must call discard.
+func (ls *launchers) take() (*launcher, error) {
+	ls.mu.Lock()
+	l := ls.spare
+	ls.spare = nil
+	ls.refill.Reset(refillDelay)
+	ls.mu.Unlock()
+	if l == nil || l.hasEnded() {
+		return ls.start()
+	}
+	return l, nil
+}
+
+func (ls *launchers) close() {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.closed = true
+	if ls.refill.Stop(); ls.spare != nil {
+		ls.spare.discard()
+	}
+}
+
+func (l *launcher) hasEnded() bool {
+	select {
+	case <-l.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+// run gives the launcher its arguments and waits for it to exit.
+func (l *launcher) run(ctx context.Context, args []string) error {
+	if err := errors.Join(json.NewEncoder(l.stdin).Encode(args), l.stdin.Close()); err != nil {
+		return err
+	}
+	select {
+	case <-l.ended:
+		return l.err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// discard ends the launcher, if it has not ended.
+func (l *launcher) discard() {
+	if !l.hasEnded() {
+		_ = syscall.Kill(-l.cmd.Process.Pid, syscall.SIGKILL)
+		<-l.ended
+	}
+}
