@@ -3,7 +3,6 @@ package sandbox
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -164,11 +163,10 @@ func CheckPort(field string, port int) error {
 	return nil
 }
 
-var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
-
 // CheckName refuses a name that is not safe in a URL path, a file name or a log.
 func CheckName(field, name string) error {
-	if !namePattern.MatchString(name) {
+	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	if name == "" || len(name) > 63 || !strings.Contains(alphanumeric, name[:1]) || strings.Trim(name, alphanumeric+"._-") != "" {
 		return Invalid(field, "must be 1 to 63 letters, digits, dots, dashes or underscores, starting with a letter or digit, not %.80q", name)
 	}
 	return nil

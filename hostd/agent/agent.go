@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -46,8 +45,8 @@ func Run() error {
 	var config agentapi.Config
 	if json.Unmarshal([]byte(os.Getenv(agentapi.ConfigEnv)), &config) == nil {
 		a.apply(config)
-		runtime.Gosched() // The services go first.
 	}
+	go a.children.watch()
 	// The machine ends with its first process, so a stray `kill 1` must not
 	// end it. Catching, unlike ignoring, is not inherited by children.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2)
@@ -57,7 +56,7 @@ func Run() error {
 }
 
 func newAgent(secret string) *agent {
-	return &agent{secret: secret, children: watchChildren(), services: map[string]*service{}, relays: map[string]*relay.End{}}
+	return &agent{secret: secret, children: newChildren(), services: map[string]*service{}, relays: map[string]*relay.End{}}
 }
 
 func (a *agent) handler() http.Handler {

@@ -21,16 +21,17 @@ type children struct {
 	none    chan struct{} // signalled when no child is left
 }
 
-func watchChildren() *children {
-	c := &children{waiting: map[int]chan<- int{}, none: make(chan struct{}, 1)}
+func newChildren() *children {
+	return &children{waiting: map[int]chan<- int{}, none: make(chan struct{}, 1)}
+}
+
+// watch reaps children for the life of the process, those that have already ended included.
+func (c *children) watch() {
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
-	go func() {
-		for range exits {
-			c.reap()
-		}
-	}()
-	return c
+	for ; ; <-exits {
+		c.reap()
+	}
 }
 
 // start returns the child's pid and a channel that gets its exit code.

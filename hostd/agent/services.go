@@ -52,16 +52,23 @@ func (a *agent) runServices(wanted []sandbox.Service) {
 			ctx, stop := context.WithCancel(context.Background())
 			s := &service{spec: spec, stop: stop, done: make(chan struct{})}
 			a.services[spec.Name] = s
-			go s.supervise(ctx, a.children, a.env)
+			env := a.env
+			start := func() (*process, error) { return s.start(a.children, env) }
+			p, err := start()
+			go s.supervise(ctx, p, err, start)
 		}
 	}
 }
 
-func (s *service) supervise(ctx context.Context, children *children, env map[string]string) {
+// supervise takes over from the first start, whose outcome is p or err.
+func (s *service) supervise(ctx context.Context, p *process, err error, start func() (*process, error)) {
 	defer close(s.done)
 	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
 		started := time.Now()
-		outcome := s.runOnce(ctx, children, env)
+		outcome := fmt.Sprint(err)
+		if err == nil {
+			outcome = await(ctx, p)
+		}
 		s.mu.Lock()
 		s.status.Running = false
 		s.status.Restarts++
@@ -73,13 +80,14 @@ func (s *service) supervise(ctx context.Context, children *children, env map[str
 		}
 		select {
 		case <-time.After(backoff):
+			p, err = start()
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (s *service) runOnce(ctx context.Context, children *children, env map[string]string) string {
+func (s *service) start(children *children, env map[string]string) (*process, error) {
 	cmd := command{argv: plainWords(s.spec.Cmd), cwd: s.spec.Cwd, env: []map[string]string{env, s.spec.Env}, stdout: s, stderr: s}
 	p, err := children.run(cmd)
 	if err != nil {
@@ -87,13 +95,14 @@ func (s *service) runOnce(ctx context.Context, children *children, env map[strin
 		cmd.argv = shellLine(s.spec.Cmd)
 		p, err = children.run(cmd)
 	}
-	if err != nil {
-		return err.Error()
-	}
 	s.mu.Lock()
-	s.status.Running = true
-	s.mu.Unlock()
+	defer s.mu.Unlock()
+	s.status.Running = err == nil
+	return p, err
+}
 
+// await waits for one run to end, and ends it if ctx ends first. It says how the run ended.
+func await(ctx context.Context, p *process) string {
 	var code int
 	select {
 	case code = <-p.exit:

@@ -93,6 +93,15 @@ func (c *Client) call(ctx context.Context, method, target string, in, out any) e
 	return json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(out)
 }
 
+// Knock checks only that the agent is listening.
+func (c *Client) Knock(ctx context.Context) error {
+	conn, err := c.dial(ctx, sandbox.AgentPort)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
 // Configure starts, replaces and ends services until the guest matches config.
 func (c *Client) Configure(ctx context.Context, config Config) error {
 	return c.call(ctx, http.MethodPut, "/config", config, nil)

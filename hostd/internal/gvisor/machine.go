@@ -21,13 +21,14 @@ import (
 // sentry is a running gVisor sandbox.
 type sentry struct {
 	place
-	process *os.File // a pidfd: a dead sandbox sends no reset, so its process is watched
-	gateway *network.Namespace
-	boost   *time.Timer
+	process    *os.File // a pidfd: a dead sandbox sends no reset, so its process is watched
+	gateway    *network.Namespace
+	configured bool
+	boost      *time.Timer
 }
 
 // attach finds the machine, and limits its CPU once boost has passed.
-func (p place) attach(boost time.Duration) (machine.Machine, error) {
+func (p place) attach(boost time.Duration, configured bool) (machine.Machine, error) {
 	text, _ := os.ReadFile(p.path(pidFile))
 	pid, _ := strconv.Atoi(string(text))
 	pidfd, err := unix.PidfdOpen(pid, unix.PIDFD_NONBLOCK)
@@ -45,7 +46,7 @@ func (p place) attach(boost time.Duration) (machine.Machine, error) {
 	if err != nil {
 		return nil, errors.Join(err, process.Close())
 	}
-	s := &sentry{place: p, process: process, gateway: gateway}
+	s := &sentry{place: p, process: process, gateway: gateway, configured: configured}
 	s.boost = time.AfterFunc(boost, s.limitCPU)
 	return s, nil
 }
@@ -134,6 +135,8 @@ func (s *sentry) Sync() error { return disk.Sync(s.path(diskMount)) }
 func (s *sentry) Dial(ctx context.Context, port int) (net.Conn, error) {
 	return s.gateway.DialGuest(ctx, port)
 }
+
+func (s *sentry) Configured() bool { return s.configured }
 
 func (s *sentry) IP() string { return network.GuestIP }
 

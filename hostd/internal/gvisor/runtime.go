@@ -93,7 +93,7 @@ func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image string, 
 	if err := p.runsc(ctx, l, append(args, "--detach", "--bundle", p.dir, "--pid-file", p.path(pidFile))...); err != nil {
 		return nil, err
 	}
-	m, err := p.attach(startBoost)
+	m, err := p.attach(startBoost, image == "" && p.bootConfig() != "")
 	if m == nil && err == nil {
 		err = fmt.Errorf("the sandbox ended as it started: %s", p.logTail())
 	}
@@ -166,7 +166,7 @@ func (p place) makeNetwork() error {
 
 // Attach implements machine.Runtime.
 func (r *Runtime) Attach(_ context.Context, guest machine.Guest) (machine.Machine, error) {
-	return r.place(guest).attach(0)
+	return r.place(guest).attach(0, false)
 }
 
 // Holding implements machine.Runtime.

@@ -21,16 +21,18 @@ var capabilities = []string{
 	"CAP_NET_BIND_SERVICE", "CAP_SETFCAP", "CAP_SETGID", "CAP_SETPCAP", "CAP_SETUID", "CAP_SYS_CHROOT", "CAP_SYS_PTRACE",
 }
 
-// maxEnvConfig is well under the kernel's limit on one variable.
-const maxEnvConfig = 32 << 10
+// bootConfig returns the agent's configuration if it is small enough for a variable.
+func (p place) bootConfig() string {
+	if config, err := json.Marshal(p.guest.Config); err == nil && len(config) <= 32<<10 {
+		return string(config)
+	}
+	return ""
+}
 
 // writeSpec writes the OCI bundle's config. An image restores only onto the
 // mounts that it was taken with, so a change to those needs a change of Version too.
 func (p place) writeSpec() error {
-	env := []string{agentapi.SecretEnv + "=" + p.guest.Secret, "HOME=/root"}
-	if config, err := json.Marshal(p.guest.Config); err == nil && len(config) <= maxEnvConfig {
-		env = append(env, agentapi.ConfigEnv+"="+string(config))
-	}
+	env := []string{agentapi.SecretEnv + "=" + p.guest.Secret, agentapi.ConfigEnv + "=" + p.bootConfig(), "HOME=/root"}
 	spec, err := json.Marshal(specs.Spec{
 		Version:  "1.1.0",
 		Hostname: "sandbox",

@@ -136,7 +136,12 @@ func (b *box) launch(ctx context.Context, m manifest.Manifest, image string, ver
 		if err != nil {
 			return err
 		}
-		return b.configure(ctx, b.adopt(started, m.Secret))
+		r := b.adopt(started, m.Secret)
+		if !r.Configured() {
+			return b.configure(ctx, r)
+		}
+		// A call to the agent would take CPU from the services that it is starting.
+		return b.reachAgent(ctx, r, r.agent.Knock)
 	})
 	if err != nil {
 		_ = b.release() // Logged there. The start's error says more.
@@ -181,7 +186,7 @@ func (b *box) adopt(m machine.Machine, secret string) *run {
 	return r
 }
 
-// configure tells the agent what to run. It also waits for an agent that is still starting.
+// configure tells the agent what to run.
 func (b *box) configure(ctx context.Context, r *run) error {
 	// While the sandbox runs with claims on it, a relay may be opening that is not listed yet.
 	config := b.guest(b.manifest()).Config
@@ -189,16 +194,20 @@ func (b *box) configure(ctx context.Context, r *run) error {
 	for _, open := range b.listRelays() {
 		config.Relays = append(config.Relays, open.id)
 	}
+	return b.reachAgent(ctx, r, func(ctx context.Context) error { return r.agent.Configure(ctx, config) })
+}
+
+// reachAgent makes the call that brings the agent up to date, and waits for an agent that is still starting.
+func (b *box) reachAgent(ctx context.Context, r *run, call func(context.Context) error) error {
 	ctx, cancel := r.bind(ctx)
 	defer cancel()
 	return b.call(ctx, func(ctx context.Context) error {
 		for {
-			err := r.agent.Configure(ctx, config)
-			if !errors.Is(err, syscall.ECONNREFUSED) || ctx.Err() != nil {
+			if err := call(ctx); !errors.Is(err, syscall.ECONNREFUSED) || ctx.Err() != nil {
 				b.unconfigured = err != nil
 				return err
 			}
-			time.Sleep(time.Millisecond)
+			time.Sleep(2 * time.Millisecond)
 		}
 	})
 }

@@ -55,6 +55,8 @@ type Runtime interface {
 
 // Machine is a started guest.
 type Machine interface {
+	// Configured reports whether the agent was given Guest.Config as it booted.
+	Configured() bool
 	// Pause freezes every process. Pausing twice is harmless, and so is resuming twice.
 	Pause(ctx context.Context) error
 	Resume(ctx context.Context) error
