@@ -238,8 +238,10 @@ func TestLimitsHoldAGuest(t *testing.T) {
 	up := rig.StartUp(t)
 	s, neighbour := up.CreateApp(`"cpu": 0.5, "disk_gb": 20`), up.CreateApp()
 	equal(t, "the disk's gigabytes", s.Sh("df -k / | awk 'NR == 2 { print int($2 / 1024 / 1024) + 1 }'"), "20")
-	quota := rig.Run(t, "sh", "-c", `cat /sys/fs/cgroup/rouse-*$0/cpu.max /sys/fs/cgroup/cpu/rouse-*$0/cpu.cfs_quota_us 2>/dev/null || true`, s.ID)
-	equal(t, "the CPU quota", strings.Fields(quota)[0], "50000")
+	rig.Eventually(t, "the CPU quota is half a core", func() bool {
+		quota := rig.Run(t, "sh", "-c", `g=$(readlink /run/rouse/*/$0/cgroup); cd /sys/fs/cgroup; cat $g/cpu.max cpu/$g/cpu.cfs_quota_us 2>/dev/null || true`, s.ID)
+		return strings.Fields(quota)[0] == "50000"
+	})
 
 	s.Write("/kept", "data")
 	s.Get("/hog?mb=400").Want(502)

@@ -30,7 +30,7 @@ truncate --size 10G disk.img
 mkfs.ext4 -q -E lazy_itable_init=1,lazy_journal_init=1,nodiscard disk.img
 mkdir disk rootfs
 mount -o loop,noinit_itable,noatime disk.img disk
-mkdir disk/upper disk/work disk/tmp
+mkdir disk/upper disk/work
 cp "$2" disk/upper/app
 mount -t overlay -o "lowerdir=$(realpath "$1/template"),upperdir=$0/disk/upper,workdir=$0/disk/work" overlay rootfs
 cp "$1/sentry.flags" .

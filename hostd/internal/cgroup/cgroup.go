@@ -24,7 +24,8 @@ const (
 var controllers = []string{"memory", "cpu", "pids"}
 
 // Group is a control group directly under the root, and so outside the
-// daemon's own, where a service manager would end it with the daemon.
+// daemon's own, where a service manager would end it with the daemon. The
+// zero Group has no processes, and destroying it does nothing.
 type Group struct {
 	name string
 	v2   bool
@@ -35,6 +36,19 @@ func Named(name string) Group {
 	var fs unix.Statfs_t
 	return Group{name: name, v2: unix.Statfs(root, &fs) == nil && fs.Type == unix.CGROUP2_SUPER_MAGIC}
 }
+
+// WithPrefix lists the groups whose names start with prefix.
+func WithPrefix(prefix string) []Group {
+	dirs, _ := filepath.Glob(Named(prefix + "*").dir("memory")) // The pattern is well formed.
+	groups := make([]Group, len(dirs))
+	for i, dir := range dirs {
+		groups[i] = Named(filepath.Base(dir))
+	}
+	return groups
+}
+
+// Name returns the group's name.
+func (g Group) Name() string { return g.name }
 
 // Check makes sure that groups can be created with the controllers that they need.
 func Check() error {
@@ -139,6 +153,9 @@ func (g Group) Add(pid int) error {
 
 // Pids lists the group's processes.
 func (g Group) Pids() []int {
+	if g.name == "" {
+		return nil // Its folder would be the root, which lists every process.
+	}
 	var pids []int
 	for _, field := range g.read("memory", "cgroup.procs") {
 		// Processes outside our PID namespace are listed as 0.
@@ -151,7 +168,7 @@ func (g Group) Pids() []int {
 
 // Destroy kills every process in the group and removes it.
 func (g Group) Destroy(ctx context.Context) error {
-	for {
+	for g.name != "" {
 		for _, pid := range g.Pids() {
 			_ = unix.Kill(pid, unix.SIGKILL) // It may have ended already.
 		}
@@ -170,4 +187,5 @@ func (g Group) Destroy(ctx context.Context) error {
 		}
 		time.Sleep(2 * time.Millisecond)
 	}
+	return nil
 }

@@ -1,7 +1,9 @@
 package gvisor
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io"
@@ -10,13 +12,16 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/rouse-proxy/rouse/hostd/internal/cgroup"
 )
 
-// launcher is a rouse-runsc process that waits for its command line. It can be
-// put in a cgroup before it has any child, and it can be started ahead of need:
-// loading runsc takes a sixth of a wake.
+// launcher is a rouse-runsc process that waits for its command line. It sits in
+// a new cgroup, which a machine that it starts takes over. Starting it ahead of
+// need spares a wake the loading of runsc and the kernel's slow move into a cgroup.
 type launcher struct {
 	cmd   *exec.Cmd
+	group cgroup.Group
 	stdin io.WriteCloser
 	ended chan struct{}
 	err   error // set before ended is closed
@@ -25,6 +30,8 @@ type launcher struct {
 // launchers keeps one launcher ready.
 type launchers struct {
 	program, sidecars string
+	// prefix starts the names of their cgroups.
+	prefix string
 
 	mu     sync.Mutex // guards all below
 	spare  *launcher
@@ -35,8 +42,8 @@ type launchers struct {
 // refillDelay keeps the start of the next spare out of the wake that took the last.
 const refillDelay = 250 * time.Millisecond
 
-func newLaunchers(program, sidecars string) *launchers {
-	ls := &launchers{program: program, sidecars: sidecars}
+func newLaunchers(program, sidecars, prefix string) *launchers {
+	ls := &launchers{program: program, sidecars: sidecars, prefix: prefix}
 	ls.refill = time.AfterFunc(0, func() {
 		ls.mu.Lock()
 		defer ls.mu.Unlock()
@@ -48,7 +55,7 @@ func newLaunchers(program, sidecars string) *launchers {
 }
 
 func (ls *launchers) start() (*launcher, error) {
-	l := &launcher{cmd: exec.Command(ls.program, "await"), ended: make(chan struct{})}
+	l := &launcher{cmd: exec.Command(ls.program, "await"), ended: make(chan struct{}), group: cgroup.Named(ls.prefix + rand.Text()[:10])}
 	// Standard output stays /dev/null: the guest inherits it, and could fill a file.
 	l.cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GVISOR_SIDECAR_BINARIES_DIR=" + ls.sidecars}
 	// Its own session keeps a Ctrl-C at the daemon's terminal from reaching it.
@@ -64,6 +71,10 @@ func (ls *launchers) start() (*launcher, error) {
 		defer close(l.ended)
 		l.err = l.cmd.Wait()
 	}()
+	if err := cmp.Or(l.group.Create(maxTasks), l.group.Add(l.cmd.Process.Pid)); err != nil {
+		l.discard()
+		return nil, err
+	}
 	return l, nil
 }
 
@@ -74,10 +85,12 @@ func (ls *launchers) take() (*launcher, error) {
 	ls.spare = nil
 	ls.refill.Reset(refillDelay)
 	ls.mu.Unlock()
-	if l == nil || l.hasEnded() {
-		return ls.start()
+	if l != nil && !l.hasEnded() {
+		return l, nil
+	} else if l != nil {
+		l.discard()
 	}
-	return l, nil
+	return ls.start()
 }
 
 func (ls *launchers) close() {
@@ -111,10 +124,13 @@ func (l *launcher) run(ctx context.Context, args []string) error {
 	}
 }
 
-// discard ends the launcher, if it has not ended.
+// discard ends the launcher, and removes its cgroup unless a machine has taken it over.
 func (l *launcher) discard() {
 	if !l.hasEnded() {
 		_ = syscall.Kill(-l.cmd.Process.Pid, syscall.SIGKILL)
 		<-l.ended
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = l.group.Destroy(ctx) // The next daemon removes what is left.
 }

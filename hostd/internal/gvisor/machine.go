@@ -119,11 +119,15 @@ func (s *sentry) Snapshot(ctx context.Context, image string) error {
 		s.limitCPU()
 		_ = s.group.LimitMemory(s.guest.MemoryMB)
 	}()
-	l, err := s.enlist()
+	l, err := s.runtime.launchers.take()
 	if err != nil {
 		return err
 	}
 	defer l.discard()
+	// In the machine's cgroup it ends with the machine, even if this daemon does not.
+	if err := s.group.Add(l.cmd.Process.Pid); err != nil {
+		return err
+	}
 	// Without --leave-running, a checkpoint that fails kills the sandbox.
 	return s.runsc(ctx, l, "checkpoint", "--leave-running", "--compression=none", "--image-path", image)
 }

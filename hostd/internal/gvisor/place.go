@@ -24,6 +24,7 @@ const (
 	rootMount  = "rootfs"
 	guestNet   = "guest.net"
 	gatewayNet = "gateway.net"
+	groupLink  = "cgroup" // a link whose target is the name, since that is written in one step
 	pidFile    = "pid"
 	pausedFile = "paused"
 	logFile    = "runsc.log"
@@ -37,14 +38,15 @@ type place struct {
 	runtime *Runtime
 	guest   machine.Guest
 	dir     string
-	group   cgroup.Group
+	group   cgroup.Group // zero until the machine has one
 }
 
 func (r *Runtime) place(guest machine.Guest) place {
-	return place{
-		runtime: r, guest: guest, dir: filepath.Join(r.runDir, guest.ID.String()),
-		group: cgroup.Named("rouse-" + filepath.Base(r.runDir) + "-" + guest.ID.String()),
+	p := place{runtime: r, guest: guest, dir: filepath.Join(r.runDir, guest.ID.String())}
+	if name, err := os.Readlink(p.path(groupLink)); err == nil {
+		p.group = cgroup.Named(name)
 	}
+	return p
 }
 
 func (p place) path(names ...string) string { return filepath.Join(p.dir, filepath.Join(names...)) }
@@ -53,19 +55,6 @@ func (p place) image() string { return filepath.Join(p.guest.Dir, "disk.img") }
 
 // boostedCPU is the limit while the runtime itself is at work, in a start or a snapshot.
 func (p place) boostedCPU() float64 { return p.guest.CPU + 2 }
-
-// enlist returns a launcher inside the machine's cgroup. The caller must discard it.
-func (p place) enlist() (*launcher, error) {
-	l, err := p.runtime.launchers.take()
-	if err != nil {
-		return nil, err
-	}
-	if err := p.group.Add(l.cmd.Process.Pid); err != nil {
-		l.discard()
-		return nil, err
-	}
-	return l, nil
-}
 
 // runsc has l run one runsc command on the machine.
 func (p place) runsc(ctx context.Context, l *launcher, args ...string) error {

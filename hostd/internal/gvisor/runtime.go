@@ -53,8 +53,30 @@ func New(ctx context.Context, runsc, runDir string) (*Runtime, error) {
 		return nil, fmt.Errorf("%s is not a working rouse-runsc; `make build` makes one: %w: %.200s", runsc, err, version)
 	}
 	r.version = strings.TrimSpace(string(version))
-	r.launchers = newLaunchers(runsc, r.sidecars())
+	prefix := "rouse-" + filepath.Base(runDir) + "-"
+	if err := r.removeSpareGroups(ctx, prefix); err != nil {
+		return nil, err
+	}
+	r.launchers = newLaunchers(runsc, r.sidecars(), prefix)
 	return r, nil
+}
+
+// removeSpareGroups removes the cgroups of a killed daemon's launchers.
+func (r *Runtime) removeSpareGroups(ctx context.Context, prefix string) error {
+	ids, err := r.Holding()
+	if err != nil {
+		return err
+	}
+	inUse := map[cgroup.Group]bool{}
+	for _, id := range ids {
+		inUse[r.place(machine.Guest{ID: id}).group] = true
+	}
+	for _, group := range cgroup.WithPrefix(prefix) {
+		if !inUse[group] {
+			err = errors.Join(err, group.Destroy(ctx))
+		}
+	}
+	return err
 }
 
 func (r *Runtime) sidecars() string { return filepath.Join(r.runDir, "gvisor-bin") }
@@ -79,9 +101,10 @@ func (r *Runtime) Create(ctx context.Context, guest machine.Guest) error {
 // Start implements machine.Runtime.
 func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image string, cleared func() error) (machine.Machine, error) {
 	p := r.place(guest)
-	l, err := p.prepare(ctx, cleared)
-	if l != nil {
+	l, err := r.launchers.take()
+	if err == nil {
 		defer l.discard()
+		err = p.prepare(ctx, l, cleared)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", machine.ErrNeverRan, err)
@@ -100,23 +123,22 @@ func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image string, 
 	return m, err
 }
 
-// prepare may return a launcher even with an error.
-func (p place) prepare(ctx context.Context, cleared func() error) (l *launcher, err error) {
+// prepare gets everything ready for l to start the machine in l's cgroup.
+func (p *place) prepare(ctx context.Context, l *launcher, cleared func() error) error {
 	if err := os.Mkdir(p.dir, 0o700); err != nil {
-		return nil, err
+		return err
 	}
+	if err := os.Symlink(l.group.Name(), p.path(groupLink)); err != nil {
+		return err
+	}
+	p.group, l.group = l.group, cgroup.Group{}
 	var steps errgroup.Group
 	steps.Go(cleared)
 	steps.Go(func() error { return p.mountRoot(ctx) })
-	steps.Go(func() error { return errors.Join(p.makeNetwork(), p.writeSpec()) })
-	steps.Go(func() (err error) {
-		if err = errors.Join(p.group.Create(maxTasks), p.group.LimitMemory(p.guest.MemoryMB), p.group.LimitCPU(p.boostedCPU())); err == nil {
-			l, err = p.enlist()
-		}
-		return err
+	steps.Go(func() error {
+		return errors.Join(p.makeNetwork(), p.writeSpec(), p.group.LimitMemory(p.guest.MemoryMB), p.group.LimitCPU(p.boostedCPU()))
 	})
-	err = steps.Wait()
-	return l, err
+	return steps.Wait()
 }
 
 // mountRoot lays the sandbox's disk over its template with the host's
@@ -128,12 +150,15 @@ func (p place) mountRoot(ctx context.Context) error {
 	if err := disk.Mount(ctx, p.image(), p.path(diskMount)); err != nil {
 		return err
 	}
-	for name, mode := range map[string]os.FileMode{"upper": 0o755, "work": 0o700, "tmp": 0o777 | os.ModeSticky} {
-		if dir := p.path(diskMount, name); os.Mkdir(dir, mode) == nil {
-			if err := os.Chmod(dir, mode); err != nil {
-				return err
-			}
+	upper, work := p.path(diskMount, "upper"), p.path(diskMount, "work")
+	if os.Mkdir(upper, 0o700) == nil {
+		// It becomes the guest's /, whatever our umask.
+		if err := os.Chmod(upper, 0o755); err != nil {
+			return err
 		}
+	}
+	if err := os.MkdirAll(work, 0o700); err != nil {
+		return err
 	}
 	// The link keeps commas and colons in the data folder's path out of the options.
 	if err := os.Symlink(p.guest.Rootfs, p.path("template")); err != nil {
@@ -142,7 +167,7 @@ func (p place) mountRoot(ctx context.Context) error {
 	// Fixing the features keeps the disk's format the same on every kernel. With
 	// redirect_dir a guest can rename a folder that came from the template.
 	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,index=off,metacopy=off,redirect_dir=on",
-		p.path("template"), p.path(diskMount, "upper"), p.path(diskMount, "work"))
+		p.path("template"), upper, work)
 	if err := unix.Mount("overlay", p.path(rootMount), "overlay", unix.MS_NODEV, options); err != nil {
 		return fmt.Errorf("mount the overlay: %w", err)
 	}

@@ -49,8 +49,9 @@ func (p place) writeSpec() error {
 			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs"},
 			{Destination: "/dev/shm", Type: "tmpfs", Source: "shm"},
 			{Destination: agentPath, Type: "bind", Source: p.guest.Agent, Options: []string{"bind", "ro"}},
-			// Left alone, gVisor would make /tmp a tmpfs, and a stop would lose its files.
-			{Destination: "/tmp", Type: "bind", Source: p.path(diskMount, "tmp"), Options: []string{"bind", "rw"}},
+			// Left alone, gVisor would make /tmp a tmpfs, and a stop would lose its
+			// files. Any entry prevents that, and one of an unknown type mounts nothing.
+			{Destination: "/tmp", Type: "on-disk", Source: "none"},
 		},
 		Linux: &specs.Linux{Namespaces: []specs.LinuxNamespace{
 			{Type: specs.PIDNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.MountNamespace},
