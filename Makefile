@@ -18,7 +18,8 @@ export PATH := $(PATH):/usr/sbin:/sbin
 GVISOR_GO := GOTOOLCHAIN=go1.27.3
 LINTER    := .tools/golangci-lint-v2.15.0
 
-SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=ROUSE_API_KEY)
+comma   := ,
+SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=ROUSE_API_KEY$(comma)ROUSE_TEST_SLOWDOWN$(comma)ROUSE_TEST_FLAGS)
 GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 
 .PHONY: run build test test-unit test-e2e bench lint fuzz clean packages
@@ -45,7 +46,7 @@ test-unit: packages build
 	CGO_ENABLED=1 $(GO_TEST) -race $(UNIT)
 
 test-e2e: packages build guest-app
-	$(GO_TEST) -timeout 15m -parallel 6 ./e2e
+	$(GO_TEST) -timeout 15m -parallel 6 -run '$(RUN)' ./e2e
 
 bench: packages build guest-app
 	@scripts/install-packages ip

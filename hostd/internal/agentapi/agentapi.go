@@ -6,12 +6,15 @@ package agentapi
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"syscall"
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
@@ -93,13 +96,18 @@ func (c *Client) call(ctx context.Context, method, target string, in, out any) e
 	return json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(out)
 }
 
-// Knock checks only that the agent is listening.
-func (c *Client) Knock(ctx context.Context) error {
-	conn, err := c.dial(ctx, sandbox.AgentPort)
-	if err != nil {
-		return err
+// Await returns once an agent that is starting listens.
+func (c *Client) Await(ctx context.Context) error {
+	for {
+		conn, err := c.dial(ctx, sandbox.AgentPort)
+		if err == nil {
+			return conn.Close()
+		}
+		if !errors.Is(err, syscall.ECONNREFUSED) || ctx.Err() != nil {
+			return fmt.Errorf("wait for the agent: %w", cmp.Or(context.Cause(ctx), err))
+		}
+		time.Sleep(2 * time.Millisecond)
 	}
-	return conn.Close()
 }
 
 // Configure starts, replaces and ends services until the guest matches config.

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -133,7 +134,7 @@ func (b *box) reattach(ctx context.Context, m manifest.Manifest) error {
 	state := sandbox.Running
 	if r.Paused() {
 		state, b.unconfigured = sandbox.Paused, true
-	} else if err := b.configure(ctx, r); err != nil {
+	} else if err := cmp.Or(b.call(ctx, r.agent.Await), b.configure(ctx, r)); err != nil {
 		return fmt.Errorf("its agent did not answer the new host daemon: %w", err)
 	}
 	if state != m.Record.State {

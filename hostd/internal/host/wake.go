@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -137,11 +136,13 @@ func (b *box) launch(ctx context.Context, m manifest.Manifest, image string, ver
 			return err
 		}
 		r := b.adopt(started, m.Secret)
-		if !r.Configured() {
-			return b.configure(ctx, r)
+		ctx, cancel := r.bind(ctx)
+		defer cancel()
+		// A needless call to the agent would take CPU from the services that it is starting.
+		if err := r.agent.Await(ctx); err != nil || r.Configured() {
+			return err
 		}
-		// A call to the agent would take CPU from the services that it is starting.
-		return b.reachAgent(ctx, r, r.agent.Knock)
+		return b.configure(ctx, r)
 	})
 	if err != nil {
 		_ = b.release() // Logged there. The start's error says more.
@@ -194,22 +195,11 @@ func (b *box) configure(ctx context.Context, r *run) error {
 	for _, open := range b.listRelays() {
 		config.Relays = append(config.Relays, open.id)
 	}
-	return b.reachAgent(ctx, r, func(ctx context.Context) error { return r.agent.Configure(ctx, config) })
-}
-
-// reachAgent makes the call that brings the agent up to date, and waits for an agent that is still starting.
-func (b *box) reachAgent(ctx context.Context, r *run, call func(context.Context) error) error {
 	ctx, cancel := r.bind(ctx)
 	defer cancel()
-	return b.call(ctx, func(ctx context.Context) error {
-		for {
-			if err := call(ctx); !errors.Is(err, syscall.ECONNREFUSED) || ctx.Err() != nil {
-				b.unconfigured = err != nil
-				return err
-			}
-			time.Sleep(2 * time.Millisecond)
-		}
-	})
+	err := b.call(ctx, func(ctx context.Context) error { return r.agent.Configure(ctx, config) })
+	b.unconfigured = err != nil
+	return err
 }
 
 // fail ends the machine, keeps the disk, and returns the error for the caller.

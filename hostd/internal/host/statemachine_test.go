@@ -1,0 +1,154 @@
+package host
+
+import (
+	"context"
+	"flag"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+	"pgregory.net/rapid"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/machine"
+)
+
+// The seed is fixed, and -rapid.seed overrides it.
+func init() { _ = flag.Set("rapid.seed", "1") }
+
+// world is a host with one sandbox, on a fake runtime.
+type world struct {
+	runtime *fakeRuntime
+	config  Config
+	host    *Host
+	id      uuid.UUID
+	last    sandbox.Record
+}
+
+func must(t rapid.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newWorld(t *rapid.T) *world {
+	dir, err := os.MkdirTemp("", "host")
+	must(t, err)
+	w := &world{id: uuid.New()}
+	w.runtime, err = newFakeRuntime(dir)
+	must(t, err)
+	w.config = Config{
+		Dir: dir, Runtime: w.runtime, Templates: fakeTemplates{}, Agent: filepath.Join(dir, "agent"), MemoryMB: 1024,
+		PauseLimit: time.Hour, CallTimeout: time.Minute, Log: slog.New(slog.DiscardHandler),
+	}
+	must(t, os.WriteFile(w.config.Agent, nil, 0o600))
+	w.open(t)
+	t.Cleanup(func() {
+		w.host.Close(false)
+		_, _ = w.runtime.agent.Close(), os.RemoveAll(dir)
+	})
+	spec, err := sandbox.Request{}.Spec(time.Now())
+	must(t, err)
+	_, err = w.host.Create(t.Context(), hostapi.Create{Record: sandbox.Record{ID: w.id, Spec: spec}})
+	must(t, err)
+	return w
+}
+
+func (w *world) open(t *rapid.T) {
+	var err error
+	w.host, err = Open(t.Context(), w.config)
+	must(t, err)
+}
+
+func (w *world) record() sandbox.Record {
+	report, _ := w.host.Report(w.id)
+	return report.Record
+}
+
+func (w *world) act(action sandbox.Action) error {
+	_, err := w.host.Act(context.Background(), w.id, hostapi.Act{Action: action})
+	return err
+}
+
+func (w *world) endMachine() { _ = w.runtime.Release(context.Background(), machine.Guest{ID: w.id}) }
+
+func (w *world) check(t *rapid.T) {
+	record := w.record()
+	w.runtime.locked(func() {
+		process := w.runtime.machines[w.id]
+		if len(w.runtime.broken) > 0 || (process != nil) != record.State.HasMachine() || process != nil && process.paused != (record.State == sandbox.Paused) {
+			t.Fatalf("the record says %s, the runtime has %+v, and it saw %v", record.State, process, w.runtime.broken)
+		}
+	})
+	if reserved := w.host.Info().FreeMemoryMB < 1024; reserved != record.State.HasMachine() {
+		t.Fatalf("%s with memory reserved: %v", record.State, reserved)
+	}
+	if record.Version < w.last.Version || record.Version == w.last.Version && record.State != w.last.State ||
+		record.Epoch < w.last.Epoch || w.last.State == sandbox.Deleted && record.State != sandbox.Deleted {
+		t.Fatalf("went from %+v to %+v", w.last.Status, record.Status)
+	}
+	w.last = record
+}
+
+var actions = rapid.SampledFrom([]sandbox.Action{sandbox.Resume, sandbox.Resume, sandbox.Pause, sandbox.Hibernate, sandbox.Hibernate, sandbox.Stop, sandbox.Restart})
+
+func TestRecordAlwaysAgreesWithTheRuntime(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(t)
+		t.Repeat(map[string]func(*rapid.T){
+			"": w.check,
+			"act": func(t *rapid.T) {
+				action, from := actions.Draw(t, "action"), w.record().State
+				want, refusal := from.After(action)
+				err := w.act(action)
+				backingOff := from == sandbox.Failed && sandbox.Is(err, sandbox.CodeFailed)
+				if got := w.record().State; !backingOff && (got != want || (err == nil) != (refusal == nil)) {
+					t.Fatalf("%s from %s gave %s, %v", action, from, got, err)
+				}
+			},
+			"act with a fault": func(t *rapid.T) {
+				call := rapid.SampledFrom([]string{"prepare", "start", "pause", "resume", "snapshot", "sync"}).Draw(t, "call")
+				w.runtime.locked(func() { w.runtime.failNext = call })
+				from := w.record().State
+				err := w.act(actions.Draw(t, "action"))
+				if record := w.record(); sandbox.Is(err, sandbox.CodeSleepFailed) && (record.State != from || record.LastError == "") {
+					t.Fatalf("a failed sleep from %s left %+v", from, record.Status)
+				}
+				_ = w.runtime.fault(call)
+			},
+			"act at once": func(t *rapid.T) {
+				all := rapid.SliceOfN(actions, 2, 5).Draw(t, "actions")
+				if rapid.IntRange(0, 15).Draw(t, "delete") == 15 {
+					all = append(all, sandbox.Delete)
+				}
+				var callers sync.WaitGroup
+				for _, action := range all {
+					callers.Go(func() { _ = w.act(action) })
+				}
+				callers.Wait()
+			},
+			"crash": func(*rapid.T) {
+				for w.endMachine(); w.record().State.HasMachine(); {
+					time.Sleep(time.Millisecond)
+				}
+			},
+			"restart the daemon": func(t *rapid.T) {
+				want := w.record().State
+				w.host.Close(false)
+				if rapid.Bool().Draw(t, "power cut") && want.HasMachine() {
+					w.endMachine()
+					want = sandbox.Stopped
+				}
+				if w.open(t); w.record().State != want {
+					t.Fatalf("came back %s; want %s", w.record().State, want)
+				}
+			},
+		})
+	})
+}
