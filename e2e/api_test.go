@@ -34,7 +34,7 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 	t.Parallel()
 	up := rig.StartUp(t)
 	for body, mention := range map[string]string{
-		`{"persistant": true}`:          "persistant",
+		`{"forever": true}`:             "forever",
 		`{"ttl_seconds": "60"}`:         "ttl_seconds must be a whole number",
 		`{"ttl_seconds": 0}`:            "ttl_seconds",
 		`{"idle_action": "delete"}`:     "idle_action",
@@ -53,7 +53,7 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 	}
 	up.API("POST", "/v1/sandboxes", `{"template": "nope"}`).WantProblem(422, "TEMPLATE_NOT_FOUND", "nope", "base")
 	up.API("POST", "/v1/sandboxes", strings.Repeat(" ", 1<<20+1)).WantProblem(413, "BODY_TOO_LARGE", "1 MiB")
-	for query, mention := range map[string]string{"limit=501": "limit", "state=awake": "state", "cursor=x": "cursor", "metadata=k": "metadata", "nmae=a": "nmae"} {
+	for query, mention := range map[string]string{"limit=501": "limit", "state=awake": "state", "cursor=x": "cursor", "metadata=k": "metadata", "title=a": "title"} {
 		up.API("GET", "/v1/sandboxes?"+query, "").WantProblem(422, "INVALID_REQUEST", mention)
 	}
 	up.API("GET", "/v1/nothing", "").WantProblem(404, "NOT_FOUND")

@@ -105,7 +105,7 @@ type socket struct {
 
 func openSocket(t *testing.T, s *rig.Sandbox, query string) *socket {
 	t.Helper()
-	conn, _, err := websocket.Dial(t.Context(), s.URL(3000, "/ws"+query), &websocket.DialOptions{HTTPClient: s.Client.HTTP}) //nolint:bodyclose // Dial owns it.
+	conn, _, err := websocket.Dial(t.Context(), s.URL(3000, "/ws"+query), &websocket.DialOptions{HTTPClient: s.Client.HTTP})
 	rig.Must(t, err)
 	conn.SetReadLimit(-1)
 	t.Cleanup(func() { _ = conn.CloseNow() })

@@ -89,11 +89,16 @@ func TestSandboxesOutliveEachDaemon(t *testing.T) {
 
 	download := background(func() rig.Reply { return s.Get("/slow?id=a&ms=3000") })
 	rig.Eventually(t, "the request is in the app", func() bool { return seenBy(s)["a"] == 1 })
+	endless := background(func() rig.Reply { return s.Get("/slow?id=b&ms=3600000") })
+	rig.Eventually(t, "the endless request is in the app", func() bool { return seenBy(s)["b"] == 1 })
 	a.hostDaemon.Signal(syscall.SIGKILL)
 	held := background(func() rig.Reply { return s.Post("/count", "body") })
 	a.startHost()
 	held().WantBody("2")
 	download().WantBody("done")
+	s.Act("pause")
+	endless().WantProblem(502, "SANDBOX_INTERRUPTED")
+	s.Act("resume")
 
 	equal(t, "the exit code after SIGTERM", a.hostDaemon.Signal(syscall.SIGTERM), 0)
 	a.edge.Signal(syscall.SIGKILL)

@@ -5,10 +5,12 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/isolated"
 )
 
 func TestCrowdAtASleeperCausesOneWake(t *testing.T) {
@@ -162,4 +164,15 @@ func TestServiceThatExitsIsRestartedUnderTheNextRequest(t *testing.T) {
 	s.Get("/count").WantBody("1")
 	s.Post("/exit", "once").WantProblem(502, "BAD_GATEWAY", "3000")
 	s.Post("/count", "body").WantBody("1")
+}
+
+func TestGuestThatStopsAnsweringFails(t *testing.T) {
+	t.Parallel()
+	s := rig.StartUp(t, "--runtime-timeout", isolated.Stretch(12*time.Second).String()).CreateApp()
+	s.Write("/kept", "data")
+	for _, pid := range rig.Pids(s.ID) {
+		rig.Must(t, syscall.Kill(pid, syscall.SIGSTOP))
+	}
+	wantError(t, s.Await("failed"), "missed 3 probes")
+	s.Read("/kept").WantBody("data")
 }

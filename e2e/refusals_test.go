@@ -102,7 +102,12 @@ func TestPrivatePortsAreRefusedBeforeAnyWake(t *testing.T) {
 	t.Parallel()
 	up := rig.StartUp(t)
 	s := up.CreateApp()
+	ws := openSocket(t, s, "?id=open")
+	ws.echo("public")
 	s.API("PUT", "/ports/3000", `{"visibility": "private"}`).Want(200)
+	if _, _, err := ws.Read(t.Context()); err == nil {
+		t.Fatal("the socket outlived its port's visibility")
+	}
 	s.Get("/hello").WantProblem(401, "UNAUTHORIZED")
 	s.Act("hibernate")
 	s.Get("/hello").WantProblem(401, "UNAUTHORIZED")

@@ -1,11 +1,14 @@
 package e2e
 
 import (
+	"bufio"
 	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
+	"net/http"
 	"regexp"
 	"strconv"
 	"strings"
@@ -235,4 +238,23 @@ func TestSilentWebSocketOutlivesSleep(t *testing.T) {
 	if _, _, err := ws.Read(t.Context()); err == nil {
 		t.Fatal("the socket outlived a stop")
 	}
+}
+
+func TestEarlyAnswerToAnUploadEndsTheConnectionCleanly(t *testing.T) {
+	t.Parallel()
+	up := rig.StartUp(t)
+	s := up.CreateApp()
+	conn, err := net.Dial("tcp", up.Address)
+	rig.Must(t, err)
+	defer conn.Close()
+	// The app answers the first half before the second is sent.
+	fmt.Fprintf(conn, "POST /echo HTTP/1.1\r\nHost: 3000-%s.localhost\r\nContent-Length: 200000\r\n\r\n%s", s.ID, make([]byte, 100_000))
+	resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	rig.Must(t, err)
+	defer resp.Body.Close()
+	equal(t, "the answer closes the connection", resp.Close, true)
+	go func() { _, _ = conn.Write(make([]byte, 100_000)) }()
+	echoed, err := io.Copy(io.Discard, resp.Body)
+	rig.Must(t, err)
+	equal(t, "the bytes echoed", echoed, 200_000)
 }

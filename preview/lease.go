@@ -45,11 +45,57 @@ func (l *lease) serve() {
 	l.route.mu.Lock()
 	drained := l.retire()
 	l.route.unlock()
+	defer l.close()
+	defer l.shelter(drained)()
 	select {
 	case <-drained:
 	case <-l.life.Done():
 	}
-	l.close()
+}
+
+// shelter puts the requests that a lost claim left in flight under a new claim,
+// so that a later sleep waits for them and cuts them. It returns the function that ends this.
+func (l *lease) shelter(drained <-chan struct{}) (end func()) {
+	r := l.route
+	r.mu.Lock()
+	defer r.unlock()
+	if l.inFlight == 0 || l.life.Err() != nil {
+		return func() {}
+	}
+	var err error
+	if r.lease == nil {
+		a := r.startClaim(l.record)
+		r.mu.Unlock()
+		select {
+		case <-a.done:
+			err = a.err
+		case <-drained:
+		}
+		r.mu.Lock()
+	}
+	next := r.lease
+	if next == nil || next.record.Epoch != l.record.Epoch {
+		// While the host is only out of reach, the machine may well be running.
+		if !sandbox.Is(err, sandbox.CodeHostLost) && !sandbox.Is(err, sandbox.CodeStoreUnavailable) {
+			l.cut()
+		}
+		return func() {}
+	}
+	next.inFlight++
+	unbind := context.AfterFunc(next.life, l.cut)
+	return func() {
+		r.mu.Lock()
+		defer r.unlock()
+		unbind()
+		next.finishOne()
+	}
+}
+
+// finishOne counts a request out. The caller holds route.mu.
+func (l *lease) finishOne() {
+	if l.inFlight--; l.inFlight == 0 && l.drained != nil {
+		close(l.drained)
+	}
 }
 
 // retire sends new requests to a new claim, and returns a channel that is

@@ -114,7 +114,8 @@ func (x *exchange) rewrite(out *http.Request) {
 }
 
 // send passes the request to the app. It goes back to waiting when a dial
-// fails, which is safe because none of the request has been sent or read.
+// fails, which is safe because the body is unread. The transport dials after
+// sending only to repeat a request that has no body and is idempotent.
 func (x *exchange) send(out *http.Request) (*http.Response, error) {
 	if out.Body != nil {
 		// Without this, an app that answers while it reads would lose the rest of the upload.
@@ -165,6 +166,7 @@ func (x *exchange) annotate(resp *http.Response, waited time.Duration) {
 	if resp.Header["Content-Type"] == nil && header["Content-Type"] == nil {
 		header["Content-Type"] = nil // Keeps net/http from guessing one.
 	}
+	x.closeIfUploading()
 	if resp.StatusCode == http.StatusSwitchingProtocols {
 		x.leave() // From here on the host counts the connection's bytes.
 	}
@@ -193,6 +195,14 @@ func (u *upload) Read(p []byte) (int, error) {
 
 func (u *upload) Close() error { return nil }
 
+// closeIfUploading keeps a client from reusing a connection whose request may
+// never be read to its end. In full duplex net/http leaves that to the handler.
+func (x *exchange) closeIfUploading() {
+	if x.upload != nil && !x.upload.whole.Load() && x.in.ProtoMajor == 1 {
+		x.w.Header().Set("Connection", "close")
+	}
+}
+
 // endUpload takes the body back from the transport, which may still be reading
 // it if the app answered early. A handler must not return before that read does.
 func (x *exchange) endUpload() {
@@ -203,6 +213,8 @@ func (x *exchange) endUpload() {
 	control := http.NewResponseController(x.w)
 	if x.err == nil {
 		_ = control.Flush() // The client may be waiting for the answer before it sends more.
+	} else {
+		x.closeIfUploading()
 	}
 	_ = control.SetReadDeadline(time.Now().Add(uploadLinger))
 	u.reading.Lock()

@@ -75,9 +75,7 @@ func (v *visit) dropLease() {
 	if l := v.lease; l != nil {
 		v.unbind()
 		v.lease = nil
-		if l.inFlight--; l.inFlight == 0 && l.drained != nil {
-			close(l.drained)
-		}
+		l.finishOne()
 	}
 }
 

@@ -64,6 +64,7 @@ func (a *agent) handler() http.Handler {
 	for pattern, serve := range map[string]func(http.ResponseWriter, *http.Request) error{
 		"PUT /config":           a.configure,
 		"POST /inspect":         a.inspect,
+		"POST /ping":            func(http.ResponseWriter, *http.Request) error { return nil },
 		"POST /sync":            func(http.ResponseWriter, *http.Request) error { unix.Sync(); return nil },
 		"POST /shutdown":        a.shutdown,
 		"POST /exec":            a.exec,
@@ -99,7 +100,7 @@ func (a *agent) apply(config agentapi.Config) {
 	defer a.mu.Unlock()
 	a.env = config.Env
 	for id, end := range a.relays {
-		if config.Rejoin && !slices.Contains(config.Relays, id) {
+		if !slices.Contains(config.Relays, id) {
 			end.Close()
 		}
 	}

@@ -32,9 +32,8 @@ const (
 type Config struct {
 	Env      map[string]string `json:"env"`
 	Services []sandbox.Service `json:"services"`
-	// Relays, if Rejoin is set, are the relays whose clients are still there. The agent closes the others.
+	// Relays are those whose clients are still there. The agent closes the others.
 	Relays []string `json:"relays,omitempty"`
-	Rejoin bool     `json:"rejoin,omitempty"`
 }
 
 // Dialer opens a connection to a port of one guest.
@@ -120,6 +119,11 @@ func (c *Client) Inspect(ctx context.Context) (sandbox.Inside, error) {
 	var inside sandbox.Inside
 	err := c.call(ctx, http.MethodPost, "/inspect", nil, &inside)
 	return inside, err
+}
+
+// Ping checks that the agent answers.
+func (c *Client) Ping(ctx context.Context) error {
+	return c.call(ctx, http.MethodPost, "/ping", nil, nil)
 }
 
 // Sync flushes the guest's caches to its disk.

@@ -77,7 +77,8 @@ func (s *sentry) Resume(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	return s.control(ctx, "containerManager.Resume", func() error { return nil })
+	s.limitCPU()
+	return errors.Join(s.control(ctx, "containerManager.Resume", func() error { return nil }), s.group.LimitMemory(s.guest.MemoryMB))
 }
 
 // control makes a call on the sentry's control socket, which is ten times
@@ -111,14 +112,11 @@ const snapshotHeadroomMB = 256
 func (s *sentry) Snapshot(ctx context.Context, image string) error {
 	// The image's dirty pages and the sentry's work count against the cgroup,
 	// and would get a guest that is near its limit killed. The guest is frozen,
-	// so it cannot use the extra room.
+	// so it cannot use the extra room, and Resume takes that back.
+	s.boost.Stop()
 	if err := errors.Join(s.group.LimitMemory(2*s.guest.MemoryMB+snapshotHeadroomMB), s.group.LimitCPU(s.boostedCPU())); err != nil {
 		return err
 	}
-	defer func() {
-		s.limitCPU()
-		_ = s.group.LimitMemory(s.guest.MemoryMB)
-	}()
 	l, err := s.runtime.launchers.take()
 	if err != nil {
 		return err

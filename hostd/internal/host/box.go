@@ -41,6 +41,9 @@ type box struct {
 	failures     int  // failed starts and early crashes in a row
 	restartAfter time.Time
 
+	// opening is held for reading from when a relay is opened in the agent until it is listed here.
+	opening sync.RWMutex
+
 	mu         sync.Mutex // guards all below; man and run change only in a turn
 	man        manifest.Manifest
 	run        *run

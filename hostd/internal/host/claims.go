@@ -113,12 +113,6 @@ func (c *claim) ask(notice hostapi.Notice, extra time.Duration) hostapi.Reply {
 	return reply
 }
 
-func (b *box) claimed() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return len(b.claims) > 0
-}
-
 func (b *box) eachClaim(fn func(*claim)) {
 	var all sync.WaitGroup
 	b.mu.Lock()

@@ -30,7 +30,11 @@ func (b *box) report() sandbox.Report {
 		limit = max(limit, b.sleepAfter.Sub(b.activeAt))
 	}
 	report.IdleLimit = limit
-	for _, at := range []time.Time{record.DeadlineAt, b.pauseEnds()} {
+	var createEnds time.Time
+	if record.State == sandbox.Creating {
+		createEnds = record.Since.Add(b.host.CallTimeout)
+	}
+	for _, at := range []time.Time{record.DeadlineAt, b.pauseEnds(), createEnds} {
 		if wait := max(time.Until(at), 1); !at.IsZero() && (report.Alarm == 0 || wait < report.Alarm) {
 			report.Alarm = wait
 		}
@@ -75,6 +79,9 @@ func (h *Host) Expire(ctx context.Context, id uuid.UUID, expire hostapi.Expire) 
 
 func (b *box) expire(ctx context.Context) error {
 	record := b.record()
+	if record.State == sandbox.Creating && time.Since(record.Since) > b.host.CallTimeout {
+		return b.delete(sandbox.DeletedCreateFailed) // With the turn free, no create is under way.
+	}
 	if action, limit := record.IdleClock(); b.idleIsDue() && b.recall(sandbox.Recall{IfIdle: limit}) && b.idleIsDue() {
 		if action == sandbox.Delete {
 			return b.delete(sandbox.DeletedByTTL)

@@ -93,6 +93,7 @@ func (h *Host) add(m manifest.Manifest) *box {
 	id := m.Record.ID
 	if h.boxes[id] == nil {
 		h.boxes[id] = newBox(h, m)
+		delete(h.unreadable, id)
 	}
 	return h.boxes[id]
 }
@@ -134,8 +135,8 @@ func (h *Host) Create(ctx context.Context, create hostapi.Create) (sandbox.Repor
 func (h *Host) Act(ctx context.Context, id uuid.UUID, act hostapi.Act) (sandbox.Report, error) {
 	b, err := h.find(id)
 	if act.Action == sandbox.Delete {
-		if sandbox.Is(err, sandbox.CodeNotFound) || errors.Is(err, os.ErrNotExist) {
-			// The tombstone refuses a create that is still on its way.
+		if err != nil && !errors.Is(err, manifest.ErrNewer) {
+			// The tombstone replaces a damaged manifest, or refuses a create that is still on its way.
 			b, err = h.add(manifest.Manifest{Record: sandbox.Record{ID: id, Host: h.id, Status: sandbox.Status{State: sandbox.Creating}}}), nil
 		}
 		if err != nil {
@@ -168,11 +169,9 @@ func (h *Host) Change(ctx context.Context, id uuid.UUID, change sandbox.Change) 
 		}
 		b.touch()
 		b.announce(m.Record)
-		if change.PutService == nil && change.RemoveService == "" {
-			return nil
-		}
-		b.unconfigured = true
-		if m.Record.State != sandbox.Running {
+		b.closePrivateRelays(m.Record)
+		b.unconfigured = b.unconfigured || change.PutService != nil || change.RemoveService != ""
+		if !b.unconfigured || m.Record.State != sandbox.Running {
 			return nil
 		}
 		if err := b.configure(ctx, b.current()); err != nil {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
@@ -17,6 +18,7 @@ import (
 // and wakes it with the client's next bytes.
 type relayed struct {
 	id    string
+	port  int
 	end   *relay.End
 	nudge chan struct{}
 }
@@ -25,7 +27,10 @@ type relayed struct {
 // client's side. It returns when the connection ends. An error means that accept was not called.
 func (g Guest) Relay(ctx context.Context, port int, wait time.Duration, accept func() (net.Conn, error)) error {
 	b := g.box
-	r := &relayed{id: rand.Text(), nudge: make(chan struct{}, 1)}
+	r := &relayed{id: rand.Text(), port: port, nudge: make(chan struct{}, 1)}
+	b.opening.RLock()
+	opened := sync.OnceFunc(b.opening.RUnlock)
+	defer opened()
 	link, err := g.connect(ctx, port, wait, func(ctx context.Context) (net.Conn, error) {
 		return g.run.agent.OpenRelay(ctx, r.id, port, wait)
 	})
@@ -35,12 +40,13 @@ func (g Guest) Relay(ctx context.Context, port int, wait time.Duration, accept f
 	client, err := accept()
 	if err != nil {
 		_ = link.Close()
-		return nil //nolint:nilerr // The client has gone, so there is nobody to tell.
+		return nil // The client has gone. The agent drops its end at the next wake.
 	}
 	r.end = relay.New(client, r.poke)
 	defer r.end.Close()
 	r.end.Attach(link)
 	if b.track(r, g.run) {
+		opened()
 		defer b.untrack(r)
 		b.tend(r)
 	}
@@ -54,17 +60,18 @@ func (r *relayed) poke() {
 	}
 }
 
-// track lists r, unless its machine has ended in the meantime.
+// track lists r, unless its machine has ended or its port has closed in the meantime.
 func (b *box) track(r *relayed, opened *run) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.relays == nil {
 		b.relays = map[*relayed]struct{}{}
 	}
-	if b.run == opened {
+	valid := b.run == opened && b.man.Record.IsPublic(r.port)
+	if valid {
 		b.relays[r] = struct{}{}
 	}
-	return b.run == opened
+	return valid
 }
 
 func (b *box) untrack(r *relayed) {
@@ -121,6 +128,16 @@ func (b *box) listRelays() []*relayed {
 func (b *box) closeRelays() {
 	for _, r := range b.listRelays() {
 		r.end.Close()
+	}
+}
+
+// closePrivateRelays ends the connections to ports that are no longer public. It runs in a turn.
+func (b *box) closePrivateRelays(record sandbox.Record) {
+	for _, r := range b.listRelays() {
+		if !record.IsPublic(r.port) {
+			r.end.Close()
+			b.unconfigured = true
+		}
 	}
 }
 

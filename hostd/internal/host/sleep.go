@@ -157,7 +157,11 @@ func (b *box) stayAwake(ctx context.Context, goal string, cause error) error {
 
 // stop lets the guest's processes end, then ends the machine. note becomes last_error.
 func (b *box) stop(ctx context.Context, note string) error {
+	m := asleep(b.manifest(), sandbox.Stopped)
+	m.Record.LastError = note
 	if r := b.current(); r != nil {
+		// A guest that has begun to shut down starts no process again, so the next daemon must not adopt it.
+		_ = b.save(m) // settle saves again, and logs a failure.
 		ctx, cancel := r.bind(ctx)
 		defer cancel()
 		if err := errors.Join(b.call(ctx, r.Resume), b.call(ctx, r.agent.Shutdown)); err != nil {
@@ -166,8 +170,6 @@ func (b *box) stop(ctx context.Context, note string) error {
 	}
 	b.closeRelays()
 	_ = b.release() // Logged there.
-	m := asleep(b.manifest(), sandbox.Stopped)
-	m.Record.LastError = note
 	// With the image gone, an older manifest on disk also leads to a boot.
 	b.dropImage()
 	b.settle(m)

@@ -15,11 +15,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 )
 
-const (
-	maxRestartBackoff = 30 * time.Second
-	// A machine that lasts this long clears the count of failures.
-	steadyRun = time.Minute
-)
+const maxRestartBackoff = 30 * time.Second
 
 // wake brings the sandbox to running from any state. It runs in a turn.
 func (b *box) wake(ctx context.Context) error {
@@ -101,7 +97,7 @@ func (b *box) restore(ctx context.Context, m manifest.Manifest) (manifest.Manife
 		return damage
 	})
 	switch {
-	case damage != nil:
+	case errors.Is(damage, manifest.ErrDamaged) || errors.Is(damage, os.ErrNotExist):
 		return m, damage
 	case errors.Is(err, machine.ErrNeverRan):
 		// The disk is untouched, so the image is good for another try.
@@ -161,37 +157,12 @@ func (b *box) dropImage() {
 	}
 }
 
-// adopt makes m the sandbox's machine, and marks the sandbox failed if m ends on its own.
-func (b *box) adopt(m machine.Machine, secret string) *run {
-	r := newRun(m, secret)
-	b.mu.Lock()
-	b.run = r
-	b.mu.Unlock()
-	b.host.watchers.Go(func() {
-		began := time.Now()
-		cause := m.Wait()
-		if r.life.Err() != nil {
-			return
-		}
-		r.end()
-		_, _ = b.inTurn(context.Background(), func(context.Context) error {
-			if b.current() != r {
-				return nil
-			}
-			if time.Since(began) > steadyRun {
-				b.failures = 0
-			}
-			return b.fail(fmt.Errorf("it crashed: %w", cause))
-		})
-	})
-	return r
-}
-
 // configure tells the agent what to run.
 func (b *box) configure(ctx context.Context, r *run) error {
-	// While the sandbox runs with claims on it, a relay may be opening that is not listed yet.
 	config := b.guest(b.manifest()).Config
-	config.Rejoin = !b.claimed()
+	// No relay opens meanwhile, or the agent would close it for being missing from the list.
+	b.opening.Lock()
+	defer b.opening.Unlock()
 	for _, open := range b.listRelays() {
 		config.Relays = append(config.Relays, open.id)
 	}

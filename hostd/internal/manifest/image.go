@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
@@ -34,16 +35,19 @@ func SealImage(dir string) (Image, error) {
 	return image, errors.Join(err, durable.Sync(ImageDir(dir)))
 }
 
+// ErrDamaged means that an image will never be as it was sealed.
+var ErrDamaged = errors.New("it is damaged")
+
 // Verify checks that a sandbox's folder still holds the image that was sealed.
 func (image Image) Verify(dir string) error {
 	found, err := readImage(dir)
-	if err != nil {
-		return fmt.Errorf("it is damaged: %w", err)
+	switch {
+	case errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.EIO):
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
+	case err == nil && !maps.Equal(found, image):
+		return fmt.Errorf("%w: its checksum does not match", ErrDamaged)
 	}
-	if !maps.Equal(found, image) {
-		return errors.New("it is damaged: its checksum does not match")
-	}
-	return nil
+	return err
 }
 
 func readImage(dir string) (Image, error) {

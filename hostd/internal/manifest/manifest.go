@@ -5,6 +5,7 @@ package manifest
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,6 +18,9 @@ import (
 const format = 1
 
 const fileName = "manifest.json"
+
+// ErrNewer marks a manifest from a later release.
+var ErrNewer = errors.New("upgrade Rouse")
 
 // Manifest is the truth about one sandbox.
 type Manifest struct {
@@ -44,7 +48,7 @@ func Load(dir string) (Manifest, error) {
 	}
 	err = json.Unmarshal(data, &m)
 	if m.Format > format {
-		return m, fmt.Errorf("%s has format %d, and this release reads up to %d; upgrade Rouse", fileName, m.Format, format)
+		return m, fmt.Errorf("%s has format %d, and this release reads up to %d; %w", fileName, m.Format, format, ErrNewer)
 	}
 	if err != nil {
 		return m, fmt.Errorf("%s is damaged: %w", fileName, err)

@@ -26,9 +26,10 @@ const (
 // A frame is a kind, an offset and a length, then that many bytes. The format
 // is fixed: agents inside hibernated guests speak it.
 const (
-	frameData byte = iota + 1 // bytes from offset on
-	frameEnd                  // the stream ends at offset; the end itself counts as one byte
-	frameAck                  // everything before offset is delivered
+	frameData  byte = iota + 1 // bytes from offset on
+	frameEnd                   // the stream ends at offset; the end itself counts as one byte
+	frameAck                   // everything before offset is delivered
+	frameReset                 // the local peer has gone, and takes no more
 
 	headerSize = 1 + 8 + 4
 )
@@ -53,6 +54,8 @@ type End struct {
 	received  uint64
 	inEnded   bool
 	delivered uint64
+	refused   bool // local takes no more
+	filled    bool // the last frame filled the window, so the far End is likely holding more
 }
 
 // New starts relaying local, which the End now owns. It calls moved, which
@@ -84,12 +87,12 @@ func (e *End) Attach(link net.Conn) {
 	}()
 }
 
-// State reports whether the End has a link, whether bytes wait for the far
-// End, and whether local has finished sending.
+// State reports whether the End has a link, whether bytes are waiting on the far
+// End, in either direction, and whether local has finished sending.
 func (e *End) State() (linked, pending, ended bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.link != nil, len(e.out) > 0, e.outEnded
+	return e.link != nil, len(e.out) > 0 || e.filled && !e.outEnded, e.outEnded
 }
 
 // Done is closed once the End is.
@@ -124,7 +127,7 @@ func (e *End) drop(link net.Conn) {
 	defer e.mu.Unlock()
 	if e.link == link {
 		e.setLink(nil)
-		if e.finished() {
+		if e.finished() || e.refused && e.outDone {
 			e.close()
 		}
 	}
@@ -168,28 +171,29 @@ func (e *End) writeLocal() {
 		}
 		if len(data) == 0 {
 			tunnel.CloseWrite(e.local)
-			e.deliver(1)
+			e.deliver(1, false)
 			return
 		}
-		// A local peer that has gone also ends readLocal, which tells the far
-		// End. Until then its bytes are dropped, as a socket would drop them.
-		if _, err := e.local.Write(data); err == nil {
+		_, err := e.local.Write(data)
+		if err == nil {
 			e.moved()
 		}
-		e.deliver(len(data))
+		e.deliver(len(data), err != nil)
 	}
 }
 
-func (e *End) deliver(n int) {
+func (e *End) deliver(n int, refused bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.delivered += uint64(n)
+	e.refused = e.refused || refused
 	e.changed.Broadcast()
 }
 
 func (e *End) send(link net.Conn) {
 	var sent, acked uint64
 	var frame []byte
+	var reset bool
 	for {
 		e.mu.Lock()
 		for frame = frame[:0]; len(frame) == 0 && e.link == link; {
@@ -205,6 +209,9 @@ func (e *End) send(link net.Conn) {
 			case sent == end && e.outEnded:
 				frame = appendFrame(frame, frameEnd, end, nil)
 				sent++
+			case e.refused && e.outDone && !reset:
+				// It waits for outDone, so that what local said before it went is delivered.
+				frame, reset = appendFrame(frame, frameReset, 0, nil), true
 			case e.finished():
 				e.close()
 			default:
@@ -260,8 +267,12 @@ func (e *End) accept(kind byte, offset uint64, data []byte) error {
 		if len(fresh) == 0 || !e.inEnded && e.received+uint64(len(fresh))-e.delivered <= window {
 			e.in = append(e.in, fresh...)
 			e.received += uint64(len(fresh))
+			e.filled = e.received-e.delivered > window-maxFrame
 			return nil
 		}
+	case kind == frameReset:
+		e.close()
+		return net.ErrClosed
 	case kind == frameEnd && offset == e.received:
 		e.inEnded = true
 		return nil

@@ -84,3 +84,20 @@ func FuzzReceive(f *testing.F) {
 		}
 	})
 }
+
+func TestAppThatOnlyWritesLearnsThatTheClientHasGone(t *testing.T) {
+	client, app, link := socketPair(t), socketPair(t), socketPair(t)
+	near, far := New(client[1], func() {}), New(app[1], func() {})
+	near.Attach(link[0])
+	far.Attach(link[1])
+	_ = client[0].Close()
+	_ = app[0].SetDeadline(time.Now().Add(time.Minute))
+	var err error
+	for err == nil {
+		_, err = app[0].Write([]byte("news"))
+	}
+	if os.IsTimeout(err) {
+		t.Fatal("the app could write for ever")
+	}
+	<-near.Done()
+}

@@ -1,0 +1,71 @@
+package host
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/machine"
+)
+
+const (
+	probePeriod = 5 * time.Second
+	maxMisses   = 3
+	// A machine that lasts this long clears the count of failures.
+	steadyRun = time.Minute
+)
+
+// adopt makes m the sandbox's machine, and marks the sandbox failed if m ends on its own or stops answering.
+func (b *box) adopt(m machine.Machine, secret string) *run {
+	r := newRun(m, secret)
+	b.mu.Lock()
+	b.run = r
+	b.mu.Unlock()
+	began := time.Now()
+	watch := func(until func() error) {
+		cause := until()
+		if r.life.Err() != nil {
+			return
+		}
+		r.end() // Frees a transition that is waiting on the guest.
+		_, _ = b.inTurn(context.Background(), func(context.Context) error {
+			if b.current() != r {
+				return nil
+			}
+			if time.Since(began) > steadyRun {
+				b.failures = 0
+			}
+			return b.fail(cause)
+		})
+	}
+	b.host.watchers.Go(func() { watch(func() error { return fmt.Errorf("it crashed: %w", m.Wait()) }) })
+	b.host.watchers.Go(func() { watch(func() error { return b.probe(r) }) })
+	return r
+}
+
+// probe returns when the agent has missed too many probes in a row, or the machine has been let go.
+func (b *box) probe(r *run) error {
+	ticker := time.NewTicker(probePeriod)
+	defer ticker.Stop()
+	for misses := 0; ; {
+		select {
+		case <-ticker.C:
+		case <-r.life.Done():
+			return r.life.Err()
+		}
+		before := b.record()
+		if before.State != sandbox.Running || r.Paused() {
+			continue
+		}
+		ctx, cancel := context.WithTimeout(r.life, b.host.CallTimeout/6)
+		err := r.agent.Ping(ctx)
+		cancel()
+		// A guest that was frozen or replaced meanwhile had no chance to answer.
+		if err == nil || r.Paused() || b.record().Version != before.Version {
+			misses = 0
+		} else if misses++; misses == maxMisses {
+			return fmt.Errorf("its agent missed %d probes in a row: %w", maxMisses, err)
+		}
+	}
+}
