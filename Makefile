@@ -19,16 +19,16 @@ GVISOR_GO := GOTOOLCHAIN=go1.27.3
 LINTER    := .tools/golangci-lint-v2.15.0
 
 comma   := ,
-SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=ROUSE_API_KEY$(comma)ROUSE_TEST_SLOWDOWN$(comma)ROUSE_TEST_FLAGS)
+SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=ROUSE_API_KEY$(comma)ROUSE_TEST_SLOWDOWN$(comma)ROUSE_TEST_FIRECRACKER$(comma)ROUSE_TEST_KERNEL)
 GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 
-.PHONY: run build test test-unit test-e2e bench lint fuzz clean packages
+.PHONY: run build test test-unit test-e2e test-firecracker bench lint fuzz clean packages
 
 run: packages build
 	$(SUDO) bin/rouse up --demo --dir '$(DIR)' --listen '$(LISTEN)'
 
 packages:
-	@scripts/install-packages redis-server busybox mkfs.ext4 curl
+	@scripts/install-packages redis-server busybox mkfs.ext4 iptables ip curl
 
 build:
 	@command -v go >/dev/null || { echo 'Rouse is built with Go 1.26 or later; install it from https://go.dev/dl/' >&2; exit 1; }
@@ -37,6 +37,7 @@ build:
 	cd cmd/rouse-runsc && $(GVISOR_GO) go build -o ../../bin/ .
 
 test: test-unit test-e2e
+	@echo 'NOT RUN: the Firecracker tests. They need KVM; see `make test-firecracker`.'
 
 # The packages with tests, apart from e2e. Naming only those spares a second, race-enabled build of Caddy.
 UNIT = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /e2e)
@@ -48,8 +49,17 @@ test-unit: packages build
 test-e2e: packages build guest-app
 	$(GO_TEST) -timeout 15m -parallel 6 -run '$(RUN)' ./e2e
 
+# The wake tests that need no injected fault, and the runtime's own cases.
+FIRECRACKER_TESTS := WakeFromEach|LateListener|LargePost|AnyLocalAddress|PassThrough|OutlivesSleep|DeletedSandboxNever|DamagedImage|FiftySleeps|ClockIsRight|ShareNoRandomness|DiskGrows
+
+test-firecracker: export ROUSE_TEST_FIRECRACKER = $(abspath $(FIRECRACKER))
+test-firecracker: export ROUSE_TEST_KERNEL = $(abspath $(KERNEL))
+test-firecracker: packages build guest-app
+	@test -x '$(FIRECRACKER)' -a -f '$(KERNEL)' || { echo 'Usage: make test-firecracker FIRECRACKER=/path/to/firecracker KERNEL=/path/to/vmlinux' >&2; exit 1; }
+	$(GO_TEST) -timeout 4h -v ./hostd/internal/firecracker
+	$(GO_TEST) -timeout 4h -v -parallel 1 -run '$(or $(RUN),$(FIRECRACKER_TESTS))' ./e2e
+
 bench: packages build guest-app
-	@scripts/install-packages ip
 	go build -o .tools/ ./e2e/bench
 	$(SUDO) .tools/bench $(ARGS)
 

@@ -143,6 +143,7 @@ func (v *volume) cutPower(up *rig.Up) {
 	for _, mount := range append(rig.Mounts(host), v.dir) {
 		rig.Must(t, syscall.Unmount(mount, syscall.MNT_DETACH))
 	}
+	rig.Run(t, "sh", "-c", "iptables-save | grep -v $0 | iptables-restore", host[:8])
 	for _, dir := range runDirs {
 		rig.Must(t, os.RemoveAll(dir))
 	}

@@ -1,20 +1,14 @@
 package hostd
 
 import (
-	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
 	"net/url"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
-
-	"github.com/rouse-proxy/rouse/hostd/internal/gvisor"
-	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 )
 
 const (
@@ -33,8 +27,17 @@ type Config struct {
 	// Listen is where edges reach the daemon: unix:PATH, or a loopback IP and
 	// port. The default is a socket of its own under /run/rouse.
 	Listen string
-	// Runtime is "auto" (the default) or "gvisor".
+	// Runtime is "firecracker", "gvisor" or "auto", the default, which means
+	// Firecracker if Firecracker or Kernel is set.
 	Runtime string
+	// Firecracker and Jailer are the paths of those programs. The first defaults to PATH, the second to the first's folder.
+	Firecracker, Jailer string
+	// Kernel is the path of the guest kernel for Firecracker.
+	Kernel string
+	// EgressAllow opens private ranges to guests, and EgressDeny closes more. Entries are in CIDR form.
+	EgressAllow, EgressDeny []string
+	// DNS lists the resolvers for guests, each an IP with an optional port. The default is the host's own.
+	DNS []string
 	// Runsc, Agent and BusyBox are the paths of rouse-runsc, rouse-agent and a
 	// static busybox. The first two default to this program's folder, then all to PATH.
 	Runsc, Agent, BusyBox string
@@ -51,7 +54,13 @@ type Config struct {
 
 // AddFlags adds the flags for the fields that have defaults, apart from Listen.
 func (c *Config) AddFlags(flags *flag.FlagSet) {
-	flags.StringVar(&c.Runtime, "runtime", "auto", "sandbox runtime: auto or gvisor")
+	flags.StringVar(&c.Runtime, "runtime", "auto", "sandbox runtime: firecracker, gvisor, or auto for Firecracker if --kernel is given")
+	flags.StringVar(&c.Firecracker, "firecracker", "", "path of firecracker (default: on PATH)")
+	flags.StringVar(&c.Jailer, "jailer", "", "path of Firecracker's jailer (default: beside firecracker)")
+	flags.StringVar(&c.Kernel, "kernel", "", "path of the guest kernel for Firecracker")
+	flags.Func("egress-allow", "private `ranges` that guests may reach, separated by commas", appendTo(&c.EgressAllow))
+	flags.Func("egress-deny", "further `ranges` that no guest may reach; 0.0.0.0/0 turns outbound networking off", appendTo(&c.EgressDeny))
+	flags.Func("dns", "`resolvers` for guests, separated by commas (default: the host's)", appendTo(&c.DNS))
 	flags.StringVar(&c.Runsc, "runsc", "", "path of rouse-runsc (default: beside this program, or on PATH)")
 	flags.StringVar(&c.Agent, "agent", "", "path of rouse-agent (default: beside this program, or on PATH)")
 	flags.StringVar(&c.BusyBox, "busybox", "", "path of a static busybox for the base template (default: on PATH)")
@@ -60,12 +69,24 @@ func (c *Config) AddFlags(flags *flag.FlagSet) {
 	flags.DurationVar(&c.RuntimeTimeout, "runtime-timeout", defaultRuntimeTimeout, "limit on each boot, restore or snapshot")
 }
 
+func appendTo(list *[]string) func(string) error {
+	return func(value string) error {
+		*list = append(*list, strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' })...)
+		return nil
+	}
+}
+
 // Check reports what would keep the daemon from starting, without changing anything.
 func (c *Config) Check() error {
 	control, err := url.Parse(c.ControlURL)
-	switch runtime := strings.ToLower(c.Runtime); {
-	case runtime != "" && runtime != "auto" && runtime != "gvisor":
-		return fmt.Errorf("runtime %q is not available; use auto or gvisor", c.Runtime)
+	_, networkErr := c.network()
+	switch runtime := c.runtime(); {
+	case runtime != "firecracker" && runtime != "gvisor":
+		return fmt.Errorf("there is no runtime %q; use auto, firecracker or gvisor", c.Runtime)
+	case runtime == "firecracker" && c.Kernel == "":
+		return errors.New("the Firecracker runtime needs a guest kernel; prepare one with `rouse kernel`, and give it with --kernel")
+	case networkErr != nil:
+		return networkErr
 	case c.Dir == "":
 		return errors.New("a data folder is required; give one with --dir")
 	case err != nil || control.Host == "" || control.Scheme != "http" && control.Scheme != "https":
@@ -76,27 +97,4 @@ func (c *Config) Check() error {
 		return errors.New("sandboxes need root, for mounts, network namespaces and cgroups; run this command with sudo")
 	}
 	return nil
-}
-
-func openRuntime(ctx context.Context, config Config, runDir string) (machine.Runtime, error) {
-	runsc, err := findProgram(config.Runsc, "rouse-runsc")
-	if err != nil {
-		return nil, err
-	}
-	return gvisor.New(ctx, runsc, runDir)
-}
-
-// findProgram returns the absolute path of one of Rouse's own programs.
-func findProgram(given, name string) (string, error) {
-	candidates := []string{given}
-	if given == "" {
-		self, _ := os.Executable()
-		candidates = []string{filepath.Join(filepath.Dir(self), name), name}
-	}
-	for _, candidate := range candidates {
-		if path, err := exec.LookPath(candidate); err == nil {
-			return filepath.Abs(path)
-		}
-	}
-	return "", fmt.Errorf("%s was not found at %s; `make build` puts it in bin/", name, candidates[0])
 }

@@ -82,7 +82,7 @@ func openHost(ctx context.Context, config Config, dir *rundir.Dir) (*host.Host, 
 	if err != nil {
 		return nil, err
 	}
-	agent, err := findProgram(config.Agent, "rouse-agent")
+	agent, err := findProgram(config.Agent, "rouse-agent", buildHint)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	_ "github.com/caddyserver/caddy/v2/modules/standard"
 
+	"github.com/rouse-proxy/rouse/cmd/rouse/internal/kernel"
 	"github.com/rouse-proxy/rouse/cmd/rouse/internal/up"
 )
 
@@ -24,9 +25,9 @@ func main() {
 The other commands are Caddy's.`
 
 	var options up.Options
-	flags := flag.NewFlagSet("up", flag.ExitOnError)
-	options.AddFlags(flags)
-	caddycmd.RegisterCommand(caddycmd.Command{
+	upFlags := flag.NewFlagSet("up", flag.ExitOnError)
+	options.AddFlags(upFlags)
+	register(caddycmd.Command{
 		Name:  "up",
 		Usage: "[--dir <folder>] [--listen <address>] [--domain <name>] [--redis <url>] [--demo]",
 		Short: "Runs an edge, a host daemon and Redis on this machine",
@@ -35,19 +36,44 @@ The other commands are Caddy's.`
 The operator's API key comes from ROUSE_API_KEY, or is generated, printed and
 kept in the folder. On SIGINT or SIGTERM every running sandbox is hibernated,
 and the next start brings them back.`,
-		Flags: flags,
-		Func: func(parsed caddycmd.Flags) (int, error) {
-			err := fmt.Errorf("only flags are taken, not %q", parsed.Arg(0))
-			if parsed.NArg() == 0 {
-				err = up.Run(options, os.Stdout)
-			}
-			if err != nil {
-				// Caddy would print it as a line of JSON.
-				fmt.Fprintln(os.Stderr, "rouse up:", err)
-				os.Exit(caddy.ExitCodeFailedStartup)
-			}
-			return caddy.ExitCodeSuccess, nil
-		},
+		Flags: upFlags,
+	}, func(args []string) error {
+		if len(args) > 0 {
+			return fmt.Errorf("only flags are taken, not %q", args[0])
+		}
+		return up.Run(options, os.Stdout)
+	})
+
+	kernelFlags := flag.NewFlagSet("kernel", flag.ExitOnError)
+	out := kernelFlags.String("out", "vmlinux", "file to write the kernel to; its modules go in FILE.modules")
+	register(caddycmd.Command{
+		Name:  "kernel",
+		Usage: "[--out <file>] [<package>...]",
+		Short: "Prepares a guest kernel for Firecracker",
+		Long: `Extracts an x86-64 kernel, with the drivers that a guest needs, from apt
+packages or .deb files. The default is ` + kernel.DefaultPackage + `. Nothing is installed.`,
+		Flags: kernelFlags,
+	}, func(packages []string) error {
+		if len(packages) == 0 {
+			packages = []string{kernel.DefaultPackage}
+		}
+		err := kernel.Prepare(packages, *out)
+		if err == nil {
+			fmt.Printf("The kernel is ready. Use it with: rouse up --kernel %s\n", *out)
+		}
+		return err
 	})
 	caddycmd.Main()
+}
+
+// register adds a command whose error is printed as text. Caddy would print it as a line of JSON.
+func register(command caddycmd.Command, run func(args []string) error) {
+	command.Func = func(flags caddycmd.Flags) (int, error) {
+		if err := run(flags.Args()); err != nil {
+			fmt.Fprintf(os.Stderr, "rouse %s: %v\n", command.Name, err)
+			os.Exit(caddy.ExitCodeFailedStartup)
+		}
+		return caddy.ExitCodeSuccess, nil
+	}
+	caddycmd.RegisterCommand(command)
 }

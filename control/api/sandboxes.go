@@ -32,6 +32,7 @@ type listInput struct {
 
 type resumeBody struct {
 	DeadlineSeconds *int64 `json:"deadline_seconds,omitempty"`
+	DiskGB          *int   `json:"disk_gb,omitempty" enum:"10,20,40"`
 }
 
 func (a *api) addSandboxRoutes() {
@@ -86,8 +87,8 @@ func (a *api) act(ctx context.Context, ref string, action sandbox.Action) (*answ
 }
 
 func (a *api) resume(ctx context.Context, in *withBody[resumeBody]) (*answer[sandboxView], error) {
-	if seconds := in.Body.DeadlineSeconds; seconds != nil {
-		if _, err := a.change(ctx, in.ID, sandbox.Change{Clocks: sandbox.ClockChange{DeadlineSeconds: seconds}}); err != nil {
+	if body := in.Body; body != (resumeBody{}) {
+		if _, err := a.change(ctx, in.ID, sandbox.Change{Clocks: sandbox.ClockChange{DeadlineSeconds: body.DeadlineSeconds}, DiskGB: body.DiskGB}); err != nil {
 			return nil, err
 		}
 	}

@@ -32,6 +32,7 @@ type sandboxView struct {
 	Metadata      map[string]string     `json:"metadata"`
 	Ports         []portView            `json:"ports"`
 	Services      []serviceView         `json:"services"`
+	Egress        sandbox.Egress        `json:"egress"`
 	BootMS        int64                 `json:"boot_ms"`
 	BootMode      sandbox.BootMode      `json:"boot_mode"`
 	GuestIP       string                `json:"guest_ip"`
@@ -70,7 +71,7 @@ func (a *api) viewSandbox(ctx context.Context, r sandbox.Record) sandboxView {
 		Ready: r.State == sandbox.Running, Persistent: r.Persistent, Epoch: r.Epoch, Durability: "local_only",
 		CPU: r.CPU, MemoryMB: r.MemoryMB, DiskGB: r.DiskGB, Metadata: map[string]string{},
 		Ports: a.viewPorts(ctx, r, nil), Services: viewServices(r, nil), BootMS: r.BootMS, BootMode: r.BootMode,
-		GuestIP: r.GuestIP, Host: r.Host, Runtime: r.Runtime, CreatedAt: r.CreatedAt, DeletedReason: r.DeletedReason,
+		Egress: r.Egress, GuestIP: r.GuestIP, Host: r.Host, Runtime: r.Runtime, CreatedAt: r.CreatedAt, DeletedReason: r.DeletedReason,
 	}
 	maps.Copy(view.Metadata, r.Metadata)
 	if r.LastError != "" {

@@ -22,6 +22,7 @@ const (
 	CodeMethodNotAllowed Code = "METHOD_NOT_ALLOWED"
 	CodeNotRunning       Code = "SANDBOX_NOT_RUNNING"
 	CodeNameTaken        Code = "NAME_TAKEN"
+	CodeCannotResize     Code = "DISK_CANNOT_RESIZE"
 	CodeTooLarge         Code = "BODY_TOO_LARGE"
 	CodeInvalid          Code = "INVALID_REQUEST"
 	CodeNoTemplate       Code = "TEMPLATE_NOT_FOUND"
@@ -54,6 +55,7 @@ var answers = map[Code]struct{ status, retryAfter int }{
 	CodeMethodNotAllowed: {http.StatusMethodNotAllowed, 0},
 	CodeNotRunning:       {http.StatusConflict, 0},
 	CodeNameTaken:        {http.StatusConflict, 0},
+	CodeCannotResize:     {http.StatusConflict, 0},
 	CodeTooLarge:         {http.StatusRequestEntityTooLarge, 0},
 	CodeInvalid:          {http.StatusUnprocessableEntity, 0},
 	CodeNoTemplate:       {http.StatusUnprocessableEntity, 0},

@@ -32,6 +32,7 @@ type Spec struct {
 	DiskGB   int               `json:"disk_gb"`
 	Ports    []Port            `json:"ports,omitempty"`
 	Services []Service         `json:"services,omitempty"`
+	Egress   Egress            `json:"egress,omitzero"`
 	Clocks
 }
 

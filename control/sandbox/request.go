@@ -34,6 +34,7 @@ type Request struct {
 	DiskGB   *int              `json:"disk_gb,omitempty" enum:"10,20,40"`
 	Ports    []Port            `json:"ports,omitempty"`
 	Services []Service         `json:"services,omitempty"`
+	Egress   EgressRequest     `json:"egress,omitzero"`
 	ClockChange
 }
 
@@ -55,6 +56,9 @@ func (r Request) Spec(now time.Time) (Spec, error) {
 	}
 	err = cmp.Or(checkSandboxName(r.Name), checkMetadata(r.Metadata), checkEnv("env", r.Env), spec.checkSize())
 	if err != nil {
+		return Spec{}, err
+	}
+	if spec.Egress, err = r.Egress.parse(); err != nil {
 		return Spec{}, err
 	}
 	for i, port := range r.Ports {
@@ -79,6 +83,7 @@ func (r Request) Spec(now time.Time) (Spec, error) {
 // Change edits the spec of an existing sandbox. Zero fields change nothing.
 type Change struct {
 	Clocks        ClockChange `json:"clocks,omitzero"`
+	DiskGB        *int        `json:"disk_gb,omitempty"`
 	PutPort       *Port       `json:"put_port,omitempty"`
 	RemovePort    int         `json:"remove_port,omitempty"`
 	PutService    *Service    `json:"put_service,omitempty"`
@@ -90,6 +95,12 @@ func (s Spec) With(change Change, now time.Time) (Spec, error) {
 	var err error
 	if s.Clocks, err = s.Clocks.With(change.Clocks, now); err != nil {
 		return s, err
+	}
+	had := s.DiskGB
+	if s.DiskGB = valueOr(change.DiskGB, had); s.checkSize() != nil {
+		return s, s.checkSize()
+	} else if s.DiskGB < had {
+		return s, Errorf(CodeCannotResize, "the disk has %d GB and cannot shrink to %d", had, s.DiskGB)
 	}
 	s.removePort(change.RemovePort)
 	s.removeService(change.RemoveService)

@@ -39,6 +39,8 @@ func main() {
 		"/hello": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello", os.Getenv("NAME")) },
 		"/count": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, count.Add(1)) },
 		"/exit":  func(http.ResponseWriter, *http.Request) { os.Exit(1) },
+		"/now":   func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, time.Now().Format(time.RFC3339Nano)) },
+		"/fetch": fetch,
 		"/slow":  slow, "/once": once, "/seen": listSeen, "/stream": stream, "/echo": echo,
 		"/ws": socket, "/request": describe, "/write": write, "/hog": allocate,
 	} {
@@ -145,4 +147,16 @@ func allocate(w http.ResponseWriter, r *http.Request) {
 		hash.Write(block)
 	}
 	fmt.Fprintf(w, "%x", hash.Sum(nil))
+}
+
+// fetch passes on the page of another server, and answers 418 if it cannot get it.
+func fetch(w http.ResponseWriter, r *http.Request) {
+	client := http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	resp, err := client.Get("http://" + r.URL.Query().Get("from"))
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusTeapot)
+		return
+	}
+	defer resp.Body.Close()
+	_, _ = io.Copy(w, resp.Body)
 }

@@ -12,7 +12,9 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -26,7 +28,8 @@ import (
 const shutdownGrace = 5 * time.Second
 
 type agent struct {
-	secret   string
+	secret   atomic.Pointer[string]
+	inVM     bool
 	children *children
 
 	mu       sync.Mutex // guards all below
@@ -41,7 +44,14 @@ func Run() error {
 	if os.Getpid() != 1 || secret == "" {
 		return errors.New("this program runs only as the first process of a sandbox")
 	}
-	a := newAgent(secret)
+	a := &agent{children: newChildren(), services: map[string]*service{}, relays: map[string]*relay.End{}}
+	a.secret.Store(&secret)
+	if diskGB, err := strconv.Atoi(os.Getenv(agentapi.DiskEnv)); err == nil {
+		if err := bootVM(diskGB); err != nil {
+			return err
+		}
+		a.inVM = true
+	}
 	var config agentapi.Config
 	if json.Unmarshal([]byte(os.Getenv(agentapi.ConfigEnv)), &config) == nil {
 		a.apply(config)
@@ -55,14 +65,11 @@ func Run() error {
 	return server.ListenAndServe()
 }
 
-func newAgent(secret string) *agent {
-	return &agent{secret: secret, children: newChildren(), services: map[string]*service{}, relays: map[string]*relay.End{}}
-}
-
 func (a *agent) handler() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, serve := range map[string]func(http.ResponseWriter, *http.Request) error{
 		"PUT /config":           a.configure,
+		"PUT /secret":           a.rekey,
 		"POST /inspect":         a.inspect,
 		"POST /ping":            func(http.ResponseWriter, *http.Request) error { return nil },
 		"POST /sync":            func(http.ResponseWriter, *http.Request) error { unix.Sync(); return nil },
@@ -75,7 +82,7 @@ func (a *agent) handler() http.Handler {
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			var err error = sandbox.Errorf(sandbox.CodeUnauthorized, "wrong agent secret")
-			if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+a.secret)) == 1 {
+			if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+*a.secret.Load())) == 1 {
 				err = serve(w, r)
 			}
 			if err != nil {
@@ -91,8 +98,22 @@ func (a *agent) configure(_ http.ResponseWriter, r *http.Request) error {
 	if err := json.NewDecoder(r.Body).Decode(&config); err != nil {
 		return err
 	}
+	if a.inVM {
+		if err := refreshVM(config.Now, config.Entropy); err != nil {
+			return sandbox.Errorf(sandbox.CodeFailed, "%v", err)
+		}
+	}
 	a.apply(config)
 	return nil
+}
+
+func (a *agent) rekey(_ http.ResponseWriter, r *http.Request) error {
+	var secret string
+	err := json.NewDecoder(r.Body).Decode(&secret)
+	if err == nil {
+		a.secret.Store(&secret)
+	}
+	return err
 }
 
 func (a *agent) apply(config agentapi.Config) {

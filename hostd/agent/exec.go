@@ -62,6 +62,9 @@ func (a *agent) exec(w http.ResponseWriter, r *http.Request) error {
 		result.ExitCode = <-p.exit
 	}
 	p.finish()
+	if a.inVM {
+		syscall.Sync() // The host syncs the disk next, but cannot see this kernel's cache.
+	}
 	return json.NewEncoder(w).Encode(result)
 }
 

@@ -47,7 +47,11 @@ func StartUpIn(t T, dir string, flags ...string) *Up {
 
 // HostFlags returns the flags that choose the runtime under test and fit the host daemon to this machine's speed.
 func HostFlags() []string {
-	return append(strings.Fields(os.Getenv("ROUSE_TEST_FLAGS")), "--runtime-timeout", isolated.Stretch(time.Minute).String())
+	flags := []string{"--runtime-timeout", isolated.Stretch(time.Minute).String()}
+	if program := os.Getenv("ROUSE_TEST_FIRECRACKER"); program != "" {
+		flags = append(flags, "--firecracker", program, "--kernel", os.Getenv("ROUSE_TEST_KERNEL"))
+	}
+	return flags
 }
 
 // Start runs it again on the same folder and address.
@@ -82,11 +86,19 @@ func (u *Up) RedisSocket() string { return filepath.Join(RunDir(u.Client.t, u.Di
 // Folder returns the folder of one of its sandboxes.
 func (u *Up) Folder(s *Sandbox) string { return filepath.Join(u.Dir, "host", "sandboxes", s.ID) }
 
-// Leftovers lists the processes, mounts, cgroups, loop devices and run files that are its.
+// Leftovers lists the processes, mounts, cgroups, loop devices, links, firewall rules and run files that are its.
 func (u *Up) Leftovers() []string {
 	left := Traces(u.Dir)
 	for _, run := range slices.Compact(slices.Sorted(slices.Values(u.runDirs))) {
-		left = append(left, Traces(filepath.Base(run))...)
+		name := filepath.Base(run)
+		left = append(left, Traces(name)...)
+		for kind, table := range map[string]string{"link": "ip -o link", "rule": "iptables -S; iptables -t nat -S"} {
+			for line := range strings.Lines(Run(u.Client.t, "sh", "-c", table)) {
+				if strings.Contains(line, name[:8]) {
+					left = append(left, kind+" "+line)
+				}
+			}
+		}
 	}
 	return left
 }

@@ -8,12 +8,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"syscall"
 	"time"
 
@@ -26,6 +28,19 @@ const (
 	SecretEnv = "ROUSE_AGENT_SECRET"
 	// ConfigEnv may hold a Config, which lets services start before the host can reach the agent.
 	ConfigEnv = "ROUSE_AGENT_CONFIG"
+	// DiskEnv is set only in a virtual machine, to the gigabytes of its disk.
+	DiskEnv = "ROUSE_AGENT_DISK_GB"
+)
+
+// ModulesDir is the folder of a virtual machine's initrd that holds the kernel modules to load.
+const ModulesDir = "modules"
+
+// The addresses of every guest link. RFC 7335 sets the range aside for links
+// that stay inside one machine, so it hides no network that a guest might be allowed to reach.
+const (
+	GuestIP   = "192.0.0.2"
+	GatewayIP = "192.0.0.1"
+	LinkBits  = 30
 )
 
 // Config is what the guest should be running. Sending it again changes nothing.
@@ -34,6 +49,9 @@ type Config struct {
 	Services []sandbox.Service `json:"services"`
 	// Relays are those whose clients are still there. The agent closes the others.
 	Relays []string `json:"relays,omitempty"`
+	// Now and Entropy refresh the kernel of a virtual machine. Configure sets them.
+	Now     time.Time `json:"now,omitzero"`
+	Entropy []byte    `json:"entropy,omitempty"`
 }
 
 // Dialer opens a connection to a port of one guest.
@@ -97,12 +115,17 @@ func (c *Client) call(ctx context.Context, method, target string, in, out any) e
 
 // Await returns once an agent that is starting listens.
 func (c *Client) Await(ctx context.Context) error {
-	for {
-		conn, err := c.dial(ctx, sandbox.AgentPort)
+	for began := time.Now(); ; {
+		patience := 20*time.Millisecond + time.Since(began)/8
+		// A kernel that is still booting drops packets, and TCP would wait a second to send again.
+		attempt, cancel := context.WithTimeout(ctx, patience)
+		conn, err := c.dial(attempt, sandbox.AgentPort)
+		unanswered := attempt.Err() != nil || os.IsTimeout(err)
+		cancel()
 		if err == nil {
 			return conn.Close()
 		}
-		if !errors.Is(err, syscall.ECONNREFUSED) || ctx.Err() != nil {
+		if !unanswered && !errors.Is(err, syscall.ECONNREFUSED) || ctx.Err() != nil {
 			return fmt.Errorf("wait for the agent: %w", cmp.Or(context.Cause(ctx), err))
 		}
 		time.Sleep(2 * time.Millisecond)
@@ -111,7 +134,15 @@ func (c *Client) Await(ctx context.Context) error {
 
 // Configure starts, replaces and ends services until the guest matches config.
 func (c *Client) Configure(ctx context.Context, config Config) error {
+	config.Now, config.Entropy = time.Now(), make([]byte, 32)
+	_, _ = rand.Read(config.Entropy) // It never fails.
 	return c.call(ctx, http.MethodPut, "/config", config, nil)
+}
+
+// Rekey makes the agent take only secret from now on.
+func (c *Client) Rekey(ctx context.Context, secret string) error {
+	defer c.CloseIdle()
+	return c.call(ctx, http.MethodPut, "/secret", secret, nil)
 }
 
 // Inspect returns what is running and listening.

@@ -28,17 +28,65 @@ func Check() error {
 	return control.Close()
 }
 
-// Create makes an empty filesystem of the given size in a new file.
-func Create(ctx context.Context, image string, gigabytes int) error {
+// Path returns the image in a sandbox's folder.
+func Path(dir string) string { return filepath.Join(dir, "disk.img") }
+
+// Create makes a filesystem of the given size in a new file, with the files of the folder content if that is given.
+func Create(ctx context.Context, image string, gigabytes int, content string) error {
 	if err := errors.Join(os.WriteFile(image, nil, 0o600), os.Truncate(image, int64(gigabytes)<<30)); err != nil {
 		return err
 	}
 	// A sparse file reads as zeros, so nothing needs to be initialised.
-	mkfs := exec.CommandContext(ctx, "mkfs.ext4", "-q", "-F", "-m", "0", "-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard", image)
-	if out, err := mkfs.CombinedOutput(); err != nil {
-		return fmt.Errorf("mkfs.ext4: %w: %s", err, bytes.TrimSpace(out))
+	args := []string{"-q", "-F", "-b", "4096", "-m", "0", "-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard"}
+	if content != "" {
+		args = append(args, "-d", content)
+	}
+	return makeImage(ctx, image, "mkfs.ext4", args...)
+}
+
+// Clone copies an image. The copy shares its blocks where the filesystem can, and is sparse where it cannot.
+func Clone(ctx context.Context, from, to string) error {
+	return makeImage(ctx, to, "cp", "--reflink=auto", "--sparse=auto", "--", from)
+}
+
+// makeImage runs a program that writes the image named last, and syncs it.
+func makeImage(ctx context.Context, image, program string, args ...string) error {
+	if out, err := exec.CommandContext(ctx, program, append(args, image)...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", program, err, bytes.TrimSpace(out))
 	}
 	return errors.Join(durable.Sync(image), durable.Sync(filepath.Dir(image)))
+}
+
+func isSmaller(image string, gigabytes int) (bool, error) {
+	info, err := os.Stat(image)
+	return err == nil && info.Size() < int64(gigabytes)<<30, err
+}
+
+// Extend lengthens an image that is smaller than the given size, and leaves its filesystem for the guest to grow.
+func Extend(image string, gigabytes int) error {
+	if smaller, err := isSmaller(image, gigabytes); !smaller {
+		return err
+	}
+	return errors.Join(os.Truncate(image, int64(gigabytes)<<30), durable.Sync(image))
+}
+
+// Grow extends an image that no guest kernel has written, and its filesystem.
+// It works on a copy, because resize2fs does not survive being cut short.
+func Grow(ctx context.Context, image string, gigabytes int) error {
+	if smaller, err := isSmaller(image, gigabytes); !smaller {
+		return err
+	}
+	grown := image + ".grown"
+	defer os.Remove(grown)
+	if err := Clone(ctx, image, grown); err != nil {
+		return err
+	}
+	// resize2fs wants a checked filesystem, and says so if this check has failed.
+	_ = exec.CommandContext(ctx, "e2fsck", "-f", "-p", grown).Run()
+	if err := errors.Join(Extend(grown, gigabytes), makeImage(ctx, grown, "resize2fs")); err != nil {
+		return err
+	}
+	return durable.Rename(grown, image)
 }
 
 // Mount mounts image on dir. Only an image that no guest kernel has written may be mounted.

@@ -5,10 +5,10 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/rouse-proxy/rouse/hostd/internal/cell"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine/machinetest"
 	"github.com/rouse-proxy/rouse/internal/isolated"
-	"github.com/rouse-proxy/rouse/internal/rundir"
 )
 
 func TestMain(m *testing.M) {
@@ -18,11 +18,7 @@ func TestMain(m *testing.M) {
 
 func TestContract(t *testing.T) {
 	bin, _ := filepath.Abs("../../../bin")
-	machinetest.Run(t, filepath.Join(bin, "rouse-agent"), func(t *testing.T, dir *rundir.Dir) machine.Runtime {
-		runtime, err := New(t.Context(), filepath.Join(bin, "rouse-runsc"), dir.Run)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return runtime
+	machinetest.Run(t, filepath.Join(bin, "rouse-agent"), func(t *testing.T, block *cell.Block) (machine.Runtime, error) {
+		return New(t.Context(), filepath.Join(bin, "rouse-runsc"), block)
 	})
 }

@@ -1,15 +1,12 @@
 package gvisor
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io"
 	"os"
 	"os/exec"
-	"sync"
 	"syscall"
 	"time"
 
@@ -27,37 +24,10 @@ type launcher struct {
 	err   error // set before ended is closed
 }
 
-// launchers keeps one launcher ready.
-type launchers struct {
-	program, sidecars string
-	// prefix starts the names of their cgroups.
-	prefix string
-
-	mu     sync.Mutex // guards all below
-	spare  *launcher
-	refill *time.Timer
-	closed bool
-}
-
-// refillDelay keeps the start of the next spare out of the wake that took the last.
-const refillDelay = 250 * time.Millisecond
-
-func newLaunchers(program, sidecars, prefix string) *launchers {
-	ls := &launchers{program: program, sidecars: sidecars, prefix: prefix}
-	ls.refill = time.AfterFunc(0, func() {
-		ls.mu.Lock()
-		defer ls.mu.Unlock()
-		if ls.spare == nil && !ls.closed {
-			ls.spare, _ = ls.start() // take tries again, and has a caller to tell.
-		}
-	})
-	return ls
-}
-
-func (ls *launchers) start() (*launcher, error) {
-	l := &launcher{cmd: exec.Command(ls.program, "await"), ended: make(chan struct{}), group: cgroup.Named(ls.prefix + rand.Text()[:10])}
+func (r *Runtime) startLauncher() (*launcher, error) {
+	l := &launcher{cmd: exec.Command(r.runsc, "await"), ended: make(chan struct{})}
 	// Standard output stays /dev/null: the guest inherits it, and could fill a file.
-	l.cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GVISOR_SIDECAR_BINARIES_DIR=" + ls.sidecars}
+	l.cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GVISOR_SIDECAR_BINARIES_DIR=" + r.sidecars()}
 	// Its own session keeps a Ctrl-C at the daemon's terminal from reaching it.
 	l.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	var err error
@@ -71,35 +41,24 @@ func (ls *launchers) start() (*launcher, error) {
 		defer close(l.ended)
 		l.err = l.cmd.Wait()
 	}()
-	if err := cmp.Or(l.group.Create(maxTasks), l.group.Add(l.cmd.Process.Pid)); err != nil {
+	if l.group, err = r.NewGroup(); err == nil {
+		err = l.group.Add(l.cmd.Process.Pid)
+	}
+	if err != nil {
 		l.discard()
 		return nil, err
 	}
 	return l, nil
 }
 
-// take returns a launcher, on which the caller must call discard.
-func (ls *launchers) take() (*launcher, error) {
-	ls.mu.Lock()
-	l := ls.spare
-	ls.spare = nil
-	ls.refill.Reset(refillDelay)
-	ls.mu.Unlock()
-	if l != nil && !l.hasEnded() {
-		return l, nil
-	} else if l != nil {
+// takeLauncher returns a launcher, on which the caller must call discard.
+func (r *Runtime) takeLauncher() (*launcher, error) {
+	l, err := r.launchers.Take()
+	if err == nil && l.hasEnded() {
 		l.discard()
+		return r.startLauncher()
 	}
-	return ls.start()
-}
-
-func (ls *launchers) close() {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	ls.closed = true
-	if ls.refill.Stop(); ls.spare != nil {
-		ls.spare.discard()
-	}
+	return l, err
 }
 
 func (l *launcher) hasEnded() bool {

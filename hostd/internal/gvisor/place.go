@@ -8,12 +8,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/rouse-proxy/rouse/hostd/internal/cgroup"
+	"github.com/rouse-proxy/rouse/hostd/internal/cell"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 )
 
@@ -22,10 +19,6 @@ import (
 const (
 	diskMount  = "disk"
 	rootMount  = "rootfs"
-	guestNet   = "guest.net"
-	gatewayNet = "gateway.net"
-	groupLink  = "cgroup" // a link whose target is the name, since that is written in one step
-	pidFile    = "pid"
 	pausedFile = "paused"
 	logFile    = "runsc.log"
 
@@ -33,36 +26,24 @@ const (
 	container = "guest"
 )
 
-// place is where one guest's machine lives: its run folder and its cgroup.
+// place is one guest's cell.
 type place struct {
+	*cell.Cell
 	runtime *Runtime
-	guest   machine.Guest
-	dir     string
-	group   cgroup.Group // zero until the machine has one
 }
 
-func (r *Runtime) place(guest machine.Guest) place {
-	p := place{runtime: r, guest: guest, dir: filepath.Join(r.runDir, guest.ID.String())}
-	if name, err := os.Readlink(p.path(groupLink)); err == nil {
-		p.group = cgroup.Named(name)
-	}
-	return p
-}
-
-func (p place) path(names ...string) string { return filepath.Join(p.dir, filepath.Join(names...)) }
-
-func (p place) image() string { return filepath.Join(p.guest.Dir, "disk.img") }
+func (r *Runtime) place(guest machine.Guest) place { return place{r.Cell(guest), r} }
 
 // boostedCPU is the limit while the runtime itself is at work, in a start or a snapshot.
-func (p place) boostedCPU() float64 { return p.guest.CPU + 2 }
+func (p place) boostedCPU() float64 { return p.Guest.CPU + 2 }
 
 // runsc has l run one runsc command on the machine.
 func (p place) runsc(ctx context.Context, l *launcher, args ...string) error {
-	if err := os.WriteFile(p.path(logFile), nil, 0o600); err != nil {
+	if err := os.WriteFile(p.Path(logFile), nil, 0o600); err != nil {
 		return err
 	}
 	err := l.run(ctx, slices.Concat([]string{
-		"--root=" + p.dir, "--log=" + p.path(logFile), "--platform=systrap", "--overlay2=none", "--ignore-cgroups",
+		"--root=" + p.Dir, "--log=" + p.Path(logFile), "--platform=systrap", "--overlay2=none", "--ignore-cgroups",
 		"--file-access-mounts=exclusive",
 		// The agent's boot variables follow the sandbox's services, and mean nothing to a restore.
 		"--restore-spec-validation=ignore",
@@ -79,7 +60,7 @@ func (p place) runsc(ctx context.Context, l *launcher, args ...string) error {
 
 // logTail returns the start of the last error that runsc logged.
 func (p place) logTail() string {
-	log, err := os.Open(p.path(logFile))
+	log, err := os.Open(p.Path(logFile))
 	if err != nil {
 		return ""
 	}
@@ -92,25 +73,10 @@ func (p place) logTail() string {
 	return fmt.Sprintf("%.400s", last.Msg)
 }
 
-// recordedPids returns the two processes that runsc leaves as orphans. They
-// are no longer in the cgroup's list if they have ended on their own.
-func (p place) recordedPids() []int {
-	var state struct {
-		GoferPid int
-		Sandbox  struct{ Pid int }
-	}
-	data, _ := os.ReadFile(p.path(container + "_sandbox:" + container + ".state"))
-	if json.Unmarshal(data, &state) != nil {
-		return nil
-	}
-	return []int{state.GoferPid, state.Sandbox.Pid}
-}
-
-// reap collects those of the ended processes that were adopted by this one.
-func reap(pids []int) {
-	for _, pid := range pids {
-		if pid > 0 {
-			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil)
-		}
-	}
+// goferPid returns the other process that runsc leaves as an orphan.
+func (p place) goferPid() int {
+	var state struct{ GoferPid int }
+	data, _ := os.ReadFile(p.Path(container + "_sandbox:" + container + ".state"))
+	_ = json.Unmarshal(data, &state) // A start that was cut short may have left none.
+	return state.GoferPid
 }

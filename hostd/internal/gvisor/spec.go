@@ -10,6 +10,7 @@ import (
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/network"
 )
 
 // agentPath is under /dev, a tmpfs, so that the agent leaves no trace on the disk.
@@ -23,7 +24,7 @@ var capabilities = []string{
 
 // bootConfig returns the agent's configuration if it is small enough for a variable.
 func (p place) bootConfig() string {
-	if config, err := json.Marshal(p.guest.Config); err == nil && len(config) <= 32<<10 {
+	if config, err := json.Marshal(p.Guest.Config); err == nil && len(config) <= 32<<10 {
 		return string(config)
 	}
 	return ""
@@ -32,11 +33,11 @@ func (p place) bootConfig() string {
 // writeSpec writes the OCI bundle's config. An image restores only onto the
 // mounts that it was taken with, so a change to those needs a change of Version too.
 func (p place) writeSpec() error {
-	env := []string{agentapi.SecretEnv + "=" + p.guest.Secret, agentapi.ConfigEnv + "=" + p.bootConfig(), "HOME=/root"}
+	env := []string{agentapi.SecretEnv + "=" + p.Guest.Secret, agentapi.ConfigEnv + "=" + p.bootConfig(), "HOME=/root"}
 	spec, err := json.Marshal(specs.Spec{
 		Version:  "1.1.0",
 		Hostname: "sandbox",
-		Root:     &specs.Root{Path: p.path(rootMount)},
+		Root:     &specs.Root{Path: p.Path(rootMount)},
 		Process: &specs.Process{
 			Args:         []string{agentPath},
 			Env:          env,
@@ -48,20 +49,20 @@ func (p place) writeSpec() error {
 			{Destination: "/proc", Type: "proc", Source: "proc"},
 			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs"},
 			{Destination: "/dev/shm", Type: "tmpfs", Source: "shm"},
-			{Destination: agentPath, Type: "bind", Source: p.guest.Agent, Options: []string{"bind", "ro"}},
+			{Destination: agentPath, Type: "bind", Source: p.Guest.Agent, Options: []string{"bind", "ro"}},
 			// Left alone, gVisor would make /tmp a tmpfs, and a stop would lose its
 			// files. Any entry prevents that, and one of an unknown type mounts nothing.
 			{Destination: "/tmp", Type: "on-disk", Source: "none"},
 		},
 		Linux: &specs.Linux{Namespaces: []specs.LinuxNamespace{
 			{Type: specs.PIDNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.MountNamespace},
-			{Type: specs.NetworkNamespace, Path: p.path(guestNet)},
+			{Type: specs.NetworkNamespace, Path: network.GuestPath(p.Dir)},
 		}},
 	})
 	if err != nil {
 		return err
 	}
 	// rouse-runsc passes these to the sentry, which needs two CPUs to perform.
-	size := fmt.Appendf(nil, "--total-memory=%d --cpu-num=%d", int64(p.guest.MemoryMB)<<20, max(2, int(math.Ceil(p.guest.CPU))))
-	return errors.Join(os.WriteFile(p.path("config.json"), spec, 0o600), os.WriteFile(p.path("sentry.flags"), size, 0o600))
+	size := fmt.Appendf(nil, "--total-memory=%d --cpu-num=%d", int64(p.Guest.MemoryMB)<<20, max(2, int(math.Ceil(p.Guest.CPU))))
+	return errors.Join(os.WriteFile(p.Path("config.json"), spec, 0o600), os.WriteFile(p.Path("sentry.flags"), size, 0o600))
 }

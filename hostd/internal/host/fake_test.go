@@ -60,6 +60,8 @@ func (r *fakeRuntime) fault(call string) (err error) {
 
 func (r *fakeRuntime) Name() string                                { return "fake" }
 func (r *fakeRuntime) Version() string                             { return "1" }
+func (r *fakeRuntime) Traits() machine.Traits                      { return machine.Traits{} }
+func (r *fakeRuntime) Mend() error                                 { return nil }
 func (r *fakeRuntime) Close() error                                { return nil }
 func (r *fakeRuntime) Create(context.Context, machine.Guest) error { return nil }
 

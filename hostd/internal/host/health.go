@@ -11,6 +11,7 @@ import (
 
 const (
 	probePeriod = 5 * time.Second
+	mendPeriod  = 30 * time.Second
 	maxMisses   = 3
 	// A machine that lasts this long clears the count of failures.
 	steadyRun = time.Minute
@@ -66,6 +67,22 @@ func (b *box) probe(r *run) error {
 			misses = 0
 		} else if misses++; misses == maxMisses {
 			return fmt.Errorf("its agent missed %d probes in a row: %w", maxMisses, err)
+		}
+	}
+}
+
+// mend has the runtime check its hold on the host, until ctx ends.
+func (h *Host) mend(ctx context.Context) {
+	ticker := time.NewTicker(mendPeriod)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		if err := h.Runtime.Mend(); err != nil {
+			h.Log.Error("the host is not as the runtime needs it", "error", err)
 		}
 	}
 }

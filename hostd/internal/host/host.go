@@ -19,7 +19,6 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
-	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
 // Templates finds root filesystems.
@@ -53,10 +52,12 @@ type Host struct {
 	changes *Changes
 	closing atomic.Bool
 	// watchers are the goroutines that wait on machines.
-	watchers sync.WaitGroup
+	watchers    sync.WaitGroup
+	stopMending context.CancelFunc
 
 	mu     sync.Mutex // guards all below
 	boxes  map[uuid.UUID]*box
+	seeds  map[string]*box // by seedKey
 	usedMB int
 	// unreadable holds the sandboxes whose manifests did not load. Nothing of theirs is touched.
 	unreadable map[uuid.UUID]error
@@ -120,14 +121,11 @@ func (h *Host) Create(ctx context.Context, create hostapi.Create) (sandbox.Repor
 		if b.record().State != sandbox.Creating {
 			return nil
 		}
-		err := durable.MkdirAll(b.dir, 0o700)
-		if err == nil {
-			err = b.call(ctx, func(ctx context.Context) error { return h.Runtime.Create(ctx, b.guest(b.manifest())) })
+		if err := b.create(ctx); err != nil {
+			return err
 		}
-		if err != nil {
-			return sandbox.Errorf(sandbox.CodeFailed, "the sandbox's disk could not be made: %v", err)
-		}
-		return b.wake(ctx)
+		h.sow(record)
+		return nil
 	})
 }
 
@@ -163,6 +161,10 @@ func (h *Host) Change(ctx context.Context, id uuid.UUID, change sandbox.Change) 
 		m := b.manifest()
 		if m.Record.Spec, err = m.Record.With(change, time.Now()); err != nil {
 			return err
+		}
+		if state := m.Record.State; m.Record.DiskGB != b.record().DiskGB &&
+			(state.HasMachine() || state == sandbox.Hibernated && !h.Runtime.Traits().GrowsUnderAnImage) {
+			return sandbox.Errorf(sandbox.CodeCannotResize, "the disk of a %s sandbox cannot grow on this runtime; stop it first", state)
 		}
 		if err := b.commit(m); err != nil {
 			return err

@@ -22,7 +22,7 @@ const parallelism = 8
 
 // Open takes over the sandboxes in config.Dir, whatever ended the last daemon.
 func Open(ctx context.Context, config Config) (*Host, error) {
-	h := &Host{Config: config, changes: newChanges(), boxes: map[uuid.UUID]*box{}, unreadable: map[uuid.UUID]error{}}
+	h := &Host{Config: config, changes: newChanges(), boxes: map[uuid.UUID]*box{}, seeds: map[string]*box{}, unreadable: map[uuid.UUID]error{}}
 	err := durable.MkdirAll(h.sandboxesDir(), 0o700)
 	if err == nil {
 		h.id, err = loadID(h.Dir)
@@ -45,6 +45,10 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 		}
 	})
 	h.pruneAgents()
+	h.loadSeeds()
+	mending, stop := context.WithCancel(context.Background())
+	h.stopMending = stop
+	h.watchers.Go(func() { h.mend(mending) })
 	return h, nil
 }
 
@@ -72,6 +76,10 @@ func (h *Host) load() error {
 		}
 		dir := filepath.Join(h.sandboxesDir(), entry.Name())
 		m, err := manifest.Load(dir)
+		if made := m.Record.Runtime; err == nil && made != h.Runtime.Name() && m.Record.State != sandbox.Deleted {
+			// Their disks differ, and the host must never mount one that a guest's kernel wrote.
+			err = fmt.Errorf("it was made by the %s runtime, and this daemon uses %s", made, h.Runtime.Name())
+		}
 		if err != nil {
 			// This includes a folder with no manifest. It is most likely a create
 			// that was cut short, but it could hold somebody's only disk.
@@ -148,6 +156,10 @@ func (b *box) reattach(ctx context.Context, m manifest.Manifest) error {
 // hibernate it leaves no machine; without, they run on for the next daemon.
 func (h *Host) Close(hibernate bool) {
 	h.closing.Store(true)
+	h.stopMending()
+	for _, seed := range h.allSeeds() {
+		seed.doom() // Ends one that is still being made.
+	}
 	h.each(func(b *box) {
 		if record := b.record(); hibernate && record.State.HasMachine() {
 			b.recall(sandbox.Recall{Grace: inFlightGrace})

@@ -11,11 +11,30 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
 const maxRestartBackoff = 30 * time.Second
+
+// create gives the sandbox its disk and starts it. It runs in a turn.
+func (b *box) create(ctx context.Context) error {
+	err := b.call(ctx, func(ctx context.Context) error {
+		if err := durable.MkdirAll(b.dir, 0o700); err != nil {
+			return err
+		}
+		if copied, err := b.copySeed(ctx); copied {
+			return err
+		}
+		return b.host.Runtime.Create(ctx, b.guest(b.manifest()))
+	})
+	if err != nil {
+		return sandbox.Errorf(sandbox.CodeFailed, "the sandbox's disk could not be made: %v", err)
+	}
+	return b.wake(ctx)
+}
 
 // wake brings the sandbox to running from any state. It runs in a turn.
 func (b *box) wake(ctx context.Context) error {
@@ -89,6 +108,9 @@ func (b *box) restore(ctx context.Context, m manifest.Manifest) (manifest.Manife
 	if now := b.host.Runtime.Version(); m.RuntimeVersion != now {
 		return m, fmt.Errorf("it is from runtime version %s, and this is %s", m.RuntimeVersion, now)
 	}
+	if m.Record.State == sandbox.Creating {
+		m.Secret = rand.Text() // The image is a seed's, and holds the secret of all its copies.
+	}
 	var damage error
 	m.Record.BootMode = sandbox.BootSnapshot
 	restored, err := b.launch(ctx, m, manifest.ImageDir(b.dir), func() error {
@@ -137,6 +159,11 @@ func (b *box) launch(ctx context.Context, m manifest.Manifest, image string, ver
 		// A needless call to the agent would take CPU from the services that it is starting.
 		if err := r.agent.Await(ctx); err != nil || r.Configured() {
 			return err
+		}
+		if inImage := b.manifest().Secret; image != "" && inImage != m.Secret {
+			if err := agentapi.NewClient(r.Dial, inImage).Rekey(ctx, m.Secret); err != nil {
+				return err
+			}
 		}
 		return b.configure(ctx, r)
 	})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 )
 
@@ -23,6 +24,7 @@ type Guest struct {
 	CPU      float64
 	MemoryMB int
 	DiskGB   int
+	Egress   sandbox.Egress
 	// Rootfs is the template's root filesystem, which must not be changed.
 	Rootfs string
 	// Agent is the binary to run as the first process, and Secret is what it asks of callers.
@@ -31,12 +33,23 @@ type Guest struct {
 	Config agentapi.Config
 }
 
+// Traits are the ways in which runtimes differ to the daemon.
+type Traits struct {
+	// RestoresFasterThanItBoots makes it worth creating sandboxes from a booted snapshot.
+	RestoresFasterThanItBoots bool
+	// GrowsUnderAnImage means that Start can restore a guest onto a larger disk.
+	GrowsUnderAnImage bool
+}
+
 // Runtime starts machines. Calls for one guest never overlap, and each returns soon after its context ends.
 type Runtime interface {
 	// Name is the runtime's name on the record.
 	Name() string
 	// Version is what a snapshot is tied to.
 	Version() string
+	Traits() Traits
+	// Mend restores what the machines need of the host, if another program has removed it.
+	Mend() error
 	// Create makes the guest's disk and syncs it.
 	Create(ctx context.Context, guest Guest) error
 	// Start boots the guest, or restores it if image names a snapshot's folder.

@@ -4,70 +4,102 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 
 	"github.com/vishvananda/netlink"
+
+	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 )
 
-// The two ends of every guest link. Snapshots hold these values, so they never
-// change. RFC 7335 sets the range aside for links that stay inside one machine,
-// so it hides no network that a guest might be allowed to reach.
+// The guest link. Snapshots hold its addresses, so they never change.
 const (
-	GuestIP   = "192.0.0.2"
-	gatewayIP = "192.0.0.1"
-	linkBits  = 30
+	GuestIP   = agentapi.GuestIP
+	GatewayIP = agentapi.GatewayIP
+	linkBits  = agentapi.LinkBits
+	// GuestDevice is the link's name in the gateway.
+	GuestDevice = "guest"
 )
 
 var (
-	guestMAC   = net.HardwareAddr{0x02, 0x52, 0, 0, 0, 2}
+	// GuestMAC is fixed like the addresses, or the neighbour tables would go stale at a restore.
+	GuestMAC   = net.HardwareAddr{0x02, 0x52, 0, 0, 0, 2}
 	gatewayMAC = net.HardwareAddr{0x02, 0x52, 0, 0, 0, 1}
+	guestLink  = netip.PrefixFrom(netip.MustParseAddr(GuestIP), linkBits).Masked()
 )
 
-// Join links a guest's namespace to its gateway's with a veth pair.
-func Join(gateway, guest *Namespace) error {
-	err := gateway.inside(func() error {
-		if err := setIPv6Off("default"); err != nil {
-			return err
-		}
-		attrs := netlink.NewLinkAttrs()
-		attrs.Name, attrs.HardwareAddr = "guest", gatewayMAC
-		veth := netlink.NewVeth(attrs)
-		veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = "eth0", guestMAC, netlink.NsFd(guest.file.Fd())
-		if err := netlink.LinkAdd(veth); err != nil {
-			return err
-		}
-		return bringUp(veth, gatewayIP, GuestIP, guestMAC)
-	})
+// Veth is the Link for a runtime that takes over every interface of a
+// namespace. That namespace is a second one, at GuestPath.
+func Veth(dir string, gateway *Namespace) error {
+	guest, err := newNamespace()
 	if err != nil {
-		return fmt.Errorf("set up the gateway's link: %w", err)
+		return err
 	}
-	err = guest.inside(func() error {
+	defer guest.Close()
+	if err := guest.keepAt(GuestPath(dir)); err != nil {
+		return err
+	}
+	if err := addGuestLink(gateway, newVeth(GuestDevice, gatewayMAC, "eth0", GuestMAC, guest)); err != nil {
+		return err
+	}
+	return guest.inside(func() error {
 		loopback, err1 := netlink.LinkByName("lo")
 		eth, err2 := netlink.LinkByName("eth0")
 		if err := errors.Join(err1, err2); err != nil {
 			return err
 		}
 		// Only the loopback keeps IPv6, for apps that listen on ::1.
-		return errors.Join(setIPv6Off("eth0"), netlink.LinkSetUp(loopback), bringUp(eth, GuestIP, gatewayIP, gatewayMAC),
-			netlink.RouteAdd(&netlink.Route{LinkIndex: eth.Attrs().Index, Gw: net.ParseIP(gatewayIP)}))
+		return errors.Join(setIPv6Off("eth0"), netlink.LinkSetUp(loopback), bringUp(eth, GuestIP, GatewayIP, gatewayMAC),
+			netlink.RouteAdd(&netlink.Route{LinkIndex: eth.Attrs().Index, Gw: net.ParseIP(GatewayIP)}))
 	})
-	if err != nil {
-		return fmt.Errorf("set up the guest's link: %w", err)
-	}
-	return nil
 }
 
-// bringUp gives link its address and a fixed neighbour, which spares the first dial an ARP exchange.
+// Tap returns the Link for a virtual machine that runs in the gateway as user.
+func Tap(user int) Link {
+	return func(_ string, gateway *Namespace) error {
+		attrs := netlink.NewLinkAttrs()
+		attrs.Name = GuestDevice
+		return addGuestLink(gateway, &netlink.Tuntap{
+			LinkAttrs: attrs, Mode: netlink.TUNTAP_MODE_TAP, Owner: uint32(user), Group: uint32(user),
+			Flags: netlink.TUNTAP_NO_PI | netlink.TUNTAP_VNET_HDR,
+		})
+	}
+}
+
+func newVeth(name string, mac net.HardwareAddr, peer string, peerMAC net.HardwareAddr, peerIn *Namespace) *netlink.Veth {
+	attrs := netlink.NewLinkAttrs()
+	attrs.Name, attrs.HardwareAddr = name, mac
+	veth := netlink.NewVeth(attrs)
+	veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = peer, peerMAC, netlink.NsFd(peerIn.file.Fd())
+	return veth
+}
+
+func addGuestLink(gateway *Namespace, link netlink.Link) error {
+	return gateway.inside(func() error {
+		if err := netlink.LinkAdd(link); err != nil {
+			return err
+		}
+		return errors.Join(netlink.LinkSetHardwareAddr(link, gatewayMAC), bringUp(link, GatewayIP, GuestIP, GuestMAC))
+	})
+}
+
 func bringUp(link netlink.Link, own, peer string, peerMAC net.HardwareAddr) error {
-	return errors.Join(
-		netlink.AddrAdd(link, &netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(own), Mask: net.CIDRMask(linkBits, 32)}}),
-		netlink.LinkSetUp(link),
-		netlink.NeighAdd(&netlink.Neigh{LinkIndex: link.Attrs().Index, State: netlink.NUD_PERMANENT, IP: net.ParseIP(peer), HardwareAddr: peerMAC}),
-	)
+	address := netip.PrefixFrom(netip.MustParseAddr(own), linkBits)
+	return errors.Join(netlink.AddrAdd(link, &netlink.Addr{IPNet: ipNet(address)}), netlink.LinkSetUp(link), addNeighbour(link, peer, peerMAC))
+}
+
+// addNeighbour spares the first packet an ARP exchange.
+func addNeighbour(link netlink.Link, ip string, mac net.HardwareAddr) error {
+	return netlink.NeighAdd(&netlink.Neigh{LinkIndex: link.Attrs().Index, State: netlink.NUD_PERMANENT, IP: net.ParseIP(ip), HardwareAddr: mac})
+}
+
+// sysctl sets a value in the namespace of the calling thread.
+func sysctl(name string, value int) error {
+	return os.WriteFile("/proc/sys/net/"+name, fmt.Append(nil, value), 0)
 }
 
 func setIPv6Off(link string) error {
-	err := os.WriteFile("/proc/sys/net/ipv6/conf/"+link+"/disable_ipv6", []byte("1"), 0)
+	err := sysctl("ipv6/conf/"+link+"/disable_ipv6", 1)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil // The kernel has no IPv6.
 	}

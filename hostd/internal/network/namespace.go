@@ -1,8 +1,3 @@
-// Package network gives each sandbox network namespaces of its own.
-//
-// The guest link has the same addresses in every sandbox, so a snapshot
-// restores anywhere, and the host dials from inside the sandbox's namespace, so
-// a dial cannot reach another tenant.
 package network
 
 import (
@@ -22,25 +17,30 @@ const threadNamespace = "/proc/thread-self/ns/net"
 // Namespace is an open network namespace.
 type Namespace struct{ file *os.File }
 
-// Create makes a namespace that lives, across restarts of this process, until path is unmounted.
-func Create(path string) (*Namespace, error) {
-	if err := os.WriteFile(path, nil, 0o600); err != nil {
-		return nil, err
-	}
-	err := away(func() error {
+// newNamespace makes a namespace that ends with its handle, unless it is kept.
+func newNamespace() (n *Namespace, err error) {
+	err = away(func() error {
 		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 			return err
 		}
-		return unix.Mount(threadNamespace, path, "", unix.MS_BIND, "")
+		n, err = openNamespace(threadNamespace)
+		return err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("create a network namespace: %w", err)
 	}
-	return Open(path)
+	return n, nil
 }
 
-// Open opens a namespace that Create made.
-func Open(path string) (*Namespace, error) {
+// keepAt makes the namespace live, across restarts of this process, until path is unmounted.
+func (n *Namespace) keepAt(path string) error {
+	if err := os.WriteFile(path, nil, 0o600); err != nil {
+		return err
+	}
+	return unix.Mount(fmt.Sprintf("/proc/self/fd/%d", n.file.Fd()), path, "", unix.MS_BIND, "")
+}
+
+func openNamespace(path string) (*Namespace, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -89,8 +89,7 @@ func away(fn func() error) error {
 	return err
 }
 
-// DialGuest connects to a TCP port of the guest.
-func (n *Namespace) DialGuest(ctx context.Context, port int) (net.Conn, error) {
+func (n *Namespace) dial(ctx context.Context, address string) (net.Conn, error) {
 	// A socket stays in the namespace where it was made. Swapping the dialer's
 	// socket for one made inside keeps the thread there for one system call,
 	// and not for the whole connect.
@@ -104,5 +103,5 @@ func (n *Namespace) DialGuest(ctx context.Context, port int) (net.Conn, error) {
 			return control(raw, func(fd int) error { return unix.Dup3(socket, fd, unix.O_CLOEXEC) })
 		})
 	}}
-	return dialer.DialContext(ctx, "tcp4", fmt.Sprintf("%s:%d", GuestIP, port))
+	return dialer.DialContext(ctx, "tcp4", address)
 }

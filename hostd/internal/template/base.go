@@ -11,6 +11,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 )
 
 var (
@@ -20,9 +22,10 @@ var (
 		"usr/local": 0o755, "usr/local/bin": 0o755, "var": 0o755, "var/log": 0o755, "var/tmp": 0o777 | fs.ModeSticky,
 	}
 	baseFiles = map[string]string{
-		"etc/passwd": "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n",
-		"etc/group":  "root:x:0:\nnogroup:x:65534:\n",
-		"etc/hosts":  "127.0.0.1 localhost sandbox\n::1 localhost\n",
+		"etc/passwd":      "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n",
+		"etc/group":       "root:x:0:\nnogroup:x:65534:\n",
+		"etc/resolv.conf": "nameserver " + agentapi.GatewayIP + "\n",
+		"etc/hosts":       "127.0.0.1 localhost sandbox\n::1 localhost\n",
 	}
 )
 

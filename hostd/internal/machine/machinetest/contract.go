@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,14 +19,16 @@ import (
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/cell"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
+	"github.com/rouse-proxy/rouse/hostd/internal/network"
 	"github.com/rouse-proxy/rouse/hostd/internal/template"
 	"github.com/rouse-proxy/rouse/internal/isolated"
 	"github.com/rouse-proxy/rouse/internal/rundir"
 )
 
-// Open returns a runtime on a data folder. A second call stands for a restart of the daemon.
-type Open func(t *testing.T, dir *rundir.Dir) machine.Runtime
+// Open returns a runtime in block. A second call stands for a restart of the daemon.
+type Open func(t *testing.T, block *cell.Block) (machine.Runtime, error)
 
 // Run checks a runtime. agent is the path of the built agent.
 func Run(t *testing.T, agent string, open Open) {
@@ -40,7 +43,7 @@ func Run(t *testing.T, agent string, open Open) {
 		{"no guest code runs unless cleared", testCleared},
 		{"a new daemon attaches", testAttach},
 		{"a dial reaches only its own guest", testDial},
-		{"the disk is a quota", testQuota},
+		{"the disk is a quota, and grows", testQuota},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.test(newSubject(t, agent, open)) })
 	}
@@ -62,7 +65,13 @@ func newSubject(t *testing.T, agent string, open Open) *subject {
 	s.must(err)
 	base, err := templates.Resolve(sandbox.DefaultTemplate)
 	s.must(err)
-	s.open = func() machine.Runtime { return open(t, dir) }
+	s.open = func() machine.Runtime {
+		block, err := cell.Open(t.Context(), dir.Run, network.Config{Egress: sandbox.Egress{Deny: []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0")}}})
+		s.must(err)
+		runtime, err := open(t, block)
+		s.must(err)
+		return runtime
+	}
 	s.runtime = s.open()
 	t.Cleanup(func() {
 		s.must(errors.Join(s.runtime.Close(), dir.Close()))
@@ -157,7 +166,7 @@ func testStop(s *subject) {
 func testPause(s *subject) {
 	s.want(remember, "")
 	s.must(errors.Join(s.machine.Resume(s.limit()), s.machine.Pause(s.limit()), s.machine.Pause(s.limit())))
-	brief, cancel := context.WithTimeout(s.limit(), 300*time.Millisecond)
+	brief, cancel := context.WithTimeout(s.limit(), isolated.Stretch(300*time.Millisecond))
 	defer cancel()
 	if _, err := s.exec(brief, "true"); err == nil || !s.machine.Paused() {
 		s.Fatal("the machine is not paused")
@@ -244,5 +253,9 @@ func testDial(s *subject) {
 
 func testQuota(s *subject) {
 	s.want("fallocate -l 800M /fits && echo fits; fallocate -l 800M /tmp/over 2>&1 | grep -o 'No space'", "fits\nNo space")
-	s.want("rm /fits /tmp/over; echo room > /file; cat /file", "room")
+	s.want("rm /tmp/over; echo room > /file; sync", "")
+	s.release()
+	s.guest.DiskGB = 2
+	s.start("")
+	s.want("fallocate -l 800M /tmp/over && cat /file", "room")
 }

@@ -1,0 +1,142 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/isolated"
+)
+
+func TestFiftySleepsUnderExecTraffic(t *testing.T) {
+	t.Parallel()
+	s := rig.StartUp(t).CreateApp(`"memory_mb": 128`)
+	stop := make(chan struct{})
+	traffic := background(func() (last rig.Reply) {
+		for {
+			select {
+			case <-stop:
+				return last
+			case <-time.After(isolated.Stretch(20 * time.Millisecond)):
+			}
+			// An explicit sleep may cut a command that outlasts its grace. Nothing else may fail.
+			if reply := s.API("POST", "/exec", `{"cmd": "true"}`); !strings.Contains(reply.Body, "SANDBOX_INTERRUPTED") {
+				if last = reply; last.Status != 200 {
+					return last
+				}
+			}
+		}
+	})
+	for cycle := 1; cycle <= 50; cycle++ {
+		s.Act(sleeps[cycle%2].action)
+		s.Get("/count").WantBody(strconv.Itoa(cycle))
+		equal(t, "a new exec", s.Sh("echo ok"), "ok")
+	}
+	close(stop)
+	traffic().Want(200)
+}
+
+func TestClockIsRightAfterASleep(t *testing.T) {
+	t.Parallel()
+	s := rig.StartUp(t).CreateApp()
+	for _, sleep := range sleeps[:2] {
+		s.Act(sleep.action)
+		time.Sleep(5 * time.Second) // The sleep is what is being tested.
+		reply := s.Get("/now").Want(200)
+		answered := time.Now()
+		var wake float64
+		_, err := fmt.Sscanf(reply.Header.Get("Server-Timing"), "wake;dur=%f", &wake)
+		rig.Must(t, err)
+		guest, err := time.Parse(time.RFC3339Nano, reply.Body)
+		rig.Must(t, err)
+		sent := answered.Add(time.Duration(wake)*time.Millisecond - reply.Took)
+		if guest.Before(sent.Add(-time.Second)) || guest.After(answered.Add(time.Second)) {
+			t.Errorf("from %s the guest said %v, between %v and %v", sleep.state, guest, sent, answered)
+		}
+	}
+}
+
+func TestSandboxesOfOneTemplateShareNoRandomnessOrSecret(t *testing.T) {
+	t.Parallel()
+	up := rig.StartUp(t)
+	const size = `"memory_mb": 128`
+	wantMode := "cold"
+	if up.Create(size).Record().Runtime == "firecracker" {
+		wantMode = "snapshot"
+		rig.Eventually(t, "the template's snapshot is taken", func() bool {
+			return strings.Contains(up.Output(), `msg="sandbox is hibernated" seed=`)
+		})
+	}
+	seen := map[string]bool{}
+	for range 20 {
+		s := up.Create(size + `, "env": {"WHO": "me"}`)
+		equal(t, "boot_mode", s.Record().BootMode, wantMode)
+		seen[s.Sh("test $WHO = me && test ! -e /mine && touch /mine && head -c 16 /dev/urandom | md5sum")] = true
+		seen[rig.Run(t, "grep", `"secret"`, up.Folder(s)+"/manifest.json")] = true
+		s.API("DELETE", "", "").Want(204)
+	}
+	equal(t, "distinct random values and secrets", len(seen), 40)
+}
+
+func TestDiskGrowsOnResume(t *testing.T) {
+	t.Parallel()
+	s := rig.StartUp(t).CreateApp()
+	wantSize := func(gigabytes string) {
+		t.Helper()
+		equal(t, "the disk's size", s.Sh("df -k / | awk 'NR == 2 { print int($2 / 1024 / 1024 / 10 + 0.5) * 10 }'"), gigabytes)
+		equal(t, "disk_gb", strconv.Itoa(s.Record().DiskGB), gigabytes)
+	}
+	s.Write("/kept", "data")
+	s.Get("/count").WantBody("1")
+	s.Act("pause")
+	s.API("POST", "/resume", `{"disk_gb": 20}`).WantProblem(409, "DISK_CANNOT_RESIZE", "stop it first")
+	if s.Act("hibernate").Runtime == "firecracker" {
+		s.API("POST", "/resume", `{"disk_gb": 20}`).WantProblem(409, "DISK_CANNOT_RESIZE", "stop it first")
+	} else {
+		s.API("POST", "/resume", `{"disk_gb": 20}`).Want(200)
+		wantSize("20")
+	}
+	s.Get("/count").WantBody("2")
+	s.Act("stop")
+	s.API("POST", "/resume", `{"disk_gb": 40}`).Want(200)
+	wantSize("40")
+	s.Act("stop")
+	s.API("POST", "/resume", `{"disk_gb": 10, "deadline_seconds": 1}`).WantProblem(409, "DISK_CANNOT_RESIZE", "shrink")
+	s.WantState("stopped")
+	equal(t, "the refused deadline is unset", strings.Contains(s.API("GET", "/lifecycle", "").Body, `"deadline_seconds":null`), true)
+	s.Read("/kept").WantBody("data")
+}
+
+func TestTwoHundredSandboxesLeaveNothing(t *testing.T) {
+	up := rig.StartUp(t)
+	cycle := func(n int) {
+		for range n {
+			up.Create(`"memory_mb": 128`).API("DELETE", "", "").Want(204)
+		}
+	}
+	holdings := func() (traces, descriptors int) {
+		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", up.Pid()))
+		rig.Must(t, err)
+		return len(up.Leftovers()), len(open)
+	}
+	cycle(2)
+	var traces, descriptors int
+	rig.Eventually(t, "the spares are back", func() bool {
+		traces, descriptors = holdings()
+		return strings.Contains(strings.Join(up.Leftovers(), " "), "link ")
+	})
+	cycle(200)
+	rig.Eventually(t, "no more is held than at the start, apart from spares and pooled connections", func() bool {
+		nowTraces, nowDescriptors := holdings()
+		return nowTraces <= traces+5 && nowDescriptors <= descriptors+10
+	})
+	files, _ := filepath.Glob(filepath.Join(up.Dir, "host", "sandboxes", "*", "*"))
+	for _, file := range files {
+		equal(t, "a deleted sandbox's file", filepath.Base(file), "manifest.json")
+	}
+}

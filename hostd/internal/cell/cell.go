@@ -1,0 +1,168 @@
+// Package cell is what surrounds a machine whatever its runtime: a run folder,
+// a cgroup, a network and a watched process.
+package cell
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/google/uuid"
+	"golang.org/x/sys/unix"
+
+	"github.com/rouse-proxy/rouse/hostd/internal/cgroup"
+	"github.com/rouse-proxy/rouse/hostd/internal/disk"
+	"github.com/rouse-proxy/rouse/hostd/internal/machine"
+	"github.com/rouse-proxy/rouse/hostd/internal/network"
+)
+
+// A daemon attaches to machines that the previous release started, so these names stay.
+const (
+	// PidFile holds the ID of the process whose end is the machine's.
+	PidFile = "pid"
+	// groupLink's target is the name of the cgroup. A link is written in one step.
+	groupLink = "cgroup"
+)
+
+// maxTasks bounds the host threads and processes behind one guest.
+const maxTasks = 4096
+
+// Block is the cells of one daemon.
+type Block struct {
+	runDir  string
+	Network *network.Network
+}
+
+// Open takes over the cells under runDir.
+func Open(ctx context.Context, runDir string, config network.Config) (*Block, error) {
+	if err := errors.Join(cgroup.Check(), disk.Check()); err != nil {
+		return nil, err
+	}
+	// A runtime may leave its machine an orphan. Adopting it means that it is
+	// reaped even where the first process of the system reaps nothing.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return nil, fmt.Errorf("become a subreaper: %w", err)
+	}
+	b := &Block{runDir: runDir}
+	err := b.removeSpareGroups(ctx)
+	if err == nil {
+		b.Network, err = network.New(config, runDir)
+	}
+	return b, err
+}
+
+// Close frees what the daemon holds. Machines keep running.
+func (b *Block) Close() error {
+	held, err := b.Holding()
+	return errors.Join(err, b.Network.Close(len(held) > 0))
+}
+
+// Mend restores what another program has removed from the host's firewall.
+func (b *Block) Mend() error { return b.Network.EnsureFirewall() }
+
+// Path returns a path in the daemon's run folder.
+func (b *Block) Path(name string) string { return filepath.Join(b.runDir, name) }
+
+func (b *Block) groupPrefix() string { return "rouse-" + filepath.Base(b.runDir) + "-" }
+
+// NewGroup makes a cgroup for a machine to come. It returns the group even with an error.
+func (b *Block) NewGroup() (cgroup.Group, error) {
+	group := cgroup.Named(b.groupPrefix() + rand.Text()[:10])
+	return group, group.Create(maxTasks)
+}
+
+// removeSpareGroups removes the cgroups that a killed daemon had not yet given to a cell.
+func (b *Block) removeSpareGroups(ctx context.Context) error {
+	ids, err := b.Holding()
+	if err != nil {
+		return err
+	}
+	inUse := map[cgroup.Group]bool{}
+	for _, id := range ids {
+		inUse[b.Cell(machine.Guest{ID: id}).Group] = true
+	}
+	for _, group := range cgroup.WithPrefix(b.groupPrefix()) {
+		if !inUse[group] {
+			err = errors.Join(err, group.Destroy(ctx))
+		}
+	}
+	return err
+}
+
+// Holding lists the guests that have a cell.
+func (b *Block) Holding() ([]uuid.UUID, error) {
+	entries, err := os.ReadDir(b.runDir)
+	var ids []uuid.UUID
+	for _, entry := range entries {
+		if id, err := uuid.Parse(entry.Name()); err == nil {
+			ids = append(ids, id)
+		}
+	}
+	return ids, err
+}
+
+// Cell is where one guest's machine lives.
+type Cell struct {
+	Guest machine.Guest
+	Dir   string
+	Group cgroup.Group // zero until the cell is made
+	block *Block
+}
+
+// Cell returns a guest's cell, which need not exist.
+func (b *Block) Cell(guest machine.Guest) *Cell {
+	c := &Cell{Guest: guest, Dir: filepath.Join(b.runDir, guest.ID.String()), block: b}
+	if name, err := os.Readlink(c.Path(groupLink)); err == nil {
+		c.Group = cgroup.Named(name)
+	}
+	return c
+}
+
+// Path returns a path in the run folder.
+func (c *Cell) Path(names ...string) string { return filepath.Join(c.Dir, filepath.Join(names...)) }
+
+// Disk returns the path of the guest's disk image.
+func (c *Cell) Disk() string { return disk.Path(c.Guest.Dir) }
+
+// Make makes the run folder. If it succeeds, group is the cell's to remove.
+func (c *Cell) Make(group cgroup.Group) error {
+	err := os.Mkdir(c.Dir, 0o700)
+	if err == nil {
+		err = os.Symlink(group.Name(), c.Path(groupLink))
+	}
+	if err == nil {
+		c.Group = group
+	}
+	return err
+}
+
+// MakeNetwork gives the cell its network.
+func (c *Cell) MakeNetwork(link network.Link) error {
+	return c.block.Network.Create(c.Dir, c.Guest.Egress, link)
+}
+
+// Release kills every process in the cell, detaches mounts in order, and waits
+// until the disk is synced and free. orphans are processes that may have ended already.
+func (c *Cell) Release(ctx context.Context, orphans []int, mounts ...string) error {
+	orphans = append(append(orphans, c.pid()), c.Group.Pids()...)
+	if err := c.Group.Destroy(ctx); err != nil {
+		return err
+	}
+	for _, pid := range orphans {
+		if pid > 0 {
+			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil) // Not all of them are ours to reap.
+		}
+	}
+	for _, mount := range mounts {
+		if err := disk.Detach(c.Path(mount)); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(network.Remove(c.Dir), disk.Settle(ctx, c.Disk())); err != nil {
+		return err
+	}
+	return os.RemoveAll(c.Dir)
+}

@@ -1,0 +1,85 @@
+package network
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/coreos/go-iptables/iptables"
+)
+
+func openIptables() (*iptables.IPTables, error) {
+	// Without a timeout a call waits for ever on another program's lock.
+	tables, err := iptables.New(iptables.Timeout(5))
+	if err != nil {
+		return nil, fmt.Errorf("outbound networking needs the iptables package; to do without, pass --egress-deny 0.0.0.0/0: %w", err)
+	}
+	return tables, nil
+}
+
+// chain is one chain of our own in the host's namespace. One jump leads to it,
+// and it lets every packet that is not a sandbox's return, so Docker's rules and ours do not meet.
+type chain struct {
+	table, parent, name string
+	rules               []string
+}
+
+// chains are the host's rules. They match uplinks by the start of their names, so no wake changes them.
+func (n *Network) chains() []chain {
+	ours, name := n.linkPrefix+"+", "ROUSE-"+strings.TrimPrefix(n.linkPrefix, anyUplink)
+	return []chain{
+		{"filter", "INPUT", name + "-IN", []string{"-i " + ours + " -j REJECT"}},
+		{"filter", "FORWARD", name + "-FWD", []string{
+			fmt.Sprintf("-i %s ! -s %s -j DROP", ours, uplinkPool),
+			fmt.Sprintf("-i %s -d %s -j REJECT", ours, uplinkPool),
+			// A port that Docker publishes on the host's address is a host service too.
+			"-i " + ours + " -m conntrack --ctstate DNAT -j REJECT",
+			"-i " + ours + " -m conntrack --ctstate INVALID -j DROP",
+			"-i " + ours + " -j ACCEPT",
+			"-o " + ours + " -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT",
+			"-o " + ours + " -j DROP",
+		}},
+		{"nat", "POSTROUTING", name + "-NAT", []string{fmt.Sprintf("-s %s -m addrtype ! --src-type LOCAL -j MASQUERADE", uplinkPool)}},
+	}
+}
+
+// EnsureFirewall adds whichever of the host's rules are missing, as they are after another program has flushed its tables.
+func (n *Network) EnsureFirewall() error {
+	if n.tables == nil {
+		return nil
+	}
+	for _, c := range n.chains() {
+		if err := c.ensure(n.tables); err != nil {
+			return fmt.Errorf("set up the firewall chain %s: %w", c.name, err)
+		}
+	}
+	const forwarding = "/proc/sys/net/ipv4/ip_forward"
+	if on, _ := os.ReadFile(forwarding); strings.TrimSpace(string(on)) == "1" {
+		return nil
+	}
+	return os.WriteFile(forwarding, []byte("1"), 0)
+}
+
+func (c chain) ensure(tables *iptables.IPTables) error {
+	// A whole chain is left alone: running guests would be unguarded while it was refilled.
+	listed, err := tables.List(c.table, c.name)
+	if err != nil || len(listed) != 1+len(c.rules) {
+		err = tables.ClearChain(c.table, c.name)
+		for _, rule := range c.rules {
+			err = errors.Join(err, tables.Append(c.table, c.name, strings.Fields(rule)...))
+		}
+	}
+	return errors.Join(err, tables.InsertUnique(c.table, c.parent, 1, "-j", c.name))
+}
+
+func (n *Network) removeFirewall() error {
+	var err error
+	for _, c := range slices.Backward(n.chains()) {
+		if exists, _ := n.tables.ChainExists(c.table, c.name); exists {
+			err = errors.Join(err, n.tables.DeleteIfExists(c.table, c.parent, "-j", c.name), n.tables.ClearAndDeleteChain(c.table, c.name))
+		}
+	}
+	return err
+}

@@ -1,0 +1,160 @@
+// Package network gives each sandbox a network of its own.
+//
+// A sandbox's gateway is a namespace with two links. The guest link has the
+// same addresses in every sandbox, so a snapshot restores anywhere, and the
+// host dials from inside the gateway, so a dial cannot reach another tenant.
+// The uplink leads to the host through NAT. The gateway's routing table is the
+// sandbox's egress policy, and ends with it.
+package network
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	"github.com/coreos/go-iptables/iptables"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/disk"
+	"github.com/rouse-proxy/rouse/hostd/internal/spare"
+)
+
+// The namespaces in a machine's run folder.
+const (
+	gatewayFile = "gateway.net"
+	guestFile   = "guest.net"
+)
+
+// GatewayPath returns the gateway's namespace in a machine's run folder.
+func GatewayPath(dir string) string { return filepath.Join(dir, gatewayFile) }
+
+// GuestPath returns the namespace that Veth makes there.
+func GuestPath(dir string) string { return filepath.Join(dir, guestFile) }
+
+// Config is the operator's part of the network.
+type Config struct {
+	// Egress opens closed ranges with Allow, and closes more with Deny.
+	Egress sandbox.Egress
+	// Resolvers answer guests' DNS queries.
+	Resolvers []netip.AddrPort
+}
+
+// Network is the host's side of its sandboxes' networks.
+type Network struct {
+	config     Config
+	linkPrefix string
+	tables     *iptables.IPTables // nil if the operator allows no egress
+	gateways   *spare.Keeper[Namespace]
+}
+
+// New sets up the host's firewall. runDir's name tells this daemon's rules from another's.
+func New(config Config, runDir string) (*Network, error) {
+	n := &Network{config: config, linkPrefix: anyUplink + filepath.Base(runDir)[:8]}
+	if anyOpen(routesFor(config.Egress, sandbox.Egress{})) {
+		var err error
+		if n.tables, err = openIptables(); err != nil {
+			return nil, err
+		}
+		if err := n.EnsureFirewall(); err != nil {
+			return nil, errors.Join(err, n.removeFirewall())
+		}
+	}
+	n.gateways = spare.Keep(n.newGateway, func(gateway *Namespace) { _, _ = removeUplink(gateway), gateway.Close() })
+	return n, nil
+}
+
+// Close removes the host's rules, unless machines are left running that need them.
+func (n *Network) Close(machinesRemain bool) error {
+	n.gateways.Close()
+	if n.tables == nil || machinesRemain {
+		return nil
+	}
+	return n.removeFirewall()
+}
+
+func (n *Network) newGateway() (*Namespace, error) {
+	gateway, err := newNamespace()
+	if err != nil {
+		return nil, err
+	}
+	// Reverse-path filtering drops every packet from the guest with a source that is not its own.
+	err = gateway.inside(func() error { return errors.Join(setIPv6Off("default"), sysctl("ipv4/conf/all/rp_filter", 1)) })
+	if err == nil && n.tables != nil {
+		err = n.addUplink(gateway)
+	}
+	if err != nil {
+		return nil, errors.Join(err, gateway.Close())
+	}
+	return gateway, nil
+}
+
+// Link gives a guest its link, in the machine's run folder. Its argument is the gateway.
+type Link func(dir string, gateway *Namespace) error
+
+// Create makes a sandbox's network in its run folder. After a failure the caller must call Remove.
+func (n *Network) Create(dir string, egress sandbox.Egress, link Link) error {
+	gateway, err := n.gateways.Take()
+	if err != nil {
+		return err
+	}
+	defer gateway.Close()
+	if err := gateway.keepAt(GatewayPath(dir)); err != nil {
+		return err
+	}
+	if err := link(dir, gateway); err != nil {
+		return fmt.Errorf("set up the guest's link: %w", err)
+	}
+	if n.tables == nil {
+		return nil
+	}
+	return gateway.inside(func() error { return applyRoutes(routesFor(n.config.Egress, egress)) })
+}
+
+// Remove frees as much of a sandbox's network as exists.
+func Remove(dir string) error {
+	if gateway, err := openNamespace(GatewayPath(dir)); err == nil {
+		_ = removeUplink(gateway) // The file may never have become a namespace.
+		_ = gateway.Close()
+	} else if !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return errors.Join(disk.Detach(GuestPath(dir)), disk.Detach(GatewayPath(dir)))
+}
+
+// Gateway is a daemon's hold on the network of a running machine.
+type Gateway struct {
+	namespace *Namespace
+	dns       *forwarder
+}
+
+// Open opens the network that Create made, and serves its DNS. A guest that may reach nothing gets no DNS either.
+func (n *Network) Open(dir string, egress sandbox.Egress) (*Gateway, error) {
+	namespace, err := openNamespace(GatewayPath(dir))
+	if err != nil {
+		return nil, err
+	}
+	g := &Gateway{namespace: namespace}
+	if anyOpen(routesFor(n.config.Egress, egress)) {
+		if g.dns, err = forwardDNS(namespace, n.config.Resolvers); err != nil {
+			return nil, errors.Join(fmt.Errorf("serve DNS: %w", err), namespace.Close())
+		}
+	}
+	return g, nil
+}
+
+// Dial connects to a TCP port of the guest.
+func (g *Gateway) Dial(ctx context.Context, port int) (net.Conn, error) {
+	return g.namespace.dial(ctx, fmt.Sprintf("%s:%d", GuestIP, port))
+}
+
+// Close lets go of the network without removing it.
+func (g *Gateway) Close() {
+	if g.dns != nil {
+		g.dns.close()
+	}
+	_ = g.namespace.Close()
+}
