@@ -50,7 +50,7 @@ test-e2e: packages build guest-app
 	$(GO_TEST) -timeout 15m -parallel 6 -run '$(RUN)' ./e2e
 
 # The wake tests that need no injected fault, and the runtime's own cases.
-FIRECRACKER_TESTS := WakeFromEach|LateListener|LargePost|AnyLocalAddress|PassThrough|OutlivesSleep|DeletedSandboxNever|DamagedImage|FiftySleeps|ClockIsRight|ShareNoRandomness|DiskGrows
+FIRECRACKER_TESTS := WakeFromEach|LateListener|LargePost|AnyLocalAddress|PassThrough|OutlivesSleep|DeletedSandboxNever|DamagedImage|FiftySleeps|ClockIsRight|ShareNoRandomness|DiskGrows|EachKindOfImage
 
 test-firecracker: export ROUSE_TEST_FIRECRACKER = $(abspath $(FIRECRACKER))
 test-firecracker: export ROUSE_TEST_KERNEL = $(abspath $(KERNEL))
@@ -71,7 +71,7 @@ lint: $(LINTER)
 	@scripts/install-packages shellcheck
 	$(LINTER) run
 	cd cmd/rouse-runsc && $(GVISOR_GO) ../../$(LINTER) run
-	shellcheck scripts/* .ci/run
+	shellcheck scripts/* configs/*.sh .ci/run
 
 $(LINTER):
 	$(GVISOR_GO) GOBIN='$(CURDIR)/.tools' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0

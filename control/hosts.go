@@ -1,7 +1,6 @@
 package control
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -88,29 +87,6 @@ func (s *Service) answers(ctx context.Context, host store.Host) bool {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	return s.client(host).Ready(ctx) == nil
-}
-
-// place picks the host with the most free memory among those that have the template and answer.
-func (s *Service) place(ctx context.Context, spec sandbox.Spec) (store.Host, error) {
-	hosts, err := s.store.Hosts(ctx)
-	if err != nil {
-		return store.Host{}, err
-	}
-	hosts = slices.DeleteFunc(hosts, func(h store.Host) bool { return h.Lost })
-	slices.SortFunc(hosts, func(a, b store.Host) int { return cmp.Compare(b.FreeMemoryMB, a.FreeMemoryMB) })
-	var templates []string
-	for _, host := range hosts {
-		// The host itself refuses if it is full. Its figure here is a moment old.
-		if slices.Contains(host.Templates, spec.Template) && s.answers(ctx, host) {
-			return host, nil
-		}
-		templates = append(templates, host.Templates...)
-	}
-	if len(hosts) == 0 || slices.Contains(templates, spec.Template) {
-		return store.Host{}, noHost()
-	}
-	slices.Sort(templates)
-	return store.Host{}, sandbox.Errorf(sandbox.CodeNoTemplate, "template %.80q does not exist; there is: %s", spec.Template, strings.Join(slices.Compact(templates), ", "))
 }
 
 func (s *Service) client(host store.Host) *hostapi.Client {

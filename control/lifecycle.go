@@ -18,7 +18,7 @@ func (s *Service) Create(ctx context.Context, workspace string, request sandbox.
 	if err != nil {
 		return sandbox.Record{}, err
 	}
-	host, err := s.place(ctx, spec)
+	host, err := s.place(ctx, workspace, spec)
 	if err != nil {
 		return sandbox.Record{}, err
 	}
@@ -32,7 +32,7 @@ func (s *Service) Create(ctx context.Context, workspace string, request sandbox.
 		return sandbox.Record{}, err
 	}
 	report, err := s.onHost(ctx, record, func(host *hostapi.Client) (sandbox.Report, error) {
-		return host.Create(ctx, hostapi.Create{Record: record, Env: request.Env})
+		return host.Create(ctx, hostapi.Create{Record: record, Env: request.Env, Entrypoint: request.Entrypoint})
 	})
 	if err != nil {
 		record.LastError = sandbox.ProblemFor(err, "").Detail

@@ -36,6 +36,8 @@ type Config struct {
 	Kernel string
 	// EgressAllow opens private ranges to guests, and EgressDeny closes more. Entries are in CIDR form.
 	EgressAllow, EgressDeny []string
+	// Registries are the image registries that templates may be pulled from. The default is none.
+	Registries []string
 	// DNS lists the resolvers for guests, each an IP with an optional port. The default is the host's own.
 	DNS []string
 	// Runsc, Agent and BusyBox are the paths of rouse-runsc, rouse-agent and a
@@ -60,6 +62,7 @@ func (c *Config) AddFlags(flags *flag.FlagSet) {
 	flags.StringVar(&c.Kernel, "kernel", "", "path of the guest kernel for Firecracker")
 	flags.Func("egress-allow", "private `ranges` that guests may reach, separated by commas", appendTo(&c.EgressAllow))
 	flags.Func("egress-deny", "further `ranges` that no guest may reach; 0.0.0.0/0 turns outbound networking off", appendTo(&c.EgressDeny))
+	flags.Func("registry", "`registries` that templates may be pulled from, separated by commas (default: none)", appendTo(&c.Registries))
 	flags.Func("dns", "`resolvers` for guests, separated by commas (default: the host's)", appendTo(&c.DNS))
 	flags.StringVar(&c.Runsc, "runsc", "", "path of rouse-runsc (default: beside this program, or on PATH)")
 	flags.StringVar(&c.Agent, "agent", "", "path of rouse-agent (default: beside this program, or on PATH)")

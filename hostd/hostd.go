@@ -53,18 +53,23 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 			_ = dir.Close()
 		}
 	}()
+	templates, err := template.Open(filepath.Join(dir.Data, "templates"), cmp.Or(config.BusyBox, "busybox"))
+	if err != nil {
+		return nil, err
+	}
 	listener, address, err := listen(cmp.Or(config.Listen, "unix:"+filepath.Join(dir.Run, "hostd.sock")))
 	if err != nil {
 		return nil, err
 	}
-	h, err := openHost(ctx, config, dir)
+	h, err := openHost(ctx, config, dir, templates)
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 
 	d := &Daemon{dir: dir, host: h}
 	d.heartbeat = &heartbeat.Sender{Host: h, Address: address, ControlURL: strings.TrimRight(config.ControlURL, "/"), Tokens: tokens}
-	d.server = &http.Server{Handler: server.New(h, tokens, d.heartbeat.Ready), ReadHeaderTimeout: 10 * time.Second}
+	routes := server.New(server.Config{Host: h, Templates: templates, Registries: config.Registries, Tokens: tokens, Ready: d.heartbeat.Ready})
+	d.server = &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = d.server.Serve(listener) }() // Ends with Close.
 	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
 	done := make(chan struct{})
@@ -76,12 +81,8 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 	return d, nil
 }
 
-func openHost(ctx context.Context, config Config, dir *rundir.Dir) (*host.Host, error) {
+func openHost(ctx context.Context, config Config, dir *rundir.Dir, templates *template.Store) (*host.Host, error) {
 	log := cmp.Or(config.Logger, slog.Default())
-	templates, err := template.Open(filepath.Join(dir.Data, "templates"), cmp.Or(config.BusyBox, "busybox"))
-	if err != nil {
-		return nil, err
-	}
 	agent, err := findProgram(config.Agent, "rouse-agent", buildHint)
 	if err != nil {
 		return nil, err

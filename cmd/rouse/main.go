@@ -12,6 +12,7 @@ import (
 	_ "github.com/caddyserver/caddy/v2/modules/standard"
 
 	"github.com/rouse-proxy/rouse/cmd/rouse/internal/kernel"
+	"github.com/rouse-proxy/rouse/cmd/rouse/internal/templates"
 	"github.com/rouse-proxy/rouse/cmd/rouse/internal/up"
 )
 
@@ -43,6 +44,27 @@ and the next start brings them back.`,
 		}
 		return up.Run(options, os.Stdout)
 	})
+
+	register(caddycmd.Command{
+		Name:  "doctor",
+		Usage: "[the flags of up]",
+		Short: "Checks that this machine can run sandboxes, and says how to fix it",
+		Flags: upFlags,
+	}, func([]string) error { return up.Doctor(options, os.Stdout) })
+
+	templateFlags := flag.NewFlagSet("template", flag.ExitOnError)
+	shared := templateFlags.Bool("shared", false, "add the template for all workspaces; needs an operator's key")
+	register(caddycmd.Command{
+		Name:  "template",
+		Usage: templates.Usage,
+		Short: "Lists, adds and removes templates",
+		Long: `Manages the templates of the Rouse at ROUSE_URL (default http://127.0.0.1:8080),
+with the key in ROUSE_API_KEY.
+
+A source is an image reference, a "docker save" archive, an OCI layout as a
+folder or an archive, or a tar file of a root filesystem.`,
+		Flags: templateFlags,
+	}, func(args []string) error { return templates.Run(args, *shared) })
 
 	kernelFlags := flag.NewFlagSet("kernel", flag.ExitOnError)
 	out := kernelFlags.String("out", "vmlinux", "file to write the kernel to; its modules go in FILE.modules")

@@ -47,6 +47,7 @@ func New(config Config) http.Handler {
 	a.addSandboxRoutes()
 	a.addSettingRoutes()
 	a.addGuestRoutes()
+	a.addTemplateRoutes()
 	a.addOperatorRoutes()
 	a.handle("POST "+hostapi.HeartbeatPath, a.Service.ServeHeartbeat)
 	a.handle("GET /healthz", func(w http.ResponseWriter, r *http.Request) error {

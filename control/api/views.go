@@ -20,6 +20,7 @@ type sandboxView struct {
 	Name          string                `json:"name"`
 	Workspace     string                `json:"workspace"`
 	Template      string                `json:"template"`
+	TemplateID    string                `json:"template_id"`
 	State         sandbox.State         `json:"state"`
 	Status        sandbox.State         `json:"status" doc:"A copy of state."`
 	Ready         bool                  `json:"ready"`
@@ -67,7 +68,7 @@ type lifecycleView struct {
 
 func (a *api) viewSandbox(ctx context.Context, r sandbox.Record) sandboxView {
 	view := sandboxView{
-		ID: r.ID, Name: r.Name, Workspace: r.Workspace, Template: r.Template, State: r.State, Status: r.State,
+		ID: r.ID, Name: r.Name, Workspace: r.Workspace, Template: r.Template, TemplateID: r.TemplateID, State: r.State, Status: r.State,
 		Ready: r.State == sandbox.Running, Persistent: r.Persistent, Epoch: r.Epoch, Durability: "local_only",
 		CPU: r.CPU, MemoryMB: r.MemoryMB, DiskGB: r.DiskGB, Metadata: map[string]string{},
 		Ports: a.viewPorts(ctx, r, nil), Services: viewServices(r, nil), BootMS: r.BootMS, BootMode: r.BootMode,

@@ -23,6 +23,7 @@ const (
 	CodeNotRunning       Code = "SANDBOX_NOT_RUNNING"
 	CodeNameTaken        Code = "NAME_TAKEN"
 	CodeCannotResize     Code = "DISK_CANNOT_RESIZE"
+	CodeTemplateInUse    Code = "TEMPLATE_IN_USE"
 	CodeTooLarge         Code = "BODY_TOO_LARGE"
 	CodeInvalid          Code = "INVALID_REQUEST"
 	CodeNoTemplate       Code = "TEMPLATE_NOT_FOUND"
@@ -56,6 +57,7 @@ var answers = map[Code]struct{ status, retryAfter int }{
 	CodeNotRunning:       {http.StatusConflict, 0},
 	CodeNameTaken:        {http.StatusConflict, 0},
 	CodeCannotResize:     {http.StatusConflict, 0},
+	CodeTemplateInUse:    {http.StatusConflict, 0},
 	CodeTooLarge:         {http.StatusRequestEntityTooLarge, 0},
 	CodeInvalid:          {http.StatusUnprocessableEntity, 0},
 	CodeNoTemplate:       {http.StatusUnprocessableEntity, 0},

@@ -25,16 +25,17 @@ const (
 
 // Request asks for a new sandbox. What it leaves out gets its default.
 type Request struct {
-	Template string            `json:"template,omitempty"`
-	Name     string            `json:"name,omitempty"`
-	Metadata map[string]string `json:"metadata,omitempty"`
-	Env      map[string]string `json:"env,omitempty"`
-	CPU      *float64          `json:"cpu,omitempty"`
-	MemoryMB *int              `json:"memory_mb,omitempty"`
-	DiskGB   *int              `json:"disk_gb,omitempty" enum:"10,20,40"`
-	Ports    []Port            `json:"ports,omitempty"`
-	Services []Service         `json:"services,omitempty"`
-	Egress   EgressRequest     `json:"egress,omitzero"`
+	Template   string            `json:"template,omitempty"`
+	Entrypoint bool              `json:"entrypoint,omitempty" doc:"Run the template's entry point as a service."`
+	Name       string            `json:"name,omitempty"`
+	Metadata   map[string]string `json:"metadata,omitempty"`
+	Env        map[string]string `json:"env,omitempty"`
+	CPU        *float64          `json:"cpu,omitempty"`
+	MemoryMB   *int              `json:"memory_mb,omitempty"`
+	DiskGB     *int              `json:"disk_gb,omitempty" enum:"10,20,40"`
+	Ports      []Port            `json:"ports,omitempty"`
+	Services   []Service         `json:"services,omitempty"`
+	Egress     EgressRequest     `json:"egress,omitzero"`
 	ClockChange
 }
 

@@ -33,7 +33,7 @@ type agent struct {
 	children *children
 
 	mu       sync.Mutex // guards all below
-	env      map[string]string
+	defaults defaults
 	services map[string]*service
 	relays   map[string]*relay.End
 }
@@ -119,7 +119,7 @@ func (a *agent) rekey(_ http.ResponseWriter, r *http.Request) error {
 func (a *agent) apply(config agentapi.Config) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.env = config.Env
+	a.defaults = defaults{config.Env, config.Cwd}
 	for id, end := range a.relays {
 		if !slices.Contains(config.Relays, id) {
 			end.Close()

@@ -28,13 +28,13 @@ func (a *agent) exec(w http.ResponseWriter, r *http.Request) error {
 		argv = append([]string{req.Command}, req.Args...)
 	}
 	a.mu.Lock()
-	env := []map[string]string{a.env, req.Env}
+	defaults := a.defaults
 	a.mu.Unlock()
 
 	var out capture
 	result := &out.result
 	p, err := a.children.run(command{
-		argv: argv, cwd: req.Cwd, env: env, stdin: req.Stdin,
+		argv: argv, cwd: req.Cwd, env: req.Env, defaults: defaults, stdin: req.Stdin,
 		stdout: stream{&out, &result.Stdout}, stderr: stream{&out, &result.Stderr},
 	})
 	if _, ok := errors.AsType[*fs.PathError](err); ok {

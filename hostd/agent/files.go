@@ -16,7 +16,7 @@ import (
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
-// pathOf returns the file that a request names. Commands start in /, and so do relative paths.
+// pathOf returns the file that a request names. A relative path starts at /.
 func pathOf(r *http.Request) string { return filepath.Join("/", r.URL.Query().Get("path")) }
 
 func readFile(w http.ResponseWriter, r *http.Request) error {

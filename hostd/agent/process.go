@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -23,13 +22,20 @@ import (
 // while something that it left running holds its pipes open.
 const outputGrace = 100 * time.Millisecond
 
-// command is what to run. Later maps in env override earlier ones.
+// command is what to run.
 type command struct {
 	argv           []string
 	cwd            string
-	env            []map[string]string
+	env            map[string]string
+	defaults       defaults
 	stdin          string
 	stdout, stderr io.Writer
+}
+
+// defaults are the sandbox's environment and working folder, which a command can override.
+type defaults struct {
+	env map[string]string
+	cwd string
 }
 
 func shellLine(line string) []string { return []string{"/bin/sh", "-c", line} }
@@ -44,11 +50,14 @@ type process struct {
 }
 
 func (c *children) run(cmd command) (*process, error) {
-	env := map[string]string{"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root", "PWD": filepath.Join("/", cmd.cwd)}
-	for _, layer := range cmd.env {
-		maps.Copy(env, layer)
+	dir := cmd.cwd
+	if !filepath.IsAbs(dir) {
+		dir = filepath.Join("/", cmd.defaults.cwd, dir)
 	}
-	attr := &syscall.ProcAttr{Dir: cmp.Or(cmd.cwd, "/"), Sys: &syscall.SysProcAttr{Setsid: true}}
+	env := map[string]string{"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root", "PWD": dir}
+	maps.Copy(env, cmd.defaults.env)
+	maps.Copy(env, cmd.env)
+	attr := &syscall.ProcAttr{Dir: dir, Sys: &syscall.SysProcAttr{Setsid: true}}
 	if info, err := os.Stat(attr.Dir); err != nil || !info.IsDir() {
 		return nil, sandbox.Invalid("cwd", "%q is not a folder in the sandbox", attr.Dir)
 	}

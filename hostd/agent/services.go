@@ -52,8 +52,8 @@ func (a *agent) runServices(wanted []sandbox.Service) {
 			ctx, stop := context.WithCancel(context.Background())
 			s := &service{spec: spec, stop: stop, done: make(chan struct{})}
 			a.services[spec.Name] = s
-			env := a.env
-			start := func() (*process, error) { return s.start(a.children, env) }
+			defaults := a.defaults
+			start := func() (*process, error) { return s.start(a.children, defaults) }
 			p, err := start()
 			go s.supervise(ctx, p, err, start)
 		}
@@ -87,8 +87,8 @@ func (s *service) supervise(ctx context.Context, p *process, err error, start fu
 	}
 }
 
-func (s *service) start(children *children, env map[string]string) (*process, error) {
-	cmd := command{argv: plainWords(s.spec.Cmd), cwd: s.spec.Cwd, env: []map[string]string{env, s.spec.Env}, stdout: s, stderr: s}
+func (s *service) start(children *children, defaults defaults) (*process, error) {
+	cmd := command{argv: plainWords(s.spec.Cmd), cwd: s.spec.Cwd, env: s.spec.Env, defaults: defaults, stdout: s, stderr: s}
 	p, err := children.run(cmd)
 	if err != nil {
 		// It may be a builtin, or a script with no #! line.

@@ -37,18 +37,19 @@ type HeartbeatReply struct {
 
 // HostInfo is what placement knows about a host.
 type HostInfo struct {
-	ID           string   `json:"id"`
-	Address      string   `json:"address"`
-	Runtime      string   `json:"runtime"`
-	Templates    []string `json:"templates"`
-	MemoryMB     int      `json:"memory_mb"`
-	FreeMemoryMB int      `json:"free_memory_mb"`
+	ID           string `json:"id"`
+	Address      string `json:"address"`
+	Runtime      string `json:"runtime"`
+	MemoryMB     int    `json:"memory_mb"`
+	FreeMemoryMB int    `json:"free_memory_mb"`
 }
 
 // Create asks a host for a new sandbox. Env stays on the host and out of Redis.
 type Create struct {
 	Record sandbox.Record    `json:"record"`
 	Env    map[string]string `json:"env,omitempty"`
+	// Entrypoint adds the template's entry point as a service.
+	Entrypoint bool `json:"entrypoint,omitempty"`
 }
 
 // Act asks for a transition.

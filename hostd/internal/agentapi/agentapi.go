@@ -46,6 +46,7 @@ const (
 // Config is what the guest should be running. Sending it again changes nothing.
 type Config struct {
 	Env      map[string]string `json:"env"`
+	Cwd      string            `json:"cwd,omitempty"`
 	Services []sandbox.Service `json:"services"`
 	// Relays are those whose clients are still there. The agent closes the others.
 	Relays []string `json:"relays,omitempty"`

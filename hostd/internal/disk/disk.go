@@ -133,6 +133,13 @@ func Settle(ctx context.Context, image string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
+// Free returns the bytes that are free on the filesystem that holds path.
+func Free(path string) (int64, error) {
+	var fs unix.Statfs_t
+	err := unix.Statfs(path, &fs)
+	return int64(fs.Bavail) * fs.Bsize, err
+}
+
 // Sync flushes the filesystem that is mounted on dir.
 func Sync(dir string) error {
 	root, err := os.Open(dir)

@@ -40,13 +40,20 @@ type Runtime struct {
 
 var _ machine.Runtime = (*Runtime)(nil)
 
-// Check reports what would keep microVMs from starting, and returns the version that their snapshots are tied to.
-func Check(ctx context.Context, config Config) (string, error) {
+// CheckKVM reports whether /dev/kvm can be opened. Only a boot shows that it works.
+func CheckKVM() error {
 	kvm, err := os.OpenFile("/dev/kvm", os.O_RDWR, 0)
 	if err != nil {
-		return "", fmt.Errorf("the Firecracker runtime needs KVM; turn on virtualisation, or use --runtime gvisor: %w", err)
+		return fmt.Errorf("the Firecracker runtime needs KVM; turn on virtualisation, or use --runtime gvisor: %w", err)
 	}
-	_ = kvm.Close()
+	return kvm.Close()
+}
+
+// Check reports what would keep microVMs from starting, and returns the version that their snapshots are tied to.
+func Check(ctx context.Context, config Config) (string, error) {
+	if err := CheckKVM(); err != nil {
+		return "", err
+	}
 	if err := template.RequireStatic(config.Firecracker); err != nil {
 		return "", fmt.Errorf("the jailer needs a static firecracker, as in its releases: %w", err)
 	}

@@ -129,7 +129,7 @@ func (b *box) guest(m manifest.Manifest) machine.Guest {
 	return machine.Guest{
 		ID: b.id, Dir: b.dir, CPU: m.Record.CPU, MemoryMB: m.Record.MemoryMB, DiskGB: m.Record.DiskGB, Egress: m.Record.Egress,
 		Rootfs: b.host.Templates.Rootfs(m.Record.TemplateID), Agent: b.host.agentPath(m.Agent), Secret: m.Secret,
-		Config: agentapi.Config{Env: m.Env, Services: m.Record.Services},
+		Config: agentapi.Config{Env: m.Env, Cwd: m.Cwd, Services: m.Record.Services},
 	}
 }
 

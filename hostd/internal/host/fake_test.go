@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 )
 
@@ -161,8 +162,10 @@ func (m *fakeMachine) Wait() error {
 	return errors.New("ended")
 }
 
-type fakeTemplates struct{}
+type fakeTemplates struct{ Templates }
 
-func (fakeTemplates) Aliases() []string              { return nil }
-func (fakeTemplates) Resolve(string) (string, error) { return "id", nil }
-func (fakeTemplates) Rootfs(string) string           { return "" }
+func (fakeTemplates) List() []sandbox.Template {
+	return []sandbox.Template{{Name: sandbox.DefaultTemplate}}
+}
+func (fakeTemplates) Collect(map[string]bool) error { return nil }
+func (fakeTemplates) Rootfs(string) string          { return "" }

@@ -19,12 +19,15 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/hostd/internal/template"
 )
 
-// Templates finds root filesystems.
+// Templates keeps root filesystems.
 type Templates interface {
-	Aliases() []string
-	Resolve(alias string) (id string, err error)
+	List() []sandbox.Template
+	Name(draft *template.Draft, workspace, name string) (sandbox.Template, error)
+	Unname(workspace, name string) error
+	Collect(inUse map[string]bool) error
 	Rootfs(id string) string
 }
 
@@ -51,6 +54,8 @@ type Host struct {
 	agent   string // digest of Config.Agent
 	changes *Changes
 	closing atomic.Bool
+	// naming is held for reading from when a create finds its template until its sandbox is listed.
+	naming sync.RWMutex
 	// watchers are the goroutines that wait on machines.
 	watchers    sync.WaitGroup
 	stopMending context.CancelFunc
@@ -68,7 +73,7 @@ func (h *Host) Info() hostapi.HostInfo {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return hostapi.HostInfo{
-		ID: h.id, Runtime: h.Runtime.Name(), Templates: h.Templates.Aliases(),
+		ID: h.id, Runtime: h.Runtime.Name(),
 		MemoryMB: h.MemoryMB, FreeMemoryMB: h.MemoryMB - h.usedMB,
 	}
 }
@@ -108,15 +113,12 @@ func (h *Host) all() []*box {
 // Create makes a sandbox and boots it. Repeating it changes nothing.
 func (h *Host) Create(ctx context.Context, create hostapi.Create) (sandbox.Report, error) {
 	record := create.Record
-	template, err := h.Templates.Resolve(record.Template)
+	record.Host = h.id
+	record.Status = sandbox.Status{State: sandbox.Creating, Since: time.Now().UTC(), Generation: 1, Runtime: h.Runtime.Name()}
+	b, err := h.admit(create, record)
 	if err != nil {
 		return sandbox.Report{}, err
 	}
-	record.Host = h.id
-	record.Status = sandbox.Status{
-		State: sandbox.Creating, Since: time.Now().UTC(), Generation: 1, Runtime: h.Runtime.Name(), TemplateID: template,
-	}
-	b := h.add(manifest.Manifest{Record: record, Env: create.Env})
 	return b.inTurn(ctx, func(ctx context.Context) error {
 		if b.record().State != sandbox.Creating {
 			return nil
@@ -124,7 +126,7 @@ func (h *Host) Create(ctx context.Context, create hostapi.Create) (sandbox.Repor
 		if err := b.create(ctx); err != nil {
 			return err
 		}
-		h.sow(record)
+		h.sow(b.record())
 		return nil
 	})
 }

@@ -46,6 +46,7 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 	})
 	h.pruneAgents()
 	h.loadSeeds()
+	h.collectTemplates()
 	mending, stop := context.WithCancel(context.Background())
 	h.stopMending = stop
 	h.watchers.Go(func() { h.mend(mending) })

@@ -7,9 +7,8 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/disk"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
@@ -111,11 +110,11 @@ func (b *box) hibernate(ctx context.Context, resumeOnStart bool) error {
 }
 
 func (b *box) snapshot(ctx context.Context, r *run) (manifest.Image, error) {
-	var fs unix.Statfs_t
-	if err := unix.Statfs(b.dir, &fs); err != nil {
+	free, err := disk.Free(b.dir)
+	if err != nil {
 		return nil, err
 	}
-	if free, need := int64(fs.Bavail)*fs.Bsize, r.ImageSize()+diskReserve; free < need {
+	if need := r.ImageSize() + diskReserve; free < need {
 		return nil, fmt.Errorf("no space left on the host's disk: %d MB is free and about %d MB is needed", free>>20, need>>20)
 	}
 	if err := b.freeze(ctx, r); err != nil {

@@ -27,6 +27,8 @@ type Manifest struct {
 	Format int               `json:"format"`
 	Record sandbox.Record    `json:"record"`
 	Env    map[string]string `json:"env,omitempty"`
+	// Cwd is the template's working folder.
+	Cwd string `json:"cwd,omitempty"`
 	// Agent is the digest of the agent that the guest booted with. A memory
 	// image maps that file, so it restores with no other.
 	Agent  string `json:"agent,omitempty"`

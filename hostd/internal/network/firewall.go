@@ -19,6 +19,21 @@ func openIptables() (*iptables.IPTables, error) {
 	return tables, nil
 }
 
+// Check reports whether the firewall that config needs can be set up. It changes nothing.
+func Check(config Config) error {
+	if !config.allowsEgress() {
+		return nil
+	}
+	tables, err := openIptables()
+	if err != nil {
+		return err
+	}
+	if _, err := tables.List("nat", "POSTROUTING"); err != nil {
+		return fmt.Errorf("iptables needs root, and a kernel with NAT: %w", err)
+	}
+	return nil
+}
+
 // chain is one chain of our own in the host's namespace. One jump leads to it,
 // and it lets every packet that is not a sandbox's return, so Docker's rules and ours do not meet.
 type chain struct {

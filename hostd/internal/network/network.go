@@ -43,6 +43,8 @@ type Config struct {
 	Resolvers []netip.AddrPort
 }
 
+func (c Config) allowsEgress() bool { return anyOpen(routesFor(c.Egress, sandbox.Egress{})) }
+
 // Network is the host's side of its sandboxes' networks.
 type Network struct {
 	config     Config
@@ -54,7 +56,7 @@ type Network struct {
 // New sets up the host's firewall. runDir's name tells this daemon's rules from another's.
 func New(config Config, runDir string) (*Network, error) {
 	n := &Network{config: config, linkPrefix: anyUplink + filepath.Base(runDir)[:8]}
-	if anyOpen(routesFor(config.Egress, sandbox.Egress{})) {
+	if config.allowsEgress() {
 		var err error
 		if n.tables, err = openIptables(); err != nil {
 			return nil, err

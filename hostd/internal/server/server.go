@@ -17,6 +17,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/host"
+	"github.com/rouse-proxy/rouse/hostd/internal/template"
 	"github.com/rouse-proxy/rouse/internal/tunnel"
 )
 
@@ -24,13 +25,32 @@ const maxPortWait = time.Minute
 
 type handler func(w http.ResponseWriter, r *http.Request, id uuid.UUID) error
 
-// New returns the routes that edges call. ready says whether the host has registered.
-func New(h *host.Host, tokens hostapi.Tokens, ready func() error) http.Handler {
+// Config is what the routes are made from.
+type Config struct {
+	Host      *host.Host
+	Templates *template.Store
+	// Registries are those that images may be pulled from.
+	Registries []string
+	Tokens     hostapi.Tokens
+	// Ready says whether the host has registered.
+	Ready func() error
+}
+
+// New returns the routes that edges call.
+func New(config Config) http.Handler {
+	h := config.Host
 	const box = "/v1/sandboxes/{id}"
 	const machine = box + "/epochs/{epoch}"
 	mux := http.NewServeMux()
 	for pattern, serve := range map[string]handler{
-		"POST /v1/ready": call(func(context.Context, uuid.UUID, struct{}) (struct{}, error) { return struct{}{}, ready() }),
+		"POST /v1/ready": call(func(context.Context, uuid.UUID, struct{}) (struct{}, error) { return struct{}{}, config.Ready() }),
+		"POST /v1/templates/list": call(func(context.Context, uuid.UUID, struct{}) ([]sandbox.Template, error) {
+			return config.Templates.List(), config.Ready()
+		}),
+		"POST /v1/templates/remove": call(func(_ context.Context, _ uuid.UUID, name hostapi.TemplateName) (struct{}, error) {
+			return struct{}{}, h.RemoveTemplate(name)
+		}),
+		"POST /v1/templates/add": addTemplate(h, config.Templates, config.Registries),
 		"POST " + box + "/create": call(func(ctx context.Context, _ uuid.UUID, create hostapi.Create) (sandbox.Report, error) {
 			return h.Create(ctx, create)
 		}),
@@ -49,7 +69,7 @@ func New(h *host.Host, tokens hostapi.Tokens, ready func() error) http.Handler {
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			id, _ := sandbox.ParseID(r.PathValue("id"))
-			err := hostapi.Authenticate(r, tokens.Edge)
+			err := hostapi.Authenticate(r, config.Tokens.Edge)
 			if err == nil {
 				err = serve(w, r, id)
 			}

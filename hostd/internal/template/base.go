@@ -11,7 +11,9 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 )
 
@@ -29,20 +31,35 @@ var (
 	}
 )
 
-func (s *Store) addBase(busybox string) (string, error) {
+// FindBusyBox returns the path of a busybox that the base template can use.
+func FindBusyBox(busybox string) (string, error) {
 	program, err := exec.LookPath(busybox)
+	if err == nil {
+		err = RequireStatic(program)
+	}
 	if err != nil {
 		return "", fmt.Errorf("install the busybox-static package: %w", err)
 	}
-	if err := RequireStatic(program); err != nil {
-		return "", fmt.Errorf("install the busybox-static package: %w", err)
+	return program, nil
+}
+
+func (s *Store) addBase(busybox string) error {
+	program, err := FindBusyBox(busybox)
+	if err != nil {
+		return err
 	}
 	binary, err := os.ReadFile(program)
 	if err != nil {
-		return "", err
+		return err
 	}
-	id := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(binary, baseFolders, baseFiles)))
-	return id, s.add(id, func(root *os.Root) error {
+	s.base = sandbox.Template{ID: fmt.Sprintf("%x", sha256.Sum256(fmt.Append(binary, baseFolders, baseFiles))), Name: sandbox.DefaultTemplate}
+	if built, err := os.Stat(s.Rootfs(s.base.ID)); err == nil {
+		s.base.CreatedAt = built.ModTime().UTC()
+		return nil
+	}
+	s.base.CreatedAt = time.Now().UTC()
+	draft, err := s.draft(func(d *Draft, root *os.Root) error {
+		d.ID = s.base.ID
 		applets, err := exec.Command(program, "--list").Output()
 		if err != nil {
 			return fmt.Errorf("list the applets of %s: %w", program, err)
@@ -62,6 +79,10 @@ func (s *Store) addBase(busybox string) (string, error) {
 		return errors.Join(err, root.WriteFile("bin/busybox", binary, 0o755), root.Chmod("bin/busybox", 0o755),
 			root.Symlink("../../bin/busybox", "usr/bin/env"))
 	})
+	if err != nil {
+		return err
+	}
+	return s.keep(draft)
 }
 
 // RequireStatic refuses a program that needs shared libraries, which a guest may not have.

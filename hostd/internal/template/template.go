@@ -1,26 +1,45 @@
 // Package template keeps the immutable root filesystems that sandboxes start from.
 //
 // A template's folder is named by its ID, a digest of its content. A sandbox
-// records that ID, so what an alias points to can change without touching it.
+// records that ID, so what a name points to can change without touching it.
 package template
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/disk"
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
+const (
+	indexFile   = "index.json"
+	indexFormat = 1
+	workPrefix  = "partial-"
+)
+
+// index is the stored list of names.
+type index struct {
+	Format    int                `json:"format"`
+	Templates []sandbox.Template `json:"templates"`
+}
+
 // Store is the templates of one host.
 type Store struct {
-	dir     string
-	aliases map[string]string
+	dir  string
+	base sandbox.Template
+
+	mu    sync.Mutex // guards named
+	named []sandbox.Template
 }
 
 // Open opens the store in dir, and builds the base template from the busybox binary if it is new.
@@ -28,51 +47,117 @@ func Open(dir, busybox string) (*Store, error) {
 	if err := durable.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	s := &Store{dir: dir}
-	base, err := s.addBase(busybox)
-	if err != nil {
+	stored := index{Format: indexFormat}
+	data, err := os.ReadFile(filepath.Join(dir, indexFile))
+	if err == nil {
+		err = json.Unmarshal(data, &stored)
+	}
+	if err != nil && !errors.Is(err, os.ErrNotExist) || stored.Format != indexFormat {
+		return nil, errors.Join(fmt.Errorf("%s is damaged, or is from a later release", filepath.Join(dir, indexFile)), err)
+	}
+	s := &Store{dir: dir, named: stored.Templates}
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), workPrefix) {
+			_ = os.RemoveAll(filepath.Join(dir, entry.Name())) // What stays costs only disk.
+		}
+	}
+	if err := s.addBase(busybox); err != nil {
 		return nil, fmt.Errorf("build the base template: %w", err)
 	}
-	s.aliases = map[string]string{sandbox.DefaultTemplate: base}
 	return s, nil
 }
 
-// Aliases lists the names that Resolve knows.
-func (s *Store) Aliases() []string { return slices.Sorted(maps.Keys(s.aliases)) }
-
-// Resolve returns the ID that an alias stands for.
-func (s *Store) Resolve(alias string) (string, error) {
-	if id, ok := s.aliases[alias]; ok {
-		return id, nil
-	}
-	return "", sandbox.Errorf(sandbox.CodeNoTemplate, "template %.80q does not exist; there is: %s", alias, strings.Join(s.Aliases(), ", "))
+// List returns every template.
+func (s *Store) List() []sandbox.Template {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return append([]sandbox.Template{s.base}, s.named...)
 }
 
 // Rootfs returns the folder that holds a template's files.
 func (s *Store) Rootfs(id string) string { return filepath.Join(s.dir, id, "rootfs") }
 
-// add has fill write a template's files, unless the template exists. It appears whole or not at all.
-func (s *Store) add(id string, fill func(*os.Root) error) error {
-	if _, err := os.Stat(s.Rootfs(id)); err == nil {
+// Draft is a template whose files are written, and that the store does not have yet.
+type Draft struct {
+	sandbox.Template
+	work string
+}
+
+// draft has fill write a template's files, and set its ID.
+func (s *Store) draft(fill func(*Draft, *os.Root) error) (*Draft, error) {
+	work, err := os.MkdirTemp(s.dir, workPrefix)
+	if err != nil {
+		return nil, err
+	}
+	d := &Draft{work: work}
+	rootfs := filepath.Join(work, "rootfs")
+	if err = errors.Join(os.Mkdir(rootfs, 0o755), os.Chmod(rootfs, 0o755)); err == nil {
+		var root *os.Root
+		if root, err = os.OpenRoot(rootfs); err == nil {
+			err = errors.Join(fill(d, root), root.Close())
+		}
+	}
+	if err == nil {
+		err = disk.Sync(s.dir)
+	}
+	if err != nil {
+		d.Discard()
+		return nil, err
+	}
+	return d, nil
+}
+
+// Discard removes the draft's files, unless the store has taken them.
+func (d *Draft) Discard() { _ = os.RemoveAll(d.work) }
+
+// keep takes a draft's files, unless the store has the same already.
+func (s *Store) keep(d *Draft) error {
+	if _, err := os.Stat(s.Rootfs(d.ID)); err == nil {
 		return nil
 	}
-	partial := id + ".partial"
-	if err := os.RemoveAll(filepath.Join(s.dir, partial)); err != nil {
-		return err
+	return durable.Rename(d.work, filepath.Join(s.dir, d.ID))
+}
+
+// Name stores a draft under a name, in place of what had that name in the workspace.
+func (s *Store) Name(d *Draft, workspace, name string) (sandbox.Template, error) {
+	d.Workspace, d.Name, d.CreatedAt = workspace, name, time.Now().UTC()
+	if err := s.keep(d); err != nil {
+		return sandbox.Template{}, err
 	}
-	if err := os.MkdirAll(s.Rootfs(partial), 0o755); err != nil {
-		return err
+	return d.Template, s.replace(workspace, name, d.Template)
+}
+
+// Unname removes a name. Collect then removes the files.
+func (s *Store) Unname(workspace, name string) error { return s.replace(workspace, name) }
+
+func (s *Store) replace(workspace, name string, with ...sandbox.Template) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	named := slices.DeleteFunc(slices.Clone(s.named), func(t sandbox.Template) bool { return t.Workspace == workspace && t.Name == name })
+	named = append(named, with...)
+	data, err := json.MarshalIndent(index{Format: indexFormat, Templates: named}, "", "  ")
+	if err == nil {
+		_, err = durable.Write(filepath.Join(s.dir, indexFile), bytes.NewReader(data), 0o600, nil)
 	}
-	root, err := os.OpenRoot(s.Rootfs(partial))
-	if err != nil {
-		return err
+	if err == nil {
+		s.named = named
 	}
-	defer root.Close()
-	if err := fill(root); err != nil {
-		return err
+	return err
+}
+
+// Collect removes the files of templates that have no name and are not in use. It must not overlap Name.
+func (s *Store) Collect(inUse map[string]bool) error {
+	named := s.List()
+	entries, err := os.ReadDir(s.dir)
+	for _, entry := range entries {
+		id := entry.Name()
+		if !entry.IsDir() || strings.HasPrefix(id, workPrefix) || inUse[id] || slices.ContainsFunc(named, func(t sandbox.Template) bool { return t.ID == id }) {
+			continue
+		}
+		// Renamed first, so that a half-removed template is never taken for a whole one.
+		doomed := filepath.Join(s.dir, workPrefix+id)
+		err = errors.Join(err, durable.Rename(filepath.Join(s.dir, id), doomed), os.RemoveAll(doomed))
 	}
-	if err := disk.Sync(s.dir); err != nil {
-		return err
-	}
-	return durable.Rename(filepath.Join(s.dir, partial), filepath.Join(s.dir, id))
+	return err
 }

@@ -27,10 +27,18 @@ type redis struct {
 	stop           func()
 }
 
-func startRedis(ctx context.Context, dir *rundir.Dir, log *slog.Logger) (*redis, error) {
+func findRedis() (string, error) {
 	program, err := exec.LookPath("redis-server")
 	if err != nil {
-		return nil, errors.New("redis-server is not on PATH; install it (`make run` does), or give the URL of a server with --redis")
+		return "", errors.New("redis-server is not on PATH; install it (`make run` does), or give the URL of a server with --redis")
+	}
+	return program, nil
+}
+
+func startRedis(ctx context.Context, dir *rundir.Dir, log *slog.Logger) (*redis, error) {
+	program, err := findRedis()
+	if err != nil {
+		return nil, err
 	}
 	r := &redis{log: log, folder: filepath.Join(dir.Data, "redis"), socket: filepath.Join(dir.Run, "redis.sock")}
 	r.url = "unix://" + r.socket

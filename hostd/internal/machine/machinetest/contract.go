@@ -63,8 +63,6 @@ func newSubject(t *testing.T, agent string, open Open) *subject {
 	s.must(err)
 	templates, err := template.Open(filepath.Join(dir.Data, "templates"), "busybox")
 	s.must(err)
-	base, err := templates.Resolve(sandbox.DefaultTemplate)
-	s.must(err)
 	s.open = func() machine.Runtime {
 		block, err := cell.Open(t.Context(), dir.Run, network.Config{Egress: sandbox.Egress{Deny: []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0")}}})
 		s.must(err)
@@ -79,7 +77,7 @@ func newSubject(t *testing.T, agent string, open Open) *subject {
 			t.Errorf("left in the run folder: %v", left)
 		}
 	})
-	s.guest = machine.Guest{CPU: 1, MemoryMB: 128, DiskGB: 1, Rootfs: templates.Rootfs(base), Agent: agent, Secret: "secret"}
+	s.guest = machine.Guest{CPU: 1, MemoryMB: 128, DiskGB: 1, Rootfs: templates.Rootfs(templates.List()[0].ID), Agent: agent, Secret: "secret"}
 	s.create()
 	return s
 }

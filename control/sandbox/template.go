@@ -1,0 +1,53 @@
+package sandbox
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// Template is a name for an immutable root filesystem.
+type Template struct {
+	// ID is a digest of the content, and can be used in place of the name.
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Workspace is empty for a template that all workspaces share.
+	Workspace string    `json:"workspace"`
+	CreatedAt time.Time `json:"created_at"`
+	// Env, Cwd and Entrypoint come from an image's configuration.
+	Env        map[string]string `json:"env,omitempty"`
+	Cwd        string            `json:"cwd,omitempty"`
+	Entrypoint []string          `json:"entrypoint,omitempty"`
+}
+
+// VisibleTo reports whether a workspace may use the template.
+func (t Template) VisibleTo(workspace string) bool {
+	return t.Workspace == "" || t.Workspace == workspace
+}
+
+// FindTemplate returns the template that a name or ID means to a workspace, whose own come before shared ones.
+func FindTemplate(all []Template, workspace, ref string) (Template, error) {
+	ref = strings.ToLower(ref)
+	for _, owner := range []string{workspace, ""} {
+		for _, t := range all {
+			if t.Workspace == owner && (t.Name == ref || t.ID == ref) {
+				return t, nil
+			}
+		}
+	}
+	var names []string
+	for _, t := range all {
+		if t.VisibleTo(workspace) {
+			names = append(names, t.Name)
+		}
+	}
+	slices.Sort(names)
+	return Template{}, Errorf(CodeNoTemplate, "template %.80q does not exist; there is: %.2000s. Add one with `rouse template add NAME SOURCE`",
+		ref, strings.Join(slices.Compact(names), ", "))
+}
+
+// Progress is how many bytes of an image have been fetched.
+type Progress struct {
+	Done  int64 `json:"done"`
+	Total int64 `json:"total"`
+}

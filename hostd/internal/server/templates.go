@@ -1,0 +1,51 @@
+package server
+
+import (
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/host"
+	"github.com/rouse-proxy/rouse/hostd/internal/template"
+)
+
+const progressPeriod = 100 * time.Millisecond
+
+func addTemplate(h *host.Host, store *template.Store, registries []string) handler {
+	return func(w http.ResponseWriter, r *http.Request, _ uuid.UUID) error {
+		query := r.URL.Query()
+		send := func(event hostapi.ImportEvent) {
+			_ = json.NewEncoder(w).Encode(event) // An edge that has gone also ends the request's context.
+			_ = http.NewResponseController(w).Flush()
+		}
+		var draft *template.Draft
+		var err error
+		if image := query.Get("image"); image == "" {
+			draft, err = store.Import(r.Body)
+		} else {
+			var told time.Time
+			draft, err = store.Pull(r.Context(), image, registries, func(progress sandbox.Progress) {
+				if time.Since(told) > progressPeriod || progress.Done == progress.Total {
+					told = time.Now()
+					send(hostapi.ImportEvent{Progress: &progress})
+				}
+			})
+		}
+		var added sandbox.Template
+		if err == nil {
+			defer draft.Discard()
+			added, err = h.NameTemplate(draft, hostapi.TemplateName{Workspace: query.Get("workspace"), Name: query.Get("name")})
+		}
+		if err != nil {
+			h.Log.Warn("could not add a template", "error", err)
+			send(hostapi.ImportEvent{Problem: new(sandbox.ProblemFor(err, ""))})
+		} else {
+			send(hostapi.ImportEvent{Template: &added})
+		}
+		return nil
+	}
+}

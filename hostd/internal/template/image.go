@@ -1,0 +1,259 @@
+package template
+
+import (
+	"archive/tar"
+	"bufio"
+	"compress/gzip"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/partial"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+var platform = v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
+
+// Pull drafts a template from an image in one of the allowed registries. It sends no credentials.
+func (s *Store) Pull(ctx context.Context, reference string, allowed []string, progress func(sandbox.Progress)) (*Draft, error) {
+	ref, err := name.ParseReference(strings.TrimSpace(reference))
+	if err != nil {
+		return nil, sandbox.Invalid("image", "must be a reference such as REGISTRY/NAME:TAG, not %.200q", reference)
+	}
+	registry := ref.Context().RegistryStr()
+	if !slices.ContainsFunc(allowed, func(host string) bool {
+		other, err := name.NewRegistry(strings.ToLower(host))
+		return err == nil && strings.EqualFold(other.RegistryStr(), registry)
+	}) {
+		return nil, sandbox.Errorf(sandbox.CodeForbidden, "the operator has not allowed the registry %.200s; the flag is --registry", registry)
+	}
+	meter := &meter{report: progress}
+	image, err := remote.Image(ref, remote.WithContext(ctx), remote.WithPlatform(platform), remote.WithTransport(meter))
+	var manifest *v1.Manifest
+	if err == nil {
+		manifest, err = image.Manifest()
+	}
+	if err == nil {
+		_, err = image.ConfigFile()
+	}
+	if err != nil {
+		return nil, sandbox.Invalid("image", "could not be fetched: %.500v", err)
+	}
+	for _, layer := range manifest.Layers {
+		if len(layer.URLs) > 0 {
+			return nil, sandbox.Invalid("image", "has a layer that is kept outside its registry")
+		}
+		meter.Total += layer.Size
+	}
+	return s.fromImage(image)
+}
+
+// meter counts the bytes of layers, which are fetched one at a time once Total is set.
+type meter struct {
+	sandbox.Progress
+	report func(sandbox.Progress)
+}
+
+func (m *meter) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := remote.DefaultTransport.RoundTrip(req)
+	if err == nil && m.Total > 0 && resp.StatusCode == http.StatusOK {
+		resp.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.TeeReader(resp.Body, m), resp.Body}
+	}
+	return resp, err
+}
+
+func (m *meter) Write(data []byte) (int, error) {
+	m.Done = min(m.Done+int64(len(data)), m.Total)
+	m.report(m.Progress)
+	return len(data), nil
+}
+
+// Import drafts a template from a tar archive, gzipped or not: one from `docker save`, an OCI layout, or a root filesystem.
+func (s *Store) Import(archive io.Reader) (*Draft, error) {
+	work, err := os.MkdirTemp(s.dir, workPrefix)
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(work)
+	spooled := filepath.Join(work, "archive.tar")
+	open := func() (io.ReadCloser, error) { return os.Open(spooled) }
+	names, err := spool(archive, spooled)
+	var image v1.Image
+	switch manifest, _ := tarball.LoadManifest(open); {
+	case err != nil:
+	case len(manifest) > 0 && len(manifest[0].Layers) > 0:
+		image, err = tarball.Image(open, nil)
+	case names["oci-layout"] && names["index.json"]:
+		image, err = fromLayout(open, work)
+	default:
+		return s.fromLayers(sandbox.Template{}, open)
+	}
+	if err != nil {
+		return nil, sandbox.Invalid("the archive", "must be a tar file, gzipped or not, of one image or a root filesystem: %.500v", err)
+	}
+	return s.fromImage(image)
+}
+
+// spool copies an archive to a file, checking that it is a whole tar file, and returns the names at its top.
+func spool(archive io.Reader, path string) (map[string]bool, error) {
+	buffered := bufio.NewReader(archive)
+	archive = buffered
+	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
+		var err error
+		if archive, err = gzip.NewReader(buffered); err != nil {
+			return nil, err
+		}
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	limited := &io.LimitedReader{R: archive, N: MaxBytes}
+	copied := io.TeeReader(limited, file)
+	names := map[string]bool{}
+	for entries := tar.NewReader(copied); err == nil; {
+		var header *tar.Header
+		if header, err = entries.Next(); err == nil && len(names) < 1000 {
+			top, _, _ := strings.Cut(strings.TrimLeft(header.Name, "./"), "/")
+			names[top] = true
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		_, err = io.Copy(io.Discard, copied) // gzip checks its sum at the end.
+	}
+	if limited.N == 0 {
+		err = fmt.Errorf("it is over the limit of %d GiB", MaxBytes>>30)
+	} else if err == nil && len(names) == 0 {
+		err = errors.New("it is empty")
+	}
+	return names, err
+}
+
+func fromLayout(open tarball.Opener, work string) (v1.Image, error) {
+	dir, err := os.MkdirTemp(work, "layout")
+	if err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	if err := applyFrom(&unpacker{root: root, plain: true}, open, io.Discard); err != nil {
+		return nil, err
+	}
+	index, err := layout.ImageIndexFromPath(dir)
+	if err != nil {
+		return nil, err
+	}
+	// An index for several platforms is often wrapped in another.
+	for range 3 {
+		images, err := partial.FindImages(index, func(d v1.Descriptor) bool { return d.Platform == nil || d.Platform.Satisfies(platform) })
+		if err != nil || len(images) == 1 {
+			return append(images, nil)[0], err
+		}
+		inner, err := partial.FindIndexes(index, func(v1.Descriptor) bool { return true })
+		if err != nil || len(images) > 0 || len(inner) != 1 {
+			break
+		}
+		index = inner[0]
+	}
+	return nil, fmt.Errorf("the layout does not have exactly one image for %s", platform)
+}
+
+func (s *Store) fromImage(image v1.Image) (*Draft, error) {
+	file, err := image.ConfigFile()
+	var layers []v1.Layer
+	if err == nil {
+		layers, err = image.Layers()
+	}
+	if err != nil {
+		return nil, sandbox.Invalid("the image", "cannot be read: %.500v", err)
+	}
+	if file.Architecture != "" && file.Architecture != platform.Architecture {
+		return nil, sandbox.Invalid("the image", "is for %.40s, and the host is %s", file.Architecture, platform.Architecture)
+	}
+	t := sandbox.Template{Env: map[string]string{}, Cwd: file.Config.WorkingDir, Entrypoint: slices.Concat(file.Config.Entrypoint, file.Config.Cmd)}
+	for _, pair := range file.Config.Env {
+		key, value, _ := strings.Cut(pair, "=")
+		t.Env[key] = value
+	}
+	// It goes into every sandbox's manifest, so it has the limits of what a user could give.
+	if err := (&sandbox.Exec{Cmd: ": " + strings.Join(t.Entrypoint, " "), Cwd: t.Cwd, Env: t.Env}).Check(); err != nil {
+		return nil, sandbox.Invalid("the image's", "%v", err)
+	}
+	var openers []tarball.Opener
+	for _, layer := range layers {
+		openers = append(openers, layer.Uncompressed)
+	}
+	return s.fromLayers(t, openers...)
+}
+
+// fromLayers makes the ID from the bytes that it unpacks. A digest that an
+// archive claims for itself would let one tenant put files under another's ID.
+func (s *Store) fromLayers(t sandbox.Template, layers ...tarball.Opener) (*Draft, error) {
+	return s.draft(func(d *Draft, root *os.Root) error {
+		id := sha256.New()
+		u := &unpacker{root: root}
+		err := json.NewEncoder(id).Encode(t)
+		for i := 0; i < len(layers) && err == nil; i++ {
+			sum := sha256.New()
+			err = applyFrom(u, layers[i], sum)
+			id.Write(sum.Sum(nil))
+		}
+		if err == nil {
+			err = u.fitForGuests(t.Cwd)
+		}
+		if err != nil {
+			return sandbox.Invalid("the template", "could not be unpacked: %.500v", err)
+		}
+		d.Template = t
+		d.ID = fmt.Sprintf("%x", id.Sum(nil))
+		return nil
+	})
+}
+
+func applyFrom(u *unpacker, open tarball.Opener, seen io.Writer) error {
+	layer, err := open()
+	if err != nil {
+		return err
+	}
+	defer layer.Close()
+	return u.apply(io.TeeReader(layer, seen))
+}
+
+// fitForGuests adds what a container engine would: name resolution, /tmp and the working folder.
+func (u *unpacker) fitForGuests(cwd string) error {
+	var err error
+	for _, file := range []string{"etc/resolv.conf", "etc/hosts"} {
+		header := &tar.Header{Name: file, Typeflag: tar.TypeReg, Mode: 0o644}
+		err = errors.Join(err, u.entry(header, strings.NewReader(baseFiles[file]), map[string]bool{}))
+	}
+	for dir, mode := range map[string]int64{"tmp": 0o1777, cwd: 0o755} {
+		if name, _ := u.locate(dir); name != "" {
+			if _, missing := u.root.Lstat(name); missing != nil {
+				err = errors.Join(err, u.entry(&tar.Header{Name: dir, Typeflag: tar.TypeDir, Mode: mode}, nil, map[string]bool{}))
+			}
+		}
+	}
+	return err
+}
