@@ -119,7 +119,7 @@ func TestWorkspacesAreApart(t *testing.T) {
 	for _, state := range []string{"running", "hibernated"} {
 		for _, route := range []string{
 			"GET ", "DELETE ", "POST /pause", "POST /hibernate", "POST /stop", "POST /resume", "POST /wake", "POST /restart",
-			"GET /lifecycle", "PATCH /lifecycle", "GET /ports", "PUT /ports/80", "DELETE /ports/3000", "GET /services",
+			"GET /usage", "GET /lifecycle", "PATCH /lifecycle", "GET /ports", "PUT /ports/80", "DELETE /ports/3000", "GET /services",
 			`PUT /services/x {"cmd":"true"}`, "DELETE /services/app", `POST /exec {"cmd":"true"}`, "GET /fs?path=/app", "PUT /fs?path=/x",
 		} {
 			parts := append(strings.SplitN(route, " ", 3), "")
@@ -243,6 +243,14 @@ func TestLimitsHoldAGuest(t *testing.T) {
 		return strings.Fields(quota)[0] == "50000"
 	})
 
+	s.Get("/hog?mb=100").Want(200)
+	var usage struct {
+		RSS float64 `json:"rss_bytes"`
+		CPU float64 `json:"cpu_seconds"`
+	}
+	if s.API("GET", "/usage", "").Want(200).Decode(&usage); usage.RSS < 100<<20 || usage.RSS > 256<<20 || usage.CPU <= 0 {
+		t.Errorf("usage with 100 MB filled: %+v", usage)
+	}
 	s.Write("/kept", "data")
 	s.Get("/hog?mb=400").Want(502)
 	wantError(t, s.Await("failed"), "out of memory")

@@ -140,3 +140,28 @@ func TestTwoHundredSandboxesLeaveNothing(t *testing.T) {
 		equal(t, "a deleted sandbox's file", filepath.Base(file), "manifest.json")
 	}
 }
+
+func TestGuestThatFillsItsDiskOrProcessTableHarmsNoNeighbour(t *testing.T) {
+	up := rig.StartUp(t)
+	greedy, neighbour := up.CreateApp(`"memory_mb": 128`), up.CreateApp()
+	unharmed := func() {
+		t.Helper()
+		neighbour.Write("/file", string(noise(1<<20)))
+		neighbour.Get("/hello").WantBody("hello")
+		equal(t, "a new process next door", neighbour.Sh("echo ok"), "ok")
+	}
+	greedy.Sh("i=0; for size in 1G 32M 1M; do while fallocate -l $size /fill$((i += 1)); do :; done; done")
+	if reply := greedy.API("PUT", "/fs?path=/more", string(noise(4<<20))); reply.Err == nil { // The refusal may cut the upload.
+		reply.WantProblem(507, "DISK_FULL")
+	}
+	greedy.Read("/more").WantProblem(404, "FILE_NOT_FOUND")
+	unharmed()
+
+	// It runs out of processes or of memory, and one way or another does not finish.
+	reply := greedy.API("POST", "/exec", rig.JSON("cmd", "for i in $(seq 20000); do sleep 9999 & done; echo all started"))
+	if strings.Contains(reply.Body, "all started") {
+		t.Fatal("nothing limited its processes")
+	}
+	unharmed()
+	greedy.API("DELETE", "", "").Want(204)
+}

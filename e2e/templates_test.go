@@ -123,7 +123,7 @@ func TestTemplateNamesOwnersAndRemoval(t *testing.T) {
 
 	other.API("GET", "/v1/templates/app", "").WantProblem(404, "NOT_FOUND")
 	other.API("POST", "/v1/sandboxes", `{"template": "app"}`).WantProblem(422, "TEMPLATE_NOT_FOUND", "there is: base.")
-	put(other, "common?shared=true", "theirs").WantProblem(403, "FORBIDDEN")
+	other.API("PUT", "/v1/templates/common?shared=true", "").WantProblem(403, "FORBIDDEN")
 	put(up.Client, "common?shared=true", "shared").Want(201)
 	other.Create(`"template": "common"`).Read("/version").WantBody("shared")
 	other.API("DELETE", "/v1/templates/common", "").WantProblem(403, "FORBIDDEN")

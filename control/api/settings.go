@@ -44,7 +44,7 @@ type removeServiceInput struct {
 	Name string `path:"name"`
 }
 
-// addSettingRoutes adds the routes for clocks, ports and services. None of them wakes a sandbox.
+// addSettingRoutes adds the routes for clocks, usage, ports and services. None of them wakes a sandbox.
 func (a *api) addSettingRoutes() {
 	route(a, "get-lifecycle", "GET "+sandboxPath+"/lifecycle", http.StatusOK, func(ctx context.Context, in *byID) (*answer[lifecycleView], error) {
 		report, _, err := a.Service.Inspect(ctx, workspaceOf(ctx), in.ID)
@@ -53,6 +53,11 @@ func (a *api) addSettingRoutes() {
 	route(a, "set-lifecycle", "PATCH "+sandboxPath+"/lifecycle", http.StatusOK, func(ctx context.Context, in *withBody[sandbox.ClockChange]) (*answer[lifecycleView], error) {
 		report, err := a.change(ctx, in.ID, sandbox.Change{Clocks: in.Body})
 		return &answer[lifecycleView]{viewLifecycle(report)}, err
+	})
+
+	route(a, "get-usage", "GET "+sandboxPath+"/usage", http.StatusOK, func(ctx context.Context, in *byID) (*answer[sandbox.Usage], error) {
+		report, _, err := a.Service.Inspect(ctx, workspaceOf(ctx), in.ID)
+		return &answer[sandbox.Usage]{report.Usage}, err
 	})
 
 	route(a, "list-ports", "GET "+sandboxPath+"/ports", http.StatusOK, a.ports)

@@ -53,6 +53,12 @@ type Inside struct {
 	Services  map[string]ServiceStatus `json:"services"`
 }
 
+// Usage is what a sandbox's present machine takes of its host. It is zero while there is none.
+type Usage struct {
+	RSSBytes   int64   `json:"rss_bytes"`
+	CPUSeconds float64 `json:"cpu_seconds"`
+}
+
 // ServiceStatus is how a service has fared since the guest booted.
 type ServiceStatus struct {
 	Running  bool `json:"running"`

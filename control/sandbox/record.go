@@ -121,4 +121,6 @@ type Report struct {
 	IdleLimit time.Duration `json:"idle_limit,omitempty"`
 	// Alarm is the time until something is due regardless of activity; 0 is never.
 	Alarm time.Duration `json:"alarm,omitempty"`
+	// Usage is set only by an inspection.
+	Usage Usage `json:"usage,omitzero"`
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/network"
 )
 
@@ -55,6 +56,12 @@ func (p *Process) Dial(ctx context.Context, port int) (net.Conn, error) {
 
 // IP implements machine.Machine.
 func (p *Process) IP() string { return network.GuestIP }
+
+// Usage implements machine.Machine.
+func (p *Process) Usage() sandbox.Usage {
+	bytes, cpu := p.Group.Usage()
+	return sandbox.Usage{RSSBytes: bytes, CPUSeconds: cpu.Seconds()}
+}
 
 // Wait implements machine.Machine.
 func (p *Process) Wait() error {

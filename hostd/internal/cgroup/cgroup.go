@@ -21,7 +21,8 @@ const (
 	periodUS = 100_000
 )
 
-var controllers = []string{"memory", "cpu", "pids"}
+// controllers are v1's. In v2, cpu does cpuacct's work.
+var controllers = []string{"memory", "cpu", "cpuacct", "pids"}
 
 // Group is a control group directly under the root, and so outside the
 // daemon's own, where a service manager would end it with the daemon. The
@@ -56,7 +57,7 @@ func Check() error {
 	var err error
 	for _, controller := range controllers {
 		if top.v2 {
-			err = errors.Join(err, top.write(controller, "cgroup.subtree_control", "+"+controller))
+			err = errors.Join(err, top.write(controller, "cgroup.subtree_control", "+"+strings.TrimSuffix(controller, "acct")))
 		} else if accessErr := unix.Access(top.dir(controller), unix.W_OK); accessErr != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", top.dir(controller), accessErr))
 		}
@@ -132,6 +133,16 @@ func (g Group) OutOfMemory() bool {
 
 // SharedMemory returns the bytes that the group holds in memory files, which is where gVisor keeps a guest's pages.
 func (g Group) SharedMemory() int64 { return g.counter("memory.stat", "shmem") }
+
+// Usage returns the memory that the group holds, apart from cached files, and the CPU time that it has used.
+func (g Group) Usage() (bytes int64, cpu time.Duration) {
+	bytes = g.SharedMemory() + g.counter("memory.stat", g.file("rss", "anon"))
+	if g.v2 {
+		return bytes, time.Duration(g.counter("cpu.stat", "usage_usec")) * time.Microsecond
+	}
+	nanoseconds, _ := strconv.ParseInt(strings.Join(g.read("cpuacct", "cpuacct.usage"), ""), 10, 64) // 0 once the group is gone.
+	return bytes, time.Duration(nanoseconds)
+}
 
 func (g Group) counter(file, name string) int64 {
 	fields := g.read("memory", file)

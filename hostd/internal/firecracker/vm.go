@@ -133,6 +133,11 @@ func collect(from, to string) error {
 	return errors.Join(file.Chown(0, 0), file.Chmod(0o444))
 }
 
+func (vm *microVM) Ping(ctx context.Context) error {
+	_, err := vm.api.state(ctx)
+	return err
+}
+
 func (vm *microVM) ImageSize() int64 { return int64(vm.Guest.MemoryMB) << 20 }
 
 func (vm *microVM) Sync() error { return durable.Sync(vm.Disk()) }

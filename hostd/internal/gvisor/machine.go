@@ -106,6 +106,10 @@ func (s *sentry) Snapshot(ctx context.Context, image string) error {
 	return s.place.runsc(ctx, l, "checkpoint", "--leave-running", "--compression=none", "--image-path", image)
 }
 
+func (s *sentry) Ping(ctx context.Context) error {
+	return s.control(ctx, "Usage.Collect", func() error { return nil })
+}
+
 func (s *sentry) ImageSize() int64 { return s.Group.SharedMemory() }
 
 func (s *sentry) Sync() error { return disk.Sync(s.Path(diskMount)) }

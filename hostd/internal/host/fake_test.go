@@ -132,6 +132,8 @@ func (m *fakeMachine) Resume(context.Context) error { return m.setPaused("resume
 func (m *fakeMachine) Sync() error                  { return m.fault("sync") }
 func (m *fakeMachine) ImageSize() int64             { return 1 }
 func (m *fakeMachine) Configured() bool             { return false }
+func (m *fakeMachine) Ping(context.Context) error   { return nil }
+func (m *fakeMachine) Usage() sandbox.Usage         { return sandbox.Usage{} }
 func (m *fakeMachine) IP() string                   { return "" }
 func (m *fakeMachine) Detach()                      { m.detach() }
 

@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	probePeriod = 5 * time.Second
-	mendPeriod  = 30 * time.Second
-	maxMisses   = 3
+	runtimePeriod = 30 * time.Second
+	agentPeriod   = 5 * time.Second
+	maxMisses     = 3
 	// A machine that lasts this long clears the count of failures.
 	steadyRun = time.Minute
 )
@@ -41,13 +41,14 @@ func (b *box) adopt(m machine.Machine, secret string) *run {
 		})
 	}
 	b.host.watchers.Go(func() { watch(func() error { return fmt.Errorf("it crashed: %w", m.Wait()) }) })
-	b.host.watchers.Go(func() { watch(func() error { return b.probe(r) }) })
+	b.host.watchers.Go(func() { watch(func() error { return b.probe(r, "agent", agentPeriod, r.agent.Ping) }) })
+	b.host.watchers.Go(func() { watch(func() error { return b.probe(r, "runtime", runtimePeriod, r.Ping) }) })
 	return r
 }
 
-// probe returns when the agent has missed too many probes in a row, or the machine has been let go.
-func (b *box) probe(r *run) error {
-	ticker := time.NewTicker(probePeriod)
+// probe returns when its subject has missed too many probes in a row, or the machine has been let go.
+func (b *box) probe(r *run, subject string, period time.Duration, ping func(context.Context) error) error {
+	ticker := time.NewTicker(period)
 	defer ticker.Stop()
 	for misses := 0; ; {
 		select {
@@ -60,20 +61,20 @@ func (b *box) probe(r *run) error {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(r.life, b.host.CallTimeout/6)
-		err := r.agent.Ping(ctx)
+		err := ping(ctx)
 		cancel()
 		// A guest that was frozen or replaced meanwhile had no chance to answer.
 		if err == nil || r.Paused() || b.record().Version != before.Version {
 			misses = 0
 		} else if misses++; misses == maxMisses {
-			return fmt.Errorf("its agent missed %d probes in a row: %w", maxMisses, err)
+			return fmt.Errorf("its %s missed %d probes in a row: %w", subject, maxMisses, err)
 		}
 	}
 }
 
 // mend has the runtime check its hold on the host, until ctx ends.
 func (h *Host) mend(ctx context.Context) {
-	ticker := time.NewTicker(mendPeriod)
+	ticker := time.NewTicker(runtimePeriod)
 	defer ticker.Stop()
 	for {
 		select {

@@ -192,7 +192,11 @@ func (h *Host) Inspect(ctx context.Context, id uuid.UUID) (hostapi.Inspection, e
 		return hostapi.Inspection{}, err
 	}
 	inspection := hostapi.Inspection{Report: b.report()}
-	if run := b.current(); run != nil && inspection.Report.Record.State == sandbox.Running {
+	run := b.current()
+	if run != nil {
+		inspection.Report.Usage = run.Usage()
+	}
+	if run != nil && inspection.Report.Record.State == sandbox.Running {
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		if inside, err := run.agent.Inspect(ctx); err == nil {

@@ -85,6 +85,10 @@ type Machine interface {
 	Dial(ctx context.Context, port int) (net.Conn, error)
 	// IP is the guest's address in that namespace.
 	IP() string
+	// Ping checks that the runtime still answers for a machine that is not paused.
+	Ping(ctx context.Context) error
+	// Usage returns what the machine holds and has used.
+	Usage() sandbox.Usage
 	// Wait returns once the machine has ended, with the cause as far as it is known.
 	Wait() error
 	// Detach lets go of a machine without ending it, and makes Wait return.

@@ -51,6 +51,9 @@ func call(method, path string, body io.Reader, read func(io.Reader) error) error
 	}
 	req.Header.Set("X-API-Key", key)
 	req.Header.Set("Accept", "application/json, text/event-stream")
+	if method == http.MethodPut {
+		req.Header.Set("Expect", "100-continue") // A refusal then comes before the upload, and is not lost to a reset.
+	}
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
 		return fmt.Errorf("start Rouse, or set ROUSE_URL: %w", err)

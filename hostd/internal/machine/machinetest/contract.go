@@ -229,7 +229,10 @@ func testAttach(s *subject) {
 			s.Fatalf("attach with paused %v: %v, %v", paused, found, err)
 		}
 		s.machine = found
-		s.must(found.Resume(s.limit()))
+		s.must(errors.Join(found.Resume(s.limit()), found.Ping(s.limit())))
+		if usage := found.Usage(); usage.RSSBytes < 1<<20 || usage.CPUSeconds <= 0 {
+			s.Fatalf("usage %+v", usage)
+		}
 		s.want(recall, whole)
 	}
 }
