@@ -34,19 +34,21 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 	t.Parallel()
 	up := rig.StartUp(t)
 	for body, mention := range map[string]string{
-		`{"forever": true}`:             "forever",
-		`{"ttl_seconds": "60"}`:         "ttl_seconds must be a whole number",
-		`{"ttl_seconds": 0}`:            "ttl_seconds",
-		`{"idle_action": "delete"}`:     "idle_action",
-		`{"disk_gb": 15}`:               "disk_gb",
-		`{"name": "a/b"}`:               "name",
-		`{"ports": [{"port": 0}]}`:      "ports[0].port",
-		`{"services": [{"name": "a"}]}`: "services[0].cmd",
-		`{"env": {"A=B": "c"}}`:         "env",
-		"{\n\"name\": }":                "line 2",
-		`{} {}`:                         "text follows",
-		`[]`:                            "JSON object",
-		"{\"name\": \"\xff\"}":          "UTF-8",
+		`{"forever": true}`:                    "forever",
+		`{"ttl_seconds": "60"}`:                "ttl_seconds must be a whole number",
+		`{"ttl_seconds": 1.50}`:                "whole number",
+		`{"egress": {"deny": ["10.1.2.3/8"]}}`: "egress.deny",
+		`{"ttl_seconds": 0}`:                   "ttl_seconds",
+		`{"idle_action": "delete"}`:            "idle_action",
+		`{"disk_gb": 15}`:                      "disk_gb",
+		`{"name": "a/b"}`:                      "name",
+		`{"ports": [{"port": 0}]}`:             "ports[0].port",
+		`{"services": [{"name": "a"}]}`:        "services[0].cmd",
+		`{"env": {"A=B": "c"}}`:                "env",
+		"{\n\"name\": }":                       "line 2",
+		`{} {}`:                                "text follows",
+		`[]`:                                   "JSON object",
+		"{\"name\": \"\xff\"}":                 "UTF-8",
 		rig.JSON("metadata", map[string]string{"k": strings.Repeat("v", 1024)}): "1 KiB",
 	} {
 		up.API("POST", "/v1/sandboxes", body).WantProblem(422, "INVALID_REQUEST", mention)
@@ -64,7 +66,7 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 func TestInputAsPeopleTypeIt(t *testing.T) {
 	t.Parallel()
 	up := rig.StartUp(t)
-	body := "\ufeff{\r\n\"name\": \"My-App\",\r\n\"template\": \"Base\", \"idle_action\": \"PAUSE\", \"metadata\": null}\r\n"
+	body := "\ufeff{\r\n\"name\": \"My-App\",\r\n\"template\": \"Base\", \"idle_action\": \" PAUSE \", \"ttl_seconds\": 600.0, \"metadata\": null}\r\n"
 	var record rig.Record
 	up.Do(up.Request("POST", "http://"+up.Address+"/v1/sandboxes", strings.NewReader(body),
 		"Authorization", "bearer "+rig.Key, "Content-Type", "application/x-www-form-urlencoded", "Accept", "text/plain")).Want(201).Decode(&record)

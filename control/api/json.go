@@ -111,6 +111,13 @@ func decodeStrictly(data []byte, into any) error {
 		if mismatch.Field == "" {
 			return errors.New("the body must be a JSON object")
 		}
+		// Programs that compute with floats write 60 as 60.0, and a round trip through float64 writes it back.
+		var generic any
+		if strings.HasPrefix(mismatch.Value, "number") && json.Unmarshal(data, &generic) == nil {
+			if plain, _ := json.Marshal(generic); !bytes.Equal(plain, data) {
+				return decodeStrictly(plain, into)
+			}
+		}
 		field := strings.TrimPrefix(mismatch.Field, "ClockChange.")
 		return fmt.Errorf("%s must be %s, not %.40s", field, jsonKinds[mismatch.Type.Kind()], mismatch.Value)
 	}

@@ -42,7 +42,7 @@ func (c Clocks) With(change ClockChange, now time.Time) (Clocks, error) {
 		}
 	}
 	if change.IdleAction != nil {
-		action := Action(strings.ToLower(string(*change.IdleAction)))
+		action := keyword(*change.IdleAction)
 		if action != Hibernate && action != Pause && action != Stop {
 			return c, Invalid("idle_action", "must be hibernate, pause or stop, not %.40q", *change.IdleAction)
 		}
@@ -73,6 +73,9 @@ func (r *Record) IdleClock() (Action, time.Duration) {
 	}
 	return "", 0
 }
+
+// keyword drops the letter case and spaces that people add to one.
+func keyword[T ~string](typed T) T { return T(strings.ToLower(strings.TrimSpace(string(typed)))) }
 
 func valueOr[T any](given *T, otherwise T) T {
 	if given != nil {

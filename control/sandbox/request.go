@@ -48,7 +48,7 @@ func (r Request) Spec(now time.Time) (Spec, error) {
 	}
 	spec := Spec{
 		Name:     r.Name,
-		Template: strings.ToLower(cmp.Or(r.Template, DefaultTemplate)),
+		Template: keyword(cmp.Or(r.Template, DefaultTemplate)),
 		Metadata: r.Metadata,
 		CPU:      valueOr(r.CPU, 1),
 		MemoryMB: valueOr(r.MemoryMB, 512),
@@ -126,7 +126,7 @@ func (s *Spec) putPort(prefix string, port Port) error {
 	if err := CheckPort(prefix+"port", port.Port); err != nil {
 		return err
 	}
-	visibility := Visibility(strings.ToLower(string(cmp.Or(port.Visibility, Private))))
+	visibility := keyword(cmp.Or(port.Visibility, Private))
 	if visibility != Private && visibility != Public {
 		return Invalid(prefix+"visibility", "must be public or private, not %.40q", port.Visibility)
 	}
