@@ -79,7 +79,9 @@ func addGuestLink(gateway *Namespace, link netlink.Link) error {
 		if err := netlink.LinkAdd(link); err != nil {
 			return err
 		}
-		return errors.Join(netlink.LinkSetHardwareAddr(link, gatewayMAC), bringUp(link, GatewayIP, GuestIP, GuestMAC))
+		// Reverse-path filtering drops every packet from the guest with a source that is not its own.
+		return errors.Join(sysctl("ipv4/conf/"+GuestDevice+"/rp_filter", 1), netlink.LinkSetHardwareAddr(link, gatewayMAC),
+			bringUp(link, GatewayIP, GuestIP, GuestMAC))
 	})
 }
 

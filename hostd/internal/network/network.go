@@ -83,8 +83,10 @@ func (n *Network) newGateway() (*Namespace, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Reverse-path filtering drops every packet from the guest with a source that is not its own.
-	err = gateway.inside(func() error { return errors.Join(setIPv6Off("default"), sysctl("ipv4/conf/all/rp_filter", 1)) })
+	// The uplink must take ICMP errors from routers in closed ranges, or a path with a smaller MTU would hang.
+	err = gateway.inside(func() error {
+		return errors.Join(setIPv6Off("default"), sysctl("ipv4/conf/all/rp_filter", 0), sysctl("ipv4/conf/default/rp_filter", 0))
+	})
 	if err == nil && n.tables != nil {
 		err = n.addUplink(gateway)
 	}
