@@ -16,7 +16,7 @@ linters:
   exclusions:
     rules:
       - linters: [errcheck]
-        source: '^\s*defer .*(Close|Remove)\('
+        source: '^\s*defer .*(Close|Remove|RemoveAll)\('
 formatters:
   enable: [gofmt]
 issues:

@@ -105,7 +105,10 @@ type socket struct {
 
 func openSocket(t *testing.T, s *rig.Sandbox, query string) *socket {
 	t.Helper()
-	conn, _, err := websocket.Dial(t.Context(), s.URL(3000, "/ws"+query), &websocket.DialOptions{HTTPClient: s.Client.HTTP})
+	conn, resp, err := websocket.Dial(t.Context(), s.URL(3000, "/ws"+query), &websocket.DialOptions{HTTPClient: s.Client.HTTP})
+	if resp != nil && resp.Body != nil {
+		defer resp.Body.Close()
+	}
 	rig.Must(t, err)
 	conn.SetReadLimit(-1)
 	t.Cleanup(func() { _ = conn.CloseNow() })

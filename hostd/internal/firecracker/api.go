@@ -23,7 +23,7 @@ const (
 // api calls one VMM with the SDK's models, through the transport that its
 // generated client uses. That client itself gives a pause 500 ms whatever the
 // context says, cannot name a memory backend, and keeps its connections open.
-type api struct{ transport runtime.ClientTransport }
+type api struct{ transport *openapi.Runtime }
 
 func newAPI(socket string) api {
 	transport := openapi.New(client.DefaultHost, client.DefaultBasePath, client.DefaultSchemes)
@@ -37,8 +37,8 @@ func newAPI(socket string) api {
 }
 
 func (a api) call(ctx context.Context, method, path string, in, out any) error {
-	_, err := a.transport.Submit(&runtime.ClientOperation{
-		Method: method, PathPattern: path, Context: ctx,
+	_, err := a.transport.SubmitContext(ctx, &runtime.ClientOperation{
+		Method: method, PathPattern: path,
 		Params: runtime.ClientRequestWriterFunc(func(req runtime.ClientRequest, _ strfmt.Registry) error {
 			if err := req.SetTimeout(0); err != nil || in == nil { // The context is the only limit.
 				return err

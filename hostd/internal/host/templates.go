@@ -63,7 +63,7 @@ func (h *Host) RemoveTemplate(name hostapi.TemplateName) error {
 	defer h.naming.Unlock()
 	t, err := sandbox.FindTemplate(h.Templates.List(), name.Workspace, name.Name)
 	if err != nil || t.Workspace != name.Workspace {
-		return nil //nolint:nilerr // Only some hosts have it.
+		return nil // Only some hosts have it.
 	}
 	for _, b := range h.all() {
 		if r := b.record(); r.TemplateID == t.ID && r.State != sandbox.Deleted && t.VisibleTo(r.Workspace) {
