@@ -135,9 +135,16 @@ func (c *Client) Await(ctx context.Context) error {
 
 // Configure starts, replaces and ends services until the guest matches config.
 func (c *Client) Configure(ctx context.Context, config Config) error {
-	config.Now, config.Entropy = time.Now(), make([]byte, 32)
+	const promptly, tries = 500 * time.Millisecond, 3
+	config.Entropy = make([]byte, 32)
 	_, _ = rand.Read(config.Entropy) // It never fails.
-	return c.call(ctx, http.MethodPut, "/config", config, nil)
+	// The guest's clock ends up behind by as long as the call takes, and the first call after a restore can be slow.
+	for try := 1; ; try++ {
+		config.Now = time.Now()
+		if err := c.call(ctx, http.MethodPut, "/config", config, nil); err != nil || time.Since(config.Now) < promptly || try == tries {
+			return err
+		}
+	}
 }
 
 // Rekey makes the agent take only secret from now on.
