@@ -129,7 +129,7 @@ func (c *Client) Await(ctx context.Context) error {
 		if !unanswered && !errors.Is(err, syscall.ECONNREFUSED) || ctx.Err() != nil {
 			return fmt.Errorf("wait for the agent: %w", cmp.Or(context.Cause(ctx), err))
 		}
-		time.Sleep(2 * time.Millisecond)
+		time.Sleep(5 * time.Millisecond) // Each refusal takes CPU from the guest.
 	}
 }
 

@@ -73,7 +73,7 @@ func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image string, 
 	l, err := r.takeLauncher()
 	if err == nil {
 		defer l.discard()
-		err = p.prepare(ctx, l, cleared)
+		err = p.prepare(ctx, l, image == "", cleared)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", machine.ErrNeverRan, err)
@@ -93,14 +93,20 @@ func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image string, 
 }
 
 // prepare gets everything ready for l to start the machine in l's cgroup.
-func (p place) prepare(ctx context.Context, l *launcher, cleared func() error) error {
+func (p place) prepare(ctx context.Context, l *launcher, boot bool, cleared func() error) error {
 	if err := p.Make(l.group); err != nil {
 		return err
 	}
 	l.group = cgroup.Group{}
 	var steps errgroup.Group
 	steps.Go(cleared)
-	steps.Go(func() error { return p.mountRoot(ctx) })
+	steps.Go(func() error {
+		err := p.mountRoot(ctx)
+		if err == nil && boot {
+			p.prefetch()
+		}
+		return err
+	})
 	steps.Go(func() error {
 		return errors.Join(p.MakeNetwork(network.Veth), p.writeSpec(), p.Group.LimitMemory(p.Guest.MemoryMB), p.Group.LimitCPU(p.boostedCPU()))
 	})
