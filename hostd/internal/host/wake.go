@@ -169,6 +169,10 @@ func (b *box) launch(ctx context.Context, m manifest.Manifest, image string, ver
 	})
 	if err != nil {
 		_ = b.release() // Logged there. The start's error says more.
+		if !errors.Is(err, machine.ErrNeverRan) {
+			// The guest may have run, and a code in its answer must not pass for a fault of the host that spares the image.
+			err = errors.New(err.Error())
+		}
 		return m, err
 	}
 	m.Record.GuestIP, m.Record.BootMS = b.current().IP(), time.Since(began).Milliseconds()
