@@ -97,6 +97,7 @@ func TestKillInTheMiddleOfATransitionLosesNoWrite(t *testing.T) {
 		up.Signal(syscall.SIGKILL)
 		cut()
 		up.Start()
+		equal(t, "what the killed daemon left waiting to "+step.command, faults.waiting(step.command), false)
 		faults.unblock(step.command)
 		s.Read("/last").WantBody(step.command)
 		s.Get("/hello").WantBody("hello")

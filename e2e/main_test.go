@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -60,6 +61,7 @@ fi
 read -r args || exit
 for command in run restore checkpoint; do
 	case $args in *\"$command\"*) ;; *) continue ;; esac
+	echo $$ > "$dir/waiter-$command"
 	while [ -e "$dir/block-$command" ]; do
 		touch "$dir/entered-$command"
 		sleep 0.02
@@ -92,6 +94,14 @@ func (f faults) awaitEntered(command string) {
 		_, err := os.Stat(f.path("entered-" + command))
 		return err == nil
 	})
+}
+
+// waiting reports whether a command that was held back is still there.
+func (f faults) waiting(command string) bool {
+	pid, err := os.ReadFile(f.path("waiter-" + command))
+	rig.Must(f.t, err)
+	cmdline, _ := os.ReadFile("/proc/" + strings.TrimSpace(string(pid)) + "/cmdline")
+	return len(cmdline) > 0
 }
 
 func (f faults) unblock(command string) { _ = os.Remove(f.path("block-" + command)) }

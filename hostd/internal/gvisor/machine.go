@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strconv"
 	"time"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/cell"
@@ -99,7 +100,9 @@ func (s *sentry) Snapshot(ctx context.Context, image string) error {
 	}
 	defer l.discard()
 	// In the machine's cgroup it ends with the machine, even if this daemon does not.
-	if err := s.Group.Add(l.cmd.Process.Pid); err != nil {
+	pid := l.cmd.Process.Pid
+	defer os.Remove(s.Path(checkpointerFile))
+	if err := errors.Join(s.Group.Add(pid), os.WriteFile(s.Path(checkpointerFile), []byte(strconv.Itoa(pid)), 0o600)); err != nil {
 		return err
 	}
 	// Without --leave-running, a checkpoint that fails kills the sandbox.

@@ -146,8 +146,12 @@ func (p place) mountRoot(ctx context.Context) error {
 }
 
 // Attach implements machine.Runtime.
-func (r *Runtime) Attach(_ context.Context, guest machine.Guest) (machine.Machine, error) {
-	return r.place(guest).attach(0, false)
+func (r *Runtime) Attach(ctx context.Context, guest machine.Guest) (machine.Machine, error) {
+	p := r.place(guest)
+	if err := p.endCheckpointer(ctx); err != nil {
+		return nil, err
+	}
+	return p.attach(0, false)
 }
 
 // Release implements machine.Runtime. It goes by the cgroup and not by `runsc
