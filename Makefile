@@ -22,7 +22,7 @@ comma   := ,
 SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=ROUSE_API_KEY$(comma)ROUSE_TEST_SLOWDOWN$(comma)ROUSE_TEST_FIRECRACKER$(comma)ROUSE_TEST_KERNEL)
 GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 
-.PHONY: run build test test-unit test-e2e test-firecracker bench lint fuzz clean packages
+.PHONY: run build test test-unit test-e2e test-firecracker bench lint openapi fuzz clean packages
 
 run: packages build
 	$(SUDO) bin/rouse up --demo --dir '$(DIR)' --listen '$(LISTEN)'
@@ -49,8 +49,10 @@ test-unit: packages build
 test-e2e: packages build guest-app
 	$(GO_TEST) -timeout 15m -parallel 6 -run '$(RUN)' ./e2e
 
-# The wake tests that need no injected fault, and the runtime's own cases.
-FIRECRACKER_TESTS := WakeFromEach|LateListener|LargePost|AnyLocalAddress|PassThrough|OutlivesSleep|DeletedSandboxNever|DamagedImage|FiftySleeps|ClockIsRight|ShareNoRandomness|DiskGrows|EachKindOfImage
+# The tests that depend on the runtime and need no injected fault: wakes, the runtime's own cases, and the guest's API.
+FIRECRACKER_TESTS := WakeFromEach|LateListener|LargePost|AnyLocalAddress|PassThrough|OutlivesSleep|DeletedSandboxNever|DamagedImage
+FIRECRACKER_TESTS := $(FIRECRACKER_TESTS)|FiftySleeps|ClockIsRight|ShareNoRandomness|DiskGrows|EachKindOfImage|GuestsReach|FillsItsDisk
+FIRECRACKER_TESTS := $(FIRECRACKER_TESTS)|StreamedExec|WholeTree|ExhaustsMemory|Terminal|Folders|Watch|ForksKeep|SnapshotOfEach|UsageAccrues
 
 test-firecracker: export ROUSE_TEST_FIRECRACKER = $(abspath $(FIRECRACKER))
 test-firecracker: export ROUSE_TEST_KERNEL = $(abspath $(KERNEL))
@@ -65,7 +67,7 @@ bench: packages build guest-app
 
 .PHONY: guest-app
 guest-app:
-	go build -o .tools/ ./e2e/guestapp
+	go build -ldflags=-s -o .tools/ ./e2e/guestapp
 
 lint: $(LINTER)
 	@scripts/install-packages shellcheck
@@ -76,6 +78,9 @@ lint: $(LINTER)
 $(LINTER):
 	$(GVISOR_GO) GOBIN='$(CURDIR)/.tools' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 	mv .tools/golangci-lint $@
+
+openapi:
+	go test ./control/api -run Document -update
 
 fuzz:
 	scripts/fuzz $(FUZZTIME) $(UNIT)

@@ -31,6 +31,7 @@ type Service struct {
 	store  *store.Store
 	tokens hostapi.Tokens
 	keys   keyring
+	sealer sealer
 	log    *slog.Logger
 
 	clients sync.Map // host address to *hostapi.Client
@@ -47,6 +48,9 @@ func New(config Config) (*Service, error) {
 		return nil, err
 	}
 	s.keys.operatorHash = hashKey(config.OperatorKey)
+	if s.sealer, err = newSealer(config.HostSecret); err != nil {
+		return nil, err
+	}
 	if s.store, err = store.New(config.RedisURL); err != nil {
 		return nil, err
 	}

@@ -56,6 +56,14 @@ func (s *Service) ServeHeartbeat(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 	}
+	for _, snapshot := range beat.Snapshots {
+		if snapshot.Host != beat.Host.ID {
+			return sandbox.Invalid("the heartbeat", "reports a snapshot of another host")
+		}
+		if err := s.store.PutSnapshot(r.Context(), snapshot); err != nil {
+			return err
+		}
+	}
 	// The beat is stored last, so a Redis that remembers it has the records too.
 	previous, err := s.store.Register(r.Context(), beat.Host, beat.Beat)
 	if err != nil {
@@ -67,26 +75,12 @@ func (s *Service) ServeHeartbeat(w http.ResponseWriter, r *http.Request) error {
 
 // Ready returns nil if a sandbox could be created now.
 func (s *Service) Ready(ctx context.Context) error {
-	hosts, err := s.store.Hosts(ctx)
-	if err != nil {
-		return err
-	}
-	for _, host := range hosts {
-		if !host.Lost && s.answers(ctx, host) {
-			return nil
-		}
-	}
-	return noHost()
+	_, err := s.stocks(ctx)
+	return err
 }
 
 func noHost() error {
 	return sandbox.Errorf(sandbox.CodeNoHost, "no host daemon is ready; start rouse-hostd, or read its log")
-}
-
-func (s *Service) answers(ctx context.Context, host store.Host) bool {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	return s.client(host).Ready(ctx) == nil
 }
 
 func (s *Service) client(host store.Host) *hostapi.Client {
@@ -108,7 +102,7 @@ func (s *Service) onHost(ctx context.Context, record sandbox.Record, call func(*
 	if host.Lost && sandbox.Is(err, sandbox.CodeHostUnavailable) {
 		err = sandbox.Errorf(sandbox.CodeHostLost, "the sandbox's host has been silent for over %v", store.Lease).Because(err)
 	}
-	if sandbox.Is(err, sandbox.CodeFailed) || sandbox.Is(err, sandbox.CodeSleepFailed) {
+	if sandbox.Is(err, sandbox.CodeFailed) || sandbox.Is(err, sandbox.CodeSleepFailed) || sandbox.Is(err, sandbox.CodeSnapshotFailed) {
 		// These failures change the record, and the caller's next read should show it.
 		if inspection, err := s.client(host).Inspect(ctx, record.ID); err == nil {
 			_, _ = s.store.Put(ctx, inspection.Report) // The next heartbeat carries it too.
@@ -118,8 +112,17 @@ func (s *Service) onHost(ctx context.Context, record sandbox.Record, call func(*
 		return report, err
 	}
 	// The host has decided, so the caller is told even if Redis is not; the next heartbeat repairs that.
-	if idle, err := s.store.Put(context.WithoutCancel(ctx), report); err == nil {
+	if idle, err := s.putAll(context.WithoutCancel(ctx), report); err == nil {
 		report.Idle = idle
 	}
 	return report, nil
+}
+
+func (s *Service) putAll(ctx context.Context, report sandbox.Report) (time.Duration, error) {
+	for _, fork := range report.Forks {
+		if _, err := s.putAll(ctx, fork); err != nil {
+			return 0, err
+		}
+	}
+	return s.store.Put(ctx, report)
 }

@@ -26,6 +26,9 @@ const (
 	keyStale = 60 * time.Second
 )
 
+// maxLabel bounds the name of a key or a snapshot.
+const maxLabel = 256
+
 // Key describes an API key, without its secret.
 type Key struct {
 	ID        string    `json:"id"`
@@ -94,8 +97,8 @@ func (s *Service) CreateKey(ctx context.Context, key Key) (Key, string, error) {
 	if err := sandbox.CheckName("workspace", key.Workspace); err != nil {
 		return Key{}, "", err
 	}
-	if len(key.Name) > 256 {
-		return Key{}, "", sandbox.Invalid("name", "is over the limit of 256 bytes")
+	if len(key.Name) > maxLabel {
+		return Key{}, "", sandbox.Invalid("name", "is over the limit of %d bytes", maxLabel)
 	}
 	secret := NewKeySecret()
 	key.ID, key.CreatedAt = "key-"+strings.ToLower(rand.Text()[:12]), time.Now().UTC()

@@ -2,46 +2,14 @@ package control
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/rouse-proxy/rouse/control/internal/store"
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
-
-// Create makes a sandbox and returns once it runs. After a failure its name is free again.
-func (s *Service) Create(ctx context.Context, workspace string, request sandbox.Request) (sandbox.Record, error) {
-	now := time.Now().UTC()
-	spec, err := request.Spec(now)
-	if err != nil {
-		return sandbox.Record{}, err
-	}
-	host, err := s.place(ctx, workspace, spec)
-	if err != nil {
-		return sandbox.Record{}, err
-	}
-	record := sandbox.Record{
-		ID: uuid.New(), Workspace: workspace, CreatedAt: now, Host: host.ID, Spec: spec,
-		Status: sandbox.Status{State: sandbox.Creating, Since: now},
-	}
-	// From here on, a caller that hangs up must not leave the work half done.
-	ctx = context.WithoutCancel(ctx)
-	if err := s.store.Reserve(ctx, record); err != nil {
-		return sandbox.Record{}, err
-	}
-	report, err := s.onHost(ctx, record, func(host *hostapi.Client) (sandbox.Report, error) {
-		return host.Create(ctx, hostapi.Create{Record: record, Env: request.Env, Entrypoint: request.Entrypoint})
-	})
-	if err != nil {
-		record.LastError = sandbox.ProblemFor(err, "").Detail
-		if err := s.delete(ctx, record, sandbox.DeletedCreateFailed); err != nil {
-			s.log.Warn("could not undo a failed create", "sandbox", record.ID, "error", err)
-		}
-	}
-	return report.Record, err
-}
 
 // Resolve returns the ID that ref stands for, which is an ID or a name. Only a
 // name needs Redis, and only a name is checked against the workspace.
@@ -81,6 +49,7 @@ func undeleted(record sandbox.Record, err error) (sandbox.Record, error) {
 type Query struct {
 	State    sandbox.State
 	Name     string
+	ParentID uuid.UUID
 	Metadata map[string]string
 	Cursor   string
 	Limit    int
@@ -88,15 +57,8 @@ type Query struct {
 
 // List returns a page of a workspace's sandboxes, oldest first, and the cursor of the next.
 func (s *Service) List(ctx context.Context, workspace string, query Query) ([]sandbox.Record, string, error) {
-	return s.store.List(ctx, workspace, query.Cursor, max(query.Limit, 1), func(record *sandbox.Record) bool {
-		for key, value := range query.Metadata {
-			if have, ok := record.Metadata[key]; !ok || have != value {
-				return false
-			}
-		}
-		return (query.Name == "" || strings.EqualFold(query.Name, record.Name)) &&
-			(record.State == query.State || query.State == "" && record.State != sandbox.Deleted)
-	})
+	filter := store.Filter{State: query.State, Name: query.Name, ParentID: query.ParentID, Metadata: query.Metadata}
+	return s.store.List(ctx, workspace, filter, query.Cursor, max(query.Limit, 1))
 }
 
 // Act has the sandbox's host make a transition other than deletion.
@@ -168,9 +130,9 @@ func (s *Service) Locate(ctx context.Context, id uuid.UUID) (sandbox.Record, err
 }
 
 // Claim wakes a persistent sleeper and claims the running sandbox.
-func (s *Service) Claim(ctx context.Context, record sandbox.Record) (claim sandbox.Claim, err error) {
+func (s *Service) Claim(ctx context.Context, record sandbox.Record, demand sandbox.Demand) (claim sandbox.Claim, err error) {
 	_, err = s.onHost(ctx, record, func(host *hostapi.Client) (report sandbox.Report, err error) {
-		claim, report, err = host.Claim(ctx, record.ID)
+		claim, report, err = host.Claim(ctx, record.ID, demand)
 		return report, err
 	})
 	return claim, err

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/internal/store"
@@ -27,14 +28,21 @@ func (s *Service) stocks(ctx context.Context) ([]stock, error) {
 		return nil, err
 	}
 	slices.SortFunc(hosts, func(a, b store.Host) int { return cmp.Compare(b.FreeMemoryMB, a.FreeMemoryMB) })
-	var stocks []stock
-	for _, host := range slices.DeleteFunc(hosts, func(h store.Host) bool { return h.Lost }) {
-		asking, cancel := context.WithTimeout(ctx, 2*time.Second)
-		if templates, err := s.client(host).Templates(asking); err == nil {
-			stocks = append(stocks, stock{host, templates})
+	asking, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	stocks := make([]stock, len(hosts))
+	var asks sync.WaitGroup
+	for i, host := range hosts {
+		if !host.Lost {
+			asks.Go(func() {
+				if templates, err := s.client(host).Templates(asking); err == nil {
+					stocks[i] = stock{host, templates}
+				}
+			})
 		}
-		cancel()
 	}
+	asks.Wait()
+	stocks = slices.DeleteFunc(stocks, func(st stock) bool { return st.ID == "" })
 	if len(stocks) == 0 {
 		return nil, noHost()
 	}

@@ -1,12 +1,9 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"testing"
-	"testing/iotest"
 
 	"github.com/rouse-proxy/rouse/e2e/internal/rig"
 )
@@ -105,100 +102,6 @@ func TestListFiltersAndPages(t *testing.T) {
 		}
 		equal(t, "pages of "+query, got, want)
 	}
-}
-
-func TestWorkspacesAreApart(t *testing.T) {
-	t.Parallel()
-	up := rig.StartUp(t)
-	var key struct{ ID, Key string }
-	up.API("POST", "/v1/keys", `{"workspace": "other"}`).Want(201).Decode(&key)
-	other := up.As(key.Key)
-	s := up.CreateApp(`"name": "app"`)
-	theirs := other.Create(`"name": "app"`)
-	equal(t, "the workspace", theirs.Record().Workspace, "other")
-
-	// Once with a claim cached at the edge, and once asleep.
-	for _, state := range []string{"running", "hibernated"} {
-		for _, route := range []string{
-			"GET ", "DELETE ", "POST /pause", "POST /hibernate", "POST /stop", "POST /resume", "POST /wake", "POST /restart",
-			"GET /usage", "GET /lifecycle", "PATCH /lifecycle", "GET /ports", "PUT /ports/80", "DELETE /ports/3000", "GET /services",
-			`PUT /services/x {"cmd":"true"}`, "DELETE /services/app", `POST /exec {"cmd":"true"}`, "GET /fs?path=/app", "PUT /fs?path=/x",
-		} {
-			parts := append(strings.SplitN(route, " ", 3), "")
-			s.Via(other).API(parts[0], parts[1], parts[2]).WantProblem(404, "SANDBOX_NOT_FOUND")
-			s.Via(up.As("wrong")).API(parts[0], parts[1], parts[2]).WantProblem(401, "UNAUTHORIZED")
-		}
-		s.WantState(state)
-		s.Act("hibernate")
-	}
-	equal(t, "its list has ours", strings.Contains(other.API("GET", "/v1/sandboxes", "").Want(200).Body, s.ID), false)
-	for _, route := range []string{"GET /v1/keys", "POST /v1/keys", "DELETE /v1/keys/" + key.ID, "GET /v1/hosts"} {
-		method, path, _ := strings.Cut(route, " ")
-		other.API(method, path, "").WantProblem(403, "FORBIDDEN")
-	}
-	up.API("POST", "/v1/hosts/heartbeat", "{}").WantProblem(401, "UNAUTHORIZED")
-
-	listed := up.API("GET", "/v1/keys", "").Want(200).Body
-	equal(t, "the list has the key's ID and not its secret", strings.Contains(listed, key.ID) && !strings.Contains(listed, key.Key), true)
-	stored := rig.Run(t, "redis-cli", "-s", up.RedisSocket(), "hgetall", "{rouse}:v1:apikeys")
-	equal(t, "Redis has the key's ID and not its secret", strings.Contains(stored, key.ID) && !strings.Contains(stored, key.Key), true)
-	up.API("DELETE", "/v1/keys/"+key.ID, "").Want(204)
-	theirs.API("GET", "", "").WantProblem(401, "UNAUTHORIZED")
-}
-
-func TestExec(t *testing.T) {
-	t.Parallel()
-	s := rig.StartUp(t).Create(`"env": {"A": "sandbox", "B": "sandbox"}`)
-	for body, want := range map[string]rig.Result{
-		`{"cmd": "echo out; echo err >&2; exit 3"}`:                    {Stdout: "out\n", Stderr: "err\n", ExitCode: 3},
-		`{"command": "echo", "args": ["$A", "; é"]}`:                   {Stdout: "$A ; é\n"},
-		`{"cmd": "echo $A $B $PWD", "cwd": "/tmp", "env": {"B": "b"}}`: {Stdout: "sandbox b /tmp\n"},
-		`{"cmd": "cat"}`:                                    {},
-		`{"cmd": "cat", "stdin": "in"}`:                     {Stdout: "in"},
-		`{"cmd": "env | grep -c ROUSE"}`:                    {Stdout: "0\n", ExitCode: 1},
-		`{"cmd": "kill 1; kill -INT 1; echo alive"}`:        {Stdout: "alive\n"},
-		`{"cmd": "sleep 600 & echo started"}`:               {Stdout: "started\n"},
-		`{"cmd": "sleep 601 & wait", "timeout_seconds": 1}`: {ExitCode: 137, TimedOut: true},
-		`{"command": "nothing"}`:                            {Stderr: "run nothing: no such file or directory\n", ExitCode: 127},
-		`{"cmd": "yes | head -c 9000000"}`:                  {Stdout: strings.Repeat("y\n", 4<<20), Truncated: true},
-	} {
-		equal(t, body, s.Exec(body), want)
-	}
-	equal(t, "the sleeps left running", s.Sh("ps -o args | grep -o 'sleep 60[0-9]$'"), "sleep 600")
-	for body, mention := range map[string]string{`{}`: "cmd", `{"cmd": "a", "command": "b"}`: "both", `{"cmd": "true", "cwd": "/none"}`: "cwd"} {
-		s.API("POST", "/exec", body).WantProblem(422, "INVALID_REQUEST", mention)
-	}
-}
-
-func TestFiles(t *testing.T) {
-	t.Parallel()
-	up := rig.StartUp(t)
-	s := up.Create("")
-	const odd = "/new/folder/a b&c;é\n.bin"
-	content := string(noise(3 << 20))
-	s.Write(odd, content)
-	s.Read(odd).WantBody(content)
-	s.API("PUT", "/fs?path=run.sh&mode=0755", "#!/bin/sh\necho one").WantBody(`{"path":"/run.sh","bytes":18}` + "\n")
-	s.Sh("ln -s run.sh /link")
-	s.Write("/link", "#!/bin/sh\necho two")
-	equal(t, "a rewrite through a link keeps the mode", s.Sh("/run.sh"), "two")
-	s.Write("/empty", "")
-	s.Read("/empty").WantBody("")
-
-	broken := io.MultiReader(strings.NewReader(content), iotest.ErrReader(errors.New("cut")))
-	if reply := up.Do(up.Request("PUT", "http://"+up.Address+"/v1/sandboxes/"+s.ID+"/fs?path=/run.sh", broken, "X-API-Key", rig.Key)); reply.Err == nil {
-		t.Fatalf("the cut upload got %v", reply)
-	}
-	rig.Eventually(t, "the partial file is gone", func() bool { return s.Sh("ls -a / | grep partial || true") == "" })
-	equal(t, "the file after a cut upload", s.Sh("/run.sh"), "two")
-
-	s.Read("/none").WantProblem(404, "FILE_NOT_FOUND", "/none")
-	s.Read("/../../../etc/debian_version").WantProblem(404, "FILE_NOT_FOUND")
-	s.Read("/etc").WantProblem(422, "INVALID_REQUEST", "not a regular file")
-	s.Read("/dev/zero").WantProblem(422, "INVALID_REQUEST", "not a regular file")
-	s.Read("").WantProblem(422, "INVALID_REQUEST", "path")
-	s.API("PUT", "/fs?path=/etc", "x").WantProblem(422, "INVALID_REQUEST", "not a regular file")
-	s.API("PUT", "/fs?path=/x&mode=rwx", "x").WantProblem(422, "INVALID_REQUEST", "mode")
 }
 
 func TestServicesAndPorts(t *testing.T) {

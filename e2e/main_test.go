@@ -141,3 +141,20 @@ func seenBy(s *rig.Sandbox) (seen map[string]int) {
 	s.Get("/seen").Want(200).Decode(&seen)
 	return seen
 }
+
+// listed returns the IDs in the first page of a list.
+func listed(c *rig.Client, path string) string {
+	var page struct{ Items []struct{ ID string } }
+	c.API("GET", path, "").Want(200).Decode(&page)
+	var ids []string
+	for _, item := range page.Items {
+		ids = append(ids, item.ID)
+	}
+	return strings.Join(ids, " ")
+}
+
+func idOf(reply rig.Reply) string {
+	var made struct{ ID string }
+	reply.Want(201).Decode(&made)
+	return made.ID
+}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -124,6 +125,15 @@ func TestTwoHundredSandboxesLeaveNothing(t *testing.T) {
 		rig.Must(t, err)
 		return len(up.Leftovers()), len(open)
 	}
+	// A dump of its goroutines is the last thing that a Go program does.
+	goroutines := func() int {
+		up.Signal(syscall.SIGQUIT)
+		count := strings.Count(up.Output(), "\ngoroutine ")
+		up.Start()
+		return count
+	}
+	cycle(2)
+	atFirst := goroutines()
 	cycle(2)
 	var traces, descriptors int
 	rig.Eventually(t, "the spares are back", func() bool {
@@ -135,6 +145,9 @@ func TestTwoHundredSandboxesLeaveNothing(t *testing.T) {
 		nowTraces, nowDescriptors := holdings()
 		return nowTraces <= traces+5 && nowDescriptors <= descriptors+10
 	})
+	if atLast := goroutines(); atFirst == 0 || atLast > atFirst+20 {
+		t.Errorf("%d goroutines after 2 sandboxes, and %d after 200", atFirst, atLast)
+	}
 	files, _ := filepath.Glob(filepath.Join(up.Dir, "host", "sandboxes", "*", "*"))
 	for _, file := range files {
 		equal(t, "a deleted sandbox's file", filepath.Base(file), "manifest.json")

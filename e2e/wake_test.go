@@ -106,8 +106,11 @@ func TestLargePostToASleeperArrivesWholeAndOnce(t *testing.T) {
 	up := rig.StartUp(t)
 	s := up.CreateApp()
 	body := noise(20 << 20)
-	for _, sleep := range sleeps {
-		for _, form := range []string{"fixed", "chunked", "expect"} {
+	for i, sleep := range sleeps {
+		for j, form := range []string{"fixed", "chunked", "expect"} {
+			if rig.OnFirecracker && i != j {
+				continue // On an emulated CPU each upload takes minutes, and the form concerns only the edge.
+			}
 			id := sleep.state + "-" + form
 			req := up.Request("POST", s.URL(3000, "/once?id="+id), bytes.NewReader(body))
 			req.GetBody = nil

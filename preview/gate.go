@@ -22,7 +22,7 @@ type Directory interface {
 	// Locate returns the record of a sandbox that exists.
 	Locate(ctx context.Context, id uuid.UUID) (sandbox.Record, error)
 	// Claim wakes a persistent sleeper and claims the running sandbox.
-	Claim(ctx context.Context, record sandbox.Record) (sandbox.Claim, error)
+	Claim(ctx context.Context, record sandbox.Record, demand sandbox.Demand) (sandbox.Claim, error)
 	// Touch records that each sandbox was last active the given time ago.
 	Touch(ctx context.Context, idle map[uuid.UUID]time.Duration) error
 }
@@ -77,8 +77,10 @@ func (g *Gate) Close() {
 // Use runs fn with a claim on the running sandbox, which it holds for and wakes
 // as it would for a preview request. allow sees the record before any wake.
 // fn counts as activity, and its context ends if the sandbox is put to sleep.
-func (g *Gate) Use(ctx context.Context, id uuid.UUID, allow func(*sandbox.Record) error, fn func(context.Context, sandbox.Claim) error) error {
-	v, err := g.arrive(ctx, id, allow)
+func (g *Gate) Use(ctx context.Context, id uuid.UUID, demand sandbox.Demand, allow func(*sandbox.Record) error, fn func(context.Context, sandbox.Claim) error) error {
+	v, err := g.arrive(ctx, id, func() sandbox.Demand { return demand }, func(record *sandbox.Record) error {
+		return cmp.Or(allow(record), demand.Admits(record))
+	})
 	if err != nil {
 		return err
 	}

@@ -36,7 +36,7 @@ func (h *fakeHost) Locate(_ context.Context, id uuid.UUID) (sandbox.Record, erro
 	return h.record(id), nil
 }
 
-func (h *fakeHost) Claim(ctx context.Context, record sandbox.Record) (sandbox.Claim, error) {
+func (h *fakeHost) Claim(ctx context.Context, record sandbox.Record, _ sandbox.Demand) (sandbox.Claim, error) {
 	h.calls.Add(1)
 	select {
 	case <-time.After(h.wake):

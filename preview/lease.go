@@ -17,7 +17,7 @@ type lease struct {
 	plain, upgrades *http.Transport
 	// life ends when the host takes the machine away, and cuts what is still in flight.
 	life context.Context
-	cut  context.CancelFunc
+	cut  context.CancelCauseFunc
 
 	// Guarded by route.mu.
 	record   sandbox.Record
@@ -31,7 +31,7 @@ var _ sandbox.Holder = (*lease)(nil)
 func newLease(r *route, claim sandbox.Claim) *lease {
 	l := &lease{route: r, claim: claim, ports: map[int]*port{}}
 	l.record, _ = claim.Grant()
-	l.life, l.cut = context.WithCancel(r.gate.life)
+	l.life, l.cut = context.WithCancelCause(r.gate.life)
 	l.plain, l.upgrades = l.newTransport(false), l.newTransport(true)
 	return l
 }
@@ -64,7 +64,7 @@ func (l *lease) shelter(drained <-chan struct{}) (end func()) {
 	}
 	var err error
 	if r.lease == nil {
-		a := r.startClaim(l.record)
+		a := r.startClaim(l.record, sandbox.Demand{Request: "a request that was in flight", Epoch: l.record.Epoch})
 		r.mu.Unlock()
 		select {
 		case <-a.done:
@@ -77,12 +77,12 @@ func (l *lease) shelter(drained <-chan struct{}) (end func()) {
 	if next == nil || next.record.Epoch != l.record.Epoch {
 		// While the host is only out of reach, the machine may well be running.
 		if !sandbox.Is(err, sandbox.CodeHostLost) && !sandbox.Is(err, sandbox.CodeStoreUnavailable) {
-			l.cut()
+			l.cut(nil)
 		}
 		return func() {}
 	}
 	next.inFlight++
-	unbind := context.AfterFunc(next.life, l.cut)
+	unbind := context.AfterFunc(next.life, func() { l.cut(context.Cause(next.life)) })
 	return func() {
 		r.mu.Lock()
 		defer r.unlock()
@@ -113,7 +113,7 @@ func (l *lease) retire() <-chan struct{} {
 }
 
 func (l *lease) close() {
-	l.cut()
+	l.cut(nil)
 	l.plain.CloseIdleConnections()
 	l.route.mu.Lock()
 	defer l.route.mu.Unlock()
@@ -144,6 +144,9 @@ func (l *lease) Recall(recall sandbox.Recall) (time.Duration, bool) {
 	select {
 	case <-drained:
 	case <-time.After(recall.Grace):
+	}
+	if recall.Because != "" {
+		l.cut(interrupted(recall.Because))
 	}
 	l.close()
 	return idle, true

@@ -27,6 +27,11 @@ type Request struct {
 	FromTrustedProxy bool
 }
 
+// demand leaves out the query, which may hold secrets.
+func (r Request) demand() sandbox.Demand {
+	return sandbox.Demand{Request: fmt.Sprintf("%.20s %.200s on port %d", r.Method, r.URL.EscapedPath(), r.Target.Port)}
+}
+
 // Serve answers a preview request: from the app, or with a page or problem that says why not.
 func (g *Gate) Serve(w http.ResponseWriter, r Request) {
 	if err := g.serve(w, r); err != nil {
@@ -38,7 +43,7 @@ func (g *Gate) serve(w http.ResponseWriter, r Request) error {
 	if r.Target == (Target{}) {
 		return sandbox.NotFound()
 	}
-	v, err := g.arrive(r.Context(), r.Target.ID, func(record *sandbox.Record) error {
+	v, err := g.arrive(r.Context(), r.Target.ID, r.demand, func(record *sandbox.Record) error {
 		if !record.IsPublic(r.Target.Port) {
 			return sandbox.Errorf(sandbox.CodeUnauthorized, "port %d of this sandbox is private", r.Target.Port)
 		}

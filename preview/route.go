@@ -85,12 +85,12 @@ func (r *route) idleLocked() time.Duration {
 }
 
 // startClaim returns the one attempt that all waiters share. The caller holds r.mu.
-func (r *route) startClaim(record sandbox.Record) *attempt {
+func (r *route) startClaim(record sandbox.Record, demand sandbox.Demand) *attempt {
 	if r.claiming == nil {
 		a := newAttempt(stillWaking())
 		r.claiming = a
 		r.gate.workers.Go(func() {
-			if l := r.claim(a, record); l != nil {
+			if l := r.claim(a, record, demand); l != nil {
 				l.serve()
 			}
 		})
@@ -103,10 +103,10 @@ func stillWaking() error {
 }
 
 // claim runs on the gate's context and not on a request's, so the wake goes on whoever gives up.
-func (r *route) claim(a *attempt, record sandbox.Record) *lease {
+func (r *route) claim(a *attempt, record sandbox.Record, demand sandbox.Demand) *lease {
 	g := r.gate
 	for {
-		claim, err := g.config.Directory.Claim(g.life, record)
+		claim, err := g.config.Directory.Claim(g.life, record, demand)
 		r.mu.Lock()
 		if sandbox.Is(err, sandbox.CodeHostUnavailable) && r.visitors > 0 && g.life.Err() == nil {
 			// The daemon may be restarting, and that is worth the rest of the hold.

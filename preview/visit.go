@@ -12,9 +12,11 @@ import (
 
 // visit is one request, from its arrival to its last byte.
 type visit struct {
-	route   *route
-	ctx     context.Context
-	allow   func(*sandbox.Record) error
+	route *route
+	ctx   context.Context
+	allow func(*sandbox.Record) error
+	// demand is called only if the sandbox has to be claimed.
+	demand  func() sandbox.Demand
 	record  sandbox.Record
 	arrived time.Time
 	// wokeFrom is set if the request waited for a wake.
@@ -29,8 +31,8 @@ type visit struct {
 
 // arrive checks access and counts the request as a visitor. A request that is
 // refused here has not woken the sandbox or renewed its clock.
-func (g *Gate) arrive(ctx context.Context, id uuid.UUID, allow func(*sandbox.Record) error) (*visit, error) {
-	v := &visit{ctx: ctx, allow: allow, arrived: time.Now()}
+func (g *Gate) arrive(ctx context.Context, id uuid.UUID, demand func() sandbox.Demand, allow func(*sandbox.Record) error) (*visit, error) {
+	v := &visit{ctx: ctx, demand: demand, allow: allow, arrived: time.Now()}
 	claimed := false
 	if value, ok := g.routes.Load(id); ok {
 		r := value.(*route)
@@ -91,7 +93,10 @@ func (v *visit) acquirePort(number int) error {
 	for {
 		l := r.lease
 		if l == nil {
-			if err := v.hold(func() *attempt { return r.startClaim(v.record) }); err != nil {
+			demand, shared := v.demand(), r.claiming != nil
+			// The host's refusal of another request's token says nothing about this one.
+			err := v.hold(func() *attempt { return r.startClaim(v.record, demand) })
+			if err != nil && (!shared || !sandbox.Is(err, sandbox.CodeTokenVoid)) {
 				return err
 			}
 			continue
@@ -178,7 +183,14 @@ func (v *visit) holdLeft() time.Duration {
 // explain names the cause of an error in the use of a lease that was cut.
 func (v *visit) explain(err error) error {
 	if err != nil && v.lease != nil && v.lease.life.Err() != nil {
-		return sandbox.Errorf(sandbox.CodeInterrupted, "the sandbox was put to sleep, deleted or crashed during the request")
+		if cause := context.Cause(v.lease.life); sandbox.Is(cause, sandbox.CodeInterrupted) {
+			return cause
+		}
+		return interrupted("the sandbox was put to sleep, deleted or crashed")
 	}
 	return err
+}
+
+func interrupted(because string) error {
+	return sandbox.Errorf(sandbox.CodeInterrupted, "the request was cut, because %s", because)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -20,7 +21,7 @@ import (
 
 // Gate gives a call the use of a running sandbox, by the same rules as a preview request.
 type Gate interface {
-	Use(ctx context.Context, id uuid.UUID, allow func(*sandbox.Record) error, fn func(context.Context, sandbox.Claim) error) error
+	Use(ctx context.Context, id uuid.UUID, demand sandbox.Demand, allow func(*sandbox.Record) error, fn func(context.Context, sandbox.Claim) error) error
 }
 
 // Config is what the API is made from.
@@ -35,22 +36,30 @@ type Config struct {
 
 type api struct {
 	Config
-	huma huma.API
-	mux  *http.ServeMux
+	huma       huma.API
+	mux        *http.ServeMux
+	operations map[string]operation // by the mux's pattern
+	names      names
 }
 
 // New returns the handler for /v1 and /healthz.
 func New(config Config) http.Handler {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	a := &api{Config: config, mux: http.NewServeMux()}
+	a := &api{Config: config, mux: http.NewServeMux(), operations: map[string]operation{}}
 	a.huma = humago.New(a.mux, humaConfig())
 	a.addSandboxRoutes()
 	a.addSettingRoutes()
-	a.addGuestRoutes()
+	a.addExecRoutes()
+	a.addProcessRoutes()
+	a.addFileRoutes()
+	a.addCopyRoutes()
+	a.addHistoryRoutes()
+	a.addTokenRoutes()
 	a.addTemplateRoutes()
 	a.addOperatorRoutes()
-	a.handle("POST "+hostapi.HeartbeatPath, a.Service.ServeHeartbeat)
-	a.handle("GET /healthz", func(w http.ResponseWriter, r *http.Request) error {
+	a.addReference()
+	a.open("POST "+hostapi.HeartbeatPath, a.Service.ServeHeartbeat)
+	a.open("GET /healthz", func(w http.ResponseWriter, r *http.Request) error {
 		if err := a.Service.Ready(r.Context()); err != nil {
 			sandbox.ProblemFor(err, callOf(r.Context()).id).Write(w) // Probes would fill the log.
 			return nil
@@ -63,9 +72,10 @@ func New(config Config) http.Handler {
 
 // call is what handlers know about the request that they serve.
 type call struct {
-	id      string
-	key     control.Key
-	request *http.Request
+	caller
+	id        string
+	operation string
+	request   *http.Request
 }
 
 type callKey struct{}
@@ -77,33 +87,53 @@ func workspaceOf(ctx context.Context) string { return callOf(ctx).key.Workspace 
 func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := &call{id: uuid.NewString(), request: r}
 	r = r.Clone(context.WithValue(r.Context(), callKey{}, c))
-	r.URL.Path, r.URL.RawPath = cmp.Or(strings.TrimSuffix(r.URL.Path, "/"), "/"), ""
+	r.URL.Path, r.URL.RawPath = cmp.Or(strings.TrimSuffix(r.URL.Path, "/"), "/"), strings.TrimSuffix(r.URL.RawPath, "/")
 	w.Header().Set("X-Request-Id", c.id)
 	w.Header().Set("Cache-Control", "no-store")
-
-	var err error
-	if strings.HasPrefix(r.URL.Path, "/v1/") && r.URL.Path != hostapi.HeartbeatPath {
-		c.key, err = a.authenticate(r)
-	}
-	if _, pattern := a.mux.Handler(r); err == nil && pattern == "" {
-		err = a.unrouted(w, r)
-	}
-	if err != nil {
+	if err := a.serve(w, r, c); err != nil {
 		a.problem(r.Context(), err).Write(w)
-		return
 	}
-	a.mux.ServeHTTP(w, r)
 }
 
-func (a *api) authenticate(r *http.Request) (control.Key, error) {
-	secret := r.Header.Get("X-API-Key")
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		secret = strings.TrimSpace(token)
+func (a *api) serve(w http.ResponseWriter, r *http.Request, c *call) (err error) {
+	_, pattern := a.mux.Handler(r)
+	op, routed := a.operations[pattern]
+	if c.operation = op.id; op.access != anyone && strings.HasPrefix(r.URL.Path, "/v1/") {
+		if c.caller, err = a.authenticate(r); err != nil {
+			return err
+		}
 	}
-	if secret == "" {
-		return control.Key{}, sandbox.Errorf(sandbox.CodeUnauthorized, "send an API key as `Authorization: Bearer KEY` or `X-API-Key: KEY`")
+	if !routed {
+		return a.unrouted(w, r)
 	}
-	return a.Service.Authenticate(r.Context(), secret)
+	if err := cmp.Or(c.mayUse(op.access), checkQuery(r.URL.RawQuery)); err != nil {
+		return err
+	}
+	var body []byte
+	if op.upload == "" && op.access != anyone {
+		if body, err = bufferJSON(w, r, op.hasBody); err != nil {
+			return err
+		}
+	}
+	if op.creates != nothing && r.Header[idempotencyHeader] != nil {
+		return a.serveOnce(w, r, op, body)
+	}
+	a.mux.ServeHTTP(w, r)
+	return nil
+}
+
+// checkQuery refuses what huma would take the first of, or skip.
+func checkQuery(raw string) error {
+	query, err := url.ParseQuery(raw)
+	if err != nil {
+		return sandbox.Invalid("the query", "must be URL-encoded: %v", err)
+	}
+	for name, values := range query {
+		if len(values) > 1 && name != "metadata" {
+			return sandbox.Errorf(sandbox.CodeInvalid, "%.40q is given twice", name)
+		}
+	}
+	return nil
 }
 
 // unrouted stands in for the mux's own 404 and 405, which are plain text.
@@ -115,19 +145,10 @@ func (a *api) unrouted(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	if len(allowed) == 0 {
-		return sandbox.Errorf(sandbox.CodeNoRoute, "there is no route %.200q; the API is under /v1/sandboxes", r.URL.Path)
+		return sandbox.Errorf(sandbox.CodeNoRoute, "there is no route %.200q; the routes are listed at /v1/docs", r.URL.Path)
 	}
 	w.Header().Set("Allow", strings.Join(allowed, ", "))
 	return sandbox.Errorf(sandbox.CodeMethodNotAllowed, "this route takes %s", strings.Join(allowed, ", "))
-}
-
-// handle adds a route that streams, or that is not for users, and so does not go through huma.
-func (a *api) handle(pattern string, serve func(http.ResponseWriter, *http.Request) error) {
-	a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		if err := serve(w, r); err != nil {
-			a.problem(r.Context(), err).Write(w)
-		}
-	})
 }
 
 // problem describes err for the caller, and logs the cause that the caller is not shown.

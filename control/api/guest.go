@@ -1,47 +1,85 @@
 package api
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
 	"io"
-	"net/http"
-	"net/url"
-	"strconv"
+	"iter"
+	"net"
+	"strings"
+	"sync"
+
+	"github.com/google/uuid"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-type execView struct {
-	Stdout    string `json:"stdout"`
-	Stderr    string `json:"stderr"`
-	ExitCode  int    `json:"exit_code"`
-	TimedOut  bool   `json:"timed_out"`
-	Truncated bool   `json:"truncated"`
+// names remembers which sandbox had a name, so that a warm call by name needs
+// no Redis. A sandbox keeps its name for life, so a stale entry finds a deleted one.
+type names struct {
+	mu  sync.RWMutex
+	ids map[[2]string]uuid.UUID
 }
 
-// addGuestRoutes adds the calls that run in the guest. They wake a persistent sleeper.
-func (a *api) addGuestRoutes() {
-	route(a, "exec", "POST "+sandboxPath+"/exec", http.StatusOK, a.exec)
-	a.handle("GET "+sandboxPath+"/fs", a.readFile)
-	a.handle("PUT "+sandboxPath+"/fs", a.writeFile)
+const maxNames = 10_000
+
+func (n *names) get(key [2]string) (uuid.UUID, bool) {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	id, ok := n.ids[key]
+	return id, ok
+}
+
+func (n *names) put(key [2]string, id uuid.UUID) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.ids == nil || len(n.ids) >= maxNames {
+		n.ids = map[[2]string]uuid.UUID{}
+	}
+	n.ids[key] = id
+}
+
+// use runs fn with a claim on one of the caller's sandboxes. It wakes a persistent sleeper.
+func (a *api) use(ctx context.Context, ref string, fn func(context.Context, sandbox.Claim) error) error {
+	c, used := callOf(ctx), false
+	demand := sandbox.Demand{Request: "the API call " + c.operation}
+	if c.token != nil {
+		demand.Epoch = c.token.Epoch
+	}
+	try := func(id uuid.UUID) error {
+		return a.Gate.Use(ctx, id, demand, func(record *sandbox.Record) error {
+			if record.Workspace != c.key.Workspace || c.token != nil && c.token.SandboxID != id {
+				return sandbox.NotFound()
+			}
+			return nil
+		}, func(ctx context.Context, claim sandbox.Claim) error {
+			used = true
+			return fn(ctx, claim)
+		})
+	}
+	if id, ok := sandbox.ParseID(ref); ok {
+		return try(id)
+	}
+	name := [2]string{c.key.Workspace, strings.ToLower(ref)}
+	if id, ok := a.names.get(name); ok {
+		if err := try(id); used || !sandbox.Is(err, sandbox.CodeNotFound) {
+			return err
+		}
+	}
+	id, err := a.Service.Resolve(ctx, c.key.Workspace, ref)
+	if err != nil {
+		return err
+	}
+	a.names.put(name, id)
+	return try(id)
 }
 
 // callAgent sends one call to a sandbox's agent, and passes the answer to read.
 // The answer is the guest's: none of its headers reach the client.
 func (a *api) callAgent(ctx context.Context, ref, method, target string, body io.Reader, read func(io.Reader) error) error {
-	workspace := workspaceOf(ctx)
-	id, err := a.Service.Resolve(ctx, workspace, ref)
-	if err != nil {
-		return err
-	}
-	owned := func(record *sandbox.Record) error {
-		if record.Workspace != workspace {
-			return sandbox.NotFound()
-		}
-		return nil
-	}
-	return a.Gate.Use(ctx, id, owned, func(ctx context.Context, claim sandbox.Claim) error {
+	return a.use(ctx, ref, func(ctx context.Context, claim sandbox.Claim) error {
 		resp, err := claim.Call(ctx, method, target, body)
 		if err != nil {
 			return err
@@ -51,75 +89,52 @@ func (a *api) callAgent(ctx context.Context, ref, method, target string, body io
 	})
 }
 
-func decodeAnswer(into any, limit int64) func(io.Reader) error {
-	return func(answer io.Reader) error {
-		if err := json.NewDecoder(io.LimitReader(answer, limit)).Decode(into); err != nil {
-			return sandbox.Errorf(sandbox.CodeBadGateway, "the sandbox's answer did not arrive whole").Because(err)
-		}
-		return nil
-	}
-}
+// maxAgentAnswer leaves room for the most output that a command can have, in base64.
+const maxAgentAnswer = 2 * sandbox.MaxExecOutput
 
-func (a *api) exec(ctx context.Context, in *withBody[sandbox.Exec]) (*answer[execView], error) {
-	if err := in.Body.Check(); err != nil {
-		return nil, err
-	}
-	body, err := json.Marshal(in.Body)
-	if err != nil {
-		return nil, err
-	}
-	var result sandbox.ExecResult
-	err = a.callAgent(ctx, in.ID, http.MethodPost, "/exec", bytes.NewReader(body), decodeAnswer(&result, 2*sandbox.MaxExecOutput))
-	return &answer[execView]{execView{string(result.Stdout), string(result.Stderr), result.ExitCode, result.TimedOut, result.Truncated}}, err
-}
-
-// fileTarget checks the query of a file call, and returns the agent's form of it.
-func fileTarget(r *http.Request) (string, error) {
-	query, err := url.ParseQuery(r.URL.RawQuery)
-	if err != nil {
-		return "", sandbox.Invalid("path", "must be URL-encoded: %v", err)
-	}
-	for name, values := range query {
-		if name != "path" && (name != "mode" || r.Method != http.MethodPut) {
-			return "", sandbox.Errorf(sandbox.CodeInvalid, "%.40q: unknown query parameter", name)
-		}
-		if len(values) > 1 {
-			return "", sandbox.Invalid(name, "is given twice")
-		}
-	}
-	if _, err := strconv.ParseUint(query.Get("mode"), 8, 9); err != nil && query.Has("mode") {
-		return "", sandbox.Invalid("mode", "must be octal permissions such as 0644, not %.40q", query.Get("mode"))
-	}
-	return "/fs?" + query.Encode(), sandbox.CheckPath("path", query.Get("path"))
-}
-
-func (a *api) readFile(w http.ResponseWriter, r *http.Request) error {
-	target, err := fileTarget(r)
-	if err != nil {
-		return err
-	}
-	return a.callAgent(r.Context(), r.PathValue("id"), http.MethodGet, target, nil, func(content io.Reader) error {
-		w.Header().Set("Content-Type", "application/octet-stream")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		if _, err := io.Copy(w, content); err != nil {
-			panic(http.ErrAbortHandler) // A cut file must not look whole.
+// askAgent is callAgent for an answer in JSON.
+func askAgent[T any](ctx context.Context, a *api, ref, method, target string, body io.Reader) (*answer[T], error) {
+	out := new(answer[T])
+	return out, a.callAgent(ctx, ref, method, target, body, func(from io.Reader) error {
+		if err := json.NewDecoder(io.LimitReader(from, maxAgentAnswer)).Decode(&out.Body); err != nil {
+			return cutShort(err)
 		}
 		return nil
 	})
 }
 
-func (a *api) writeFile(w http.ResponseWriter, r *http.Request) error {
-	target, err := fileTarget(r)
-	if err != nil {
+func cutShort(cause error) error {
+	return sandbox.Errorf(sandbox.CodeBadGateway, "the sandbox's answer did not arrive whole").Because(cause)
+}
+
+func ignoreAnswer(io.Reader) error { return nil }
+
+func asJSON(value any) io.Reader {
+	data, _ := json.Marshal(value) // It has just been decoded from JSON.
+	return bytes.NewReader(data)
+}
+
+// openStream returns one of the agent's streams, which is closed when ctx ends. While it is silent it keeps nothing awake.
+func (a *api) openStream(ctx context.Context, ref, target string) (conn net.Conn, err error) {
+	err = a.use(ctx, ref, func(ctx context.Context, claim sandbox.Claim) (err error) {
+		conn, err = claim.Stream(ctx, target, callOf(ctx).token != nil)
 		return err
-	}
-	var written struct {
-		Path  string `json:"path"`
-		Bytes int64  `json:"bytes"`
-	}
-	err = a.callAgent(r.Context(), r.PathValue("id"), http.MethodPut, target, io.NopCloser(r.Body), decodeAnswer(&written, 64<<10))
+	})
 	if err == nil {
-		writeJSON(w, written)
+		context.AfterFunc(ctx, func() { _ = conn.Close() })
 	}
-	return err
+	return conn, err
+}
+
+// messages yields the lines of JSON that a guest sends. It skips one that is cut, and ends at one that is too long.
+func messages[T any](from io.Reader) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		lines := bufio.NewScanner(from)
+		for lines.Buffer(nil, 256<<10); lines.Scan(); {
+			var message T
+			if json.Unmarshal(lines.Bytes(), &message) == nil && !yield(message) {
+				return
+			}
+		}
+	}
 }

@@ -2,19 +2,18 @@ package api
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"reflect"
+	"regexp"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
@@ -27,53 +26,24 @@ const (
 func humaConfig() huma.Config {
 	format := huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: decodeStrictly}
 	return huma.Config{
-		OpenAPI:       &huma.OpenAPI{OpenAPI: "3.1.0", Info: &huma.Info{Title: "Rouse", Version: "1"}},
+		OpenAPI:       newDocument(),
 		Formats:       map[string]huma.Format{"application/json": format, "json": format},
 		DefaultFormat: "application/json",
 		Transformers:  []huma.Transformer{asProblem},
 	}
 }
 
-// route adds a JSON route. Values are checked by package sandbox and not
-// against the schema, so that the rules and their messages stand in one place.
-func route[In, Out any](a *api, id, pattern string, status int, serve func(context.Context, *In) (*Out, error)) {
-	method, path, _ := strings.Cut(pattern, " ")
-	huma.Register(a.huma, huma.Operation{
-		OperationID: id, Method: method, Path: path, DefaultStatus: status,
-		SkipValidateBody: true, MaxBodyBytes: -1, BodyReadTimeout: -1, RejectUnknownQueryParameters: true,
-		Middlewares: huma.Middlewares{a.readJSON(hasBody[In]())},
-	}, func(ctx context.Context, in *In) (*Out, error) {
-		out, err := serve(ctx, in)
-		if err != nil {
-			return nil, refusal{a.problem(ctx, err)}
+// bufferJSON takes any body as JSON, and an empty one as {}. It returns the body, and leaves it for the route to read.
+func bufferJSON(w http.ResponseWriter, r *http.Request, wanted bool) ([]byte, error) {
+	body, err := readBody(w, r)
+	if err == nil && !wanted {
+		if err = decodeStrictly(body, &struct{}{}); err != nil {
+			err = sandbox.Errorf(sandbox.CodeInvalid, "%v", err)
 		}
-		return out, nil
-	})
-}
-
-func hasBody[In any]() bool {
-	_, ok := reflect.TypeFor[In]().FieldByName("Body")
-	return ok
-}
-
-// readJSON takes any body as JSON, and an empty one as {}.
-func (a *api) readJSON(wanted bool) func(huma.Context, func(huma.Context)) {
-	return func(ctx huma.Context, next func(huma.Context)) {
-		r, w := humago.Unwrap(ctx)
-		body, err := readBody(w, r)
-		if err == nil && !wanted {
-			if err = decodeStrictly(body, &struct{}{}); err != nil {
-				err = sandbox.Errorf(sandbox.CodeInvalid, "%v", err)
-			}
-		}
-		if err != nil {
-			a.problem(r.Context(), err).Write(w)
-			return
-		}
-		r.Header.Set("Content-Type", "application/json")
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		next(ctx)
 	}
+	r.Header.Set("Content-Type", "application/json")
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return body, err
 }
 
 func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
@@ -118,7 +88,7 @@ func decodeStrictly(data []byte, into any) error {
 				return decodeStrictly(plain, into)
 			}
 		}
-		field := strings.TrimPrefix(mismatch.Field, "ClockChange.")
+		field := embeddedName.ReplaceAllString(mismatch.Field, "")
 		return fmt.Errorf("%s must be %s, not %.40s", field, jsonKinds[mismatch.Type.Kind()], mismatch.Value)
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -134,6 +104,9 @@ func decodeStrictly(data []byte, into any) error {
 	}
 	return nil
 }
+
+// embeddedName matches the Go names that encoding/json puts in a path for embedded structs.
+var embeddedName = regexp.MustCompile(`^([A-Z]\w*\.)+`)
 
 var jsonKinds = map[reflect.Kind]string{
 	reflect.Bool: "true or false", reflect.Int: "a whole number", reflect.Int64: "a whole number", reflect.Float64: "a number",

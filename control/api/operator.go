@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/rouse-proxy/rouse/control"
 	"github.com/rouse-proxy/rouse/control/sandbox"
@@ -22,30 +23,61 @@ type newKeyView struct {
 	Secret string `json:"key" doc:"Shown only this once."`
 }
 
+type keyInput struct {
+	ID string `path:"key_id"`
+}
+
+type workspaceInput struct {
+	Workspace string `path:"workspace"`
+}
+
+type setQuotasInput struct {
+	Workspace string `path:"workspace"`
+	Body      sandbox.Quotas
+}
+
+type workspaceQuotasView struct {
+	Workspace string         `json:"workspace"`
+	Limits    sandbox.Quotas `json:"limits"`
+	Used      sandbox.Quotas `json:"used"`
+}
+
 type pageInput struct {
 	Cursor string `query:"cursor"`
 	Limit  int    `query:"limit" default:"100" minimum:"1" maximum:"500"`
 }
 
 func (a *api) addOperatorRoutes() {
-	route(a, "create-key", "POST /v1/keys", http.StatusCreated, forOperators(func(ctx context.Context, in *createKeyInput) (*answer[newKeyView], error) {
-		key, secret, err := a.Service.CreateKey(ctx, control.Key{Name: in.Body.Name, Workspace: in.Body.Workspace, Operator: in.Body.Operator})
-		return &answer[newKeyView]{newKeyView{key, secret}}, err
-	}))
-	route(a, "list-keys", "GET /v1/keys", http.StatusOK, forOperators(paged(a.Service.Keys, func(key control.Key) string { return key.ID })))
-	route(a, "revoke-key", "DELETE /v1/keys/{id}", http.StatusNoContent, forOperators(func(ctx context.Context, in *byID) (*struct{}, error) {
-		return nil, a.Service.RevokeKey(ctx, in.ID)
-	}))
-	route(a, "list-hosts", "GET /v1/hosts", http.StatusOK, forOperators(paged(a.Service.Hosts, func(host control.Host) string { return host.ID })))
+	const tag = "Operators"
+	route(a, operation{id: "create-key", pattern: "POST /v1/keys", tag: tag, status: http.StatusCreated, access: operators, creates: never, summary: "Create an API key"},
+		func(ctx context.Context, in *createKeyInput) (*answer[newKeyView], error) {
+			key, secret, err := a.Service.CreateKey(ctx, control.Key{Name: in.Body.Name, Workspace: in.Body.Workspace, Operator: in.Body.Operator})
+			return &answer[newKeyView]{newKeyView{key, secret}}, err
+		})
+	route(a, operation{id: "list-keys", pattern: "GET /v1/keys", tag: tag, access: operators, summary: "List the keys, apart from the configured one"}, paged(a.Service.Keys, func(key control.Key) string { return key.ID }))
+	route(a, operation{id: "revoke-key", pattern: "DELETE /v1/keys/{key_id}", tag: tag, status: http.StatusNoContent, access: operators, summary: "Revoke a key, which also ends its streams"},
+		func(ctx context.Context, in *keyInput) (*struct{}, error) {
+			return nil, a.Service.RevokeKey(ctx, in.ID)
+		})
+	route(a, operation{id: "list-hosts", pattern: "GET /v1/hosts", tag: tag, access: operators, summary: "List the hosts"}, paged(a.Service.Hosts, func(host control.Host) string { return host.ID }))
+
+	route(a, operation{id: "get-own-quotas", pattern: "GET /v1/quotas", tag: "Access", summary: "Get the workspace's quotas, and how much of each is used"},
+		func(ctx context.Context, _ *struct{}) (*answer[workspaceQuotasView], error) {
+			return a.quotas(ctx, &workspaceInput{workspaceOf(ctx)})
+		})
+	route(a, operation{id: "get-quotas", pattern: "GET /v1/quotas/{workspace}", tag: tag, access: operators, summary: "Get a workspace's quotas"}, a.quotas)
+	route(a, operation{id: "set-quotas", pattern: "PUT /v1/quotas/{workspace}", tag: tag, access: operators, summary: "Replace a workspace's quotas; one left out is no limit"},
+		func(ctx context.Context, in *setQuotasInput) (*answer[workspaceQuotasView], error) {
+			if err := a.Service.SetQuotas(ctx, in.Workspace, in.Body); err != nil {
+				return nil, err
+			}
+			return a.quotas(ctx, &workspaceInput{in.Workspace})
+		})
 }
 
-func forOperators[In, Out any](serve func(context.Context, *In) (*Out, error)) func(context.Context, *In) (*Out, error) {
-	return func(ctx context.Context, in *In) (*Out, error) {
-		if !callOf(ctx).key.Operator {
-			return nil, sandbox.Errorf(sandbox.CodeForbidden, "this route needs an operator's API key")
-		}
-		return serve(ctx, in)
-	}
+func (a *api) quotas(ctx context.Context, in *workspaceInput) (*answer[workspaceQuotasView], error) {
+	limits, used, err := a.Service.Quotas(ctx, in.Workspace)
+	return &answer[workspaceQuotasView]{workspaceQuotasView{strings.ToLower(in.Workspace), limits, used}}, err
 }
 
 // paged serves a list that is short enough to load whole, and is sorted by ID.

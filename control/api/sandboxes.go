@@ -25,35 +25,45 @@ type withBody[T any] struct {
 type listInput struct {
 	State    string   `query:"state"`
 	Name     string   `query:"name"`
+	ParentID string   `query:"parent_id" doc:"Only the forks of the sandbox with this ID."`
 	Metadata []string `query:"metadata,explode" doc:"KEY=VALUE; repeat it to require several."`
 	Cursor   string   `query:"cursor"`
 	Limit    int      `query:"limit" default:"100" minimum:"1" maximum:"500"`
 }
 
-type resumeBody struct {
+type resumeRequest struct {
 	DeadlineSeconds *int64 `json:"deadline_seconds,omitempty"`
 	DiskGB          *int   `json:"disk_gb,omitempty" enum:"10,20,40"`
 }
 
 func (a *api) addSandboxRoutes() {
-	route(a, "create-sandbox", "POST /v1/sandboxes", http.StatusCreated, a.create)
-	route(a, "list-sandboxes", "GET /v1/sandboxes", http.StatusOK, a.list)
-	route(a, "get-sandbox", "GET "+sandboxPath, http.StatusOK, func(ctx context.Context, in *byID) (*answer[sandboxView], error) {
-		record, err := a.Service.Get(ctx, workspaceOf(ctx), in.ID)
-		return &answer[sandboxView]{a.viewSandbox(ctx, record)}, err
-	})
-	route(a, "delete-sandbox", "DELETE "+sandboxPath, http.StatusNoContent, func(ctx context.Context, in *byID) (*struct{}, error) {
-		return nil, a.Service.Delete(ctx, workspaceOf(ctx), in.ID)
-	})
-	for _, action := range []sandbox.Action{sandbox.Pause, sandbox.Hibernate, sandbox.Stop, sandbox.Restart} {
-		name := string(action)
-		route(a, name+"-sandbox", "POST "+sandboxPath+"/"+name, http.StatusOK, func(ctx context.Context, in *byID) (*answer[sandboxView], error) {
-			return a.act(ctx, in.ID, action)
+	const tag = "Sandboxes"
+	route(a, operation{id: "create-sandbox", pattern: "POST /v1/sandboxes", tag: tag, status: http.StatusCreated, creates: again, summary: "Create a sandbox, and answer once it runs"}, a.create)
+	route(a, operation{id: "list-sandboxes", pattern: "GET /v1/sandboxes", tag: tag, summary: "List sandboxes, oldest first; deleted ones only if state asks for them"}, a.list)
+	route(a, operation{id: "get-sandbox", pattern: "GET " + sandboxPath, tag: tag, summary: "Get a sandbox, also for 24 hours after its deletion"},
+		func(ctx context.Context, in *byID) (*answer[sandboxView], error) {
+			record, err := a.Service.Get(ctx, workspaceOf(ctx), in.ID)
+			return &answer[sandboxView]{a.viewSandbox(ctx, record)}, err
 		})
+	route(a, operation{id: "delete-sandbox", pattern: "DELETE " + sandboxPath, tag: tag, status: http.StatusNoContent, summary: "Delete a sandbox in any state, with its forks that have not been promoted"},
+		func(ctx context.Context, in *byID) (*struct{}, error) {
+			return nil, a.Service.Delete(ctx, workspaceOf(ctx), in.ID)
+		})
+	for _, move := range []struct {
+		action  sandbox.Action
+		summary string
+	}{
+		{sandbox.Pause, "Freeze it in memory"}, {sandbox.Hibernate, "Write its memory to disk, and release its machine"},
+		{sandbox.Stop, "End its processes, and keep its disk"}, {sandbox.Restart, "Stop a running sandbox and boot it again"},
+	} {
+		name := string(move.action)
+		route(a, operation{id: name + "-sandbox", pattern: "POST " + sandboxPath + "/" + name, tag: tag, summary: move.summary},
+			func(ctx context.Context, in *byID) (*answer[sandboxView], error) {
+				return a.act(ctx, in.ID, move.action)
+			})
 	}
-	for _, name := range []string{"resume", "wake"} {
-		route(a, name+"-sandbox", "POST "+sandboxPath+"/"+name, http.StatusOK, a.resume)
-	}
+	route(a, operation{id: "resume-sandbox", pattern: "POST " + sandboxPath + "/resume", tag: tag, summary: "Bring it to running from any state"}, a.resume)
+	route(a, operation{id: "wake-sandbox", pattern: "POST " + sandboxPath + "/wake", tag: tag, summary: "The same as resume"}, a.resume)
 }
 
 func (a *api) create(ctx context.Context, in *struct{ Body sandbox.Request }) (*answer[sandboxView], error) {
@@ -71,14 +81,20 @@ func (a *api) list(ctx context.Context, in *listInput) (*answer[page[sandboxView
 		if !ok {
 			return nil, sandbox.Invalid("metadata", "must be KEY=VALUE, not %.40q", pair)
 		}
+		if other, twice := query.Metadata[key]; twice && other != value {
+			return nil, sandbox.Invalid("metadata", "gives %.40q two values, and a sandbox has one", key)
+		}
 		query.Metadata[key] = value
 	}
-	records, next, err := a.Service.List(ctx, workspaceOf(ctx), query)
-	var views []sandboxView
-	for _, record := range records {
-		views = append(views, a.viewSandbox(ctx, record))
+	if len(query.Metadata) > sandbox.MaxMetadataPairs {
+		return nil, sandbox.Invalid("metadata", "is limited to %d pairs", sandbox.MaxMetadataPairs)
 	}
-	return pageOf(views, next), err
+	var err error
+	if query.ParentID, err = optionalID("parent_id", in.ParentID); err != nil {
+		return nil, err
+	}
+	records, next, err := a.Service.List(ctx, workspaceOf(ctx), query)
+	return pageOf(a.viewSandboxes(ctx, records), next), err
 }
 
 func (a *api) act(ctx context.Context, ref string, action sandbox.Action) (*answer[sandboxView], error) {
@@ -86,8 +102,8 @@ func (a *api) act(ctx context.Context, ref string, action sandbox.Action) (*answ
 	return &answer[sandboxView]{a.viewSandbox(ctx, report.Record)}, err
 }
 
-func (a *api) resume(ctx context.Context, in *withBody[resumeBody]) (*answer[sandboxView], error) {
-	if body := in.Body; body != (resumeBody{}) {
+func (a *api) resume(ctx context.Context, in *withBody[resumeRequest]) (*answer[sandboxView], error) {
+	if body := in.Body; body != (resumeRequest{}) {
 		if _, err := a.change(ctx, in.ID, sandbox.Change{Clocks: sandbox.ClockChange{DeadlineSeconds: body.DeadlineSeconds}, DiskGB: body.DiskGB}); err != nil {
 			return nil, err
 		}

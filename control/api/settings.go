@@ -3,17 +3,16 @@ package api
 import (
 	"cmp"
 	"context"
-	"net/http"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
 type portsView struct {
-	Ports []portView `json:"ports"`
+	Ports []portStateView `json:"ports"`
 }
 
 type servicesView struct {
-	Services []serviceView `json:"services"`
+	Services []serviceStateView `json:"services"`
 }
 
 type putPortInput struct {
@@ -44,38 +43,40 @@ type removeServiceInput struct {
 	Name string `path:"name"`
 }
 
-// addSettingRoutes adds the routes for clocks, usage, ports and services. None of them wakes a sandbox.
+// addSettingRoutes adds the routes for clocks, ports and services. None of them wakes a sandbox.
 func (a *api) addSettingRoutes() {
-	route(a, "get-lifecycle", "GET "+sandboxPath+"/lifecycle", http.StatusOK, func(ctx context.Context, in *byID) (*answer[lifecycleView], error) {
-		report, _, err := a.Service.Inspect(ctx, workspaceOf(ctx), in.ID)
-		return &answer[lifecycleView]{viewLifecycle(report)}, err
-	})
-	route(a, "set-lifecycle", "PATCH "+sandboxPath+"/lifecycle", http.StatusOK, func(ctx context.Context, in *withBody[sandbox.ClockChange]) (*answer[lifecycleView], error) {
-		report, err := a.change(ctx, in.ID, sandbox.Change{Clocks: in.Body})
-		return &answer[lifecycleView]{viewLifecycle(report)}, err
-	})
+	const tag = "Settings"
+	route(a, operation{id: "get-lifecycle", pattern: "GET " + sandboxPath + "/lifecycle", tag: tag, summary: "Get the clocks, and why the sandbox last woke"},
+		func(ctx context.Context, in *byID) (*answer[lifecycleView], error) {
+			report, _, err := a.Service.Inspect(ctx, workspaceOf(ctx), in.ID)
+			return &answer[lifecycleView]{viewLifecycle(report)}, err
+		})
+	route(a, operation{id: "set-lifecycle", pattern: "PATCH " + sandboxPath + "/lifecycle", tag: tag, summary: "Change the clocks"},
+		func(ctx context.Context, in *withBody[sandbox.ClockChange]) (*answer[lifecycleView], error) {
+			report, err := a.change(ctx, in.ID, sandbox.Change{Clocks: in.Body})
+			return &answer[lifecycleView]{viewLifecycle(report)}, err
+		})
 
-	route(a, "get-usage", "GET "+sandboxPath+"/usage", http.StatusOK, func(ctx context.Context, in *byID) (*answer[sandbox.Usage], error) {
-		report, _, err := a.Service.Inspect(ctx, workspaceOf(ctx), in.ID)
-		return &answer[sandbox.Usage]{report.Usage}, err
-	})
+	route(a, operation{id: "list-ports", pattern: "GET " + sandboxPath + "/ports", tag: tag, summary: "List the ports that are declared or listening"}, a.ports)
+	route(a, operation{id: "put-port", pattern: "PUT " + sandboxPath + "/ports/{port}", tag: tag, summary: "Declare a port, or change who may reach it"},
+		func(ctx context.Context, in *putPortInput) (*answer[portsView], error) {
+			return changeThen(ctx, a, in.ID, sandbox.Change{PutPort: &sandbox.Port{Port: in.Port, Visibility: in.Body.Visibility}}, a.ports)
+		})
+	route(a, operation{id: "remove-port", pattern: "DELETE " + sandboxPath + "/ports/{port}", tag: tag, summary: "Remove a declaration, which makes the port private"},
+		func(ctx context.Context, in *removePortInput) (*answer[portsView], error) {
+			return changeThen(ctx, a, in.ID, sandbox.Change{RemovePort: in.Port}, a.ports)
+		})
 
-	route(a, "list-ports", "GET "+sandboxPath+"/ports", http.StatusOK, a.ports)
-	route(a, "put-port", "PUT "+sandboxPath+"/ports/{port}", http.StatusOK, func(ctx context.Context, in *putPortInput) (*answer[portsView], error) {
-		return changeThen(ctx, a, in.ID, sandbox.Change{PutPort: &sandbox.Port{Port: in.Port, Visibility: in.Body.Visibility}}, a.ports)
-	})
-	route(a, "remove-port", "DELETE "+sandboxPath+"/ports/{port}", http.StatusOK, func(ctx context.Context, in *removePortInput) (*answer[portsView], error) {
-		return changeThen(ctx, a, in.ID, sandbox.Change{RemovePort: in.Port}, a.ports)
-	})
-
-	route(a, "list-services", "GET "+sandboxPath+"/services", http.StatusOK, a.services)
-	route(a, "put-service", "PUT "+sandboxPath+"/services/{name}", http.StatusOK, func(ctx context.Context, in *putServiceInput) (*answer[servicesView], error) {
-		service := sandbox.Service{Name: in.Name, Cmd: in.Body.Cmd, Cwd: in.Body.Cwd, Env: in.Body.Env}
-		return changeThen(ctx, a, in.ID, sandbox.Change{PutService: &service}, a.services)
-	})
-	route(a, "remove-service", "DELETE "+sandboxPath+"/services/{name}", http.StatusOK, func(ctx context.Context, in *removeServiceInput) (*answer[servicesView], error) {
-		return changeThen(ctx, a, in.ID, sandbox.Change{RemoveService: in.Name}, a.services)
-	})
+	route(a, operation{id: "list-services", pattern: "GET " + sandboxPath + "/services", tag: tag, summary: "List the services"}, a.services)
+	route(a, operation{id: "put-service", pattern: "PUT " + sandboxPath + "/services/{name}", tag: tag, summary: "Add or replace a service, which starts at once and at every boot"},
+		func(ctx context.Context, in *putServiceInput) (*answer[servicesView], error) {
+			service := sandbox.Service{Name: in.Name, Cmd: in.Body.Cmd, Cwd: in.Body.Cwd, Env: in.Body.Env}
+			return changeThen(ctx, a, in.ID, sandbox.Change{PutService: &service}, a.services)
+		})
+	route(a, operation{id: "remove-service", pattern: "DELETE " + sandboxPath + "/services/{name}", tag: tag, summary: "End and remove a service"},
+		func(ctx context.Context, in *removeServiceInput) (*answer[servicesView], error) {
+			return changeThen(ctx, a, in.ID, sandbox.Change{RemoveService: in.Name}, a.services)
+		})
 }
 
 func (a *api) change(ctx context.Context, ref string, change sandbox.Change) (sandbox.Report, error) {

@@ -2,12 +2,8 @@ package api
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
-	"strconv"
-	"strings"
 
 	"github.com/rouse-proxy/rouse/control"
 	"github.com/rouse-proxy/rouse/control/sandbox"
@@ -17,24 +13,44 @@ type templateInput struct {
 	Ref string `path:"ref" doc:"The template's name or ID."`
 }
 
+type uploadInput struct {
+	Name   string `path:"ref" doc:"The template's name."`
+	Shared bool   `query:"shared" doc:"For all workspaces, which needs an operator's key."`
+}
+
+type pullRequest struct {
+	Name   string `json:"name"`
+	Image  string `json:"image"`
+	Shared bool   `json:"shared,omitempty" doc:"For all workspaces, which needs an operator's key."`
+}
+
 func (a *api) addTemplateRoutes() {
+	const tag = "Templates"
 	list := func(ctx context.Context) ([]sandbox.Template, error) {
 		return a.Service.Templates(ctx, workspaceOf(ctx))
 	}
-	route(a, "list-templates", "GET /v1/templates", http.StatusOK, paged(list, func(t sandbox.Template) string { return t.Name + "+" + t.Workspace }))
-	route(a, "get-template", "GET /v1/templates/{ref}", http.StatusOK, a.getTemplate)
-	route(a, "remove-template", "DELETE /v1/templates/{ref}", http.StatusNoContent, func(ctx context.Context, in *templateInput) (*struct{}, error) {
-		found, err := a.getTemplate(ctx, in)
-		if err == nil {
-			_, err = ownerFor(ctx, found.Body.Workspace == "")
-		}
-		if err != nil {
-			return nil, err
-		}
-		return nil, a.Service.RemoveTemplate(ctx, found.Body)
-	})
-	a.handle("POST /v1/templates", a.pullTemplate)
-	a.handle("PUT /v1/templates/{name}", a.uploadTemplate)
+	route(a, operation{id: "list-templates", pattern: "GET /v1/templates", tag: tag, summary: "List the templates that the workspace may use"}, paged(list, func(t sandbox.Template) string { return t.Name + "+" + t.Workspace }))
+	route(a, operation{id: "get-template", pattern: "GET /v1/templates/{ref}", tag: tag, summary: "Get a template"}, a.getTemplate)
+	route(a, operation{id: "remove-template", pattern: "DELETE /v1/templates/{ref}", tag: tag, status: http.StatusNoContent, summary: "Remove a template that no sandbox or snapshot uses"},
+		func(ctx context.Context, in *templateInput) (*struct{}, error) {
+			found, err := a.getTemplate(ctx, in)
+			if err == nil {
+				_, err = ownerFor(ctx, found.Body.Workspace == "")
+			}
+			if err != nil {
+				return nil, err
+			}
+			return nil, a.Service.RemoveTemplate(ctx, found.Body)
+		})
+	stream(a, operation{
+		id: "pull-template", pattern: "POST /v1/templates", tag: tag, status: http.StatusCreated, creates: again, summary: "Make a template from an image in a registry",
+		answers: map[string]any{"application/json": sandbox.Template{}},
+		details: "With Accept: text/event-stream the answer is a 200 with the events progress, and then template or error.",
+	}, a.pullTemplate)
+	stream(a, operation{
+		id: "upload-template", pattern: "PUT /v1/templates/{ref}", tag: tag, status: http.StatusCreated, summary: "Make a template from an archive",
+		upload: "A docker save archive, an OCI layout or a root filesystem, as a tar file.", answers: map[string]any{"application/json": sandbox.Template{}},
+	}, a.uploadTemplate)
 }
 
 func (a *api) getTemplate(ctx context.Context, in *templateInput) (*answer[sandbox.Template], error) {
@@ -77,47 +93,28 @@ func created(w http.ResponseWriter, template sandbox.Template, err error) error 
 	return err
 }
 
-func (a *api) uploadTemplate(w http.ResponseWriter, r *http.Request) error {
-	text := r.URL.Query().Get("shared")
-	shared, err := strconv.ParseBool(text)
-	if err != nil && text != "" {
-		return sandbox.Invalid("shared", "must be true or false, not %.40q", text)
-	}
-	template, err := a.addTemplate(r.Context(), r.PathValue("name"), shared, control.TemplateSource{Archive: io.NopCloser(r.Body)})
+func (a *api) uploadTemplate(w http.ResponseWriter, r *http.Request, in *uploadInput) error {
+	template, err := a.addTemplate(r.Context(), in.Name, in.Shared, control.TemplateSource{Archive: io.NopCloser(r.Body)})
 	return created(w, template, err)
 }
 
 // pullTemplate answers with the template or, to a caller that asks for events, with the progress first.
-func (a *api) pullTemplate(w http.ResponseWriter, r *http.Request) error {
-	var in struct {
-		Name, Image string
-		Shared      bool
+func (a *api) pullTemplate(w http.ResponseWriter, r *http.Request, in *struct{ Body pullRequest }) error {
+	pull := func(progress func(sandbox.Progress)) (sandbox.Template, error) {
+		return a.addTemplate(r.Context(), in.Body.Name, in.Body.Shared, control.TemplateSource{Image: in.Body.Image, Progress: progress})
 	}
-	body, err := readBody(w, r)
-	if err != nil {
-		return err
-	}
-	if err := decodeStrictly(body, &in); err != nil {
-		return sandbox.Errorf(sandbox.CodeInvalid, "%v", err)
-	}
-	if in.Image == "" {
+	if in.Body.Image == "" {
 		return sandbox.Invalid("image", "is required; to upload an archive, PUT it to /v1/templates/NAME")
 	}
-	if !strings.Contains(r.Header.Get("Accept"), "text/event-stream") {
-		template, err := a.addTemplate(r.Context(), in.Name, in.Shared, control.TemplateSource{Image: in.Image})
+	if !accepts(r, eventStream) {
+		template, err := pull(nil)
 		return created(w, template, err)
 	}
-	w.Header().Set("Content-Type", "text/event-stream")
-	send := func(event string, value any) {
-		data, _ := json.Marshal(value) // All of them are plain structs.
-		fmt.Fprintf(w, "event: %s\ndata: %s\n\n", event, data)
-		_ = http.NewResponseController(w).Flush()
-	}
-	template, err := a.addTemplate(r.Context(), in.Name, in.Shared, control.TemplateSource{Image: in.Image, Progress: func(p sandbox.Progress) { send("progress", p) }})
-	if err != nil {
-		send("error", a.problem(r.Context(), err))
-	} else {
-		send("template", template)
-	}
-	return nil
+	return a.sendEvents(r.Context(), w, func(e *events) error {
+		template, err := pull(func(p sandbox.Progress) { e.send("progress", p) })
+		if err == nil {
+			e.send("template", template)
+		}
+		return err
+	})
 }

@@ -21,7 +21,7 @@ type sandboxView struct {
 	Workspace     string                `json:"workspace"`
 	Template      string                `json:"template"`
 	TemplateID    string                `json:"template_id"`
-	State         sandbox.State         `json:"state"`
+	State         sandbox.State         `json:"state" enum:"creating,running,paused,hibernated,stopped,failed,deleted"`
 	Status        sandbox.State         `json:"status" doc:"A copy of state."`
 	Ready         bool                  `json:"ready"`
 	Persistent    bool                  `json:"persistent"`
@@ -31,29 +31,35 @@ type sandboxView struct {
 	MemoryMB      int                   `json:"memory_mb"`
 	DiskGB        int                   `json:"disk_gb"`
 	Metadata      map[string]string     `json:"metadata"`
-	Ports         []portView            `json:"ports"`
-	Services      []serviceView         `json:"services"`
+	Ports         []portStateView       `json:"ports"`
+	Services      []serviceStateView    `json:"services"`
 	Egress        sandbox.Egress        `json:"egress"`
 	BootMS        int64                 `json:"boot_ms"`
 	BootMode      sandbox.BootMode      `json:"boot_mode"`
 	GuestIP       string                `json:"guest_ip"`
 	Host          string                `json:"host"`
 	Runtime       string                `json:"runtime"`
-	ParentID      *string               `json:"parent_id"`
+	ParentID      *string               `json:"parent_id" doc:"The sandbox that it is a fork of."`
+	TreeID        string                `json:"tree_id,omitempty"`
+	Promoted      bool                  `json:"promoted,omitempty"`
+	FromSnapshot  string                `json:"from_snapshot,omitempty"`
 	CreatedAt     time.Time             `json:"created_at"`
 	LastError     *string               `json:"last_error"`
 	DeletedReason sandbox.DeletedReason `json:"deleted_reason,omitempty"`
+	Usage         *sandbox.Meter        `json:"usage,omitempty" doc:"All that a deleted sandbox used."`
 }
 
-type portView struct {
+type portStateView struct {
 	sandbox.Port
 	URL       string `json:"url"`
 	Listening *bool  `json:"listening,omitempty" doc:"Given by the ports routes only."`
 }
 
-type serviceView struct {
+type serviceStateView struct {
 	sandbox.Service
-	*sandbox.ServiceStatus
+	Running  *bool  `json:"running,omitempty" doc:"Given by the services routes only, as are the next two."`
+	Restarts *int   `json:"restarts,omitempty"`
+	LastExit string `json:"last_exit,omitempty" doc:"How the previous run ended, with the tail of its output."`
 }
 
 type lifecycleView struct {
@@ -73,16 +79,31 @@ func (a *api) viewSandbox(ctx context.Context, r sandbox.Record) sandboxView {
 		CPU: r.CPU, MemoryMB: r.MemoryMB, DiskGB: r.DiskGB, Metadata: map[string]string{},
 		Ports: a.viewPorts(ctx, r, nil), Services: viewServices(r, nil), BootMS: r.BootMS, BootMode: r.BootMode,
 		Egress: r.Egress, GuestIP: r.GuestIP, Host: r.Host, Runtime: r.Runtime, CreatedAt: r.CreatedAt, DeletedReason: r.DeletedReason,
+		FromSnapshot: r.SnapshotID,
 	}
 	maps.Copy(view.Metadata, r.Metadata)
 	if r.LastError != "" {
 		view.LastError = &r.LastError
 	}
+	if r.ParentID != uuid.Nil {
+		view.ParentID, view.TreeID, view.Promoted = new(r.ParentID.String()), r.TreeID, r.Promoted
+	}
+	if r.State == sandbox.Deleted {
+		view.Usage = &r.Meter
+	}
 	return view
 }
 
+func (a *api) viewSandboxes(ctx context.Context, records []sandbox.Record) []sandboxView {
+	views := make([]sandboxView, len(records))
+	for i, record := range records {
+		views[i] = a.viewSandbox(ctx, record)
+	}
+	return views
+}
+
 // viewPorts lists the declared ports and, given the agent's view, the others that listen.
-func (a *api) viewPorts(ctx context.Context, r sandbox.Record, inside *sandbox.Inside) []portView {
+func (a *api) viewPorts(ctx context.Context, r sandbox.Record, inside *sandbox.Inside) []portStateView {
 	visibility := map[int]sandbox.Visibility{}
 	if inside != nil {
 		for _, port := range inside.Listening {
@@ -92,9 +113,9 @@ func (a *api) viewPorts(ctx context.Context, r sandbox.Record, inside *sandbox.I
 	for _, port := range r.Ports {
 		visibility[port.Port] = port.Visibility
 	}
-	views := []portView{}
+	views := []portStateView{}
 	for _, port := range slices.Sorted(maps.Keys(visibility)) {
-		view := portView{Port: sandbox.Port{Port: port, Visibility: visibility[port]}, URL: a.PreviewURL(callOf(ctx).request, r.ID, port)}
+		view := portStateView{Port: sandbox.Port{Port: port, Visibility: visibility[port]}, URL: a.PreviewURL(callOf(ctx).request, r.ID, port)}
 		if inside != nil {
 			view.Listening = new(slices.Contains(inside.Listening, port))
 		}
@@ -103,16 +124,17 @@ func (a *api) viewPorts(ctx context.Context, r sandbox.Record, inside *sandbox.I
 	return views
 }
 
-func viewServices(r sandbox.Record, inside *sandbox.Inside) []serviceView {
-	views := []serviceView{}
+func viewServices(r sandbox.Record, inside *sandbox.Inside) []serviceStateView {
+	views := []serviceStateView{}
 	for _, service := range r.Services {
-		view := serviceView{Service: service}
+		view := serviceStateView{Service: service}
 		if inside != nil {
-			view.ServiceStatus = new(inside.Services[service.Name])
+			status := inside.Services[service.Name]
+			view.Running, view.Restarts, view.LastExit = &status.Running, &status.Restarts, status.LastExit
 		}
 		views = append(views, view)
 	}
-	slices.SortFunc(views, func(a, b serviceView) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(views, func(a, b serviceStateView) int { return cmp.Compare(a.Name, b.Name) })
 	return views
 }
 

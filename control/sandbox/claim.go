@@ -16,12 +16,31 @@ type Claim interface {
 	Grant() (record Record, wokeFrom State)
 	// Dial asks the host for a connection to a port of the guest.
 	Dial(ctx context.Context, dial Dial) (net.Conn, error)
+	// Stream opens one of the agent's streams, such as a terminal. It is relayed,
+	// and with untilSleep it ends when the guest next hibernates.
+	Stream(ctx context.Context, target string, untilSleep bool) (net.Conn, error)
 	// Call sends a request to the guest's agent. An error answer comes back as an *Error.
 	Call(ctx context.Context, method, target string, body io.Reader) (*http.Response, error)
 	// Serve passes the host's messages to holder and returns once the claim has ended.
 	Serve(holder Holder)
 	// Close ends the claim.
 	Close() error
+}
+
+// Demand is what a request asks of a sandbox that may be asleep.
+type Demand struct {
+	// Request describes it, for the record of a wake.
+	Request string
+	// Epoch, if set, is the only one that the request may use, and so wakes nothing but a paused machine.
+	Epoch int64
+}
+
+// Admits refuses a demand that is for another machine than the record's.
+func (d Demand) Admits(record *Record) error {
+	if d.Epoch != 0 && (d.Epoch != record.Epoch || !record.State.HasMachine()) {
+		return Errorf(CodeTokenVoid, "the token is void, because the sandbox has hibernated, stopped or restarted; get a new one")
+	}
+	return nil
 }
 
 // Dial says which connection a Claim should open.
@@ -50,4 +69,6 @@ type Recall struct {
 	IfIdle time.Duration `json:"if_idle,omitempty"`
 	// Grace is how long requests in flight get before they are cut.
 	Grace time.Duration `json:"grace,omitempty"`
+	// Because tells them why, as in "the sandbox was deleted".
+	Because string `json:"because,omitempty"`
 }

@@ -15,10 +15,18 @@ type Code string
 // The kinds of failure. The table below gives each its HTTP status.
 const (
 	CodeUnauthorized     Code = "UNAUTHORIZED"
+	CodeTokenVoid        Code = "TOKEN_VOID"
 	CodeForbidden        Code = "FORBIDDEN"
 	CodeNoRoute          Code = "NOT_FOUND"
 	CodeNotFound         Code = "SANDBOX_NOT_FOUND"
 	CodeFileNotFound     Code = "FILE_NOT_FOUND"
+	CodeNoProcess        Code = "PROCESS_NOT_FOUND"
+	CodeNoSnapshot       Code = "SNAPSHOT_NOT_FOUND"
+	CodeFileExists       Code = "FILE_EXISTS"
+	CodeNotAFork         Code = "NOT_A_FORK"
+	CodeKeyReused        Code = "IDEMPOTENCY_KEY_REUSED"
+	CodeQuota            Code = "QUOTA_EXCEEDED"
+	CodeRateLimited      Code = "RATE_LIMITED"
 	CodeMethodNotAllowed Code = "METHOD_NOT_ALLOWED"
 	CodeNotRunning       Code = "SANDBOX_NOT_RUNNING"
 	CodeNameTaken        Code = "NAME_TAKEN"
@@ -31,6 +39,7 @@ const (
 	CodeSleepFailed      Code = "SLEEP_FAILED"
 	CodeBadGateway       Code = "BAD_GATEWAY"
 	CodeInterrupted      Code = "SANDBOX_INTERRUPTED"
+	CodeSnapshotFailed   Code = "SNAPSHOT_FAILED"
 	CodeWaking           Code = "SANDBOX_WAKING"
 	CodeFailed           Code = "SANDBOX_FAILED"
 	CodeStaleEpoch       Code = "STALE_EPOCH"
@@ -49,10 +58,18 @@ const (
 // request had no effect and may succeed if it is sent again.
 var answers = map[Code]struct{ status, retryAfter int }{
 	CodeUnauthorized:     {http.StatusUnauthorized, 0},
+	CodeTokenVoid:        {http.StatusUnauthorized, 0},
 	CodeForbidden:        {http.StatusForbidden, 0},
 	CodeNoRoute:          {http.StatusNotFound, 0},
 	CodeNotFound:         {http.StatusNotFound, 0},
 	CodeFileNotFound:     {http.StatusNotFound, 0},
+	CodeNoProcess:        {http.StatusNotFound, 0},
+	CodeNoSnapshot:       {http.StatusNotFound, 0},
+	CodeFileExists:       {http.StatusConflict, 0},
+	CodeNotAFork:         {http.StatusConflict, 0},
+	CodeKeyReused:        {http.StatusConflict, 0},
+	CodeQuota:            {http.StatusConflict, 0},
+	CodeRateLimited:      {http.StatusTooManyRequests, 10},
 	CodeMethodNotAllowed: {http.StatusMethodNotAllowed, 0},
 	CodeNotRunning:       {http.StatusConflict, 0},
 	CodeNameTaken:        {http.StatusConflict, 0},
@@ -65,6 +82,7 @@ var answers = map[Code]struct{ status, retryAfter int }{
 	CodeBadGateway:       {http.StatusBadGateway, 0},
 	CodeInterrupted:      {http.StatusBadGateway, 0},
 	CodeSleepFailed:      {http.StatusServiceUnavailable, 10},
+	CodeSnapshotFailed:   {http.StatusServiceUnavailable, 10},
 	CodeWaking:           {http.StatusServiceUnavailable, 1},
 	CodeFailed:           {http.StatusServiceUnavailable, 2},
 	CodeStaleEpoch:       {http.StatusServiceUnavailable, 1},
@@ -143,6 +161,9 @@ func ProblemFor(err error, requestID string) Problem {
 	}
 }
 
+// Err returns the error that p describes.
+func (p Problem) Err() error { return &Error{Code: p.Code, Detail: p.Detail} }
+
 // SetHeaders sets the headers that go with p.
 func (p Problem) SetHeaders(header http.Header) {
 	header.Set("Content-Type", "application/problem+json")
@@ -171,5 +192,5 @@ func ErrorFrom(resp *http.Response) error {
 	if err != nil || p.Code == "" {
 		return Errorf(CodeBadGateway, "unexpected answer with status %d", resp.StatusCode).Because(err)
 	}
-	return &Error{Code: p.Code, Detail: p.Detail}
+	return p.Err()
 }

@@ -38,25 +38,18 @@ func (e *Exec) Check() error {
 	return cmp.Or(err, checkText("cwd", e.Cwd, maxPathBytes), checkEnv("env", e.Env))
 }
 
-// ExecResult is how a command ended. After a signal, ExitCode is 128 plus its number.
+// ExecResult is how a command ended, with its output.
 type ExecResult struct {
-	Stdout    []byte `json:"stdout"`
-	Stderr    []byte `json:"stderr"`
-	ExitCode  int    `json:"exit_code"`
-	TimedOut  bool   `json:"timed_out"`
-	Truncated bool   `json:"truncated"`
+	Stdout []byte `json:"stdout"`
+	Stderr []byte `json:"stderr"`
+	Exit
+	Truncated bool `json:"truncated"`
 }
 
 // Inside is what the agent sees in a running guest.
 type Inside struct {
 	Listening []int                    `json:"listening"`
 	Services  map[string]ServiceStatus `json:"services"`
-}
-
-// Usage is what a sandbox's present machine takes of its host. It is zero while there is none.
-type Usage struct {
-	RSSBytes   int64   `json:"rss_bytes"`
-	CPUSeconds float64 `json:"cpu_seconds"`
 }
 
 // ServiceStatus is how a service has fared since the guest booted.

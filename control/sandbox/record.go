@@ -18,6 +18,9 @@ type Record struct {
 	Workspace string    `json:"workspace"`
 	CreatedAt time.Time `json:"created_at"`
 	Host      string    `json:"host"`
+	// SnapshotID names the snapshot that it was made from, if any.
+	SnapshotID string `json:"snapshot_id,omitempty"`
+	Lineage
 	Spec
 	Status
 }
@@ -54,6 +57,7 @@ type Status struct {
 	LastWake      *Wake         `json:"last_wake,omitempty"`
 	LastError     string        `json:"last_error,omitempty"`
 	DeletedReason DeletedReason `json:"deleted_reason,omitempty"`
+	Meter         Meter         `json:"meter,omitzero"`
 }
 
 // BootMode says how a machine was last started.
@@ -74,6 +78,8 @@ const (
 	DeletedByTTL        DeletedReason = "ttl"
 	DeletedByDeadline   DeletedReason = "deadline"
 	DeletedCreateFailed DeletedReason = "create_failed"
+	DeletedWithParent   DeletedReason = "parent_deleted"
+	DeletedForSibling   DeletedReason = "sibling_promoted"
 )
 
 // Wake describes one return from sleep.
@@ -81,6 +87,8 @@ type Wake struct {
 	At         time.Time `json:"at"`
 	From       State     `json:"from"`
 	DurationMS float64   `json:"duration_ms"`
+	Reason     Reason    `json:"reason"`
+	Request    string    `json:"request,omitempty" doc:"The request that woke it, without its query."`
 }
 
 // Visibility says who may reach a port's preview.
@@ -121,6 +129,10 @@ type Report struct {
 	IdleLimit time.Duration `json:"idle_limit,omitempty"`
 	// Alarm is the time until something is due regardless of activity; 0 is never.
 	Alarm time.Duration `json:"alarm,omitempty"`
-	// Usage is set only by an inspection.
+	// Usage is that of the present machine, which the record's meter does not have yet. Only an inspection sets it.
 	Usage Usage `json:"usage,omitzero"`
+	// Events are those that Redis may not have yet, oldest first.
+	Events []Event `json:"events,omitempty"`
+	// Forks are those that the call made or deleted beside this sandbox.
+	Forks []Report `json:"forks,omitempty"`
 }

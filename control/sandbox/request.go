@@ -13,8 +13,10 @@ import (
 // DefaultTemplate is the template of a sandbox that names none.
 const DefaultTemplate = "base"
 
+// MaxMetadataPairs is the most metadata that a sandbox has.
+const MaxMetadataPairs = 64
+
 const (
-	maxMetadataPairs = 64
 	maxMetadataBytes = 1 << 10
 	maxPorts         = 64
 	maxServices      = 32
@@ -25,42 +27,55 @@ const (
 
 // Request asks for a new sandbox. What it leaves out gets its default.
 type Request struct {
-	Template   string            `json:"template,omitempty"`
-	Entrypoint bool              `json:"entrypoint,omitempty" doc:"Run the template's entry point as a service."`
-	Name       string            `json:"name,omitempty"`
-	Metadata   map[string]string `json:"metadata,omitempty"`
-	Env        map[string]string `json:"env,omitempty"`
-	CPU        *float64          `json:"cpu,omitempty"`
-	MemoryMB   *int              `json:"memory_mb,omitempty"`
-	DiskGB     *int              `json:"disk_gb,omitempty" enum:"10,20,40"`
-	Ports      []Port            `json:"ports,omitempty"`
-	Services   []Service         `json:"services,omitempty"`
-	Egress     EgressRequest     `json:"egress,omitzero"`
+	Template     string            `json:"template,omitempty"`
+	FromSnapshot string            `json:"from_snapshot,omitempty" doc:"A snapshot to copy. It wins over template."`
+	Entrypoint   bool              `json:"entrypoint,omitempty" doc:"Run the template's entry point as a service."`
+	Name         string            `json:"name,omitempty"`
+	Metadata     map[string]string `json:"metadata,omitempty"`
+	Env          map[string]string `json:"env,omitempty"`
+	CPU          *float64          `json:"cpu,omitempty"`
+	MemoryMB     *int              `json:"memory_mb,omitempty"`
+	DiskGB       *int              `json:"disk_gb,omitempty" enum:"10,20,40"`
+	Ports        []Port            `json:"ports,omitempty"`
+	Services     []Service         `json:"services,omitempty"`
+	Egress       EgressRequest     `json:"egress,omitzero"`
 	ClockChange
 }
 
 // Spec checks the request, made at now, and fills in the defaults.
 func (r Request) Spec(now time.Time) (Spec, error) {
-	defaults := Clocks{TTLSeconds: 3600, IdleTimeoutSeconds: 300, IdleAction: Hibernate}
-	clocks, err := defaults.With(r.ClockChange, now)
-	if err != nil {
+	return r.over(Spec{Template: keyword(cmp.Or(r.Template, DefaultTemplate)), CPU: valueOr(r.CPU, 1), MemoryMB: valueOr(r.MemoryMB, 512), DiskGB: 10}, now)
+}
+
+// SpecFrom is Spec for a copy of a snapshot, whose size, ports, services and egress are the defaults.
+func (r Request) SpecFrom(snapshot Snapshot, now time.Time) (Spec, error) {
+	base := snapshot.Spec
+	if cpu, memory := valueOr(r.CPU, base.CPU), valueOr(r.MemoryMB, base.MemoryMB); !snapshot.HasMemory {
+		base.CPU, base.MemoryMB = cpu, memory
+	} else if cpu != base.CPU || memory != base.MemoryMB {
+		return Spec{}, Invalid("cpu", "and memory_mb cannot differ from those of a snapshot that has memory, which are %v and %d", base.CPU, base.MemoryMB)
+	}
+	if r.Entrypoint {
+		return Spec{}, Invalid("entrypoint", "cannot be given with from_snapshot, whose services are kept")
+	}
+	return r.over(base, now)
+}
+
+// over returns spec with what the request gives.
+func (r Request) over(spec Spec, now time.Time) (Spec, error) {
+	spec.Name, spec.Metadata = r.Name, r.Metadata
+	spec.Clocks = Clocks{TTLSeconds: 3600, IdleTimeoutSeconds: 300, IdleAction: Hibernate}
+	spec, err := spec.With(Change{Clocks: r.ClockChange, DiskGB: r.DiskGB}, now)
+	if err = cmp.Or(err, checkSandboxName(r.Name), checkMetadata(r.Metadata), checkEnv("env", r.Env)); err != nil {
 		return Spec{}, err
 	}
-	spec := Spec{
-		Name:     r.Name,
-		Template: keyword(cmp.Or(r.Template, DefaultTemplate)),
-		Metadata: r.Metadata,
-		CPU:      valueOr(r.CPU, 1),
-		MemoryMB: valueOr(r.MemoryMB, 512),
-		DiskGB:   valueOr(r.DiskGB, 10),
-		Clocks:   clocks,
+	if r.Egress.Allow != nil || r.Egress.Deny != nil {
+		if spec.Egress, err = r.Egress.parse(); err != nil {
+			return Spec{}, err
+		}
 	}
-	err = cmp.Or(checkSandboxName(r.Name), checkMetadata(r.Metadata), checkEnv("env", r.Env), spec.checkSize())
-	if err != nil {
-		return Spec{}, err
-	}
-	if spec.Egress, err = r.Egress.parse(); err != nil {
-		return Spec{}, err
+	if r.Ports != nil {
+		spec.Ports = nil
 	}
 	for i, port := range r.Ports {
 		if err := spec.putPort(fmt.Sprintf("ports[%d].", i), port); err != nil {
@@ -69,6 +84,9 @@ func (r Request) Spec(now time.Time) (Spec, error) {
 		if len(spec.Ports) <= i {
 			return Spec{}, Invalid("ports", "lists port %d twice", port.Port)
 		}
+	}
+	if r.Services != nil {
+		spec.Services = nil
 	}
 	for i, service := range r.Services {
 		if err := spec.putService(fmt.Sprintf("services[%d].", i), service); err != nil {
@@ -212,8 +230,8 @@ func CheckPath(field, path string) error {
 }
 
 func checkMetadata(metadata map[string]string) error {
-	if len(metadata) > maxMetadataPairs {
-		return Invalid("metadata", "is limited to %d pairs, and has %d", maxMetadataPairs, len(metadata))
+	if len(metadata) > MaxMetadataPairs {
+		return Invalid("metadata", "is limited to %d pairs, and has %d", MaxMetadataPairs, len(metadata))
 	}
 	for key, value := range metadata {
 		if key == "" || strings.Contains(key, "=") {

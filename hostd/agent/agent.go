@@ -31,6 +31,8 @@ type agent struct {
 	secret   atomic.Pointer[string]
 	inVM     bool
 	children *children
+	jobs     jobs
+	logs     logbook
 
 	mu       sync.Mutex // guards all below
 	defaults defaults
@@ -68,17 +70,30 @@ func Run() error {
 func (a *agent) handler() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, serve := range map[string]func(http.ResponseWriter, *http.Request) error{
-		"PUT /config":           a.configure,
-		"PUT /secret":           a.rekey,
-		"POST /inspect":         a.inspect,
-		"POST /ping":            func(http.ResponseWriter, *http.Request) error { return nil },
-		"POST /sync":            func(http.ResponseWriter, *http.Request) error { unix.Sync(); return nil },
-		"POST /shutdown":        a.shutdown,
-		"POST /exec":            a.exec,
-		"GET /fs":               readFile,
-		"PUT /fs":               writeFile,
-		"CONNECT /ports/{port}": a.connect,
-		"CONNECT /relays/{id}":  a.joinRelay,
+		"PUT /config":                      a.configure,
+		"PUT /secret":                      a.rekey,
+		"POST /inspect":                    a.inspect,
+		"POST /ping":                       func(http.ResponseWriter, *http.Request) error { return nil },
+		"POST /logs":                       a.logs.hand,
+		"POST /sync":                       func(http.ResponseWriter, *http.Request) error { unix.Sync(); return nil },
+		"POST /shutdown":                   a.shutdown,
+		"POST /exec":                       a.exec,
+		"POST /exec/stream":                a.execStream,
+		"POST /processes":                  a.startJob,
+		"GET /processes":                   a.listJobs,
+		"GET /processes/{pid}":             a.getJob,
+		"DELETE /processes/{pid}":          a.signalJob,
+		"DELETE /fs":                       removeFile,
+		"GET /fs/stat":                     statFile,
+		"GET /fs/dir":                      listFolder,
+		"POST /fs/dir":                     makeFolder,
+		"POST /fs/move":                    moveFile,
+		"CONNECT /streams/processes/{pid}": a.attach,
+		"CONNECT /streams/watch":           a.watch,
+		"GET /fs":                          readFile,
+		"PUT /fs":                          writeFile,
+		"CONNECT /ports/{port}":            a.connect,
+		"CONNECT /relays/{id}":             a.joinRelay,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			var err error = sandbox.Errorf(sandbox.CodeUnauthorized, "wrong agent secret")
@@ -91,6 +106,13 @@ func (a *agent) handler() http.Handler {
 		})
 	}
 	return mux
+}
+
+// syncVM flushes what a command has written. The host syncs the disk next, but cannot see this kernel's cache.
+func (a *agent) syncVM() {
+	if a.inVM {
+		unix.Sync()
+	}
 }
 
 func (a *agent) configure(_ http.ResponseWriter, r *http.Request) error {

@@ -1,89 +1,105 @@
 package agent
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
 	"net/http"
 	"sync"
-	"syscall"
-	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-func (a *agent) exec(w http.ResponseWriter, r *http.Request) error {
-	// Reading to the end is what lets net/http notice a caller that hangs up.
+// decodeWhole reads to the end of the body, which is what lets net/http notice a caller that hangs up.
+func decodeWhole(r *http.Request, into any) error {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		return err
 	}
-	var req sandbox.Exec
-	if err := json.Unmarshal(body, &req); err != nil {
-		return err
-	}
+	return json.Unmarshal(body, into)
+}
+
+func (a *agent) commandFor(req sandbox.Exec, stdout, stderr io.Writer) command {
 	argv := shellLine(req.Cmd)
 	if req.Command != "" {
 		argv = append([]string{req.Command}, req.Args...)
 	}
 	a.mu.Lock()
-	defaults := a.defaults
-	a.mu.Unlock()
+	defer a.mu.Unlock()
+	return command{argv: argv, cwd: req.Cwd, env: req.Env, defaults: a.defaults, stdout: stdout, stderr: stderr}
+}
 
-	var out capture
-	result := &out.result
-	p, err := a.children.run(command{
-		argv: argv, cwd: req.Cwd, env: req.Env, defaults: defaults, stdin: req.Stdin,
-		stdout: stream{&out, &result.Stdout}, stderr: stream{&out, &result.Stderr},
-	})
+// runToEnd runs a command until it exits, its time is up or ctx ends. An error means that it did not start.
+func (a *agent) runToEnd(ctx context.Context, req sandbox.Exec, stdout, stderr io.Writer, started func()) (sandbox.Exit, error) {
+	p, err := a.children.run(a.commandFor(req, stdout, stderr))
 	if _, ok := errors.AsType[*fs.PathError](err); ok {
 		// A shell's codes, so that cmd and command fail alike.
-		result.ExitCode, result.Stderr = 126, []byte(err.Error()+"\n")
+		_, _ = io.WriteString(stderr, err.Error()+"\n")
 		if errors.Is(err, fs.ErrNotExist) {
-			result.ExitCode = 127
+			return sandbox.Exit{ExitCode: 127}, nil
 		}
-		return json.NewEncoder(w).Encode(result)
+		return sandbox.Exit{ExitCode: 126}, nil
 	} else if err != nil {
+		return sandbox.Exit{}, err
+	}
+	started()
+	go p.feed(req.Stdin)
+	exit := p.wait(ctx, req.TimeoutSeconds)
+	a.syncVM()
+	return exit, nil
+}
+
+func (a *agent) exec(w http.ResponseWriter, r *http.Request) (err error) {
+	var req sandbox.Exec
+	if err := decodeWhole(r, &req); err != nil {
 		return err
 	}
-
-	var timeout <-chan time.Time
-	if req.TimeoutSeconds > 0 {
-		timeout = time.After(time.Duration(req.TimeoutSeconds * float64(time.Second)))
+	var mu sync.Mutex // guards the output in result until the command has ended
+	var result sandbox.ExecResult
+	keep := func(kept *[]byte) writer {
+		return func(data []byte) {
+			mu.Lock()
+			defer mu.Unlock()
+			room := sandbox.MaxExecOutput - len(result.Stdout) - len(result.Stderr)
+			*kept = append(*kept, data[:min(room, len(data))]...)
+			result.Truncated = result.Truncated || len(data) > room
+		}
 	}
-	select {
-	case result.ExitCode = <-p.exit:
-	case <-timeout:
-		p.signal(syscall.SIGKILL)
-		result.ExitCode, result.TimedOut = <-p.exit, true
-	case <-r.Context().Done():
-		p.signal(syscall.SIGKILL)
-		result.ExitCode = <-p.exit
-	}
-	p.finish()
-	if a.inVM {
-		syscall.Sync() // The host syncs the disk next, but cannot see this kernel's cache.
+	if result.Exit, err = a.runToEnd(r.Context(), req, keep(&result.Stdout), keep(&result.Stderr), func() {}); err != nil {
+		return err
 	}
 	return json.NewEncoder(w).Encode(result)
 }
 
-// capture keeps a command's output up to the limit that its two streams share.
-type capture struct {
-	mu     sync.Mutex // guards the output fields of result until the process is finished
-	result sandbox.ExecResult
+// execStream answers with a line of JSON for each piece of output. A slow reader slows the command.
+func (a *agent) execStream(w http.ResponseWriter, r *http.Request) error {
+	var req sandbox.Exec
+	if err := decodeWhole(r, &req); err != nil {
+		return err
+	}
+	var mu sync.Mutex // guards w
+	send := func(output sandbox.Output) {
+		mu.Lock()
+		defer mu.Unlock()
+		_ = json.NewEncoder(w).Encode(output) // A caller that has gone also ends the request's context.
+		_ = http.NewResponseController(w).Flush()
+	}
+	pass := func(stream string) writer {
+		return func(data []byte) { send(sandbox.Output{Stream: stream, Data: data}) }
+	}
+	exit, err := a.runToEnd(r.Context(), req, pass(sandbox.Stdout), pass(sandbox.Stderr), func() { send(sandbox.Output{}) })
+	if err == nil {
+		send(sandbox.Output{Exit: &exit})
+	}
+	return err
 }
 
-type stream struct {
-	*capture
-	kept *[]byte
-}
+// writer is an io.Writer that takes everything.
+type writer func([]byte)
 
-func (s stream) Write(data []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	room := sandbox.MaxExecOutput - len(s.result.Stdout) - len(s.result.Stderr)
-	*s.kept = append(*s.kept, data[:min(room, len(data))]...)
-	s.result.Truncated = s.result.Truncated || len(data) > room
+func (w writer) Write(data []byte) (int, error) {
+	w(data)
 	return len(data), nil
 }

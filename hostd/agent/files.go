@@ -68,7 +68,7 @@ func writeFile(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return fileError(asked, err)
 	}
-	return json.NewEncoder(w).Encode(map[string]any{"path": asked, "bytes": size})
+	return json.NewEncoder(w).Encode(sandbox.WrittenFile{Path: asked, Bytes: size})
 }
 
 func fileError(path string, err error) error {
@@ -78,6 +78,8 @@ func fileError(path string, err error) error {
 		return sandbox.Errorf(sandbox.CodeBadGateway, "%q: %v", path, err)
 	case errno == syscall.ENOENT:
 		return sandbox.Errorf(sandbox.CodeFileNotFound, "%q does not exist in the sandbox", path)
+	case errno == syscall.EEXIST || errno == syscall.ENOTEMPTY:
+		return sandbox.Errorf(sandbox.CodeFileExists, "%q exists already", path)
 	case errno == syscall.ENOSPC || errno == syscall.EDQUOT:
 		return sandbox.Errorf(sandbox.CodeDiskFull, "the sandbox's disk is full; %q was not changed", path)
 	}

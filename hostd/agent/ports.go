@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
-	"github.com/rouse-proxy/rouse/hostd/internal/relay"
 	"github.com/rouse-proxy/rouse/internal/tunnel"
 )
 
@@ -27,36 +26,10 @@ func (a *agent) connect(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	id := r.URL.Query().Get("relay")
-	if id == "" {
-		_ = tunnel.Forward(w, app) // The connection is hijacked, so there is nobody to tell.
-		return nil
-	}
-	end := relay.New(app, func() {})
-	a.mu.Lock()
-	a.relays[id] = end
-	a.mu.Unlock()
-	if link, err := tunnel.Accept(w); err == nil {
-		end.Attach(link)
+	if r.URL.Query().Has("relay") {
+		a.relay(w, r, app)
 	} else {
-		end.Close()
-	}
-	<-end.Done()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	delete(a.relays, id)
-	return nil
-}
-
-func (a *agent) joinRelay(w http.ResponseWriter, r *http.Request) error {
-	a.mu.Lock()
-	end := a.relays[r.PathValue("id")]
-	a.mu.Unlock()
-	if end == nil {
-		return sandbox.Errorf(sandbox.CodeNoRoute, "the relay has ended")
-	}
-	if link, err := tunnel.Accept(w); err == nil {
-		end.Attach(link)
+		_ = tunnel.Forward(w, app) // The connection is hijacked, so there is nobody to tell.
 	}
 	return nil
 }

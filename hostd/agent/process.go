@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
@@ -28,8 +30,9 @@ type command struct {
 	cwd            string
 	env            map[string]string
 	defaults       defaults
-	stdin          string
 	stdout, stderr io.Writer
+	// terminal, if set, takes the place of the three pipes. Its output goes to stdout.
+	terminal *sandbox.Terminal
 }
 
 // defaults are the sandbox's environment and working folder, which a command can override.
@@ -43,6 +46,7 @@ func shellLine(line string) []string { return []string{"/bin/sh", "-c", line} }
 // process is a running command, the leader of its own process group.
 type process struct {
 	pid     int
+	mark    string
 	exit    <-chan int
 	stdin   *os.File
 	outputs []*os.File
@@ -55,45 +59,82 @@ func (c *children) run(cmd command) (*process, error) {
 		dir = filepath.Join("/", cmd.defaults.cwd, dir)
 	}
 	env := map[string]string{"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root", "PWD": dir}
+	if cmd.terminal != nil {
+		env["TERM"] = "xterm-256color"
+	}
 	maps.Copy(env, cmd.defaults.env)
 	maps.Copy(env, cmd.env)
-	attr := &syscall.ProcAttr{Dir: dir, Sys: &syscall.SysProcAttr{Setsid: true}}
+	p := &process{mark: rand.Text()}
+	env[markEnv] = p.mark
+	attr := &syscall.ProcAttr{Dir: dir, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: cmd.terminal != nil}}
 	if info, err := os.Stat(attr.Dir); err != nil || !info.IsDir() {
 		return nil, sandbox.Invalid("cwd", "%q is not a folder in the sandbox", attr.Dir)
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		attr.Env = append(attr.Env, name+"="+env[name])
 	}
-	var ours []*os.File
-	for fd := range 3 {
-		our, their, err := os.Pipe()
-		if err != nil {
-			closeAll(ours)
-			return nil, err
-		}
-		if fd == 0 {
-			our, their = their, our
-		}
-		defer their.Close()
-		ours, attr.Files = append(ours, our), append(attr.Files, their.Fd())
-	}
-	p := &process{stdin: ours[0], outputs: ours[1:]}
-	path, err := findProgram(cmd.argv[0], env["PATH"])
+	theirs, err := p.plumb(cmd.terminal)
+	defer closeAll(theirs)
 	if err == nil {
-		p.pid, p.exit, err = c.start(path, cmd.argv, attr)
+		for _, file := range theirs {
+			attr.Files = append(attr.Files, file.Fd())
+		}
+		var path string
+		if path, err = findProgram(cmd.argv[0], env["PATH"]); err == nil {
+			p.pid, p.exit, err = c.start(path, cmd.argv, attr)
+		}
 	}
 	if err != nil {
-		closeAll(ours)
+		closeAll(append(p.outputs, p.stdin))
 		return nil, &fs.PathError{Op: "run", Path: cmd.argv[0], Err: err}
 	}
-	go func() {
-		_, _ = io.WriteString(p.stdin, cmd.stdin) // A command need not read its input.
-		_ = p.stdin.Close()
-	}()
-	p.copying.Add(2)
-	go p.collect(cmd.stdout, p.outputs[0])
-	go p.collect(cmd.stderr, p.outputs[1])
+	p.copying.Add(len(p.outputs))
+	for i, output := range p.outputs {
+		go p.collect([]io.Writer{cmd.stdout, cmd.stderr}[i], output)
+	}
 	return p, nil
+}
+
+// plumb opens our ends of the command's standard files, and returns its own.
+func (p *process) plumb(terminal *sandbox.Terminal) ([]*os.File, error) {
+	if terminal != nil {
+		ours, theirs, err := openTerminal(*terminal)
+		p.stdin, p.outputs = ours, []*os.File{ours}
+		return []*os.File{theirs, theirs, theirs}, err
+	}
+	theirIn, in, err1 := os.Pipe()
+	out, theirOut, err2 := os.Pipe()
+	errs, theirErrs, err3 := os.Pipe()
+	p.stdin, p.outputs = in, []*os.File{out, errs}
+	return []*os.File{theirIn, theirOut, theirErrs}, errors.Join(err1, err2, err3)
+}
+
+// feed gives the command all the input that it will get.
+func (p *process) feed(input string) {
+	_, _ = io.WriteString(p.stdin, input) // A command need not read its input.
+	_ = p.stdin.Close()
+}
+
+// wait returns once the command has ended and its output is delivered. If ctx ends
+// or its time is up, it is killed with all its descendants.
+func (p *process) wait(ctx context.Context, timeoutSeconds float64) (exit sandbox.Exit) {
+	kills := memoryKills()
+	var timeout <-chan time.Time
+	if timeoutSeconds > 0 {
+		timeout = time.After(time.Duration(timeoutSeconds * float64(time.Second)))
+	}
+	select {
+	case exit.ExitCode = <-p.exit:
+		exit.OutOfMemory = exit.ExitCode != 0 && memoryKills() != kills
+	case <-timeout:
+		p.killTree()
+		exit.ExitCode, exit.TimedOut = <-p.exit, true
+	case <-ctx.Done():
+		p.killTree()
+		exit.ExitCode = <-p.exit
+	}
+	p.finish()
+	return exit
 }
 
 func closeAll(files []*os.File) {
@@ -130,9 +171,7 @@ func (p *process) collect(to io.Writer, pipe *os.File) {
 
 func buffered(pipe *os.File) int64 {
 	var n int
-	if raw, err := pipe.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
-	}
+	_ = onDescriptor(pipe, func(fd int) (err error) { n, err = unix.IoctlGetInt(fd, unix.TIOCINQ); return err }) // Then nothing is left.
 	return int64(n)
 }
 
@@ -141,11 +180,11 @@ func (p *process) signal(sig syscall.Signal) { _ = syscall.Kill(-p.pid, sig) }
 
 // finish waits, once the command has exited, for the rest of its output.
 func (p *process) finish() {
-	_ = p.stdin.Close()
 	for _, pipe := range p.outputs {
 		_ = pipe.SetReadDeadline(time.Now().Add(outputGrace))
 	}
 	p.copying.Wait()
+	_ = p.stdin.Close() // For a terminal, that hangs it up.
 }
 
 // endGroup gives what is left of the process group until grace to end, then kills it.

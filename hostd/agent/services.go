@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"io"
 	"reflect"
 	"slices"
 	"strings"
@@ -25,8 +26,11 @@ const (
 // service keeps one declared command running.
 type service struct {
 	spec sandbox.Service
-	stop context.CancelFunc
-	done chan struct{}
+	logs *logbook
+	// outputs are the two streams of the latest run.
+	outputs [2]lineWriter
+	stop    context.CancelFunc
+	done    chan struct{}
 
 	mu     sync.Mutex // guards all below
 	status sandbox.ServiceStatus
@@ -50,7 +54,7 @@ func (a *agent) runServices(wanted []sandbox.Service) {
 	for _, spec := range wanted {
 		if a.services[spec.Name] == nil {
 			ctx, stop := context.WithCancel(context.Background())
-			s := &service{spec: spec, stop: stop, done: make(chan struct{})}
+			s := &service{spec: spec, logs: &a.logs, stop: stop, done: make(chan struct{})}
 			a.services[spec.Name] = s
 			defaults := a.defaults
 			start := func() (*process, error) { return s.start(a.children, defaults) }
@@ -69,6 +73,9 @@ func (s *service) supervise(ctx context.Context, p *process, err error, start fu
 		if err == nil {
 			outcome = await(ctx, p)
 		}
+		s.outputs[0].flush()
+		s.outputs[1].flush()
+		s.logs.add(s.spec.Name, "system", outcome)
 		s.mu.Lock()
 		s.status.Running = false
 		s.status.Restarts++
@@ -88,12 +95,19 @@ func (s *service) supervise(ctx context.Context, p *process, err error, start fu
 }
 
 func (s *service) start(children *children, defaults defaults) (*process, error) {
-	cmd := command{argv: plainWords(s.spec.Cmd), cwd: s.spec.Cwd, env: s.spec.Env, defaults: defaults, stdout: s, stderr: s}
+	cmd := command{argv: plainWords(s.spec.Cmd), cwd: s.spec.Cwd, env: s.spec.Env, defaults: defaults}
+	for i, stream := range []string{sandbox.Stdout, sandbox.Stderr} {
+		s.outputs[i].emit = func(line string) { s.logs.add(s.spec.Name, stream, line) }
+	}
+	cmd.stdout, cmd.stderr = io.MultiWriter(s, &s.outputs[0]), io.MultiWriter(s, &s.outputs[1])
 	p, err := children.run(cmd)
 	if err != nil {
 		// It may be a builtin, or a script with no #! line.
 		cmd.argv = shellLine(s.spec.Cmd)
 		p, err = children.run(cmd)
+	}
+	if err == nil {
+		p.feed("")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

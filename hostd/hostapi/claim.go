@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 
 	"github.com/google/uuid"
 
@@ -25,8 +26,8 @@ type claim struct {
 }
 
 // Claim wakes the sandbox if it is persistent and asleep, and claims it. The wake goes on even if ctx ends.
-func (c *Client) Claim(ctx context.Context, id uuid.UUID) (sandbox.Claim, sandbox.Report, error) {
-	conn, err := c.open(ctx, pathOf(id)+"/claim")
+func (c *Client) Claim(ctx context.Context, id uuid.UUID, demand sandbox.Demand) (sandbox.Claim, sandbox.Report, error) {
+	conn, err := c.open(ctx, fmt.Sprintf("%s/claim?epoch=%d&request=%s", pathOf(id), demand.Epoch, url.QueryEscape(demand.Request)))
 	if err != nil {
 		return nil, sandbox.Report{}, err
 	}
@@ -46,6 +47,10 @@ func (c *claim) Grant() (sandbox.Record, sandbox.State) {
 
 func (c *claim) Dial(ctx context.Context, dial sandbox.Dial) (net.Conn, error) {
 	return c.client.open(ctx, fmt.Sprintf("%s/ports/%d?wait=%d&relayed=%t", c.machine, dial.Port, dial.Wait.Milliseconds(), dial.Relayed))
+}
+
+func (c *claim) Stream(ctx context.Context, target string, untilSleep bool) (net.Conn, error) {
+	return c.client.open(ctx, fmt.Sprintf("%s/streams?until_sleep=%t&target=%s", c.machine, untilSleep, url.QueryEscape(target)))
 }
 
 func (c *claim) Call(ctx context.Context, method, target string, body io.Reader) (*http.Response, error) {

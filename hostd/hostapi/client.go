@@ -105,15 +105,52 @@ func (c *Client) open(ctx context.Context, target string) (net.Conn, error) {
 
 func pathOf(id uuid.UUID) string { return "/v1/sandboxes/" + id.String() }
 
-// Ready returns nil once the host takes sandboxes and Redis has all its records.
-func (c *Client) Ready(ctx context.Context) error {
-	_, err := call[struct{}](ctx, c, "/v1/ready", nil)
-	return err
-}
-
 // Create makes a sandbox and returns once it runs.
 func (c *Client) Create(ctx context.Context, create Create) (sandbox.Report, error) {
 	return call[sandbox.Report](ctx, c, pathOf(create.Record.ID)+"/create", create)
+}
+
+// Fork makes copies of a sandbox, and returns once they run. They are the report's Forks.
+func (c *Client) Fork(ctx context.Context, id uuid.UUID, fork Fork) (sandbox.Report, error) {
+	return call[sandbox.Report](ctx, c, pathOf(id)+"/fork", fork)
+}
+
+// Promote frees a fork from its parent. The report's Forks are the siblings that were deleted.
+func (c *Client) Promote(ctx context.Context, id uuid.UUID, promote Promote) (sandbox.Report, error) {
+	return call[sandbox.Report](ctx, c, pathOf(id)+"/promote", promote)
+}
+
+// Snapshot takes a snapshot of a sandbox.
+func (c *Client) Snapshot(ctx context.Context, id uuid.UUID, take TakeSnapshot) (Taken, error) {
+	return call[Taken](ctx, c, pathOf(id)+"/snapshot", take)
+}
+
+// RemoveSnapshot deletes a snapshot, if the host has it.
+func (c *Client) RemoveSnapshot(ctx context.Context, id uuid.UUID) error {
+	_, err := call[struct{}](ctx, c, "/v1/snapshots/"+id.String()+"/remove", nil)
+	return err
+}
+
+// Logs passes a sandbox's past lines to read and then, if the query follows them, each new batch.
+func (c *Client) Logs(ctx context.Context, id uuid.UUID, query sandbox.LogQuery, read func([]sandbox.LogLine)) error {
+	body, err := json.Marshal(query)
+	if err != nil {
+		return err
+	}
+	resp, err := c.do(ctx, http.MethodPost, pathOf(id)+"/logs", bytes.NewReader(body))
+	if err != nil {
+		return unavailable(err)
+	}
+	defer resp.Body.Close()
+	for batches := json.NewDecoder(resp.Body); ; {
+		var lines []sandbox.LogLine
+		if err := batches.Decode(&lines); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return unavailable(err)
+		}
+		read(lines)
+	}
 }
 
 // Act makes a transition. It goes on to its end even if ctx ends first.

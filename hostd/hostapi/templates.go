@@ -42,7 +42,7 @@ func (c *Client) AddTemplate(ctx context.Context, name TemplateName, image strin
 		case err != nil:
 			return sandbox.Template{}, unavailable(err)
 		case event.Problem != nil:
-			return sandbox.Template{}, &sandbox.Error{Code: event.Problem.Code, Detail: event.Problem.Detail}
+			return sandbox.Template{}, event.Problem.Err()
 		case event.Template != nil:
 			return *event.Template, nil
 		case event.Progress != nil:

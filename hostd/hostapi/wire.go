@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
@@ -24,8 +26,9 @@ const HeartbeatPath = "/v1/hosts/heartbeat"
 type Heartbeat struct {
 	Host HostInfo `json:"host"`
 	// Beat is a value that the host has not sent before.
-	Beat    string           `json:"beat"`
-	Reports []sandbox.Report `json:"reports"`
+	Beat      string             `json:"beat"`
+	Reports   []sandbox.Report   `json:"reports"`
+	Snapshots []sandbox.Snapshot `json:"snapshots,omitempty"`
 }
 
 // HeartbeatReply answers a Heartbeat.
@@ -50,6 +53,30 @@ type Create struct {
 	Env    map[string]string `json:"env,omitempty"`
 	// Entrypoint adds the template's entry point as a service.
 	Entrypoint bool `json:"entrypoint,omitempty"`
+}
+
+// Fork asks for copies of a sandbox. The host gives each child its spec, from the parent's and Request.
+type Fork struct {
+	Children []sandbox.Record    `json:"children"`
+	Request  sandbox.ForkRequest `json:"request"`
+}
+
+// Promote asks for a fork to be made a sandbox in its own right.
+type Promote struct {
+	TreeID          string `json:"tree_id,omitempty" doc:"If given, it must be the fork's."`
+	CleanupSiblings bool   `json:"cleanup_siblings,omitempty" doc:"Delete the other forks of its tree that have not been promoted."`
+}
+
+// TakeSnapshot asks for a snapshot with this UUID.
+type TakeSnapshot struct {
+	ID   uuid.UUID `json:"id"`
+	Name string    `json:"name,omitempty"`
+}
+
+// Taken answers TakeSnapshot.
+type Taken struct {
+	Report   sandbox.Report   `json:"report"`
+	Snapshot sandbox.Snapshot `json:"snapshot"`
 }
 
 // Act asks for a transition.

@@ -9,12 +9,15 @@ import (
 	"path/filepath"
 )
 
+// PartialPrefix starts the name of a file that Write has yet to put in place.
+const PartialPrefix = ".rouse-partial-"
+
 // Write replaces path with what content yields, and returns the number of
 // bytes. On failure the file is as it was. prepare, if given, sees the new file
 // before it takes the name.
 func Write(path string, content io.Reader, mode fs.FileMode, prepare func(*os.File) error) (int64, error) {
 	dir := filepath.Dir(path)
-	file, err := os.CreateTemp(dir, ".rouse-partial-*")
+	file, err := os.CreateTemp(dir, PartialPrefix+"*")
 	if err != nil {
 		return 0, err
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -96,9 +97,9 @@ var purgeScript = redis.NewScript(nowLua + `
 local purge_at = redis.call('HGET', KEYS[1], 'purge_at')
 if not purge_at then return 0 end
 if now >= tonumber(purge_at) then
-	redis.call('DEL', KEYS[1])
+	redis.call('DEL', KEYS[1], KEYS[4])
 	redis.call('ZREM', KEYS[2], ARGV[1])
-	redis.call('ZREM', KEYS[3], ARGV[2])
+	for tag in ARGV[3]:gmatch('%S+') do redis.call('ZREM', KEYS[3], tag .. '|' .. ARGV[2]) end
 end
 return 1
 `)
@@ -106,7 +107,8 @@ return 1
 // Purge removes a deleted record that has been readable for its time. It
 // reports whether the host has acknowledged the deletion; if not, the record stays.
 func (s *Store) Purge(ctx context.Context, record sandbox.Record) (acknowledged bool, err error) {
-	keys := []string{sandboxKey(record.ID), dueKey, indexKey(record.Workspace)}
-	acknowledged, err = purgeScript.Run(ctx, s.redis, keys, record.ID.String(), cursorOf(record)).Bool()
+	keys := []string{sandboxKey(record.ID), dueKey, indexKey(record.Workspace), sandboxEventsKey(record.ID)}
+	tags := strings.Join(append(fixedTagsOf(record), "state:"+string(sandbox.Deleted)), " ")
+	acknowledged, err = purgeScript.Run(ctx, s.redis, keys, record.ID.String(), cursorOf(record), tags).Bool()
 	return acknowledged, unavailable(err)
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -23,24 +23,50 @@ const (
 // putScript keeps the later of two statuses, and schedules the sandbox. A
 // deletion is final whatever its version. It stays due until its host reports
 // it, and after that it is due only to be purged. The script returns the idle
-// time, or -1 if a new sandbox's name is taken.
-var putScript = redis.NewScript(nowLua + scheduleLua + `
-local box, due, names, index = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local id, source, record, name, cursor = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5]
-local deleted = ARGV[6] == '1'
-local generation, version = tonumber(ARGV[7]), tonumber(ARGV[8])
-local idle, idle_limit, alarm, life = tonumber(ARGV[9]), ARGV[10], tonumber(ARGV[11]), tonumber(ARGV[12])
-local old = redis.call('HMGET', box, 'generation', 'version', 'deleted', 'purge_at')
+// time, or the name and size of what refuses an edge's new sandbox.
+var putScript = redis.NewScript(nowLua + scheduleLua + eventsLua + quotaLua + `
+local box, due, names, index, quotas, memory, creates = unpack(KEYS, 1, 7)
+local id, source, record, name, cursor, state, tags, workspace = unpack(ARGV, 1, 8)
+local generation, version, idle, alarm = tonumber(ARGV[9]), tonumber(ARGV[10]), tonumber(ARGV[11]), tonumber(ARGV[12])
+local idle_limit, life, memory_mb, batch, final = ARGV[13], ARGV[14], ARGV[15], tonumber(ARGV[16]), ARGV[17] == '1'
+local old = redis.call('HMGET', box, 'generation', 'version', 'deleted', 'state')
+local deleted = state == 'deleted'
+if not old[1] and cursor == '' then return 0 end
+
+local function store()
+	redis.call('HSET', box, 'record', record, 'state', state, 'generation', ARGV[9], 'version', ARGV[10])
+	if old[4] == state then return end
+	if old[4] then redis.call('ZREM', index, 'state:' .. old[4] .. '|' .. cursor) end
+	redis.call('ZADD', index, 0, 'state:' .. state .. '|' .. cursor)
+end
+
+if not old[1] then
+	if batch > 0 then
+		local refusal = name ~= '' and redis.call('HEXISTS', names, name) == 1 and {'name'}
+			or exceeds(quotas, 'sandboxes', count_live(index), batch)
+			or exceeds(quotas, 'memory_mb', redis.call('GET', memory), batch * memory_mb)
+			or exceeds(quotas, 'creates_per_minute', redis.call('GET', creates), batch)
+		if refusal then return refusal end
+		if redis.call('INCR', creates) == 1 then redis.call('EXPIRE', creates, 60) end
+	end
+	if name ~= '' then redis.call('HSETNX', names, name, id) end
+	for tag in (tags .. ' ` + liveTag + `'):gmatch('%S+') do redis.call('ZADD', index, 0, tag .. '|' .. cursor) end
+	redis.call('INCRBY', memory, memory_mb)
+end
+if cursor ~= '' then add_events(box, KEYS[8], KEYS[9], workspace, 18) end
 
 if deleted then
-	if not old[1] and cursor == '' then return 0 end
-	if not old[3] then
-		redis.call('HSET', box, 'record', record, 'generation', generation, 'version', version, 'deleted', 1)
-		redis.call('ZADD', index, 0, cursor)
+	if not old[3] and cursor ~= '' then
+		store()
+		redis.call('HSET', box, 'deleted', 1)
+		redis.call('ZREM', index, '` + liveTag + `|' .. cursor)
+		if redis.call('DECRBY', memory, memory_mb) == 0 then redis.call('DEL', memory) end
 		if redis.call('HGET', names, name) == id then redis.call('HDEL', names, name) end
 		redis.call('ZADD', due, now + alarm, id)
+	elseif final and redis.call('HEXISTS', box, 'purge_at') == 0 then
+		store()
 	end
-	if source == 'host' then
+	if source == 'host' and (old[3] or cursor ~= '') then
 		redis.call('HSETNX', box, 'purge_at', now + life)
 		redis.call('ZADD', due, redis.call('HGET', box, 'purge_at'), id)
 	end
@@ -54,61 +80,71 @@ if old[3] then
 	return 0
 end
 
-if not old[1] then
-	if name ~= '' and redis.call('HSETNX', names, name, id) == 0 and source == 'edge' then return -1 end
-	redis.call('ZADD', index, 0, cursor)
-end
 if not old[1] or generation > tonumber(old[1]) or (generation == tonumber(old[1]) and version >= tonumber(old[2])) then
-	redis.call('HSET', box, 'record', record, 'generation', generation, 'version', version,
-		'idle_limit', idle_limit, 'alarm_at', alarm > 0 and now + alarm or 0)
+	store()
+	redis.call('HSET', box, 'idle_limit', idle_limit, 'alarm_at', alarm > 0 and now + alarm or 0)
 end
 return schedule(box, due, id, idle)
 `)
 
-// cursorOf orders records by creation.
 func cursorOf(record sandbox.Record) string {
 	if record.Workspace == "" {
 		return "" // A host's tombstone for a sandbox that it never had.
 	}
-	return fmt.Sprintf("%016x%s", record.CreatedAt.UnixMicro(), record.ID)
+	return cursorAt(record.CreatedAt, record.ID)
 }
 
 // milliseconds rounds up, so that nothing is due early and a short wait is not taken for none.
 func milliseconds(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }
 
-func (s *Store) put(ctx context.Context, source string, report sandbox.Report) (time.Duration, error) {
-	record := report.Record
+// put checks the quotas only if batch is above 0.
+func (s *Store) put(ctx context.Context, source string, report sandbox.Report, batch int) (time.Duration, error) {
+	record, workspace := report.Record, report.Record.Workspace
 	data, err := json.Marshal(record)
+	// The host's record of a deletion has the final meter, but only the edge's says why a create failed.
+	final := source == "host" && workspace != "" && record.DeletedReason != sandbox.DeletedCreateFailed
+	args := []any{
+		record.ID.String(), source, data, fold(record.Name), cursorOf(record), string(record.State), strings.Join(fixedTagsOf(record), " "), workspace,
+		record.Generation, record.Version, report.Idle.Milliseconds(), milliseconds(report.Alarm),
+		milliseconds(report.IdleLimit), deletedLife.Milliseconds(), record.MemoryMB, batch, final,
+	}
+	for _, event := range report.Events {
+		data, eventErr := json.Marshal(event)
+		args, err = append(args, event.Version, data), errors.Join(err, eventErr)
+	}
 	if err != nil {
 		return 0, err
 	}
-	idle, err := putScript.Run(ctx, s.redis,
-		[]string{sandboxKey(record.ID), dueKey, namesKey(record.Workspace), indexKey(record.Workspace)},
-		record.ID.String(), source, data, fold(record.Name), cursorOf(record), record.State == sandbox.Deleted, record.Generation, record.Version,
-		report.Idle.Milliseconds(), milliseconds(report.IdleLimit), milliseconds(report.Alarm), deletedLife.Milliseconds(),
-	).Int64()
-	if idle < 0 {
+	reply, err := putScript.Run(ctx, s.redis, []string{
+		sandboxKey(record.ID), dueKey, namesKey(workspace), indexKey(workspace), quotasKey(workspace), memoryKey(workspace), createsKey(workspace),
+		sandboxEventsKey(record.ID), workspaceEventsKey(workspace),
+	}, args...).Result()
+	if refusal, refused := reply.([]any); refused && refusal[0] == "name" {
 		return 0, sandbox.Errorf(sandbox.CodeNameTaken, "another sandbox is named %q", record.Name)
+	} else if refused {
+		return 0, overQuota(refusal)
 	}
+	idle, _ := reply.(int64)
 	return time.Duration(idle) * time.Millisecond, unavailable(err)
 }
 
-// Reserve stores a record that its host is about to be asked to create, and takes its name.
-func (s *Store) Reserve(ctx context.Context, record sandbox.Record) error {
-	_, err := s.put(ctx, "edge", sandbox.Report{Record: record, Alarm: createLimit})
+// Reserve stores a record that its host is about to be asked to create, and takes
+// its name. The workspace's quotas must have room for batch such sandboxes, this one included.
+func (s *Store) Reserve(ctx context.Context, record sandbox.Record, batch int) error {
+	_, err := s.put(ctx, "edge", sandbox.Report{Record: record, Alarm: createLimit}, batch)
 	return err
 }
 
 // Put stores what a host has reported, unless Redis has something later. It
 // returns the time since the last activity that anyone has reported.
 func (s *Store) Put(ctx context.Context, report sandbox.Report) (time.Duration, error) {
-	return s.put(ctx, "host", report)
+	return s.put(ctx, "host", report, 0)
 }
 
 // Tombstone marks a sandbox deleted for good. The sweeper goes on telling its host until the host reports it.
 func (s *Store) Tombstone(ctx context.Context, record sandbox.Record, reason sandbox.DeletedReason) error {
 	record.State, record.DeletedReason, record.Since = sandbox.Deleted, reason, time.Now().UTC()
-	_, err := s.put(ctx, "edge", sandbox.Report{Record: record, Alarm: RetryDue})
+	_, err := s.put(ctx, "edge", sandbox.Report{Record: record, Alarm: RetryDue}, 0)
 	return err
 }
 
@@ -138,40 +174,4 @@ func (s *Store) Lookup(ctx context.Context, workspace, name string) (uuid.UUID, 
 		return uuid.Nil, unavailable(err)
 	}
 	return uuid.Parse(text)
-}
-
-// List returns up to limit of a workspace's records that match, oldest first,
-// and the cursor for the next page if there is one.
-func (s *Store) List(ctx context.Context, workspace, cursor string, limit int, match func(*sandbox.Record) bool) ([]sandbox.Record, string, error) {
-	const batch, timeDigits = 256, 16
-	if _, ok := sandbox.ParseID(cursor[min(timeDigits, len(cursor)):]); !ok && cursor != "" {
-		return nil, "", sandbox.Invalid("cursor", "must be the next_cursor of an earlier page")
-	}
-	var page []sandbox.Record
-	for {
-		cursors, err := s.redis.ZRangeArgs(ctx, redis.ZRangeArgs{Key: indexKey(workspace), ByLex: true, Start: "(" + cursor, Stop: "+", Count: batch}).Result()
-		if err != nil || len(cursors) == 0 {
-			return page, "", unavailable(err)
-		}
-		pipe := s.redis.Pipeline()
-		replies := make([]*redis.StringCmd, len(cursors))
-		for i, c := range cursors {
-			id, _ := sandbox.ParseID(c[timeDigits:])
-			replies[i] = pipe.HGet(ctx, sandboxKey(id), "record")
-		}
-		_, _ = pipe.Exec(ctx) // Each reply carries its own error.
-		for _, reply := range replies {
-			switch record, err := decodeRecord(reply); {
-			case sandbox.Is(err, sandbox.CodeNotFound): // Purged meanwhile.
-			case err != nil:
-				return nil, "", err
-			case !match(&record):
-			case len(page) == limit:
-				return page, cursorOf(page[limit-1]), nil
-			default:
-				page = append(page, record)
-			}
-		}
-		cursor = cursors[len(cursors)-1]
-	}
 }

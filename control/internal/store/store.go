@@ -1,4 +1,4 @@
-// Package store keeps records, clocks, leases and API keys in Redis.
+// Package store keeps records, clocks, leases, events, quotas and API keys in Redis.
 //
 // Every script can run twice with the same outcome, because go-redis sends a
 // command again when its reply is lost. Times are milliseconds on Redis's clock.
@@ -32,14 +32,38 @@ const (
 	apiKeysKey = prefix + "apikeys" // hash: SHA-256 of a key to Key
 )
 
-// sandboxKey is a hash: record, generation, version, deleted, active_at, idle_limit, alarm_at, purge_at.
+// eventsChannel carries the name of each workspace that has a new event.
+const eventsChannel = prefix + "events"
+
+// sandboxKey is a hash: record, state, generation, version, event_version, deleted, active_at, idle_limit, alarm_at, purge_at.
 func sandboxKey(id uuid.UUID) string { return prefix + "sandbox:" + id.String() }
+
+// sandboxEventsKey and workspaceEventsKey are streams with one field, event.
+func sandboxEventsKey(id uuid.UUID) string       { return prefix + "sandbox-events:" + id.String() }
+func workspaceEventsKey(workspace string) string { return prefix + "events:" + workspace }
+
+// snapshotKey is a sandbox.Snapshot.
+func snapshotKey(id uuid.UUID) string { return prefix + "snapshot:" + id.String() }
+
+// attemptKey is a hash: fingerprint, first, owner, until, result.
+func attemptKey(key string) string { return prefix + "attempt:" + key }
 
 // namesKey is a hash: lower-case name to sandbox ID.
 func namesKey(workspace string) string { return prefix + "names:" + workspace }
 
-// indexKey is a sorted set with equal scores, whose members are cursors.
-func indexKey(workspace string) string { return prefix + "index:" + workspace }
+// indexKey and snapshotIndexKey are indexes, as index.go describes.
+func indexKey(workspace string) string         { return prefix + "index:" + workspace }
+func snapshotIndexKey(workspace string) string { return prefix + "snapshots:" + workspace }
+
+// quotasKey is a hash: a quota's name to its limit.
+func quotasKey(workspace string) string { return prefix + "quotas:" + workspace }
+
+// memoryKey and createsKey are counters: the memory_mb of live sandboxes, and this minute's creates.
+func memoryKey(workspace string) string  { return prefix + "memory:" + workspace }
+func createsKey(workspace string) string { return prefix + "creates:" + workspace }
+
+// takingKey is a sorted set: the snapshots that are being taken, by when they stop counting.
+func takingKey(workspace string) string { return prefix + "taking:" + workspace }
 
 // timeout is far below the hold. go-redis's defaults can stall for twice the hold.
 const timeout = time.Second
@@ -55,7 +79,10 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 func init() { logging.Disable() }
 
 // Store is a connection to Redis.
-type Store struct{ redis *redis.Client }
+type Store struct {
+	redis     *redis.Client
+	listeners listeners
+}
 
 // New returns a store for a redis://, rediss:// or unix:// URL. It does not dial.
 func New(address string) (*Store, error) {
@@ -70,11 +97,14 @@ func New(address string) (*Store, error) {
 	options.DialTimeout = cmp.Or(options.DialTimeout, timeout)
 	options.ReadTimeout = cmp.Or(options.ReadTimeout, timeout)
 	options.MaxRetries, options.DialerRetries = cmp.Or(options.MaxRetries, 1), 1
-	return &Store{redis.NewClient(options)}, nil
+	return &Store{redis: redis.NewClient(options)}, nil
 }
 
 // Close closes the connections.
-func (s *Store) Close() error { return s.redis.Close() }
+func (s *Store) Close() error {
+	s.listeners.close()
+	return s.redis.Close()
+}
 
 // Ping checks that Redis answers.
 func (s *Store) Ping(ctx context.Context) error { return unavailable(s.redis.Ping(ctx).Err()) }

@@ -80,13 +80,13 @@ func TestLatestStatusWins(t *testing.T) {
 
 func TestReserveCanBeReplayedAndGuardsTheName(t *testing.T) {
 	s, first, second := open(t), newRecord("App"), newRecord("app")
-	must(t, s.Reserve(t.Context(), first))
-	must(t, s.Reserve(t.Context(), first))
-	if err := s.Reserve(t.Context(), second); !sandbox.Is(err, sandbox.CodeNameTaken) {
+	must(t, s.Reserve(t.Context(), first, 1))
+	must(t, s.Reserve(t.Context(), first, 1))
+	if err := s.Reserve(t.Context(), second, 1); !sandbox.Is(err, sandbox.CodeNameTaken) {
 		t.Fatalf("got %v", err)
 	}
 	must(t, s.Tombstone(t.Context(), first, sandbox.DeletedByRequest))
-	must(t, s.Reserve(t.Context(), second))
+	must(t, s.Reserve(t.Context(), second, 1))
 	must(t, s.Tombstone(t.Context(), first, sandbox.DeletedByRequest))
 	if id, err := s.Lookup(t.Context(), "w", "APP"); id != second.ID {
 		t.Fatalf("the name leads to %v, %v", id, err)

@@ -81,9 +81,22 @@ func (c *Client) Do(req *http.Request) Reply {
 	return Reply{t: c.t, Status: resp.StatusCode, Header: resp.Header, Body: string(body), Err: err, Took: time.Since(began)}
 }
 
+// APIRequest builds a request for a route. header alternates names and values.
+func (c *Client) APIRequest(method, path string, body io.Reader, header ...string) *http.Request {
+	return c.Request(method, "http://"+c.Address+path, body, append(header, "Authorization", "Bearer "+c.Key)...)
+}
+
 // API calls a route.
-func (c *Client) API(method, path, body string) Reply {
-	return c.Do(c.Request(method, "http://"+c.Address+path, strings.NewReader(body), "Authorization", "Bearer "+c.Key))
+func (c *Client) API(method, path, body string, header ...string) Reply {
+	return c.Do(c.APIRequest(method, path, strings.NewReader(body), header...))
+}
+
+// NewWorkspace returns a client with a new key for a workspace, and the key's ID.
+func (c *Client) NewWorkspace(name string) (*Client, string) {
+	c.t.Helper()
+	var key struct{ ID, Key string }
+	c.API("POST", "/v1/keys", JSON("workspace", name)).Want(http.StatusCreated).Decode(&key)
+	return c.As(key.Key), key.ID
 }
 
 // AwaitHealthy waits until sandboxes can be created.
@@ -124,7 +137,7 @@ func (r Reply) WantProblem(status int, code string, mentions ...string) Reply {
 		RequestID    string `json:"request_id"`
 	}
 	r.Want(status).Decode(&problem)
-	unavailable := status == http.StatusServiceUnavailable
+	unavailable := status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests
 	if problem.Code != code || problem.Status != status || problem.Detail == "" || problem.RequestID == "" ||
 		problem.Retryable != unavailable || (r.Header.Get("Retry-After") != "") != unavailable ||
 		r.Header.Get("Content-Type") != "application/problem+json" || r.Header.Get("Cache-Control") != "no-store" {

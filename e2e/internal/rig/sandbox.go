@@ -20,6 +20,8 @@ type Record struct {
 	BootMode          string `json:"boot_mode"`
 	LastError         string `json:"last_error"`
 	DeletedReason     string `json:"deleted_reason"`
+	ParentID          string `json:"parent_id"`
+	TreeID            string `json:"tree_id"`
 }
 
 // Sandbox is one sandbox, seen through a client.
@@ -40,8 +42,12 @@ func (c *Client) Create(fields string) *Sandbox {
 // which guestapp answers on the public port 3000. fields override.
 func (c *Client) CreateApp(fields ...string) *Sandbox {
 	c.t.Helper()
+	memory := `"memory_mb": 256`
+	if OnFirecracker {
+		memory = `"memory_mb": 128` // Its snapshots hold every page, used or not.
+	}
 	s := c.Create(strings.Join(append([]string{
-		`"persistent": true, "idle_timeout_seconds": 0, "memory_mb": 256, "ports": [{"port": 3000, "visibility": "public"}]`,
+		memory, `"persistent": true, "idle_timeout_seconds": 0, "ports": [{"port": 3000, "visibility": "public"}]`,
 	}, fields...), ","))
 	program, err := os.ReadFile(Path(".tools/guestapp"))
 	Must(c.t, err)
@@ -55,8 +61,8 @@ func (c *Client) CreateApp(fields ...string) *Sandbox {
 func (s *Sandbox) Via(c *Client) *Sandbox { return &Sandbox{Client: c, ID: s.ID} }
 
 // API calls one of the sandbox's routes.
-func (s *Sandbox) API(method, path, body string) Reply {
-	return s.Client.API(method, "/v1/sandboxes/"+s.ID+path, body)
+func (s *Sandbox) API(method, path, body string, header ...string) Reply {
+	return s.Client.API(method, "/v1/sandboxes/"+s.ID+path, body, header...)
 }
 
 // Serve sets the command of the service "app".
@@ -102,6 +108,25 @@ func (s *Sandbox) Act(action string) (record Record) {
 	return record
 }
 
+// Fork makes count copies in one tree.
+func (s *Sandbox) Fork(count int) (forks []*Sandbox) {
+	s.Client.t.Helper()
+	var tree struct{ Children []Record }
+	s.API("POST", "/fork-tree", JSON("count", count)).Want(http.StatusCreated).Decode(&tree)
+	for _, child := range tree.Children {
+		forks = append(forks, &Sandbox{Client: s.Client, ID: child.ID})
+	}
+	return forks
+}
+
+// Snapshot takes a snapshot and returns its ID.
+func (s *Sandbox) Snapshot() string {
+	s.Client.t.Helper()
+	var snapshot struct{ ID string }
+	s.API("POST", "/snapshots", "").Want(http.StatusCreated).Decode(&snapshot)
+	return snapshot.ID
+}
+
 // Clocks changes the clocks to the fields of a JSON object.
 func (s *Sandbox) Clocks(fields string) {
 	s.Client.t.Helper()
@@ -130,6 +155,7 @@ type Result struct {
 	ExitCode       int  `json:"exit_code"`
 	TimedOut       bool `json:"timed_out"`
 	Truncated      bool
+	OutOfMemory    bool `json:"out_of_memory"`
 }
 
 // Exec sends an exec request.

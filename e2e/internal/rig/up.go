@@ -45,11 +45,14 @@ func StartUpIn(t T, dir string, flags ...string) *Up {
 	return u
 }
 
+// OnFirecracker says which runtime is under test.
+var OnFirecracker = os.Getenv("ROUSE_TEST_FIRECRACKER") != ""
+
 // HostFlags returns the flags that choose the runtime under test and fit the host daemon to this machine's speed.
 func HostFlags() []string {
 	flags := []string{"--runtime-timeout", isolated.Stretch(time.Minute).String()}
-	if program := os.Getenv("ROUSE_TEST_FIRECRACKER"); program != "" {
-		flags = append(flags, "--firecracker", program, "--kernel", os.Getenv("ROUSE_TEST_KERNEL"))
+	if OnFirecracker {
+		flags = append(flags, "--firecracker", os.Getenv("ROUSE_TEST_FIRECRACKER"), "--kernel", os.Getenv("ROUSE_TEST_KERNEL"))
 	}
 	return flags
 }

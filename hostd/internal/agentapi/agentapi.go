@@ -15,6 +15,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"syscall"
 	"time"
@@ -42,6 +43,12 @@ const (
 	GatewayIP = "192.0.0.1"
 	LinkBits  = 30
 )
+
+// An agent keeps up to MaxLogBatch bytes of logs for the host, counting LogLineOverhead more for each line.
+const MaxLogBatch, LogLineOverhead = 512 << 10, 128
+
+// maxAnswer leaves room for logs in which JSON escapes every byte.
+const maxAnswer = 8 * MaxLogBatch
 
 // Config is what the guest should be running. Sending it again changes nothing.
 type Config struct {
@@ -111,7 +118,7 @@ func (c *Client) call(ctx context.Context, method, target string, in, out any) e
 	if out == nil {
 		return nil
 	}
-	return json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(out)
+	return json.NewDecoder(io.LimitReader(resp.Body, maxAnswer)).Decode(out)
 }
 
 // Await returns once an agent that is starting listens.
@@ -165,6 +172,12 @@ func (c *Client) Ping(ctx context.Context) error {
 	return c.call(ctx, http.MethodPost, "/ping", nil, nil)
 }
 
+// TakeLogs returns the lines that services have printed since it was last called.
+func (c *Client) TakeLogs(ctx context.Context) (lines []sandbox.LogLine, err error) {
+	err = c.call(ctx, http.MethodPost, "/logs", nil, &lines)
+	return lines, err
+}
+
 // Sync flushes the guest's caches to its disk.
 func (c *Client) Sync(ctx context.Context) error {
 	return c.call(ctx, http.MethodPost, "/sync", nil, nil)
@@ -185,7 +198,13 @@ func (c *Client) OpenRelay(ctx context.Context, id string, port int, wait time.D
 	return c.open(ctx, fmt.Sprintf("/ports/%d?wait=%d&relay=%s", port, wait.Milliseconds(), id))
 }
 
-// JoinRelay returns a new link to a relay that OpenRelay made.
+// OpenStream is OpenRelay for one of the agent's own streams.
+func (c *Client) OpenStream(ctx context.Context, id, path string, query url.Values) (net.Conn, error) {
+	query.Set("relay", id)
+	return c.open(ctx, (&url.URL{Path: "/streams/" + path, RawQuery: query.Encode()}).String())
+}
+
+// JoinRelay returns a new link to an open relay.
 func (c *Client) JoinRelay(ctx context.Context, id string) (net.Conn, error) {
 	return c.open(ctx, "/relays/"+id)
 }

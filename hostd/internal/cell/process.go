@@ -60,7 +60,8 @@ func (p *Process) IP() string { return network.GuestIP }
 // Usage implements machine.Machine.
 func (p *Process) Usage() sandbox.Usage {
 	bytes, cpu := p.Group.Usage()
-	return sandbox.Usage{RSSBytes: bytes, CPUSeconds: cpu.Seconds()}
+	in, out := p.gateway.Traffic()
+	return sandbox.Usage{RSSBytes: bytes, CPUSeconds: cpu.Seconds(), BytesIn: in, BytesOut: out}
 }
 
 // Wait implements machine.Machine.

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/host"
@@ -96,28 +98,35 @@ func (s *Sender) Flush(ctx context.Context) error {
 	for more := true; more; {
 		beat := hostapi.Heartbeat{Host: s.Host.Info(), Beat: rand.Text()}
 		beat.Host.Address = s.Address
-		for len(beat.Reports) < batchSize {
+		var taken []uuid.UUID
+		for len(taken) < batchSize {
 			id, ok := changes.Take()
 			if !ok {
 				break
 			}
+			taken = append(taken, id)
 			if report, ok := s.Host.Report(id); ok {
 				beat.Reports = append(beat.Reports, report)
+			} else if snapshot, ok := s.Host.ReportSnapshot(id); ok {
+				beat.Snapshots = append(beat.Snapshots, snapshot)
 			}
 		}
 		reply, err := s.send(ctx, beat)
 		if err != nil {
-			for _, report := range beat.Reports {
-				changes.Add(report.Record.ID)
+			for _, id := range taken {
+				changes.Add(id)
 			}
 			return err
+		}
+		for _, report := range beat.Reports {
+			s.Host.Reported(report)
 		}
 		// The first heartbeats of a daemon carry every record anyway.
 		lost := s.lastBeat != "" && reply.Previous != s.lastBeat
 		if lost {
 			s.Host.ReportAll()
 		}
-		s.lastBeat, more = beat.Beat, lost || len(beat.Reports) == batchSize
+		s.lastBeat, more = beat.Beat, lost || len(taken) == batchSize
 	}
 	return nil
 }

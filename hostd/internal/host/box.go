@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -40,6 +41,11 @@ type box struct {
 	unconfigured bool // the agent has yet to be told of a change
 	failures     int  // failed starts and early crashes in a row
 	restartAfter time.Time
+	cause        cause
+	spent        sandbox.Usage // by a machine that has ended since the meter was last published
+	imageIsFresh bool          // see source
+
+	logs logs
 
 	// opening is held for reading from when a relay is opened in the agent until it is listed here.
 	opening sync.RWMutex
@@ -51,15 +57,17 @@ type box struct {
 	sleepAfter time.Time // when a sleep that failed may be tried again
 	claims     map[*claim]struct{}
 	relays     map[*relayed]struct{}
+	events     []sandbox.Event // that Redis may not have
 }
 
 // run is the machine of a running or paused sandbox.
 type run struct {
 	machine.Machine
-	agent *agentapi.Client
+	agent   *agentapi.Client
+	freezes atomic.Int64
 	// life ends with the machine, and with it every call to the guest.
 	life context.Context
-	end  context.CancelFunc
+	end  context.CancelCauseFunc
 }
 
 func newBox(h *Host, m manifest.Manifest) *box {
@@ -93,6 +101,7 @@ func (b *box) inTurn(ctx context.Context, transition func(context.Context) error
 	if b.host.closing.Load() {
 		return sandbox.Report{}, shuttingDown()
 	}
+	b.because(sandbox.ByRequest, "")
 	err := transition(b.life)
 	report := b.report()
 	if b.life.Err() != nil && report.Record.State != sandbox.Deleted {
@@ -144,7 +153,7 @@ func enter(m manifest.Manifest, state sandbox.State) manifest.Manifest {
 
 // save writes m without yet making it the sandbox's state.
 func (b *box) save(m manifest.Manifest) error {
-	m.Record.Version = b.record().Version + 1
+	m.Record.Version, m.Record.Meter = b.record().Version+1, b.meter(m)
 	if err := m.Save(b.dir); err != nil {
 		return err
 	}
@@ -154,17 +163,29 @@ func (b *box) save(m manifest.Manifest) error {
 
 // publish makes m the sandbox's state without saving it, which is right only
 // for what recovery can work out again.
-func (b *box) publish(m manifest.Manifest) {
+func (b *box) publish(m manifest.Manifest) { b.publishAs(m, "", "") }
+
+// publishAs is publish with an event of the given kind, which a change of state needs none of.
+func (b *box) publishAs(m manifest.Manifest, kind, detail string) {
+	m.Record.Meter, b.spent = b.meter(m), sandbox.Usage{}
 	b.mu.Lock()
 	was := b.man.Record
 	m.Record.Version = was.Version + 1
 	b.man = m
+	if m.Record.State != was.State {
+		if kind = sandbox.EventState; m.Record.LastError != was.LastError {
+			detail = m.Record.LastError
+		}
+	}
+	if kind != "" {
+		b.note(kind, was.State, detail)
+	}
 	b.mu.Unlock()
 	if m.Record.Version-b.savedVersion > versionGap/2 && m.Save(b.dir) == nil {
 		b.savedVersion = m.Record.Version
 	}
 	if m.Record.State != was.State {
-		b.log.Info("sandbox is "+string(m.Record.State), "was", was.State, "epoch", m.Record.Epoch)
+		b.log.Info("sandbox is "+string(m.Record.State), "was", was.State, "epoch", m.Record.Epoch, "reason", b.cause.reason)
 	}
 	b.host.changes.Add(b.id)
 }
@@ -193,6 +214,7 @@ func (b *box) release() error {
 	b.run = nil
 	b.mu.Unlock()
 	if run != nil {
+		b.spent = run.Usage()
 		run.let()
 		b.unlinkRelays()
 	}
@@ -206,13 +228,13 @@ func (b *box) release() error {
 
 func newRun(m machine.Machine, secret string) *run {
 	r := &run{Machine: m, agent: agentapi.NewClient(m.Dial, secret)}
-	r.life, r.end = context.WithCancel(context.Background())
+	r.life, r.end = context.WithCancelCause(context.Background())
 	return r
 }
 
 // let drops the daemon's hold on the machine.
 func (r *run) let() {
-	r.end()
+	r.end(nil)
 	r.agent.CloseIdle()
 	r.Detach()
 }

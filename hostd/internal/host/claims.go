@@ -26,7 +26,7 @@ type claim struct {
 
 // Claim wakes a persistent sleeper and then calls accept for the connection
 // that is the claim. It returns when the claim ends. An error means that accept was not called.
-func (h *Host) Claim(ctx context.Context, id uuid.UUID, accept func() (net.Conn, error)) error {
+func (h *Host) Claim(ctx context.Context, id uuid.UUID, demand sandbox.Demand, accept func() (net.Conn, error)) error {
 	b, err := h.find(id)
 	if err != nil {
 		return err
@@ -34,7 +34,7 @@ func (h *Host) Claim(ctx context.Context, id uuid.UUID, accept func() (net.Conn,
 	earlierWake := b.record().LastWake
 	var c *claim
 	_, err = b.inTurn(ctx, func(ctx context.Context) error {
-		if err := b.wakeOnDemand(ctx); err != nil {
+		if err := b.wakeOnDemand(ctx, demand); err != nil {
 			return err
 		}
 		b.touch()
@@ -55,8 +55,13 @@ func (h *Host) Claim(ctx context.Context, id uuid.UUID, accept func() (net.Conn,
 }
 
 // wakeOnDemand is wake for traffic, which wakes only persistent sandboxes.
-func (b *box) wakeOnDemand(ctx context.Context) error {
-	if record := b.record(); record.State == sandbox.Creating || record.State != sandbox.Running && !record.Persistent {
+func (b *box) wakeOnDemand(ctx context.Context, demand sandbox.Demand) error {
+	record := b.record()
+	if err := demand.Admits(&record); err != nil {
+		return err
+	}
+	b.because(sandbox.ByTraffic, demand.Request)
+	if record.State == sandbox.Creating || record.State != sandbox.Running && !record.Persistent {
 		return sandbox.Errorf(sandbox.CodeNotRunning, "the sandbox is %s and is not persistent; resume it, or make it persistent so that requests wake it", record.State)
 	}
 	return b.wake(ctx)

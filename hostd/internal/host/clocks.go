@@ -2,6 +2,8 @@ package host
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -24,7 +26,7 @@ func (b *box) report() sandbox.Report {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	record := b.man.Record
-	report := sandbox.Report{Record: record, Idle: time.Since(b.activeAt)}
+	report := sandbox.Report{Record: record, Idle: time.Since(b.activeAt), Events: slices.Clone(b.events)}
 	action, limit := record.IdleClock()
 	if limit > 0 && action != sandbox.Delete {
 		limit = max(limit, b.sleepAfter.Sub(b.activeAt))
@@ -74,6 +76,9 @@ func (h *Host) Expire(ctx context.Context, id uuid.UUID, expire hostapi.Expire) 
 	if sandbox.Is(err, sandbox.CodeSleepFailed) || sandbox.Is(err, sandbox.CodeFailed) {
 		err = nil // The record says why, and when to try again.
 	}
+	if report.Record.State == sandbox.Deleted {
+		report.Forks = h.deleteForks(h.forksOf(id), sandbox.DeletedWithParent)
+	}
 	return report, err
 }
 
@@ -82,7 +87,12 @@ func (b *box) expire(ctx context.Context) error {
 	if record.State == sandbox.Creating && time.Since(record.Since) > b.host.CallTimeout {
 		return b.delete(sandbox.DeletedCreateFailed) // With the turn free, no create is under way.
 	}
-	if action, limit := record.IdleClock(); b.idleIsDue() && b.recall(sandbox.Recall{IfIdle: limit}) && b.idleIsDue() {
+	action, limit := record.IdleClock()
+	if action == sandbox.Delete && b.idleIsDue() {
+		b.inheritActivity(limit)
+	}
+	if b.idleIsDue() && b.recall(sandbox.Recall{IfIdle: limit}) && b.idleIsDue() {
+		b.because(sandbox.ByIdleness, fmt.Sprintf("no activity for %v", limit))
 		if action == sandbox.Delete {
 			return b.delete(sandbox.DeletedByTTL)
 		}
@@ -92,6 +102,7 @@ func (b *box) expire(ctx context.Context) error {
 	pauseEnds := b.pauseEnds()
 	b.mu.Unlock()
 	if passed(pauseEnds) {
+		b.because(sandbox.ByPauseLimit, fmt.Sprintf("paused for %v", b.host.PauseLimit))
 		return b.hibernate(ctx, false)
 	}
 	return nil

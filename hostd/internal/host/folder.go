@@ -74,6 +74,9 @@ func (h *Host) pruneAgents() {
 			needed[m.Agent] = true
 		}
 	}
+	for _, s := range h.allSnapshots() {
+		needed[s.Source.Agent] = true
+	}
 	entries, _ := os.ReadDir(h.agentPath("")) // What stays costs only a little disk.
 	for _, entry := range entries {
 		if !needed[entry.Name()] {

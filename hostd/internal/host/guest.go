@@ -84,23 +84,41 @@ func (g Guest) connect(ctx context.Context, port int, wait time.Duration, dial f
 	return nil, sandbox.Errorf(sandbox.CodeNotListening, "port %d of the sandbox is not accepting connections", port).Because(err)
 }
 
-// Call passes a user's call to the agent, and its answer to read. Whatever a
-// call has written is on disk before its answer is read.
-func (g Guest) Call(ctx context.Context, method, target string, body io.Reader, read func(io.Reader)) error {
+// explain names the cause of a call to the agent that got no answer, or only part of one.
+func (g Guest) explain(err error) error {
+	if _, answered := errors.AsType[*sandbox.Error](err); answered || err == nil {
+		return err
+	}
+	if cause := context.Cause(g.run.life); cause != nil && !errors.Is(cause, context.Canceled) {
+		return sandbox.Errorf(sandbox.CodeInterrupted, "the request was cut, because the sandbox failed: %v", cause)
+	}
+	return sandbox.Errorf(sandbox.CodeBadGateway, "the sandbox stopped answering during the call").Because(err)
+}
+
+// Call passes a user's call to the agent, and copies the answer to out. Whatever
+// the call has written is on disk before the answer begins or, for one that streams, before it ends.
+func (g Guest) Call(ctx context.Context, method, target string, body io.Reader, streams bool, out io.Writer) error {
 	ctx, unbind := g.run.bind(ctx)
 	defer unbind()
 	resp, err := g.run.agent.Do(ctx, method, target, body)
-	if _, answered := errors.AsType[*sandbox.Error](err); answered {
-		return err
-	} else if err != nil {
-		return sandbox.Errorf(sandbox.CodeBadGateway, "the sandbox stopped answering during the call").Because(err)
+	if err != nil {
+		return g.explain(err)
 	}
 	defer resp.Body.Close()
-	if method != http.MethodGet {
-		if err := g.run.Sync(); err != nil {
-			return sandbox.Errorf(sandbox.CodeDiskFull, "the call ran, but the host could not put its writes on disk").Because(err)
+	if method != http.MethodGet && !streams {
+		if err := g.sync(); err != nil {
+			return err
 		}
 	}
-	read(resp.Body)
+	if _, err := io.Copy(out, resp.Body); err != nil || !streams {
+		return g.explain(err)
+	}
+	return g.sync()
+}
+
+func (g Guest) sync() error {
+	if err := g.run.Sync(); err != nil {
+		return sandbox.Errorf(sandbox.CodeDiskFull, "the call ran, but the host could not put its writes on disk").Because(err)
+	}
 	return nil
 }

@@ -29,7 +29,7 @@ func (b *box) adopt(m machine.Machine, secret string) *run {
 		if r.life.Err() != nil {
 			return
 		}
-		r.end() // Frees a transition that is waiting on the guest.
+		r.end(cause) // Frees a transition that is waiting on the guest.
 		_, _ = b.inTurn(context.Background(), func(context.Context) error {
 			if b.current() != r {
 				return nil
@@ -41,7 +41,9 @@ func (b *box) adopt(m machine.Machine, secret string) *run {
 		})
 	}
 	b.host.watchers.Go(func() { watch(func() error { return fmt.Errorf("it crashed: %w", m.Wait()) }) })
-	b.host.watchers.Go(func() { watch(func() error { return b.probe(r, "agent", agentPeriod, r.agent.Ping) }) })
+	collect := func(ctx context.Context) error { return b.collectLogs(ctx, r) }
+	b.host.watchers.Go(func() { watch(func() error { return b.probe(r, "agent", agentPeriod, collect) }) })
+	b.host.watchers.Go(func() { b.keepMeter(r) })
 	b.host.watchers.Go(func() { watch(func() error { return b.probe(r, "runtime", runtimePeriod, r.Ping) }) })
 	return r
 }
@@ -56,15 +58,15 @@ func (b *box) probe(r *run, subject string, period time.Duration, ping func(cont
 		case <-r.life.Done():
 			return r.life.Err()
 		}
-		before := b.record()
-		if before.State != sandbox.Running || r.Paused() {
+		freezes := r.freezes.Load()
+		if b.record().State != sandbox.Running || r.Paused() {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(r.life, b.host.CallTimeout/6)
 		err := ping(ctx)
 		cancel()
-		// A guest that was frozen or replaced meanwhile had no chance to answer.
-		if err == nil || r.Paused() || b.record().Version != before.Version {
+		// A guest that was frozen meanwhile had no chance to answer.
+		if err == nil || r.Paused() || r.freezes.Load() != freezes {
 			misses = 0
 		} else if misses++; misses == maxMisses {
 			return fmt.Errorf("its %s missed %d probes in a row: %w", subject, maxMisses, err)

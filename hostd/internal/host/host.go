@@ -52,19 +52,24 @@ type Host struct {
 	Config
 	id      string
 	agent   string // digest of Config.Agent
+	opened  time.Time
 	changes *Changes
 	closing atomic.Bool
 	// naming is held for reading from when a create finds its template until its sandbox is listed.
 	naming sync.RWMutex
+	// promoting keeps a fork from being both promoted and doomed.
+	promoting sync.Mutex
 	// watchers are the goroutines that wait on machines.
 	watchers    sync.WaitGroup
 	stopMending context.CancelFunc
 
-	mu     sync.Mutex // guards all below
-	boxes  map[uuid.UUID]*box
-	seeds  map[string]*box // by seedKey
-	usedMB int
-	// unreadable holds the sandboxes whose manifests did not load. Nothing of theirs is touched.
+	mu        sync.Mutex // guards all below
+	boxes     map[uuid.UUID]*box
+	seeds     map[string]*box                 // by seedKey
+	forks     map[uuid.UUID]map[*box]struct{} // by parent
+	snapshots map[uuid.UUID]*snapshot
+	usedMB    int
+	// unreadable holds the sandboxes and snapshots whose manifests did not load. Nothing of theirs is touched.
 	unreadable map[uuid.UUID]error
 }
 
@@ -100,6 +105,12 @@ func (h *Host) add(m manifest.Manifest) *box {
 	if h.boxes[id] == nil {
 		h.boxes[id] = newBox(h, m)
 		delete(h.unreadable, id)
+		if parent := m.Record.ParentID; m.Record.Dependent() {
+			if h.forks[parent] == nil {
+				h.forks[parent] = map[*box]struct{}{}
+			}
+			h.forks[parent][h.boxes[id]] = struct{}{}
+		}
 	}
 	return h.boxes[id]
 }
@@ -108,27 +119,6 @@ func (h *Host) all() []*box {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Collect(maps.Values(h.boxes))
-}
-
-// Create makes a sandbox and boots it. Repeating it changes nothing.
-func (h *Host) Create(ctx context.Context, create hostapi.Create) (sandbox.Report, error) {
-	record := create.Record
-	record.Host = h.id
-	record.Status = sandbox.Status{State: sandbox.Creating, Since: time.Now().UTC(), Generation: 1, Runtime: h.Runtime.Name()}
-	b, err := h.admit(create, record)
-	if err != nil {
-		return sandbox.Report{}, err
-	}
-	return b.inTurn(ctx, func(ctx context.Context) error {
-		if b.record().State != sandbox.Creating {
-			return nil
-		}
-		if err := b.create(ctx); err != nil {
-			return err
-		}
-		h.sow(b.record())
-		return nil
-	})
 }
 
 // Act makes a transition that a user asked for.
@@ -215,13 +205,17 @@ func (h *Host) Report(id uuid.UUID) (sandbox.Report, bool) {
 	return b.report(), true
 }
 
-// Changes returns the set of sandboxes that the control API has yet to hear of.
+// Changes returns the set of sandboxes and snapshots that the control API has yet to hear of.
 func (h *Host) Changes() *Changes { return h.changes }
 
-// ReportAll puts every sandbox in Changes.
+// ReportAll puts every sandbox and snapshot in Changes.
 func (h *Host) ReportAll() {
 	for _, b := range h.all() {
 		h.changes.Add(b.id)
+	}
+	for _, s := range h.allSnapshots() {
+		id, _ := sandbox.ParseSnapshotID(s.Snapshot.Snapshot.ID)
+		h.changes.Add(id)
 	}
 }
 
@@ -239,10 +233,22 @@ func (h *Host) Prune() {
 			b.log.Warn("could not remove a deleted sandbox", "error", err)
 			continue
 		}
+		parent := b.record().ParentID
 		h.mu.Lock()
 		delete(h.boxes, b.id)
+		if delete(h.forks[parent], b); len(h.forks[parent]) == 0 {
+			delete(h.forks, parent)
+		}
 		h.mu.Unlock()
 	}
+}
+
+// checkRoom refuses new sandboxes that would not all fit, before any work is done for them.
+func (h *Host) checkRoom(count, megabytes int) error {
+	if free := h.Info().FreeMemoryMB; count*megabytes > free {
+		return sandbox.Errorf(sandbox.CodeHostFull, "the host has %d MB of memory left for sandboxes, and %d of this size need %d MB", max(free, 0), count, count*megabytes)
+	}
+	return nil
 }
 
 // reserve sets what b counts for in the host's memory budget. With force it may overdraw.

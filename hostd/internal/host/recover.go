@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
@@ -22,7 +23,10 @@ const parallelism = 8
 
 // Open takes over the sandboxes in config.Dir, whatever ended the last daemon.
 func Open(ctx context.Context, config Config) (*Host, error) {
-	h := &Host{Config: config, changes: newChanges(), boxes: map[uuid.UUID]*box{}, seeds: map[string]*box{}, unreadable: map[uuid.UUID]error{}}
+	h := &Host{
+		Config: config, opened: time.Now(), changes: newChanges(), boxes: map[uuid.UUID]*box{}, seeds: map[string]*box{},
+		forks: map[uuid.UUID]map[*box]struct{}{}, snapshots: map[uuid.UUID]*snapshot{}, unreadable: map[uuid.UUID]error{},
+	}
 	err := durable.MkdirAll(h.sandboxesDir(), 0o700)
 	if err == nil {
 		h.id, err = loadID(h.Dir)
@@ -36,8 +40,10 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.each(func(b *box) { b.recover(b.life) })
-	h.each(func(b *box) {
+	h.each(sandbox.ByRecovery, func(b *box) { b.recover(b.life) })
+	h.deleteOrphans()
+	h.loadSnapshots()
+	h.each(sandbox.ByRecovery, func(b *box) {
 		if b.manifest().ResumeOnStart {
 			if err := b.wake(b.life); err != nil {
 				b.log.Error("could not resume the sandbox", "error", err)
@@ -54,13 +60,14 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 }
 
 // each runs fn in a turn of every sandbox.
-func (h *Host) each(fn func(*box)) {
+func (h *Host) each(reason sandbox.Reason, fn func(*box)) {
 	var group errgroup.Group
 	group.SetLimit(parallelism)
 	for _, b := range h.all() {
 		group.Go(func() error {
 			b.turn <- struct{}{}
 			defer b.endTurn()
+			b.because(reason, "")
 			fn(b)
 			return nil
 		})
@@ -114,8 +121,14 @@ func (b *box) recover(ctx context.Context) {
 	switch state := m.Record.State; {
 	case state == sandbox.Deleted:
 		_ = b.delete(m.Record.DeletedReason) // Prune tries again.
+	case state == sandbox.Creating:
+		_ = b.delete(sandbox.DeletedCreateFailed) // Nobody was told that it exists. Prune tries again.
 	case state.HasMachine():
 		if err := b.reattach(ctx, m); err != nil {
+			// When it ended is not known, so it counts as stopped since its meter was last saved.
+			b.mu.Lock()
+			b.man.Record.Meter = m.Record.Meter.Until(time.Now(), sandbox.Stopped)
+			b.mu.Unlock()
 			_ = b.release() // Logged there.
 			_ = b.stop(ctx, fmt.Sprintf("stopped with its disk kept, because %v", err))
 		}
@@ -161,9 +174,9 @@ func (h *Host) Close(hibernate bool) {
 	for _, seed := range h.allSeeds() {
 		seed.doom() // Ends one that is still being made.
 	}
-	h.each(func(b *box) {
+	h.each(sandbox.ByShutdown, func(b *box) {
 		if record := b.record(); hibernate && record.State.HasMachine() {
-			b.recall(sandbox.Recall{Grace: inFlightGrace})
+			b.recall(sandbox.Recall{Grace: inFlightGrace, Because: "the sandbox's host shut down"})
 			err := b.hibernate(b.life, record.State == sandbox.Running && !record.Persistent)
 			if err != nil && b.current() != nil {
 				_ = b.stop(b.life, fmt.Sprintf("stopped at shutdown: %v", err))

@@ -3,8 +3,10 @@ package host
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"maps"
 	"net"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -17,23 +19,42 @@ import (
 // it counts as activity while bytes move, stays open while the sandbox sleeps,
 // and wakes it with the client's next bytes.
 type relayed struct {
-	id    string
-	port  int
-	end   *relay.End
-	nudge chan struct{}
+	id   string
+	port int // 0 for one of the agent's own streams
+	// untilSleep ends it with its machine.
+	untilSleep bool
+	end        *relay.End
+	nudge      chan struct{}
 }
 
 // Relay connects to a port through the agent, then calls accept for the
 // client's side. It returns when the connection ends. An error means that accept was not called.
 func (g Guest) Relay(ctx context.Context, port int, wait time.Duration, accept func() (net.Conn, error)) error {
+	return g.relay(&relayed{port: port}, accept, func(id string) (net.Conn, error) {
+		return g.connect(ctx, port, wait, func(ctx context.Context) (net.Conn, error) { return g.run.agent.OpenRelay(ctx, id, port, wait) })
+	})
+}
+
+// Stream is Relay for one of the agent's own streams.
+func (g Guest) Stream(ctx context.Context, path string, query url.Values, untilSleep bool, accept func() (net.Conn, error)) error {
+	return g.relay(&relayed{untilSleep: untilSleep}, accept, func(id string) (link net.Conn, err error) {
+		ctx, unbind := g.run.bind(ctx)
+		defer unbind()
+		err = g.box.call(ctx, func(ctx context.Context) (err error) {
+			link, err = g.run.agent.OpenStream(ctx, id, path, query)
+			return err
+		})
+		return link, g.explain(err)
+	})
+}
+
+func (g Guest) relay(r *relayed, accept func() (net.Conn, error), open func(id string) (net.Conn, error)) error {
 	b := g.box
-	r := &relayed{id: rand.Text(), port: port, nudge: make(chan struct{}, 1)}
+	r.id, r.nudge = rand.Text(), make(chan struct{}, 1)
 	b.opening.RLock()
 	opened := sync.OnceFunc(b.opening.RUnlock)
 	defer opened()
-	link, err := g.connect(ctx, port, wait, func(ctx context.Context) (net.Conn, error) {
-		return g.run.agent.OpenRelay(ctx, r.id, port, wait)
-	})
+	link, err := open(r.id)
 	if err != nil {
 		return err
 	}
@@ -53,6 +74,18 @@ func (g Guest) Relay(ctx context.Context, port int, wait time.Duration, accept f
 	return nil
 }
 
+// allowedBy reports whether the connection may stay open under the record.
+func (r *relayed) allowedBy(record *sandbox.Record) bool {
+	return r.port == 0 || record.IsPublic(r.port)
+}
+
+func (r *relayed) String() string {
+	if r.port == 0 {
+		return "input to a process"
+	}
+	return fmt.Sprintf("a message on an open connection to port %d", r.port)
+}
+
 func (r *relayed) poke() {
 	select {
 	case r.nudge <- struct{}{}:
@@ -67,7 +100,7 @@ func (b *box) track(r *relayed, opened *run) bool {
 	if b.relays == nil {
 		b.relays = map[*relayed]struct{}{}
 	}
-	valid := b.run == opened && b.man.Record.IsPublic(r.port)
+	valid := b.run == opened && r.allowedBy(&b.man.Record)
 	if valid {
 		b.relays[r] = struct{}{}
 	}
@@ -100,7 +133,7 @@ func (b *box) tend(r *relayed) {
 		_, err := b.inTurn(context.Background(), func(ctx context.Context) error {
 			_, pending, ended := r.end.State()
 			if pending {
-				if err := b.wakeOnDemand(ctx); err != nil {
+				if err := b.wakeOnDemand(ctx, sandbox.Demand{Request: r.String()}); err != nil {
 					return err
 				}
 			}
@@ -134,7 +167,7 @@ func (b *box) closeRelays() {
 // closePrivateRelays ends the connections to ports that are no longer public. It runs in a turn.
 func (b *box) closePrivateRelays(record sandbox.Record) {
 	for _, r := range b.listRelays() {
-		if !record.IsPublic(r.port) {
+		if !r.allowedBy(&record) {
 			r.end.Close()
 			b.unconfigured = true
 		}
@@ -143,7 +176,9 @@ func (b *box) closePrivateRelays(record sandbox.Record) {
 
 func (b *box) unlinkRelays() {
 	for _, r := range b.listRelays() {
-		r.end.Attach(nil)
+		if r.end.Attach(nil); r.untilSleep {
+			r.end.Close()
+		}
 	}
 }
 

@@ -3,7 +3,6 @@ package host
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -16,7 +15,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
-	"github.com/rouse-proxy/rouse/hostd/internal/disk"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 )
 
@@ -53,27 +51,15 @@ func (h *Host) newSeed(m manifest.Manifest) *box {
 	return seed
 }
 
-// copySeed makes the sandbox a copy of its seed, and reports whether there was one. It runs in a turn.
-func (b *box) copySeed(ctx context.Context) (bool, error) {
-	m := b.manifest()
-	b.host.mu.Lock()
-	seed := b.host.seeds[b.host.seedKey(m.Record)]
-	b.host.mu.Unlock()
-	if seed == nil {
-		return false, nil
+// seedFor returns the seed that a sandbox like this one can be copied from, if there is one yet.
+func (h *Host) seedFor(like sandbox.Record) *source {
+	h.mu.Lock()
+	seed := h.seeds[h.seedKey(like)]
+	h.mu.Unlock()
+	if seed == nil || seed.manifest().Image == nil {
+		return nil
 	}
-	from := seed.manifest()
-	if from.Image == nil {
-		return false, nil
-	}
-	err := errors.Join(disk.Clone(ctx, disk.Path(seed.dir), disk.Path(b.dir)), os.Mkdir(manifest.ImageDir(b.dir), 0o700))
-	for name := range from.Image {
-		// A restore never changes an image, so the copies share its files and their cached pages.
-		err = errors.Join(err, os.Link(filepath.Join(manifest.ImageDir(seed.dir), name), filepath.Join(manifest.ImageDir(b.dir), name)))
-	}
-	m.Image, m.Agent, m.Secret, m.RuntimeVersion = from.Image, from.Agent, from.Secret, from.RuntimeVersion
-	b.publish(m)
-	return true, err
+	return &source{dir: seed.dir, man: seed.manifest(), fresh: seed.record().Since.After(h.opened)}
 }
 
 // sow makes the seed for sandboxes like this one, in the background, unless it exists.
@@ -95,7 +81,7 @@ func (h *Host) sow(like sandbox.Record) {
 	h.seeds[key] = seed
 	h.watchers.Go(func() {
 		_, err := seed.inTurn(context.Background(), func(ctx context.Context) error {
-			if err := seed.create(ctx); err != nil {
+			if err := seed.create(ctx, nil); err != nil {
 				return err
 			}
 			return seed.hibernate(ctx, false)

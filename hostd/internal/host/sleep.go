@@ -36,13 +36,14 @@ func (b *box) act(ctx context.Context, action sandbox.Action) error {
 	if action == sandbox.Resume {
 		return b.wake(ctx)
 	}
-	b.recall(sandbox.Recall{Grace: inFlightGrace})
+	b.recall(sandbox.Recall{Grace: inFlightGrace, Because: "the sandbox was asked to " + string(action)})
 	switch action {
 	case sandbox.Pause:
 		return b.pause(ctx)
 	case sandbox.Hibernate:
 		return b.hibernate(ctx, false)
 	case sandbox.Restart:
+		b.cause.detail = "restart"
 		return errors.Join(b.stop(ctx, ""), b.wake(ctx))
 	default:
 		return b.stop(ctx, "")
@@ -73,10 +74,12 @@ func (b *box) freeze(ctx context.Context, r *run) error {
 	}
 	ctx, cancel := r.bind(ctx)
 	defer cancel()
+	b.freshenLogs()
 	if err := b.call(ctx, r.agent.Sync); err != nil {
 		return err
 	}
 	r.agent.CloseIdle()
+	r.freezes.Add(1)
 	if err := b.call(ctx, r.Pause); err != nil {
 		return err
 	}
@@ -94,7 +97,8 @@ func (b *box) pause(ctx context.Context) error {
 func (b *box) hibernate(ctx context.Context, resumeOnStart bool) error {
 	m := asleep(b.manifest(), sandbox.Hibernated)
 	m.ResumeOnStart = resumeOnStart
-	image, err := b.snapshot(ctx, b.current())
+	b.dropImage()
+	image, err := b.snapshot(ctx, b.current(), b.dir)
 	if err == nil {
 		m.Image = image
 		// The machine is ended only once the manifest vouches for its image.
@@ -105,11 +109,12 @@ func (b *box) hibernate(ctx context.Context, resumeOnStart bool) error {
 		return b.stayAwake(ctx, "hibernated", err)
 	}
 	_ = b.release() // Logged there. The sandbox is safely asleep either way.
-	b.publish(m)
+	b.settle(m) // The meter now has what the machine used.
 	return nil
 }
 
-func (b *box) snapshot(ctx context.Context, r *run) (manifest.Image, error) {
+// snapshot freezes the machine, and seals its memory image in dir.
+func (b *box) snapshot(ctx context.Context, r *run, dir string) (manifest.Image, error) {
 	free, err := disk.Free(b.dir)
 	if err != nil {
 		return nil, err
@@ -120,18 +125,17 @@ func (b *box) snapshot(ctx context.Context, r *run) (manifest.Image, error) {
 	if err := b.freeze(ctx, r); err != nil {
 		return nil, err
 	}
-	b.dropImage()
-	if err := os.Mkdir(manifest.ImageDir(b.dir), 0o700); err != nil {
+	if err := os.Mkdir(manifest.ImageDir(dir), 0o700); err != nil {
 		return nil, err
 	}
-	if err := b.call(ctx, func(ctx context.Context) error { return r.Snapshot(ctx, manifest.ImageDir(b.dir)) }); err != nil {
+	if err := b.call(ctx, func(ctx context.Context) error { return r.Snapshot(ctx, manifest.ImageDir(dir)) }); err != nil {
 		return nil, err
 	}
 	// Taking a snapshot can flush more of the guest's writes.
 	if err := r.Sync(); err != nil {
 		return nil, err
 	}
-	return manifest.SealImage(b.dir)
+	return manifest.SealImage(dir)
 }
 
 // stayAwake undoes a sleep that failed, and puts the cause on the record.
@@ -150,7 +154,8 @@ func (b *box) stayAwake(ctx context.Context, goal string, cause error) error {
 	b.mu.Unlock()
 	m.Record.LastError = fmt.Sprintf("still %s, because it could not be %s: %v", m.Record.State, goal, cause)
 	b.log.Warn(m.Record.LastError)
-	b.settle(m)
+	_ = b.save(m) // Only last_error would be forgotten.
+	b.publishAs(m, sandbox.EventSleepFailed, m.Record.LastError)
 	return sandbox.Errorf(sandbox.CodeSleepFailed, "the sandbox is %s", m.Record.LastError)
 }
 
@@ -165,6 +170,8 @@ func (b *box) stop(ctx context.Context, note string) error {
 		defer cancel()
 		if err := errors.Join(b.call(ctx, r.Resume), b.call(ctx, r.agent.Shutdown)); err != nil {
 			b.log.Warn("the guest did not shut down; ending it", "error", err)
+		} else {
+			b.freshenLogs()
 		}
 	}
 	b.closeRelays()
@@ -180,18 +187,21 @@ func (b *box) deleteNow(ctx context.Context, reason sandbox.DeletedReason) (sand
 	b.doom()
 	select {
 	case b.turn <- struct{}{}:
-		defer b.endTurn()
 	case <-ctx.Done():
 		return sandbox.Report{}, ctx.Err()
 	}
+	b.because(sandbox.Reason(reason), "")
 	err := b.delete(reason)
-	return b.report(), err
+	b.endTurn()
+	report := b.report()
+	report.Forks = b.host.deleteForks(b.host.forksOf(b.id), sandbox.DeletedWithParent)
+	return report, err
 }
 
 // delete runs in a turn, and can be repeated until it succeeds.
 func (b *box) delete(reason sandbox.DeletedReason) error {
 	b.doom()
-	b.recall(sandbox.Recall{})
+	b.recall(sandbox.Recall{Because: "the sandbox was deleted"})
 	b.closeRelays()
 	m := b.manifest()
 	if m.Record.State != sandbox.Deleted {
@@ -201,7 +211,10 @@ func (b *box) delete(reason sandbox.DeletedReason) error {
 	// The tombstone goes first, so that a crash cannot leave a sandbox without
 	// its disk. On a full disk it can be written only once the rest is gone.
 	saveErr := errors.Join(durable.MkdirAll(b.dir, 0o700), b.save(m))
-	err := errors.Join(b.release(), manifest.Strip(b.dir))
+	err := b.release()
+	b.logs.mu.Lock()
+	err = errors.Join(err, manifest.Strip(b.dir))
+	b.logs.mu.Unlock()
 	if saveErr != nil {
 		err = errors.Join(err, b.save(m))
 	}

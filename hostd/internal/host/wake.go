@@ -14,27 +14,9 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
-	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
 const maxRestartBackoff = 30 * time.Second
-
-// create gives the sandbox its disk and starts it. It runs in a turn.
-func (b *box) create(ctx context.Context) error {
-	err := b.call(ctx, func(ctx context.Context) error {
-		if err := durable.MkdirAll(b.dir, 0o700); err != nil {
-			return err
-		}
-		if copied, err := b.copySeed(ctx); copied {
-			return err
-		}
-		return b.host.Runtime.Create(ctx, b.guest(b.manifest()))
-	})
-	if err != nil {
-		return sandbox.Errorf(sandbox.CodeFailed, "the sandbox's disk could not be made: %v", err)
-	}
-	return b.wake(ctx)
-}
 
 // wake brings the sandbox to running from any state. It runs in a turn.
 func (b *box) wake(ctx context.Context) error {
@@ -54,7 +36,7 @@ func (b *box) wake(ctx context.Context) error {
 		return err
 	}
 	if from != sandbox.Creating {
-		m.Record.LastWake = &sandbox.Wake{At: time.Now().UTC(), From: from, DurationMS: float64(time.Since(began).Microseconds()) / 1000}
+		m.Record.LastWake = &sandbox.Wake{At: time.Now().UTC(), From: from, DurationMS: sandbox.Milliseconds(time.Since(began)), Reason: b.cause.reason, Request: b.cause.detail}
 	}
 	b.touch()
 	b.publish(enter(m, sandbox.Running))
@@ -109,13 +91,16 @@ func (b *box) restore(ctx context.Context, m manifest.Manifest) (manifest.Manife
 		return m, fmt.Errorf("it is from runtime version %s, and this is %s", m.RuntimeVersion, now)
 	}
 	if m.Record.State == sandbox.Creating {
-		m.Secret = rand.Text() // The image is a seed's, and holds the secret of all its copies.
+		m.Secret = rand.Text() // The image is a copy, and holds the secret of its source.
 	}
 	var damage error
+	fresh := b.imageIsFresh
+	b.imageIsFresh = false
 	m.Record.BootMode = sandbox.BootSnapshot
 	restored, err := b.launch(ctx, m, manifest.ImageDir(b.dir), func() error {
-		_, missingAgent := os.Stat(b.host.agentPath(m.Agent))
-		damage = errors.Join(m.Image.Verify(b.dir), missingAgent)
+		if _, damage = os.Stat(b.host.agentPath(m.Agent)); damage == nil && !fresh {
+			damage = m.Image.Verify(b.dir)
+		}
 		return damage
 	})
 	switch {
@@ -206,7 +191,8 @@ func (b *box) configure(ctx context.Context, r *run) error {
 
 // fail ends the machine, keeps the disk, and returns the error for the caller.
 func (b *box) fail(cause error) error {
-	b.recall(sandbox.Recall{})
+	b.cause.reason, b.cause.detail = sandbox.ByFailure, cause.Error()
+	b.recall(sandbox.Recall{Because: "the sandbox failed: " + cause.Error()})
 	b.closeRelays()
 	_ = b.release() // Logged there.
 	b.restartAfter = time.Time{}

@@ -64,12 +64,16 @@ func Load(dir string) (Manifest, error) {
 // Save replaces the manifest in a sandbox's folder, and syncs it.
 func (m Manifest) Save(dir string) error {
 	m.Format = format
-	data, err := json.MarshalIndent(m, "", "  ")
-	if err != nil {
-		return err
+	return save(filepath.Join(dir, fileName), m)
+}
+
+func save(path string, value any) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err == nil {
+		_, err = durable.Write(path, bytes.NewReader(data), 0o600, nil)
 	}
-	if _, err := durable.Write(filepath.Join(dir, fileName), bytes.NewReader(data), 0o600, nil); err != nil {
-		return fmt.Errorf("save the manifest: %w", err)
+	if err != nil {
+		return fmt.Errorf("save %s: %w", filepath.Base(path), err)
 	}
 	return nil
 }

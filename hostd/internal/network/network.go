@@ -18,6 +18,8 @@ import (
 
 	"github.com/coreos/go-iptables/iptables"
 
+	"github.com/vishvananda/netlink"
+
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/disk"
 	"github.com/rouse-proxy/rouse/hostd/internal/spare"
@@ -153,6 +155,18 @@ func (n *Network) Open(dir string, egress sandbox.Egress) (*Gateway, error) {
 // Dial connects to a TCP port of the guest.
 func (g *Gateway) Dial(ctx context.Context, port int) (net.Conn, error) {
 	return g.namespace.dial(ctx, fmt.Sprintf("%s:%d", GuestIP, port))
+}
+
+// Traffic returns the bytes that have gone to the guest and come from it.
+func (g *Gateway) Traffic() (in, out int64) {
+	_ = g.namespace.inside(func() error { // A link that has gone counts nothing.
+		link, err := netlink.LinkByName(GuestDevice)
+		if err == nil && link.Attrs().Statistics != nil {
+			in, out = int64(link.Attrs().Statistics.TxBytes), int64(link.Attrs().Statistics.RxBytes)
+		}
+		return err
+	})
+	return in, out
 }
 
 // Close lets go of the network without removing it.

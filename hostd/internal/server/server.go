@@ -7,10 +7,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
-	"strconv"
-	"time"
 
 	"github.com/google/uuid"
 
@@ -18,10 +15,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/host"
 	"github.com/rouse-proxy/rouse/hostd/internal/template"
-	"github.com/rouse-proxy/rouse/internal/tunnel"
 )
-
-const maxPortWait = time.Minute
 
 type handler func(w http.ResponseWriter, r *http.Request, id uuid.UUID) error
 
@@ -43,7 +37,6 @@ func New(config Config) http.Handler {
 	const machine = box + "/epochs/{epoch}"
 	mux := http.NewServeMux()
 	for pattern, serve := range map[string]handler{
-		"POST /v1/ready": call(func(context.Context, uuid.UUID, struct{}) (struct{}, error) { return struct{}{}, config.Ready() }),
 		"POST /v1/templates/list": call(func(context.Context, uuid.UUID, struct{}) ([]sandbox.Template, error) {
 			return config.Templates.List(), config.Ready()
 		}),
@@ -57,15 +50,21 @@ func New(config Config) http.Handler {
 		"POST " + box + "/inspect": call(func(ctx context.Context, id uuid.UUID, _ struct{}) (hostapi.Inspection, error) {
 			return h.Inspect(ctx, id)
 		}),
-		"POST " + box + "/act":    call(h.Act),
-		"POST " + box + "/change": call(h.Change),
-		"POST " + box + "/expire": call(h.Expire),
-		"CONNECT " + box + "/claim": func(w http.ResponseWriter, r *http.Request, id uuid.UUID) error {
-			return h.Claim(r.Context(), id, accepter(w))
-		},
+		"POST " + box + "/act":      call(h.Act),
+		"POST " + box + "/change":   call(h.Change),
+		"POST " + box + "/expire":   call(h.Expire),
+		"POST " + box + "/fork":     call(h.Fork),
+		"POST " + box + "/promote":  call(h.Promote),
+		"POST " + box + "/snapshot": call(h.Snapshot),
+		"POST " + box + "/logs":     logs(h),
+		"POST /v1/snapshots/{id}/remove": call(func(_ context.Context, id uuid.UUID, _ struct{}) (struct{}, error) {
+			return struct{}{}, h.RemoveSnapshot(id)
+		}),
+		"CONNECT " + box + "/claim":            claim(h),
 		"CONNECT " + machine + "/ports/{port}": onGuest(h, connect),
-		"POST " + machine + "/agent/exec":      onGuest(h, passTo("/exec")),
-		machine + "/agent/fs":                  onGuest(h, passTo("/fs")),
+		"CONNECT " + machine + "/streams":      onGuest(h, stream),
+		machine + "/agent/{group}":             onGuest(h, pass),
+		machine + "/agent/{group}/{rest}":      onGuest(h, pass),
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			id, _ := sandbox.ParseID(r.PathValue("id"))
@@ -103,48 +102,17 @@ func call[In, Out any](fn func(context.Context, uuid.UUID, In) (Out, error)) han
 	}
 }
 
-func accepter(w http.ResponseWriter) func() (net.Conn, error) {
-	return func() (net.Conn, error) { return tunnel.Accept(w) }
-}
-
-type guestHandler func(http.ResponseWriter, *http.Request, host.Guest) error
-
-func onGuest(h *host.Host, serve guestHandler) handler {
+func logs(h *host.Host) handler {
 	return func(w http.ResponseWriter, r *http.Request, id uuid.UUID) error {
-		epoch, _ := strconv.ParseInt(r.PathValue("epoch"), 10, 64)
-		guest, err := h.Guest(id, epoch)
-		if err != nil {
+		var query sandbox.LogQuery
+		// Reading to the end is what lets net/http notice an edge that hangs up.
+		body, err := io.ReadAll(r.Body)
+		if err = errors.Join(err, json.Unmarshal(body, &query)); err != nil {
 			return err
 		}
-		return serve(w, r, guest)
-	}
-}
-
-func connect(w http.ResponseWriter, r *http.Request, guest host.Guest) error {
-	query := r.URL.Query()
-	port, _ := strconv.Atoi(r.PathValue("port"))
-	milliseconds, _ := strconv.Atoi(query.Get("wait"))
-	wait := min(time.Duration(milliseconds)*time.Millisecond, maxPortWait)
-	if query.Get("relayed") == "true" {
-		return guest.Relay(r.Context(), port, wait, accepter(w))
-	}
-	conn, err := guest.Dial(r.Context(), port, wait)
-	if err == nil {
-		_ = tunnel.Forward(w, conn) // The connection is hijacked, so there is nobody to tell.
-	}
-	return err
-}
-
-func passTo(path string) guestHandler {
-	return func(w http.ResponseWriter, r *http.Request, guest host.Guest) error {
-		var body io.Reader
-		if r.ContentLength != 0 {
-			body = r.Body
-		}
-		return guest.Call(r.Context(), r.Method, path+"?"+r.URL.RawQuery, body, func(answer io.Reader) {
-			if _, err := io.Copy(w, answer); err != nil {
-				panic(http.ErrAbortHandler) // A cut answer must not look whole.
-			}
+		return h.Logs(r.Context(), id, query, func(lines []sandbox.LogLine) {
+			_ = json.NewEncoder(w).Encode(lines) // An edge that has gone also ends the request's context.
+			_ = http.NewResponseController(w).Flush()
 		})
 	}
 }

@@ -1,0 +1,135 @@
+package api
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"unicode/utf8"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+type resultView struct {
+	Stdout string `json:"stdout"`
+	Stderr string `json:"stderr"`
+	sandbox.Exit
+	Truncated bool `json:"truncated" doc:"Output stops at 8 MiB for both streams together."`
+}
+
+// runRequest is a sandbox.Request and a sandbox.Exec, which share env.
+type runRequest struct {
+	sandbox.Request
+	Cmd            string   `json:"cmd,omitempty" doc:"A line for /bin/sh. Give this or command."`
+	Command        string   `json:"command,omitempty"`
+	Args           []string `json:"args,omitempty"`
+	Cwd            string   `json:"cwd,omitempty"`
+	Stdin          string   `json:"stdin,omitempty"`
+	TimeoutSeconds float64  `json:"timeout_seconds,omitempty"`
+}
+
+type runView struct {
+	Sandbox sandboxView `json:"sandbox"`
+	Result  resultView  `json:"result"`
+}
+
+type chunkEvent struct {
+	Chunk string `json:"chunk"`
+	Bytes []byte `json:"chunk_base64,omitempty"`
+}
+
+func (a *api) addExecRoutes() {
+	const tag = "Commands"
+	route(a, operation{id: "exec", pattern: "POST " + sandboxPath + "/exec", tag: tag, access: keysAndTokens, summary: "Run a command to its end"}, a.exec)
+	stream(a, operation{
+		id: "exec-stream", pattern: "POST " + sandboxPath + "/exec/stream", tag: tag, access: keysAndTokens, summary: "Run a command and stream its output",
+		answers: map[string]any{eventStream: nil},
+		details: "The events are stdout and stderr with {chunk}, then exit with {exit_code, timed_out} or error with {error, code}. " +
+			"A chunk never splits a character, and one that is not UTF-8 also has its bytes in chunk_base64.",
+	}, a.execStream)
+	route(a, operation{
+		id: "run", pattern: "POST /v1/sandboxes/run", tag: tag, status: http.StatusCreated, creates: never, summary: "Create a sandbox and run a command in it",
+		details: "The sandbox is kept, unless the answer is an error.",
+	}, a.run)
+}
+
+func (a *api) exec(ctx context.Context, in *withBody[sandbox.Exec]) (*answer[resultView], error) {
+	if err := in.Body.Check(); err != nil {
+		return nil, err
+	}
+	out, err := askAgent[sandbox.ExecResult](ctx, a, in.ID, http.MethodPost, "/exec", asJSON(in.Body))
+	return &answer[resultView]{resultView{string(out.Body.Stdout), string(out.Body.Stderr), out.Body.Exit, out.Body.Truncated}}, err
+}
+
+func (a *api) run(ctx context.Context, in *struct{ Body runRequest }) (*answer[runView], error) {
+	body := in.Body
+	exec := sandbox.Exec{Cmd: body.Cmd, Command: body.Command, Args: body.Args, Cwd: body.Cwd, Stdin: body.Stdin, TimeoutSeconds: body.TimeoutSeconds}
+	if err := exec.Check(); err != nil {
+		return nil, err
+	}
+	record, err := a.Service.Create(ctx, workspaceOf(ctx), body.Request)
+	if err != nil {
+		return nil, err
+	}
+	result, err := a.exec(ctx, &withBody[sandbox.Exec]{record.ID.String(), exec})
+	if err != nil {
+		// The caller never learns its ID.
+		if err := a.Service.Delete(context.WithoutCancel(ctx), record.Workspace, record.ID.String()); err != nil {
+			a.Logger.Warn("could not undo a failed run", "sandbox", record.ID, "error", err)
+		}
+		return nil, err
+	}
+	return &answer[runView]{runView{a.viewSandbox(ctx, record), result.Body}}, nil
+}
+
+func (a *api) execStream(w http.ResponseWriter, r *http.Request, in *withBody[sandbox.Exec]) error {
+	if err := in.Body.Check(); err != nil {
+		return err
+	}
+	return a.sendEvents(r.Context(), w, func(e *events) error {
+		return a.callAgent(r.Context(), in.ID, http.MethodPost, "/exec/stream", asJSON(in.Body), func(from io.Reader) error { return passOutput(from, e) })
+	})
+}
+
+// passOutput sends the exit only after the end of the answer, by when the host has synced the disk.
+func passOutput(from io.Reader, e *events) error {
+	held := map[string][]byte{}
+	send := func(stream string, data []byte) {
+		if chunk := (chunkEvent{Chunk: string(data)}); len(data) > 0 {
+			if !utf8.Valid(data) {
+				chunk.Bytes = data
+			}
+			e.send(stream, chunk)
+		}
+	}
+	var exit *sandbox.Exit
+	for output := range messages[sandbox.Output](from) {
+		if output.Problem != nil {
+			return output.Problem.Err()
+		}
+		if exit = output.Exit; output.Stream != sandbox.Stdout && output.Stream != sandbox.Stderr {
+			e.begin()
+			continue
+		}
+		data := append(held[output.Stream], output.Data...)
+		whole := wholeCharacters(data)
+		send(output.Stream, data[:whole])
+		held[output.Stream] = data[whole:]
+	}
+	if exit == nil {
+		return cutShort(nil)
+	}
+	send(sandbox.Stdout, held[sandbox.Stdout])
+	send(sandbox.Stderr, held[sandbox.Stderr])
+	e.send("exit", exit)
+	return nil
+}
+
+// wholeCharacters returns the length of data without the start of a character at its end.
+func wholeCharacters(data []byte) int {
+	for i := len(data) - 1; i >= max(0, len(data)-utf8.UTFMax); i-- {
+		if utf8.RuneStart(data[i]) && !utf8.FullRune(data[i:]) {
+			return i
+		}
+	}
+	return len(data)
+}

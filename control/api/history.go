@@ -1,0 +1,126 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+type eventsInput struct {
+	Follow      bool   `query:"follow" doc:"Stream them, as does Accept: text/event-stream."`
+	Cursor      string `query:"cursor" doc:"Start after this event. Without it a list starts at the oldest, and a stream at the next; 0-0 is the oldest."`
+	Limit       int    `query:"limit" default:"100" minimum:"1" maximum:"500"`
+	LastEventID string `header:"Last-Event-ID" doc:"Wins over cursor."`
+}
+
+type sandboxEventsInput struct {
+	ID          string `path:"id" doc:"The sandbox's ID or name."`
+	Follow      bool   `query:"follow" doc:"Stream them, as does Accept: text/event-stream."`
+	Cursor      string `query:"cursor" doc:"Start after this event. Without it a list starts at the oldest, and a stream at the next; 0-0 is the oldest."`
+	Limit       int    `query:"limit" default:"100" minimum:"1" maximum:"500"`
+	LastEventID string `header:"Last-Event-ID" doc:"Wins over cursor."`
+}
+
+type logsInput struct {
+	ID      string `path:"id" doc:"The sandbox's ID or name."`
+	Follow  bool   `query:"follow" doc:"Stream the past lines and then the new ones, each as an event named log."`
+	Service string `query:"service"`
+	Stream  string `query:"stream" doc:"stdout, stderr, system, or both for all."`
+	Tail    int    `query:"tail" default:"1000" minimum:"0" doc:"How many past lines to give."`
+}
+
+type usageView struct {
+	State    sandbox.State `json:"state"`
+	CPU      float64       `json:"cpu"`
+	MemoryMB int           `json:"memory_mb"`
+	RSSBytes int64         `json:"rss_bytes" doc:"What its machine holds now."`
+	sandbox.Meter
+}
+
+func viewUsage(r sandbox.Record, now sandbox.Usage) usageView {
+	return usageView{r.State, r.CPU, r.MemoryMB, now.RSSBytes, r.Meter.Until(time.Now(), r.State).Plus(now)}
+}
+
+// addHistoryRoutes adds events, logs and usage. None of them wakes a sandbox or renews a clock.
+func (a *api) addHistoryRoutes() {
+	const tag = "History"
+	eventAnswers := map[string]any{"application/json": page[sandbox.Event]{}, eventStream: nil}
+	stream(a, operation{id: "list-events", pattern: "GET /v1/events", tag: tag, answers: eventAnswers, summary: "List or stream the workspace's events, of which about 10,000 are kept"},
+		func(w http.ResponseWriter, r *http.Request, in *eventsInput) error { return a.events(w, r, "", *in) })
+	stream(a, operation{id: "list-sandbox-events", pattern: "GET " + sandboxPath + "/events", tag: tag, answers: eventAnswers, summary: "List or stream a sandbox's events, of which 1,000 are kept"},
+		func(w http.ResponseWriter, r *http.Request, in *sandboxEventsInput) error {
+			return a.events(w, r, in.ID, eventsInput{in.Follow, in.Cursor, in.Limit, in.LastEventID})
+		})
+	stream(a, operation{
+		id: "get-logs", pattern: "GET " + sandboxPath + "/logs", tag: tag, summary: "Read or follow the output of the sandbox's services",
+		answers: map[string]any{"application/json": page[sandbox.LogLine]{}, "text/plain": nil, eventStream: nil},
+	}, a.logs)
+	route(a, operation{id: "get-usage", pattern: "GET " + sandboxPath + "/usage", tag: tag, summary: "Get what the sandbox has used over its life"},
+		func(ctx context.Context, in *byID) (*answer[usageView], error) {
+			report, _, err := a.Service.Inspect(ctx, workspaceOf(ctx), in.ID)
+			return &answer[usageView]{viewUsage(report.Record, report.Usage)}, err
+		})
+}
+
+func (a *api) events(w http.ResponseWriter, r *http.Request, ref string, in eventsInput) error {
+	workspace, after := workspaceOf(r.Context()), cmp.Or(in.LastEventID, in.Cursor)
+	if !in.Follow && !accepts(r, eventStream) {
+		found, next, err := a.Service.Events(r.Context(), workspace, ref, after, in.Limit)
+		if err == nil {
+			writeJSON(w, pageOf(found, next).Body)
+		}
+		return err
+	}
+	ctx, cancel := a.whileAuthorized(r)
+	defer cancel()
+	return a.sendEvents(ctx, w, func(e *events) error {
+		return a.Service.FollowEvents(ctx, workspace, ref, after, func(batch []sandbox.Event) {
+			e.begin()
+			for _, event := range batch {
+				e.sendWithID(event.ID, event.Type, event)
+			}
+		})
+	})
+}
+
+func (a *api) logs(w http.ResponseWriter, r *http.Request, in *logsInput) error {
+	query := sandbox.LogQuery{Service: in.Service, Stream: strings.ToLower(in.Stream), Tail: in.Tail, Follow: in.Follow}
+	switch query.Stream {
+	case "both":
+		query.Stream = ""
+	case "", sandbox.Stdout, sandbox.Stderr, "system":
+	default:
+		return sandbox.Invalid("stream", "must be stdout, stderr, system or both, not %.40q", in.Stream)
+	}
+	ctx, cancel := a.whileAuthorized(r)
+	defer cancel()
+	if in.Follow {
+		return a.sendEvents(ctx, w, func(e *events) error {
+			return a.Service.Logs(ctx, workspaceOf(ctx), in.ID, query, func(lines []sandbox.LogLine) {
+				e.begin()
+				for _, line := range lines {
+					e.send("log", line)
+				}
+			})
+		})
+	}
+	var lines []sandbox.LogLine
+	if err := a.Service.Logs(ctx, workspaceOf(ctx), in.ID, query, func(past []sandbox.LogLine) { lines = past }); err != nil {
+		return err
+	}
+	if !accepts(r, "text/plain") || accepts(r, "application/json") {
+		writeJSON(w, pageOf(lines, "").Body)
+		return nil
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	for _, line := range lines {
+		fmt.Fprintln(w, line.Line)
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+
+	"github.com/rouse-proxy/rouse/control"
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+const (
+	idempotencyHeader = "Idempotency-Key"
+	maxIdempotencyKey = 255
+)
+
+// serveOnce serves a request that has an idempotency key.
+func (a *api) serveOnce(w http.ResponseWriter, r *http.Request, op operation, body []byte) error {
+	c, key := callOf(r.Context()), r.Header.Get(idempotencyHeader)
+	if key == "" || len(key) > maxIdempotencyKey {
+		return sandbox.Invalid(idempotencyHeader, "must have 1 to %d bytes", maxIdempotencyKey)
+	}
+	// A token must not be given what was made with a key, or for another sandbox.
+	if c.token != nil {
+		key = fmt.Sprintf("%s\n%d\n%s", c.token.SandboxID, c.token.Epoch, key)
+	}
+	// A repeat may have its fields in another order.
+	var fields any
+	if json.Unmarshal(body, &fields) == nil {
+		body, _ = json.Marshal(fields)
+	}
+	call := control.Repeatable{Workspace: c.key.Workspace, Key: key, Request: fmt.Appendf(nil, "%q %s", r.URL.Path, body), Resumable: op.creates == again}
+	first, err := a.Service.Once(r.Context(), call, func(ctx context.Context) *control.Outcome {
+		kept := &recorder{ResponseWriter: w, outcome: control.Outcome{Status: http.StatusOK}}
+		a.mux.ServeHTTP(kept, r.WithContext(ctx))
+		if status := kept.outcome.Status; status/100 == 4 || status == http.StatusServiceUnavailable {
+			return nil
+		}
+		kept.outcome.ContentType = w.Header().Get("Content-Type")
+		return &kept.outcome
+	})
+	if err == nil && first != nil {
+		w.Header().Set("Content-Type", first.ContentType)
+		w.Header().Set("Idempotent-Replayed", "true")
+		w.WriteHeader(first.Status)
+		_, _ = w.Write(first.Body) // Fails only if the client has gone.
+	}
+	return err
+}
+
+// recorder keeps a copy of an answer, also of one whose client has gone.
+type recorder struct {
+	http.ResponseWriter
+	outcome control.Outcome
+}
+
+func (r *recorder) WriteHeader(status int) {
+	r.outcome.Status = status
+	r.ResponseWriter.WriteHeader(status)
+}
+
+func (r *recorder) Write(data []byte) (int, error) {
+	r.outcome.Body = append(r.outcome.Body, data...)
+	_, _ = r.ResponseWriter.Write(data)
+	return len(data), nil
+}
+
+func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }

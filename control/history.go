@@ -1,0 +1,83 @@
+package control
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+// scope returns the sandbox that ref stands for, or nil for the whole workspace if ref is empty.
+func (s *Service) scope(ctx context.Context, workspace, ref string) (uuid.UUID, error) {
+	if ref == "" {
+		return uuid.Nil, nil
+	}
+	record, err := s.live(ctx, workspace, ref)
+	return record.ID, err
+}
+
+// Events returns a page of the events of a sandbox or, with an empty ref, of a workspace, oldest first.
+func (s *Service) Events(ctx context.Context, workspace, ref, cursor string, limit int) (events []sandbox.Event, next string, err error) {
+	id, err := s.scope(ctx, workspace, ref)
+	if err == nil {
+		events, err = s.store.Events(ctx, workspace, id, cursor, limit+1)
+	}
+	if len(events) > limit {
+		events, next = events[:limit], events[limit-1].ID
+	}
+	return events, next, err
+}
+
+// FollowEvents passes on each batch of events after the given one, or from now on, starting with one
+// that may be empty. It returns when ctx ends or the sandbox is deleted, and waits out an outage of Redis.
+func (s *Service) FollowEvents(ctx context.Context, workspace, ref, after string, send func([]sandbox.Event)) error {
+	const batch, recheck = 256, 5 * time.Second
+	news, stop := s.store.Listen(workspace)
+	defer stop()
+	var err error
+	if after == "" {
+		if after, err = s.store.LatestEvent(ctx, workspace); err != nil {
+			return err
+		}
+	}
+	id, err := s.scope(ctx, workspace, ref)
+	if err != nil {
+		return err
+	}
+	for first := true; ctx.Err() == nil; first = false {
+		events, err := s.store.Events(ctx, workspace, id, after, batch)
+		if err != nil && first {
+			return err
+		}
+		if send(events); len(events) > 0 {
+			after = events[len(events)-1].ID
+		}
+		if id != uuid.Nil && slices.ContainsFunc(events, func(e sandbox.Event) bool { return e.To == sandbox.Deleted }) {
+			break
+		}
+		if len(events) < batch {
+			select {
+			case <-news:
+			case <-time.After(recheck):
+			case <-ctx.Done():
+			}
+		}
+	}
+	return nil
+}
+
+// Logs passes on the past output of a sandbox's services and then, if the query follows it, each new batch. It wakes nothing.
+func (s *Service) Logs(ctx context.Context, workspace, ref string, query sandbox.LogQuery, read func([]sandbox.LogLine)) error {
+	record, err := s.live(ctx, workspace, ref)
+	if err != nil {
+		return err
+	}
+	host, err := s.store.Host(ctx, record.Host)
+	if err != nil {
+		return err
+	}
+	return s.client(host).Logs(ctx, record.ID, query, read)
+}

@@ -1,0 +1,130 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"regexp"
+	"sync"
+
+	"github.com/google/uuid"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+// eventsLua appends the events that a sandbox's stream lacks. They come as
+// versions and documents from ARGV[first] on, and have one ID in both streams.
+const eventsLua = `
+local function add_events(box, own, all, workspace, first)
+	local latest = tonumber(redis.call('HGET', box, 'event_version') or 0)
+	for i = first, #ARGV, 2 do
+		if tonumber(ARGV[i]) > latest then
+			local id = redis.call('XADD', all, 'MAXLEN', '~', 10000, '*', 'event', ARGV[i + 1])
+			redis.pcall('XADD', own, 'MAXLEN', 1000, id, 'event', ARGV[i + 1])
+			redis.call('HSET', box, 'event_version', ARGV[i])
+			redis.call('PUBLISH', '` + eventsChannel + `', workspace)
+		end
+	end
+end
+`
+
+var eventID = regexp.MustCompile(`^\d{1,15}-\d{1,15}$`)
+
+func streamOf(workspace string, id uuid.UUID) string {
+	if id == uuid.Nil {
+		return workspaceEventsKey(workspace)
+	}
+	return sandboxEventsKey(id)
+}
+
+// Events returns up to limit events after the given one, or from the oldest. A nil id means the whole workspace.
+func (s *Store) Events(ctx context.Context, workspace string, id uuid.UUID, after string, limit int) ([]sandbox.Event, error) {
+	start := "-"
+	if after != "" {
+		if !eventID.MatchString(after) {
+			return nil, sandbox.Invalid("cursor", "or Last-Event-ID must be the id of an event, not %.40q", after)
+		}
+		start = "(" + after
+	}
+	entries, err := s.redis.XRangeN(ctx, streamOf(workspace, id), start, "+", int64(limit)).Result()
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	events := make([]sandbox.Event, len(entries))
+	for i, entry := range entries {
+		text, _ := entry.Values["event"].(string)
+		if err := json.Unmarshal([]byte(text), &events[i]); err != nil {
+			return nil, err
+		}
+		events[i].ID = entry.ID
+	}
+	return events, nil
+}
+
+// LatestEvent returns the ID of a workspace's latest event, which no later event of any of its sandboxes comes before.
+func (s *Store) LatestEvent(ctx context.Context, workspace string) (string, error) {
+	entries, err := s.redis.XRevRangeN(ctx, workspaceEventsKey(workspace), "+", "-", 1).Result()
+	if len(entries) == 0 {
+		return "0-0", unavailable(err)
+	}
+	return entries[0].ID, nil
+}
+
+// listeners shares one subscription among all who follow events on this edge.
+type listeners struct {
+	mu          sync.Mutex // guards all below
+	pubsub      *redis.PubSub
+	byWorkspace map[string]map[chan struct{}]struct{}
+}
+
+// Listen returns a channel that gets a value when a workspace may have new events, until stop is called.
+func (s *Store) Listen(workspace string) (signal <-chan struct{}, stop func()) {
+	l, own := &s.listeners, make(chan struct{}, 1)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.pubsub == nil {
+		l.pubsub, l.byWorkspace = s.redis.Subscribe(context.Background(), eventsChannel), map[string]map[chan struct{}]struct{}{}
+		go l.pass(l.pubsub.ChannelWithSubscriptions()) // Ends with Close.
+	}
+	if l.byWorkspace[workspace] == nil {
+		l.byWorkspace[workspace] = map[chan struct{}]struct{}{}
+	}
+	l.byWorkspace[workspace][own] = struct{}{}
+	return own, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.byWorkspace[workspace], own)
+	}
+}
+
+func (l *listeners) pass(messages <-chan any) {
+	for message := range messages {
+		l.mu.Lock()
+		if published, ok := message.(*redis.Message); ok {
+			notify(l.byWorkspace[published.Payload])
+		} else {
+			// A new subscription means a new connection, and messages may have been missed before it.
+			for _, all := range l.byWorkspace {
+				notify(all)
+			}
+		}
+		l.mu.Unlock()
+	}
+}
+
+func notify(all map[chan struct{}]struct{}) {
+	for listener := range all {
+		select {
+		case listener <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (l *listeners) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.pubsub != nil {
+		_ = l.pubsub.Close() // Nobody is left to tell.
+	}
+}

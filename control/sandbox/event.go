@@ -1,0 +1,48 @@
+package sandbox
+
+import (
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// Reason says why a transition happened. A deletion's is its DeletedReason.
+type Reason string
+
+// The reasons for a transition other than deletion.
+const (
+	ByCreation   Reason = "created"
+	ByRequest    Reason = "requested"
+	ByTraffic    Reason = "traffic"
+	ByIdleness   Reason = "idle"
+	ByPauseLimit Reason = "pause_limit"
+	ByFailure    Reason = "failure"
+	ByShutdown   Reason = "shutdown"
+	ByRecovery   Reason = "recovery"
+)
+
+// Event is something that happened to a sandbox. Its JSON form is stored in Redis.
+type Event struct {
+	ID        string    `json:"id,omitempty" doc:"Orders events, and resumes a list or a stream."`
+	Type      string    `json:"type" enum:"state,sleep_failed,snapshot" doc:"A change of state, a sleep that did not happen, or a snapshot taken for a user or for forks."`
+	SandboxID uuid.UUID `json:"sandbox_id"`
+	At        time.Time `json:"at"`
+	From      State     `json:"from"`
+	To        State     `json:"to"`
+	Epoch     int64     `json:"epoch"`
+	// Version is that of the status which came with the event. No two events of a sandbox share one.
+	Version    int64   `json:"version" doc:"Rises with each of the sandbox's events."`
+	Reason     Reason  `json:"reason"`
+	Detail     string  `json:"detail,omitempty"`
+	DurationMS float64 `json:"duration_ms"`
+}
+
+// The types of event.
+const (
+	EventState       = "state"
+	EventSleepFailed = "sleep_failed"
+	EventSnapshot    = "snapshot"
+)
+
+// Milliseconds returns d as the API gives a duration.
+func Milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

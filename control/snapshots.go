@@ -1,0 +1,75 @@
+package control
+
+import (
+	"context"
+
+	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
+)
+
+// TakeSnapshot copies a sandbox, which it leaves in its state.
+func (s *Service) TakeSnapshot(ctx context.Context, workspace, ref, name string) (sandbox.Snapshot, error) {
+	if len(name) > maxLabel {
+		return sandbox.Snapshot{}, sandbox.Invalid("name", "is over the limit of %d bytes", maxLabel)
+	}
+	record, err := s.live(ctx, workspace, ref)
+	if err != nil {
+		return sandbox.Snapshot{}, err
+	}
+	ctx, id := context.WithoutCancel(ctx), newID(ctx, 0)
+	if earlier, err := s.store.Snapshot(ctx, id); err == nil {
+		return earlier, nil // An interrupted request took it.
+	}
+	if err := s.store.ReserveSnapshot(ctx, workspace, id); err != nil {
+		return sandbox.Snapshot{}, err
+	}
+	var taken hostapi.Taken
+	_, err = s.onHost(ctx, record, func(host *hostapi.Client) (_ sandbox.Report, err error) {
+		taken, err = host.Snapshot(ctx, record.ID, hostapi.TakeSnapshot{ID: id, Name: name})
+		return taken.Report, err
+	})
+	if err != nil {
+		_ = s.store.ReleaseSnapshot(ctx, workspace, id) // It lapses by itself too.
+		return sandbox.Snapshot{}, err
+	}
+	_ = s.store.PutSnapshot(ctx, taken.Snapshot) // The next heartbeat carries it too.
+	return taken.Snapshot, nil
+}
+
+// Snapshot returns one of a workspace's snapshots.
+func (s *Service) Snapshot(ctx context.Context, workspace, ref string) (sandbox.Snapshot, error) {
+	id, ok := sandbox.ParseSnapshotID(ref)
+	if !ok {
+		return sandbox.Snapshot{}, sandbox.NoSnapshot()
+	}
+	snapshot, err := s.store.Snapshot(ctx, id)
+	if err == nil && snapshot.Workspace != workspace {
+		return sandbox.Snapshot{}, sandbox.NoSnapshot()
+	}
+	return snapshot, err
+}
+
+// Snapshots returns a page of a workspace's snapshots, oldest first: those of one sandbox, unless of is nil.
+func (s *Service) Snapshots(ctx context.Context, workspace string, of uuid.UUID, cursor string, limit int) ([]sandbox.Snapshot, string, error) {
+	return s.store.Snapshots(ctx, workspace, of, cursor, max(limit, 1))
+}
+
+// RemoveSnapshot deletes a snapshot. The sandboxes made from it are not affected.
+func (s *Service) RemoveSnapshot(ctx context.Context, workspace, ref string) error {
+	snapshot, err := s.Snapshot(ctx, workspace, ref)
+	if err != nil {
+		return err
+	}
+	host, err := s.store.Host(ctx, snapshot.Host)
+	if err != nil {
+		return err
+	}
+	ctx = context.WithoutCancel(ctx)
+	id, _ := sandbox.ParseSnapshotID(snapshot.ID)
+	if err := s.client(host).RemoveSnapshot(ctx, id); err != nil {
+		return err
+	}
+	return s.store.RemoveSnapshot(ctx, snapshot)
+}

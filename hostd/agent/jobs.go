@@ -1,0 +1,210 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+const maxRunningJobs, maxEndedJobs = 256, 32
+
+// job is a background command.
+type job struct {
+	*process
+	info   sandbox.Process
+	output *backlog
+	input  chan sandbox.Input
+	kill   context.CancelFunc
+	ended  chan struct{}
+}
+
+// jobs lists the background commands, oldest first.
+type jobs struct {
+	mu  sync.Mutex
+	all []*job
+}
+
+func (j *job) describe() sandbox.Process {
+	info := j.info
+	info.OutputBytes, info.Exit = j.output.status()
+	info.Running = info.Exit == nil
+	return info
+}
+
+func (j *job) hasEnded() bool { return !j.describe().Running }
+
+// makeRoom forgets the oldest of the ended jobs. The caller holds mu.
+func (js *jobs) makeRoom() error {
+	running := len(slices.DeleteFunc(slices.Clone(js.all), (*job).hasEnded))
+	if running >= maxRunningJobs {
+		return sandbox.Errorf(sandbox.CodeQuota, "the limit of %d background processes is reached", maxRunningJobs)
+	}
+	excess := len(js.all) - running - maxEndedJobs
+	js.all = slices.DeleteFunc(js.all, func(j *job) bool {
+		if excess <= 0 || !j.hasEnded() {
+			return false
+		}
+		excess--
+		return true
+	})
+	return nil
+}
+
+func (js *jobs) find(r *http.Request) (*job, error) {
+	pid, _ := strconv.Atoi(r.PathValue("pid"))
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	for _, j := range slices.Backward(js.all) {
+		if j.pid == pid {
+			return j, nil
+		}
+	}
+	return nil, sandbox.Errorf(sandbox.CodeNoProcess, "there is no background process %d", pid)
+}
+
+func (a *agent) startJob(w http.ResponseWriter, r *http.Request) (err error) {
+	var req sandbox.ProcessRequest
+	if err := decodeWhole(r, &req); err != nil {
+		return err
+	}
+	j := &job{output: newBacklog(), input: make(chan sandbox.Input, 16), ended: make(chan struct{})}
+	cmd := a.commandFor(req.Exec, j.output.writer(sandbox.Stdout), j.output.writer(sandbox.Stderr))
+	cmd.terminal = req.PTY
+	a.jobs.mu.Lock()
+	defer a.jobs.mu.Unlock()
+	if err := a.jobs.makeRoom(); err != nil {
+		return err
+	}
+	if j.process, err = a.children.run(cmd); err != nil {
+		if cause, ok := errors.AsType[*fs.PathError](err); ok && cause.Op == "run" {
+			return sandbox.Invalid("command", "%q cannot be run: %v", cause.Path, cause.Err)
+		}
+		return err
+	}
+	line := req.Cmd + strings.Join(append([]string{req.Command}, req.Args...), " ")
+	j.info = sandbox.Process{PID: j.pid, Cmd: fmt.Sprintf("%.500s", line), PTY: req.PTY != nil, StartedAt: time.Now().UTC()}
+	life, kill := context.WithCancel(context.Background())
+	j.kill = kill
+	j.input <- sandbox.Input{Data: []byte(req.Stdin)}
+	go j.feedInput()
+	go func() {
+		defer close(j.ended)
+		exit := j.wait(life, req.TimeoutSeconds)
+		a.syncVM()
+		j.output.close(exit)
+	}()
+	a.jobs.all = append(a.jobs.all, j)
+	return json.NewEncoder(w).Encode(j.describe())
+}
+
+// feedInput is apart from the readers, so that a command which is not reading can still be signalled.
+func (j *job) feedInput() {
+	const endOfText = 4
+	for {
+		select {
+		case input := <-j.input:
+			if input.EOF && j.info.PTY {
+				input.Data = []byte{endOfText}
+			} else if input.EOF {
+				_ = j.stdin.Close()
+			}
+			_, _ = j.stdin.Write(input.Data) // A command need not read its input.
+		case <-j.ended:
+			return
+		}
+	}
+}
+
+func (a *agent) listJobs(w http.ResponseWriter, _ *http.Request) error {
+	var list []sandbox.Process
+	a.jobs.mu.Lock()
+	for _, j := range a.jobs.all {
+		list = append(list, j.describe())
+	}
+	a.jobs.mu.Unlock()
+	return json.NewEncoder(w).Encode(list)
+}
+
+func (a *agent) getJob(w http.ResponseWriter, r *http.Request) error {
+	j, err := a.jobs.find(r)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(w).Encode(j.describe())
+}
+
+// signalJob answers SIGKILL once the whole tree has ended.
+func (a *agent) signalJob(_ http.ResponseWriter, r *http.Request) error {
+	j, err := a.jobs.find(r)
+	if err != nil {
+		return err
+	}
+	number, _ := strconv.Atoi(r.URL.Query().Get("signal"))
+	if j.deliver(syscall.Signal(number)); syscall.Signal(number) == syscall.SIGKILL {
+		select {
+		case <-j.ended:
+		case <-r.Context().Done():
+		}
+	}
+	return nil
+}
+
+func (j *job) deliver(signal syscall.Signal) {
+	if signal == syscall.SIGKILL {
+		j.kill()
+	} else if !j.hasEnded() { // Its ID may have gone to another process.
+		j.signal(signal)
+	}
+}
+
+// attach streams a job's output and takes its input, each message a line of JSON.
+func (a *agent) attach(w http.ResponseWriter, r *http.Request) error {
+	j, err := a.jobs.find(r)
+	if err != nil {
+		return err
+	}
+	offset, _ := strconv.ParseInt(r.URL.Query().Get("offset"), 10, 64)
+	a.stream(w, r, func(conn net.Conn) {
+		ctx, detach := context.WithCancel(context.Background())
+		defer detach()
+		go func() {
+			defer detach()
+			j.takeInput(ctx, json.NewDecoder(conn))
+		}()
+		encoder := json.NewEncoder(conn)
+		j.output.replay(ctx, offset, func(output sandbox.Output) error { return encoder.Encode(output) })
+	})
+	return nil
+}
+
+func (j *job) takeInput(ctx context.Context, messages *json.Decoder) {
+	for {
+		var input sandbox.Input
+		switch err := messages.Decode(&input); {
+		case err != nil:
+			return
+		case input.Signal != 0:
+			j.deliver(syscall.Signal(input.Signal))
+		case input.Resize != nil:
+			_ = resize(j.stdin, *input.Resize) // A pipe has no size.
+		default:
+			select {
+			case j.input <- input:
+			case <-j.ended:
+			case <-ctx.Done():
+			}
+		}
+	}
+}

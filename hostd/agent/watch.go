@@ -1,0 +1,155 @@
+package agent
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/durable"
+)
+
+const (
+	maxWatchedFolders = 16_384
+	watchMask         = unix.IN_CREATE | unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_DELETE | unix.IN_MOVE | unix.IN_DELETE_SELF | unix.IN_MOVE_SELF | unix.IN_ONLYDIR
+)
+
+// watcher reports the changes under one folder.
+type watcher struct {
+	inotify   *os.File
+	root      string
+	recursive bool
+	folders   map[int32]string
+}
+
+// watch streams a line of JSON for each change, until the folder or the caller has gone.
+func (a *agent) watch(w http.ResponseWriter, r *http.Request) error {
+	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	if err != nil {
+		return sandbox.Errorf(sandbox.CodeQuota, "the guest's kernel allows no more watches: %v", err)
+	}
+	wt := &watcher{inotify: os.NewFile(uintptr(fd), "inotify"), root: pathOf(r), recursive: r.URL.Query().Get("recursive") == "true", folders: map[int32]string{}}
+	defer wt.inotify.Close()
+	if err := wt.add(wt.root, func(sandbox.FileChange) {}); err != nil {
+		return err
+	}
+	a.stream(w, r, func(conn net.Conn) {
+		go func() {
+			_, _ = io.Copy(io.Discard, conn) // Returns when the caller has gone.
+			_ = wt.inotify.Close()
+		}()
+		encoder := json.NewEncoder(conn)
+		wt.run(func(change sandbox.FileChange) { _ = encoder.Encode(change) })
+	})
+	return nil
+}
+
+// add watches a folder. What it holds is passed to found, because it may have been made before the watch began.
+func (wt *watcher) add(folder string, found func(sandbox.FileChange)) error {
+	if len(wt.folders) >= maxWatchedFolders {
+		return sandbox.Invalid("path", "%q has more than the limit of %d folders for one watch", wt.root, maxWatchedFolders)
+	}
+	err := onDescriptor(wt.inotify, func(fd int) error {
+		id, err := unix.InotifyAddWatch(fd, folder, watchMask)
+		if err == nil {
+			wt.folders[int32(id)] = folder
+		}
+		return err
+	})
+	if errors.Is(err, unix.ENOSPC) {
+		return sandbox.Invalid("path", "%q has more folders than the guest's kernel will watch", wt.root)
+	} else if err != nil && folder == wt.root {
+		return fileError(folder, err)
+	}
+	var entries []fs.DirEntry
+	if wt.recursive {
+		entries, _ = os.ReadDir(folder) // If it has gone, its parent reports that.
+	}
+	for _, entry := range entries {
+		path := filepath.Join(folder, entry.Name())
+		found(sandbox.FileChange{Type: "create", Path: path, IsDir: entry.IsDir()})
+		if entry.IsDir() && path != "/proc" && path != "/sys" && path != "/dev" {
+			if err := wt.add(path, found); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// forget stops watching a folder that has moved, and those under it.
+func (wt *watcher) forget(folder string) {
+	for id, path := range wt.folders {
+		if strings.HasPrefix(path+"/", folder+"/") {
+			delete(wt.folders, id)
+			_ = onDescriptor(wt.inotify, func(fd int) error { _, err := unix.InotifyRmWatch(fd, uint32(id)); return err })
+		}
+	}
+}
+
+func (wt *watcher) run(send func(sandbox.FileChange)) {
+	report := func(change sandbox.FileChange) {
+		// An upload is written under another name, and appears whole.
+		if !strings.HasPrefix(filepath.Base(change.Path), durable.PartialPrefix) {
+			send(change)
+		}
+	}
+	send(sandbox.FileChange{Type: "ready", Path: wt.root, IsDir: true})
+	buf := make([]byte, 64<<10)
+	for len(wt.folders) > 0 {
+		n, err := wt.inotify.Read(buf)
+		if err != nil {
+			return
+		}
+		// A struct inotify_event is a watch, a mask, a cookie and the length of the padded name that follows.
+		for rest := buf[:n]; len(rest) >= unix.SizeofInotifyEvent; {
+			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(rest[12:])
+			name := bytes.TrimRight(rest[unix.SizeofInotifyEvent:end], "\x00")
+			wt.handle(int32(binary.NativeEndian.Uint32(rest)), binary.NativeEndian.Uint32(rest[4:]), string(name), report)
+			rest = rest[end:]
+		}
+	}
+}
+
+func (wt *watcher) handle(id int32, mask uint32, name string, report func(sandbox.FileChange)) {
+	overflow := sandbox.FileChange{Type: "overflow", Path: wt.root, IsDir: true}
+	folder, watched := wt.folders[id]
+	change := func(kind string) {
+		report(sandbox.FileChange{Type: kind, Path: filepath.Join(folder, name), IsDir: mask&unix.IN_ISDIR != 0 || name == ""})
+	}
+	switch {
+	case mask&unix.IN_Q_OVERFLOW != 0:
+		report(overflow)
+	case !watched:
+	case mask&unix.IN_IGNORED != 0:
+		delete(wt.folders, id)
+	case name == "":
+		if folder == wt.root && mask&(unix.IN_DELETE_SELF|unix.IN_MOVE_SELF) != 0 {
+			change("remove")
+			clear(wt.folders)
+		}
+	case mask&(unix.IN_CREATE|unix.IN_MOVED_TO) != 0:
+		change("create")
+		if mask&unix.IN_ISDIR != 0 && wt.recursive && wt.add(filepath.Join(folder, name), report) != nil {
+			report(overflow)
+		}
+	case mask&(unix.IN_DELETE|unix.IN_MOVED_FROM) != 0:
+		if change("remove"); mask&unix.IN_ISDIR != 0 && mask&unix.IN_MOVED_FROM != 0 {
+			wt.forget(filepath.Join(folder, name))
+		}
+	case mask&unix.IN_MODIFY != 0:
+		change("write")
+	case mask&unix.IN_ATTRIB != 0:
+		change("chmod")
+	}
+}

@@ -1,0 +1,80 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/disk"
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/internal/durable"
+)
+
+// source is a folder that new sandboxes are copied from: a seed, a snapshot, or the capture behind a fork.
+//
+// Every copy has its own link to the files of the memory image, and its own
+// disk, which shares blocks where the filesystem can. So the filesystem counts
+// the references, and a crash cannot make it miscount.
+type source struct {
+	dir string
+	man manifest.Manifest
+	// fresh means that this daemon has just sealed the image, so a copy need not read all of it again.
+	fresh bool
+}
+
+// copyTo gives dir the source's disk and image.
+func (s source) copyTo(ctx context.Context, dir string) error {
+	if err := disk.Clone(ctx, disk.Path(s.dir), disk.Path(dir)); err != nil || s.man.Image == nil {
+		return err
+	}
+	err := os.Mkdir(manifest.ImageDir(dir), 0o700)
+	for name := range s.man.Image {
+		// A restore never changes an image, so the copies share its files and their cached pages.
+		// One that is missing is found out at the restore, which then boots from the disk.
+		if linkErr := os.Link(filepath.Join(manifest.ImageDir(s.dir), name), filepath.Join(manifest.ImageDir(dir), name)); !errors.Is(linkErr, os.ErrNotExist) {
+			err = errors.Join(err, linkErr)
+		}
+	}
+	return errors.Join(err, durable.Sync(manifest.ImageDir(dir)))
+}
+
+// checkCopy refuses a disk size that a copy of the source could not start with.
+func (h *Host) checkCopy(from manifest.Manifest, hasMemory bool, diskGB int) error {
+	if diskGB != from.Record.DiskGB && hasMemory && !h.Runtime.Traits().GrowsUnderAnImage {
+		return sandbox.Errorf(sandbox.CodeCannotResize, "on this runtime the disk cannot grow in a copy that keeps its memory; stop the sandbox first")
+	}
+	return nil
+}
+
+// capture copies the sandbox into a new folder, and leaves it in its state. A
+// running guest is frozen meanwhile, with its connections open. It runs in a turn.
+func (b *box) capture(ctx context.Context, dir, purpose string) (source, error) {
+	own := source{dir: b.dir, man: b.manifest()}
+	state, r := own.man.Record.State, b.current()
+	if state == sandbox.Creating {
+		return source{}, sandbox.Errorf(sandbox.CodeNotRunning, "the sandbox is still being created")
+	}
+	taken := source{dir: dir, man: own.man, fresh: r != nil}
+	err := durable.MkdirAll(dir, 0o700)
+	if err == nil && r != nil {
+		taken.man.Image, err = b.snapshot(ctx, r, dir)
+	}
+	if err == nil {
+		err = b.call(ctx, func(ctx context.Context) error { return own.copyTo(ctx, dir) })
+	}
+	if state == sandbox.Running && ctx.Err() == nil {
+		if resumeErr := b.call(ctx, r.Resume); resumeErr != nil {
+			err = b.fail(fmt.Errorf("it did not resume after a snapshot: %w", errors.Join(err, resumeErr)))
+		}
+	}
+	if err != nil {
+		_ = os.RemoveAll(dir) // The next start removes what is left.
+		return source{}, sandbox.Errorf(sandbox.CodeSnapshotFailed, "the sandbox could not be copied: %v", err)
+	}
+	b.touch()
+	b.publishAs(b.manifest(), sandbox.EventSnapshot, purpose)
+	return taken, nil
+}

@@ -1,0 +1,155 @@
+package host
+
+import (
+	"context"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
+)
+
+// Fork makes running copies of a sandbox in any state, which it leaves in that
+// state. Repeating it changes nothing. After a failure the edge deletes the copies.
+func (h *Host) Fork(ctx context.Context, id uuid.UUID, fork hostapi.Fork) (sandbox.Report, error) {
+	parent, err := h.find(id)
+	if err != nil {
+		return sandbox.Report{}, err
+	}
+	var from source
+	var children []*box
+	dir := h.snapshotDir("fork-" + uuid.NewString())
+	defer os.RemoveAll(dir)
+	report, err := parent.inTurn(ctx, func(ctx context.Context) error {
+		m := parent.manifest()
+		spec, err := fork.Request.Spec(m.Record.Spec)
+		if err == nil {
+			err = h.checkCopy(m, m.Image != nil || m.Record.State.HasMachine(), spec.DiskGB)
+		}
+		if err == nil {
+			err = h.checkRoom(len(fork.Children), spec.MemoryMB)
+		}
+		if err == nil {
+			from, err = parent.capture(ctx, dir, "for "+fork.Children[0].TreeID)
+		}
+		if err != nil {
+			return err
+		}
+		// They are listed within the turn, so a deletion of the parent finds them.
+		for _, record := range fork.Children {
+			record.Spec = spec
+			children = append(children, h.admitCopy(from, record, nil))
+		}
+		return nil
+	})
+	if err != nil {
+		return report, err
+	}
+	report.Forks = make([]sandbox.Report, len(children))
+	var starts errgroup.Group
+	starts.SetLimit(parallelism)
+	for i, child := range children {
+		starts.Go(func() (err error) {
+			report.Forks[i], err = child.createOnce(context.Background(), &from)
+			return err
+		})
+	}
+	return report, starts.Wait()
+}
+
+// forksOf returns the sandboxes that are deleted with this one.
+func (h *Host) forksOf(parent uuid.UUID) []*box {
+	h.mu.Lock()
+	forks := slices.Collect(maps.Keys(h.forks[parent]))
+	h.mu.Unlock()
+	return slices.DeleteFunc(forks, func(b *box) bool {
+		record := b.record()
+		return !record.Dependent() || record.State == sandbox.Deleted
+	})
+}
+
+// deleteForks deletes those of the forks that have not been promoted, and theirs in turn.
+func (h *Host) deleteForks(forks []*box, reason sandbox.DeletedReason) []sandbox.Report {
+	h.promoting.Lock()
+	forks = slices.DeleteFunc(forks, func(b *box) bool { return !b.record().Dependent() })
+	for _, fork := range forks {
+		fork.doom()
+	}
+	h.promoting.Unlock()
+	reports := make([]sandbox.Report, len(forks))
+	var deletions errgroup.Group
+	deletions.SetLimit(parallelism)
+	for i, fork := range forks {
+		deletions.Go(func() (err error) {
+			reports[i], err = fork.deleteNow(context.Background(), reason)
+			return err
+		})
+	}
+	if err := deletions.Wait(); err != nil {
+		h.Log.Warn("could not remove all of a deleted fork", "error", err) // Prune tries again.
+	}
+	return reports
+}
+
+// deleteOrphans finishes the deletions of parents that a crash cut short.
+func (h *Host) deleteOrphans() {
+	for _, b := range h.all() {
+		if b.record().State == sandbox.Deleted {
+			h.deleteForks(h.forksOf(b.id), sandbox.DeletedWithParent)
+		}
+	}
+}
+
+// Promote makes a fork a sandbox in its own right. The report's Forks are the siblings that were deleted.
+func (h *Host) Promote(ctx context.Context, id uuid.UUID, promote hostapi.Promote) (sandbox.Report, error) {
+	b, err := h.find(id)
+	if err != nil {
+		return sandbox.Report{}, err
+	}
+	report, err := b.inTurn(ctx, func(ctx context.Context) error {
+		m := b.manifest()
+		if m.Record.ParentID == uuid.Nil {
+			return sandbox.Errorf(sandbox.CodeNotAFork, "the sandbox is not a fork")
+		}
+		if tree := strings.TrimSpace(promote.TreeID); tree != "" && !strings.EqualFold(tree, m.Record.TreeID) {
+			return sandbox.Errorf(sandbox.CodeNotAFork, "the sandbox is a fork of %s, not of %.80q", m.Record.TreeID, tree)
+		}
+		h.promoting.Lock()
+		defer h.promoting.Unlock()
+		if ctx.Err() != nil {
+			return sandbox.NotFound()
+		}
+		b.touch()
+		m.Record.Promoted = true
+		return b.commit(m)
+	})
+	if err == nil && promote.CleanupSiblings {
+		siblings := slices.DeleteFunc(h.forksOf(report.Record.ParentID), func(b *box) bool { return b.record().TreeID != report.Record.TreeID })
+		report.Forks = h.deleteForks(siblings, sandbox.DeletedForSibling)
+	}
+	return report, err
+}
+
+// inheritActivity counts what the sandbox's forks have done within limit as its own.
+// It runs in a turn, and takes theirs: a parent's turn always comes before a fork's.
+func (b *box) inheritActivity(limit time.Duration) {
+	for _, fork := range b.host.forksOf(b.id) {
+		select {
+		case fork.turn <- struct{}{}:
+			if fork.report().Idle >= limit {
+				fork.recall(sandbox.Recall{IfIdle: limit}) // Only edges know of the latest requests.
+				fork.inheritActivity(limit)
+			}
+			fork.endTurn()
+			b.touchAt(time.Now().Add(-fork.report().Idle))
+		default:
+			b.touch()
+		}
+	}
+}
