@@ -2,7 +2,7 @@
 # make build   put every program in bin/
 # make test    unit tests with the race detector, then black-box tests on real sandboxes
 # make bench   compare the warm path and the wakes with their baselines
-# make lint    golangci-lint and shellcheck
+# make lint    golangci-lint, eslint and shellcheck
 # make fuzz    run each fuzzer for FUZZTIME
 
 DIR      ?= $(CURDIR)/.rouse
@@ -17,9 +17,12 @@ export PATH := $(PATH):/usr/sbin:/sbin
 # gVisor needs a newer Go than the rest. The go command downloads it.
 GVISOR_GO := GOTOOLCHAIN=go1.27.3
 LINTER    := .tools/golangci-lint-v2.15.0
+NODE_TOOLS   := node_modules/.package-lock.json
+PYTHON_TOOLS := .tools/python/bin/schemathesis
+INTERPRETER  := .tools/code-interpreter.tar
 
 comma   := ,
-SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=ROUSE_API_KEY$(comma)ROUSE_TEST_SLOWDOWN$(comma)ROUSE_TEST_FIRECRACKER$(comma)ROUSE_TEST_KERNEL)
+SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=ROUSE_API_KEY$(comma)ROUSE_TEST_SLOWDOWN$(comma)ROUSE_TEST_EXAMPLES$(comma)ROUSE_TEST_FIRECRACKER$(comma)ROUSE_TEST_KERNEL)
 GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 
 .PHONY: run build test test-unit test-e2e test-firecracker bench lint openapi fuzz clean packages
@@ -46,7 +49,8 @@ test-unit: packages build
 	@scripts/install-packages gcc
 	CGO_ENABLED=1 $(GO_TEST) -race $(UNIT)
 
-test-e2e: packages build guest-app
+test-e2e: packages build guest-app $(NODE_TOOLS) $(PYTHON_TOOLS) $(INTERPRETER)
+	@scripts/install-packages jq
 	$(GO_TEST) -timeout 15m -parallel 6 -run '$(RUN)' ./e2e
 
 # The tests that depend on the runtime and need no injected fault: wakes, the runtime's own cases, and the guest's API.
@@ -62,6 +66,7 @@ test-firecracker: packages build guest-app
 	$(GO_TEST) -timeout 4h -v -parallel 1 -run '$(or $(RUN),$(FIRECRACKER_TESTS))' ./e2e
 
 bench: packages build guest-app
+	@scripts/install-packages mkfs.xfs
 	go build -o .tools/ ./e2e/bench
 	$(SUDO) .tools/bench $(ARGS)
 
@@ -69,11 +74,26 @@ bench: packages build guest-app
 guest-app:
 	go build -ldflags=-s -o .tools/ ./e2e/guestapp
 
-lint: $(LINTER)
+$(NODE_TOOLS): package-lock.json
+	@scripts/install-packages npm
+	npm ci --no-audit --no-fund --loglevel=error
+
+$(PYTHON_TOOLS):
+	@scripts/install-packages python3
+	python3 -m venv .tools/python
+	.tools/python/bin/pip install --quiet --disable-pip-version-check schemathesis==4.32.5
+
+$(INTERPRETER): configs/code-interpreter.sh
+	@scripts/install-packages mmdebstrap
+	@mkdir -p .tools
+	$(SUDO) env OUT=$@ $< --quiet
+
+lint: $(LINTER) $(NODE_TOOLS)
 	@scripts/install-packages shellcheck
 	$(LINTER) run
 	cd cmd/rouse-runsc && $(GVISOR_GO) ../../$(LINTER) run
-	shellcheck scripts/* configs/*.sh .ci/run
+	node_modules/.bin/eslint
+	shellcheck scripts/* configs/*.sh examples/*.sh .ci/run
 
 $(LINTER):
 	$(GVISOR_GO) GOBIN='$(CURDIR)/.tools' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
@@ -86,4 +106,4 @@ fuzz:
 	scripts/fuzz $(FUZZTIME) $(UNIT)
 
 clean:
-	rm -rf bin .tools
+	rm -rf bin .tools node_modules

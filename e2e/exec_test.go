@@ -58,10 +58,10 @@ func TestStreamedExec(t *testing.T) {
 	equal(t, "the exit", events.Want("exit", nil).Data, `{"exit_code":3,"timed_out":false}`)
 
 	for body, want := range map[string]string{
-		`{"cmd": "cat"}`:                             `{"exit_code":0,"timed_out":false}`,
-		`{"cmd": "printf '\\377'"}`:                  `stdout {"chunk":"\ufffd","chunk_base64":"/w=="}{"exit_code":0,"timed_out":false}`,
+		`{"cmd": "cat"}`:                               `{"exit_code":0,"timed_out":false}`,
+		`{"cmd": "printf '\\377'"}`:                    `stdout {"chunk":"\ufffd","chunk_base64":"/w=="}{"exit_code":0,"timed_out":false}`,
 		`{"cmd": "sleep 900", "timeout_seconds": 0.1}`: `{"exit_code":137,"timed_out":true}`,
-		`{"command": "nothing"}`:                     `stderr {"chunk":"run nothing: no such file or directory\n"}{"exit_code":127,"timed_out":false}`,
+		`{"command": "nothing"}`:                       `stderr {"chunk":"run nothing: no such file or directory\n"}{"exit_code":127,"timed_out":false}`,
 	} {
 		chunks, last := streamed(s, body)
 		equal(t, body, strings.Join(chunks, "")+last.Data, want)

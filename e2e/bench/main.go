@@ -8,6 +8,8 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
+	"sync"
 	"text/tabwriter"
 	"time"
 
@@ -25,6 +27,7 @@ func main() {
 	wakes := flag.Int("wakes", 31, "rounds of each wake")
 	rounds := flag.Int("rounds", 7, "rounds of each warm load")
 	length := flag.Duration("length", 2*time.Second, "length of one round of warm load")
+	only := flag.String("only", "warm,wakes,files,lists,forks", "the parts to run; on Firecracker, only the last three can")
 	flag.Parse()
 	isolated.Enter()
 
@@ -33,9 +36,25 @@ func main() {
 	go func() {
 		defer close(done)
 		defer b.cleanUp()
-		up := rig.StartUp(b)
-		app := up.CreateApp()
-		b.print(append(measureWarm(b, up, app, *rounds, *length), measureWakes(b, up, app, *wakes)...))
+		start := sync.OnceValues(func() (*rig.Up, *rig.Sandbox) {
+			up := rig.StartUp(b)
+			return up, up.CreateApp()
+		})
+		parts := map[string]func() []row{
+			"warm":  func() []row { up, app := start(); return measureWarm(b, up, app, *rounds, *length) },
+			"wakes": func() []row { up, app := start(); return measureWakes(b, up, app, *wakes) },
+			"files": func() []row { return measureFiles(b) },
+			"lists": func() []row { return measureLists(b, 101) },
+			"forks": func() []row { return measureForks(b) },
+		}
+		var rows []row
+		for name := range strings.SplitSeq(*only, ",") {
+			if parts[name] == nil {
+				b.Fatalf("there is no part %q", name)
+			}
+			rows = append(rows, parts[name]()...)
+		}
+		b.print(rows)
 	}()
 	<-done
 	if b.failed {

@@ -109,7 +109,7 @@ func (b *box) hibernate(ctx context.Context, resumeOnStart bool) error {
 		return b.stayAwake(ctx, "hibernated", err)
 	}
 	_ = b.release() // Logged there. The sandbox is safely asleep either way.
-	b.settle(m) // The meter now has what the machine used.
+	b.settle(m)     // The meter now has what the machine used.
 	return nil
 }
 
