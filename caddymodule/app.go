@@ -1,12 +1,16 @@
 // Package caddymodule makes a Caddy server a Rouse edge. It registers the app
-// "rouse" and the HTTP handlers "rouse_preview" and "rouse_api".
+// "rouse", the HTTP handlers "rouse_preview", "rouse_api", "rouse_app" and
+// "rouse_domains", and the on-demand TLS permission "rouse".
 package caddymodule
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
+	"os"
 	"time"
+	"unicode/utf8"
 
 	"github.com/caddyserver/caddy/v2"
 
@@ -16,7 +20,7 @@ import (
 
 func init() { caddy.RegisterModule(App{}) }
 
-// App configures the edge that the rouse_preview and rouse_api handlers share.
+// App configures the edge that Rouse's handlers share.
 //
 // Caddy saves its config and serves it on the admin API, so give secrets as
 // placeholders: {env.NAME} or {file./PATH}. Every text field takes them.
@@ -45,8 +49,15 @@ type App struct {
 	// How many requests may wait on this edge. Default: 16384.
 	MaxHeld int `json:"max_held,omitempty"`
 
+	// An html/template file for the pages that people see in place of an app, such as while it wakes.
+	Pages string `json:"pages,omitempty"`
+
 	settings settings
 	edge     *edge
+	pages    preview.Pages
+	log      *slog.Logger
+	// sites are those that declare a sandbox.
+	sites []*Site
 }
 
 // settings are the App's fields with placeholders and defaults resolved.
@@ -71,12 +82,28 @@ func (a *App) Provision(ctx caddy.Context) error {
 	if a.settings, err = a.resolve(); err != nil {
 		return err
 	}
-	shared, _, err := edges.LoadOrNew(a.settings, func() (caddy.Destructor, error) { return newEdge(a.settings, ctx.Slogger()) })
+	if a.log = ctx.Slogger(); a.Pages != "" {
+		if a.pages, err = readPages(caddy.NewReplacer().ReplaceKnown(a.Pages, "")); err != nil {
+			return fmt.Errorf("pages: %w", err)
+		}
+	}
+	shared, _, err := edges.LoadOrNew(a.settings, func() (caddy.Destructor, error) { return newEdge(a.settings, a.log) })
 	if err != nil {
 		return err
 	}
 	a.edge = shared.(*edge)
 	return nil
+}
+
+func readPages(path string) (preview.Pages, error) {
+	source, err := os.ReadFile(path)
+	if err == nil && !utf8.Valid(source) {
+		err = fmt.Errorf("%s is not UTF-8; save it in that encoding", path)
+	}
+	if err != nil {
+		return preview.Pages{}, err
+	}
+	return preview.ParsePages(path, string(source))
 }
 
 func (a *App) resolve() (settings, error) {
@@ -112,6 +139,9 @@ func (a *App) resolve() (settings, error) {
 // Start implements caddy.App.
 func (a *App) Start() error {
 	a.edge.start()
+	for _, site := range a.sites {
+		go site.keepDeclaring() // Ends with this config.
+	}
 	return nil
 }
 

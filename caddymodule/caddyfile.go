@@ -24,21 +24,33 @@ func init() {
 	httpcaddyfile.RegisterGlobalOption("rouse", parseApp)
 	registerBare("rouse_preview", func() caddyhttp.MiddlewareHandler { return new(Preview) })
 	registerBare("rouse_api", func() caddyhttp.MiddlewareHandler { return new(API) })
+	registerBare("rouse_domains", func() caddyhttp.MiddlewareHandler { return new(Domains) })
+	register("rouse_app", func(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
+		site := new(Site)
+		return site, site.UnmarshalCaddyfile(h.Dispenser)
+	})
+}
+
+func register(name string, parse httpcaddyfile.UnmarshalHandlerFunc) {
+	httpcaddyfile.RegisterHandlerDirective(name, func(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
+		if h.Option("rouse") == nil {
+			h.Next()
+			return nil, h.Errf("%s needs a rouse block in the global options", name)
+		}
+		return parse(h)
+	})
+	// That is after forward_auth, basic_auth and encode.
+	httpcaddyfile.RegisterDirectiveOrder(name, httpcaddyfile.Before, "reverse_proxy")
 }
 
 // registerBare registers a directive that takes a matcher and nothing else.
 func registerBare(name string, handler func() caddyhttp.MiddlewareHandler) {
-	httpcaddyfile.RegisterHandlerDirective(name, func(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
-		h.Next()
-		if h.NextArg() || h.NextBlock(0) {
+	register(name, func(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
+		if h.Next(); h.NextArg() || h.NextBlock(0) {
 			return nil, h.Errf("%s takes no options; they go in the global rouse block", name)
-		}
-		if h.Option("rouse") == nil {
-			return nil, h.Errf("%s needs a rouse block in the global options", name)
 		}
 		return handler(), nil
 	})
-	httpcaddyfile.RegisterDirectiveOrder(name, httpcaddyfile.Before, "reverse_proxy")
 }
 
 func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
@@ -63,6 +75,7 @@ func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
 //		hold                 <duration>
 //		max_held_per_sandbox <count>
 //		max_held             <count>
+//		pages                <file>
 //	}
 func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	options := map[string]func(value string) error{
@@ -73,6 +86,7 @@ func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		"hold":                 duration(&a.Hold),
 		"max_held_per_sandbox": count(&a.MaxHeldPerSandbox),
 		"max_held":             count(&a.MaxHeld),
+		"pages":                text(&a.Pages, func(v string) error { _, err := readPages(v); return err }),
 	}
 	d.Next()
 	block := d.Token()

@@ -33,8 +33,15 @@ func newEdge(s settings, log *slog.Logger) (*edge, error) {
 		return nil, err
 	}
 	e := &edge{domain: s.domain, service: service}
-	e.gate = preview.NewGate(preview.Config{Directory: service, Hold: s.hold, MaxHeldPerSandbox: s.maxHeldPerSandbox, MaxHeld: s.maxHeld, Logger: log})
-	e.api = api.New(api.Config{Service: service, Gate: e.gate, PreviewURL: s.domain.URL, Logger: log})
+	signer := preview.NewSigner(s.hostSecret)
+	e.gate = preview.NewGate(preview.Config{
+		Directory: service, Signer: signer, Domain: s.domain, Hold: s.hold, MaxHeldPerSandbox: s.maxHeldPerSandbox, MaxHeld: s.maxHeld, Logger: log,
+	})
+	previews := struct {
+		preview.Domain
+		preview.Signer
+	}{s.domain, signer}
+	e.api = api.New(api.Config{Service: service, Gate: e.gate, Previews: previews, Logger: log})
 	e.users.Store(1)
 
 	var sweeper sync.WaitGroup
@@ -51,15 +58,27 @@ func (e *edge) Destruct() error {
 	return nil
 }
 
-// enter admits a request, which must then call leave. It answers one that comes after the edge has closed.
-func (e *edge) enter(w http.ResponseWriter) bool {
+// join admits a user, who must then call leave, unless the edge has closed.
+func (e *edge) join() bool {
 	for users := e.users.Load(); users > 0; users = e.users.Load() {
 		if e.users.CompareAndSwap(users, users+1) {
 			return true
 		}
 	}
-	sandbox.ProblemFor(sandbox.Errorf(sandbox.CodeShuttingDown, "this edge is shutting down"), "").Write(w)
 	return false
+}
+
+func shuttingDown() error {
+	return sandbox.Errorf(sandbox.CodeShuttingDown, "this edge is shutting down")
+}
+
+// enter is join for a request, and answers one that comes too late.
+func (e *edge) enter(w http.ResponseWriter) bool {
+	joined := e.join()
+	if !joined {
+		sandbox.ProblemFor(shuttingDown(), "").Write(w)
+	}
+	return joined
 }
 
 func (e *edge) leave() {

@@ -17,7 +17,7 @@ func init() {
 
 // Preview serves requests for PORT-ID.DOMAIN from that port of that sandbox,
 // waking it if need be. Requests for other hosts go to the next handler.
-type Preview struct{ edge *edge }
+type Preview struct{ app *App }
 
 // CaddyModule implements caddy.Module.
 func (Preview) CaddyModule() caddy.ModuleInfo {
@@ -26,26 +26,24 @@ func (Preview) CaddyModule() caddy.ModuleInfo {
 
 // Provision implements caddy.Provisioner.
 func (p *Preview) Provision(ctx caddy.Context) (err error) {
-	p.edge, err = edgeOf(ctx)
+	p.app, err = appOf(ctx)
 	return err
 }
 
 func (p *Preview) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	target, ok := p.edge.domain.Match(r.Host)
+	target, ok := p.app.edge.domain.Match(r.Host)
 	if !ok {
 		return next.ServeHTTP(w, r)
 	}
-	if p.edge.enter(w) {
-		defer p.edge.leave()
-		trusted, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool)
-		p.edge.gate.Serve(w, preview.Request{Request: r, Target: target, FromTrustedProxy: trusted})
-	}
-	return nil
+	return p.app.proxy(w, r, func(r *preview.Request, _ bool) error {
+		r.Target = target
+		return nil
+	})
 }
 
 // API serves the REST API under /v1, and /healthz. Requests for a preview's
 // host go to the next handler, so that a sandbox's pages never share its origin.
-type API struct{ edge *edge }
+type API struct{ app *App }
 
 // CaddyModule implements caddy.Module.
 func (API) CaddyModule() caddy.ModuleInfo {
@@ -54,29 +52,29 @@ func (API) CaddyModule() caddy.ModuleInfo {
 
 // Provision implements caddy.Provisioner.
 func (a *API) Provision(ctx caddy.Context) (err error) {
-	a.edge, err = edgeOf(ctx)
+	a.app, err = appOf(ctx)
 	return err
 }
 
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	if _, isPreview := a.edge.domain.Match(r.Host); isPreview {
+	if _, isPreview := a.app.edge.domain.Match(r.Host); isPreview {
 		return next.ServeHTTP(w, r)
 	}
-	if a.edge.enter(w) {
-		defer a.edge.leave()
-		a.edge.api.ServeHTTP(w, r)
+	if a.app.edge.enter(w) {
+		defer a.app.edge.leave()
+		a.app.edge.api.ServeHTTP(w, r)
 	}
 	return nil
 }
 
-func edgeOf(ctx caddy.Context) (*edge, error) {
+func appOf(ctx caddy.Context) (*App, error) {
 	app, err := ctx.AppIfConfigured("rouse")
 	if errors.Is(err, caddy.ErrNotConfigured) {
 		return nil, errors.New("the rouse app is not configured; add a `rouse { … }` block to the Caddyfile's global options, or apps.rouse to the JSON")
 	} else if err != nil {
 		return nil, err
 	}
-	return app.(*App).edge, nil
+	return app.(*App), nil
 }
 
 var (

@@ -84,7 +84,7 @@ func (s *Service) Fork(ctx context.Context, workspace, ref string, count int, re
 	if count < 1 || count > sandbox.MaxForks {
 		return nil, sandbox.Invalid("count", "must be between 1 and the limit of %d, not %d", sandbox.MaxForks, count)
 	}
-	parent, err := s.live(ctx, workspace, ref)
+	parent, err := s.Live(ctx, workspace, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func (s *Service) Fork(ctx context.Context, workspace, ref string, count int, re
 
 // Promote makes a fork a sandbox in its own right. The report's Forks are the siblings that were deleted.
 func (s *Service) Promote(ctx context.Context, workspace, ref string, promote hostapi.Promote) (sandbox.Report, error) {
-	record, err := s.live(ctx, workspace, ref)
+	record, err := s.Live(ctx, workspace, ref)
 	if err != nil {
 		return sandbox.Report{}, err
 	}

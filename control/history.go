@@ -15,7 +15,7 @@ func (s *Service) scope(ctx context.Context, workspace, ref string) (uuid.UUID, 
 	if ref == "" {
 		return uuid.Nil, nil
 	}
-	record, err := s.live(ctx, workspace, ref)
+	record, err := s.Live(ctx, workspace, ref)
 	return record.ID, err
 }
 
@@ -71,7 +71,7 @@ func (s *Service) FollowEvents(ctx context.Context, workspace, ref, after string
 
 // Logs passes on the past output of a sandbox's services and then, if the query follows it, each new batch. It wakes nothing.
 func (s *Service) Logs(ctx context.Context, workspace, ref string, query sandbox.LogQuery, read func([]sandbox.LogLine)) error {
-	record, err := s.live(ctx, workspace, ref)
+	record, err := s.Live(ctx, workspace, ref)
 	if err != nil {
 		return err
 	}

@@ -33,8 +33,8 @@ func (s *Service) Get(ctx context.Context, workspace, ref string) (sandbox.Recor
 	return record, err
 }
 
-// live is Get for everything but reading: a deleted sandbox is not found.
-func (s *Service) live(ctx context.Context, workspace, ref string) (sandbox.Record, error) {
+// Live is Get for everything but reading: a deleted sandbox is not found.
+func (s *Service) Live(ctx context.Context, workspace, ref string) (sandbox.Record, error) {
 	return undeleted(s.Get(ctx, workspace, ref))
 }
 
@@ -75,18 +75,18 @@ func (s *Service) Change(ctx context.Context, workspace, ref string, change sand
 	})
 }
 
-// Inspect asks the host about a sandbox, without waking it. Inside is nil unless the guest answered.
-func (s *Service) Inspect(ctx context.Context, workspace, ref string) (report sandbox.Report, inside *sandbox.Inside, err error) {
-	report, err = s.onLive(ctx, workspace, ref, func(host *hostapi.Client, id uuid.UUID) (sandbox.Report, error) {
-		inspection, err := host.Inspect(ctx, id)
-		inside = inspection.Inside
+// Inspect asks the host about a sandbox, without waking it.
+func (s *Service) Inspect(ctx context.Context, workspace, ref string) (inspection hostapi.Inspection, err error) {
+	report, err := s.onLive(ctx, workspace, ref, func(host *hostapi.Client, id uuid.UUID) (sandbox.Report, error) {
+		inspection, err = host.Inspect(ctx, id)
 		return inspection.Report, err
 	})
-	return report, inside, err
+	inspection.Report = report
+	return inspection, err
 }
 
 func (s *Service) onLive(ctx context.Context, workspace, ref string, call func(*hostapi.Client, uuid.UUID) (sandbox.Report, error)) (sandbox.Report, error) {
-	record, err := s.live(ctx, workspace, ref)
+	record, err := s.Live(ctx, workspace, ref)
 	if err != nil {
 		return sandbox.Report{}, err
 	}

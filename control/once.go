@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/google/uuid"
@@ -37,9 +38,9 @@ type attempt struct {
 
 type attemptKey struct{}
 
-// Once does work for the first request with a key, and gives every repeat its outcome. Work
-// that had no effect returns nil, which frees the key. Once returns an outcome only to a repeat.
-func (s *Service) Once(ctx context.Context, call Repeatable, work func(context.Context) *Outcome) (*Outcome, error) {
+// Once does work for the first request with a key, and gives every repeat its outcome, unless
+// that was a refusal. Once returns an outcome only to a repeat.
+func (s *Service) Once(ctx context.Context, call Repeatable, work func(context.Context) Outcome) (*Outcome, error) {
 	const wait = 25 * time.Millisecond
 	key, fingerprint, me := hashKey(call.Workspace+"/"+call.Key), hashKey(string(call.Request)), rand.Text()
 	for pause := wait; ; pause = min(2*pause, 10*wait) {
@@ -57,7 +58,7 @@ func (s *Service) Once(ctx context.Context, call Repeatable, work func(context.C
 			return nil, sandbox.Errorf(sandbox.CodeBadGateway, "the first request with this Idempotency-Key was interrupted, and may have had its effect")
 		case known.Owner == me:
 			// A caller that hangs up is likely to come back for the outcome.
-			s.attempt(context.WithValue(context.WithoutCancel(ctx), attemptKey{}, attempt{known.First, known.First != me}), key, known, work)
+			s.attempt(context.WithValue(context.WithoutCancel(ctx), attemptKey{}, attempt{known.First, known.First != me}), key, call.Resumable, known, work)
 			return nil, nil
 		}
 		select {
@@ -68,8 +69,8 @@ func (s *Service) Once(ctx context.Context, call Repeatable, work func(context.C
 	}
 }
 
-func (s *Service) attempt(ctx context.Context, key string, own store.Attempt, work func(context.Context) *Outcome) {
-	var result []byte
+func (s *Service) attempt(ctx context.Context, key string, resumable bool, own store.Attempt, work func(context.Context) Outcome) {
+	var outcome Outcome
 	func() {
 		done, renewed := make(chan struct{}), make(chan struct{})
 		defer func() { close(done); <-renewed }()
@@ -84,11 +85,19 @@ func (s *Service) attempt(ctx context.Context, key string, own store.Attempt, wo
 				}
 			}
 		}()
-		if outcome := work(ctx); outcome != nil {
-			result = s.sealer.seal(key, outcome)
-		}
+		outcome = work(ctx)
 	}()
-	if err := s.store.Finish(ctx, key, own.Owner, result); err != nil {
+	var err error
+	switch unavailable := outcome.Status == http.StatusServiceUnavailable; {
+	case !unavailable && outcome.Status/100 != 4:
+		err = s.store.Finish(ctx, key, own.Owner, s.sealer.seal(key, outcome))
+	case resumable && (unavailable || own.First != own.Owner):
+		// A host that did not answer, or an earlier try, may have made what the next one has to find.
+		err = s.store.Suspend(ctx, key, own.Owner)
+	default:
+		err = s.store.Finish(ctx, key, own.Owner, nil)
+	}
+	if err != nil {
 		s.log.Warn("could not keep the result for an idempotency key", "error", err)
 	}
 }

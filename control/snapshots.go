@@ -14,7 +14,7 @@ func (s *Service) TakeSnapshot(ctx context.Context, workspace, ref, name string)
 	if len(name) > maxLabel {
 		return sandbox.Snapshot{}, sandbox.Invalid("name", "is over the limit of %d bytes", maxLabel)
 	}
-	record, err := s.live(ctx, workspace, ref)
+	record, err := s.Live(ctx, workspace, ref)
 	if err != nil {
 		return sandbox.Snapshot{}, err
 	}

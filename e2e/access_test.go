@@ -33,7 +33,7 @@ func (r apiRoute) call(c *rig.Client, values *strings.Replacer) rig.Reply {
 	path, body := values.Replace(r.path), map[string]string{"move-file": `{"from": "/app", "to": "/b"}`, "fork-tree": `{"count": 1}`}[r.id]
 	if strings.Contains(r.id, "exec") || r.id == "start-process" || r.id == "put-service" {
 		body = `{"cmd": "true"}`
-	} else if r.id == "create-preview-token" {
+	} else if r.id == "create-preview-token" || r.id == "put-domain" {
 		body = `{"port": 3000}`
 	} else if strings.Contains(path, "/fs") && r.id != "move-file" {
 		path += "?path=/app"
@@ -54,7 +54,7 @@ func TestEveryRouteRefusesStrangers(t *testing.T) {
 	// Once with a claim cached at the edge, and once asleep.
 	for state, ref := range []string{s.ID, "app"} {
 		values := strings.NewReplacer("{id}", ref, "{snapshot_id}", snapshot, "{key_id}", keyID, "{workspace}", "default", "{ref}", "ours",
-			"{port}", "3000", "{name}", "app", "{pid}", "2", "{token_id}", "x", "{domain}", "app.example.com")
+			"{port}", "3000", "{name}", "app", "{pid}", "2", "{token_id}", "pt-0000000001aaaaaaaaaaaaaa", "{domain}", "app.example.com")
 		neighbour, own := tokenFor(theirs, ""), tokenFor(up.Create(`"memory_mb": 128`), "")
 		for _, route := range routes {
 			t.Log(route.id)
@@ -103,7 +103,9 @@ func TestRevokedKeyEndsItsCallsAndStreams(t *testing.T) {
 
 	s := up.As(key.Key).Create("")
 	events, shell := s.Events("GET", "/events", ""), attach(t, s, startProcess(s, `{"cmd": "cat"}`), 0)
+	exec := s.Events("POST", "/exec/stream", `{"cmd": "sleep 900"}`)
 	up.API("DELETE", "/v1/keys/"+key.ID, "").Want(204)
+	exec.Want("error", nil)
 	s.API("GET", "", "").WantProblem(401, "UNAUTHORIZED")
 	equal(t, "the stream's end", strings.Contains(events.Want("error", nil).Data, "UNAUTHORIZED"), true)
 	shell.wantClose(websocket.StatusPolicyViolation)
@@ -188,6 +190,12 @@ func TestIdempotencyKeyGivesTheFirstResult(t *testing.T) {
 	up.API("POST", "/v1/sandboxes", "", header, strings.Repeat("k", 256)).WantProblem(422, "INVALID_REQUEST", header)
 	other, _ := up.NewWorkspace("other")
 	equal(t, "a key is per workspace", idOf(other.API("POST", "/v1/sandboxes", `{"name": "twice"}`, header, "/v1/sandboxes")), listed(other, "/v1/sandboxes"))
+
+	for _, kept := range []int{100_000, 64 << 10} {
+		var ran struct{ Result rig.Result }
+		up.API("POST", "/v1/sandboxes/run", `{"cmd": "yes | head -c 100000"}`, header, "large").Want(201).Decode(&ran)
+		equal(t, "the output", ran.Result, rig.Result{Stdout: strings.Repeat("y\n", kept/2), Truncated: kept < 100_000})
+	}
 
 	// A refusal has no effect, so its key is free again.
 	up.API("POST", "/v1/sandboxes", `{"name": "once"}`, header, "refused").WantProblem(409, "NAME_TAKEN")

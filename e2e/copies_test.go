@@ -163,6 +163,32 @@ func TestForksGoWithTheirParentUntilPromoted(t *testing.T) {
 	equal(t, "the promoted one runs", tree[1].Sh("echo ok"), "ok")
 }
 
+func TestSleeperThatWasCopiedWakesAfterRestarts(t *testing.T) {
+	t.Parallel()
+	up := rig.StartUp(t)
+	s := up.Create(`"memory_mb": 128`)
+	s.Act("stop")
+	for _, copies := range []int{3, 0} {
+		up.Stop()
+		up.Start()
+		for range copies {
+			s.Snapshot()
+		}
+	}
+	s.Act("resume")
+	s.WantState("running")
+}
+
+func TestCopyThatWouldFillTheHostIsRefused(t *testing.T) {
+	t.Parallel()
+	up := rig.StartUpIn(t, filepath.Join(newVolume(t, "512M").dir, "data"))
+	s := up.Create(`"memory_mb": 128`)
+	s.Sh("yes | head -c 100000000 > /data")
+	s.API("POST", "/fork-tree", `{"count": 8}`).WantProblem(503, "SANDBOX_FAILED", "no space left on the host's disk")
+	equal(t, "the sandboxes", listed(up.Client, "/v1/sandboxes"), s.ID)
+	equal(t, "a write next to it", s.Sh("yes | head -c 100000000 > /more; echo $?"), "0")
+}
+
 func TestCrashInACopyLeavesNoFiles(t *testing.T) {
 	t.Parallel()
 	up, faults := startFaulty(t, t.TempDir())

@@ -63,6 +63,9 @@ func (d Domain) Match(host string) (Target, bool) {
 	return Target{ID: id, Port: port}, true
 }
 
+// Covers reports whether a host name is the domain or is under it.
+func (d Domain) Covers(name string) bool { return strings.HasSuffix("."+name, d.suffix) }
+
 // URL returns the address of a preview. Unless the domain fixes them, its
 // scheme and port are those by which r reached the edge.
 func (d Domain) URL(r *http.Request, id uuid.UUID, port int) string {

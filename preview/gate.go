@@ -30,6 +30,9 @@ type Directory interface {
 // Config configures a Gate. Only Directory is required.
 type Config struct {
 	Directory Directory
+	// Signer checks the tokens of private ports, and Domain tells one sandbox's pages from another's.
+	Signer Signer
+	Domain Domain
 	// Hold is how long a request waits for its sandbox and port. The default is 10 seconds.
 	Hold time.Duration
 	// MaxHeldPerSandbox and MaxHeld bound the waiting requests. The defaults are 1,024 and 16,384.
@@ -78,10 +81,8 @@ func (g *Gate) Close() {
 // as it would for a preview request. allow sees the record before any wake.
 // fn counts as activity, and its context ends if the sandbox is put to sleep.
 func (g *Gate) Use(ctx context.Context, id uuid.UUID, demand sandbox.Demand, allow func(*sandbox.Record) error, fn func(context.Context, sandbox.Claim) error) error {
-	v, err := g.arrive(ctx, id, func() sandbox.Demand { return demand }, func(record *sandbox.Record) error {
-		return cmp.Or(allow(record), demand.Admits(record))
-	})
-	if err != nil {
+	v := &visit{ctx: ctx, allow: allow, demand: demand}
+	if err := g.arrive(v, id); err != nil {
 		return err
 	}
 	defer v.leave()
@@ -90,6 +91,9 @@ func (g *Gate) Use(ctx context.Context, id uuid.UUID, demand sandbox.Demand, all
 	}
 	return v.explain(fn(v.useCtx, v.lease.claim))
 }
+
+// Hold returns how long a request waits.
+func (g *Gate) Hold() time.Duration { return g.config.Hold }
 
 // locate shares one look-up among the requests that arrive together.
 func (g *Gate) locate(ctx context.Context, id uuid.UUID) (sandbox.Record, error) {

@@ -28,7 +28,7 @@ type fakeHost struct {
 }
 
 func (h *fakeHost) record(id uuid.UUID) sandbox.Record {
-	return sandbox.Record{ID: id, Spec: sandbox.Spec{Ports: []sandbox.Port{{Port: 80, Visibility: sandbox.Public}}}}
+	return sandbox.Record{ID: id, Spec: sandbox.Spec{Ports: []sandbox.Port{{Port: 80, PortSettings: sandbox.PortSettings{Visibility: sandbox.Public}}}}}
 }
 
 func (h *fakeHost) Locate(_ context.Context, id uuid.UUID) (sandbox.Record, error) {
@@ -122,7 +122,9 @@ func send(gate *Gate, id uuid.UUID, port int, query string, header ...string) fu
 	}
 	var served sync.WaitGroup
 	served.Go(func() {
-		gate.Serve(w, Request{Request: r, Target: Target{id, port}, FromTrustedProxy: r.Header.Get("Trusted") != ""})
+		if err := gate.Proxy(w, Request{Request: r, Target: Target{id, port}, FromTrustedProxy: r.Header.Get("Trusted") != ""}); err != nil {
+			Pages{}.Refuse(w, r, gate.Describe(r, err))
+		}
 	})
 	synctest.Wait()
 	return func() *httptest.ResponseRecorder { served.Wait(); return w }

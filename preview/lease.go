@@ -13,8 +13,8 @@ import (
 type lease struct {
 	route *route
 	claim sandbox.Claim
-	// plain pools its connections; upgrades opens a relayed one for each request.
-	plain, upgrades *http.Transport
+	// plain and h2c pool their connections; upgrades opens a relayed one for each request.
+	plain, h2c, upgrades *http.Transport
 	// life ends when the host takes the machine away, and cuts what is still in flight.
 	life context.Context
 	cut  context.CancelCauseFunc
@@ -32,7 +32,9 @@ func newLease(r *route, claim sandbox.Claim) *lease {
 	l := &lease{route: r, claim: claim, ports: map[int]*port{}}
 	l.record, _ = claim.Grant()
 	l.life, l.cut = context.WithCancelCause(r.gate.life)
-	l.plain, l.upgrades = l.newTransport(false), l.newTransport(true)
+	l.plain, l.h2c, l.upgrades = l.newTransport(false), l.newTransport(false), l.newTransport(true)
+	l.h2c.Protocols = new(http.Protocols)
+	l.h2c.Protocols.SetUnencryptedHTTP2(true)
 	return l
 }
 
@@ -115,6 +117,7 @@ func (l *lease) retire() <-chan struct{} {
 func (l *lease) close() {
 	l.cut(nil)
 	l.plain.CloseIdleConnections()
+	l.h2c.CloseIdleConnections()
 	l.route.mu.Lock()
 	defer l.route.mu.Unlock()
 	for _, p := range l.ports {
@@ -127,6 +130,20 @@ func (l *lease) Update(record sandbox.Record) {
 	l.route.mu.Lock()
 	defer l.route.mu.Unlock()
 	l.record = record
+}
+
+// Activity implements sandbox.Holder.
+func (l *lease) Activity() sandbox.Activity {
+	r := l.route
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	what, since := r.latest, time.Now()
+	for v, errand := range r.active {
+		if v.arrived.Before(since) {
+			what, since = errand, v.arrived
+		}
+	}
+	return sandbox.Activity{Idle: r.idleLocked(), InFlight: len(r.active), Request: what.String()}
 }
 
 // Recall implements sandbox.Holder. Requests join a lease under the same lock

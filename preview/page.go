@@ -1,9 +1,13 @@
 package preview
 
 import (
+	"bytes"
+	"cmp"
 	_ "embed"
 	"errors"
+	"fmt"
 	"html/template"
+	"io"
 	"net/http"
 	"strings"
 
@@ -15,27 +19,66 @@ import (
 //go:embed page.html
 var pageSource string
 
-var page = template.Must(template.New("page").Parse(pageSource))
+var ownPage = template.Must(template.New("page").Parse(pageSource))
 
-var headings = map[sandbox.Code]string{
-	sandbox.CodeWaking:       "Waking up",
-	sandbox.CodeNotListening: "Nothing is listening yet",
-	sandbox.CodeNotRunning:   "This sandbox is not running",
-	sandbox.CodeUnauthorized: "This preview is private",
-	sandbox.CodeNotFound:     "No such preview",
+// Page is what a page's template is given.
+type Page struct {
+	sandbox.Problem
+	// Kind is waking, not_listening, not_running, unauthorized, not_found or error.
+	Kind    string
+	Heading string
+	// Refresh is the seconds after which the page should load itself again, or empty if it must not.
+	Refresh string
+}
+
+var kinds = map[sandbox.Code]struct{ kind, heading string }{
+	sandbox.CodeWaking:       {"waking", "Waking up"},
+	sandbox.CodeNotListening: {"not_listening", "Nothing is listening yet"},
+	sandbox.CodeNotRunning:   {"not_running", "This sandbox is not running"},
+	sandbox.CodeAsleep:       {"not_running", "This sandbox is asleep"},
+	sandbox.CodeUnauthorized: {"unauthorized", "This preview is private"},
+	sandbox.CodeNotFound:     {"not_found", "No such preview"},
+}
+
+// Pages answers the requests that do not reach their app. The zero value has Rouse's own page.
+type Pages struct{ custom *template.Template }
+
+// ParsePages reads an operator's html/template, which is executed with a Page.
+func ParsePages(name, source string) (Pages, error) {
+	custom, err := template.New(name).Parse(strings.TrimPrefix(source, "\ufeff"))
+	for code := range kinds {
+		if err == nil {
+			err = custom.Execute(io.Discard, pageFor(sandbox.ProblemFor(sandbox.Errorf(code, "detail"), "id"), "1"))
+		}
+	}
+	if err == nil && strings.TrimSpace(source) == "" {
+		err = fmt.Errorf("%s is empty", name)
+	}
+	return Pages{custom}, err
+}
+
+func pageFor(problem sandbox.Problem, refresh string) Page {
+	known := kinds[problem.Code]
+	return Page{problem, cmp.Or(known.kind, "error"), cmp.Or(known.heading, problem.Title), refresh}
+}
+
+// Describe returns the problem for an error from Proxy, and logs the cause that the client is not shown.
+func (g *Gate) Describe(r *http.Request, err error) sandbox.Problem {
+	problem := sandbox.ProblemFor(err, uuid.NewString())
+	if e, ok := errors.AsType[*sandbox.Error](err); (!ok || e.Cause != nil) && r.Context().Err() == nil {
+		g.config.Logger.Warn("a preview request failed", "request_id", problem.RequestID, "host", r.Host, "error", err)
+	}
+	return problem
 }
 
 // statusClientGone is what the access log shows for a client that hung up, as with Caddy's own proxy.
 const statusClientGone = 499
 
-func (g *Gate) refuse(w http.ResponseWriter, r *http.Request, err error) {
+// Refuse answers with a page if a person will see it, and otherwise with the problem itself.
+func (p Pages) Refuse(w http.ResponseWriter, r *http.Request, problem sandbox.Problem) {
 	if r.Context().Err() != nil {
 		w.WriteHeader(statusClientGone)
 		return
-	}
-	problem := sandbox.ProblemFor(err, uuid.NewString())
-	if e, ok := errors.AsType[*sandbox.Error](err); !ok || e.Cause != nil {
-		g.config.Logger.Warn("a preview request failed", "request_id", problem.RequestID, "host", r.Host, "error", err)
 	}
 	w.Header().Set("X-Request-Id", problem.RequestID)
 	if !isNavigation(r) {
@@ -44,16 +87,18 @@ func (g *Gate) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	problem.SetHeaders(w.Header())
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'")
-	w.WriteHeader(problem.Status)
-	data := struct {
-		sandbox.Problem
-		Heading, Refresh string
-	}{Problem: problem, Heading: headings[problem.Code]}
+	page := pageFor(problem, "")
 	if r.Method == http.MethodGet { // A refresh would turn a form's POST into a GET.
-		data.Refresh = w.Header().Get("Retry-After")
+		page.Refresh = w.Header().Get("Retry-After")
 	}
-	_ = page.Execute(w, data) // Fails only if the client has gone.
+	var html bytes.Buffer
+	if p.custom == nil || p.custom.Execute(&html, page) != nil {
+		html.Reset()
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:")
+		_ = ownPage.Execute(&html, page) // A test runs it for every kind.
+	}
+	w.WriteHeader(problem.Status)
+	_, _ = html.WriteTo(w) // Fails only if the client has gone.
 }
 
 // isNavigation reports whether a person will see the answer. Browsers send

@@ -27,6 +27,7 @@ type port struct {
 	ready   bool
 	waiting *attempt
 	waiters int
+	pace    pace // of those that waited
 	// spare is the connection that showed the port to be ready. The first
 	// request uses it, so the app never sees an empty probe.
 	spare net.Conn
@@ -52,7 +53,9 @@ func (l *lease) startPortWait(number int, wokeFrom sandbox.State) *attempt {
 	p := l.port(number)
 	if p.waiting == nil {
 		a := newAttempt(stillWaking())
-		p.waiting = a
+		if p.waiting = a; p.pace == nil || len(p.pace) > firstPace {
+			p.pace = newPace()
+		}
 		l.route.gate.workers.Go(func() { l.awaitPort(a, p, number) })
 	}
 	if wokeFrom != "" {
@@ -102,12 +105,16 @@ func upstream(u *url.URL, number int) {
 	u.Scheme, u.Host = "http", "guest:"+strconv.Itoa(number)
 }
 
+// termsKey is where a request's context has the sandbox.Terms of its upgraded connection.
+type termsKey struct{}
+
 func (l *lease) newTransport(relayed bool) *http.Transport {
 	return &http.Transport{
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
 			_, text, _ := net.SplitHostPort(address)
 			number, _ := strconv.Atoi(text)
-			return l.dial(ctx, sandbox.Dial{Port: number, Relayed: relayed})
+			terms, _ := ctx.Value(termsKey{}).(sandbox.Terms)
+			return l.dial(ctx, sandbox.Dial{Port: number, Relayed: relayed, Terms: terms})
 		},
 		DisableKeepAlives:      relayed,
 		DisableCompression:     true,

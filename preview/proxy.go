@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/http/httputil"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
@@ -23,52 +20,91 @@ import (
 type Request struct {
 	*http.Request
 	Target Target
+	// Domain is the custom domain that led to Target, if any. The sandbox must still have it.
+	Domain string
+	// ByOperator means that the operator's own configuration routed it, so its port need not be public.
+	ByOperator bool
 	// FromTrustedProxy keeps the X-Forwarded-* headers that the request came with.
 	FromTrustedProxy bool
+	// Trace, if set, is filled in before the answer begins.
+	Trace *Trace
 }
 
-// demand leaves out the query, which may hold secrets.
-func (r Request) demand() sandbox.Demand {
-	return sandbox.Demand{Request: fmt.Sprintf("%.20s %.200s on port %d", r.Method, r.URL.EscapedPath(), r.Target.Port)}
+// Trace is what became of a request.
+type Trace struct {
+	SandboxName string
+	// WokeFrom is set if it waited for a wake, which took Wake.
+	WokeFrom sandbox.State
+	Wake     time.Duration
 }
 
-// Serve answers a preview request: from the app, or with a page or problem that says why not.
-func (g *Gate) Serve(w http.ResponseWriter, r Request) {
-	if err := g.serve(w, r); err != nil {
-		g.refuse(w, r.Request, err)
+// scheme returns the one that the client used.
+func (r Request) scheme() string {
+	if r.FromTrustedProxy && strings.EqualFold(r.Header.Get("X-Forwarded-Proto"), "https") {
+		return "https"
 	}
+	return schemeOf(r.Request)
 }
 
-func (g *Gate) serve(w http.ResponseWriter, r Request) error {
+// errLink stops a share link before it wakes anything. The request that it is sent on to does that.
+var errLink = errors.New("a share link")
+
+// Proxy answers a request from its app. If it returns an error it has written nothing, and has not read the body
+// unless the error's status is 502. Describe and Pages make that error an answer.
+func (g *Gate) Proxy(w http.ResponseWriter, r Request) error {
 	if r.Target == (Target{}) {
 		return sandbox.NotFound()
 	}
-	v, err := g.arrive(r.Context(), r.Target.ID, r.demand, func(record *sandbox.Record) error {
-		if !record.IsPublic(r.Target.Port) {
-			return sandbox.Errorf(sandbox.CodeUnauthorized, "port %d of this sandbox is private", r.Target.Port)
+	x := &exchange{in: r, w: w}
+	x.visit = visit{ctx: r.Context(), method: r.Method, url: r.URL, port: r.Target.Port, allow: func(record *sandbox.Record) (err error) {
+		if x.token, err = g.pass(r, record); err == nil && isLink(r) {
+			return errLink
 		}
-		return nil
-	})
-	if err != nil {
+		if x.settings = record.SettingsOf(r.Target.Port); x.route == nil {
+			x.rule = record.RuleFor(r.Request)
+			x.demand.Passive = x.rule != nil
+		}
+		if r.Trace != nil && err == nil {
+			r.Trace.SandboxName = record.Name
+		}
+		return err
+	}}
+	switch err := x.serve(g); {
+	case err == nil:
+	case errors.Is(err, errLink):
+		landLink(w, r, x.token)
+	case sandbox.Is(err, sandbox.CodeAsleep) && x.rule != nil && x.rule.Status != 0:
+		w.Header().Set("Cache-Control", "no-store")
+		w.WriteHeader(x.rule.Status)
+	case !sandbox.Is(err, sandbox.CodeUnauthorized) || !allowPreflight(w, r):
 		return err
 	}
-	defer v.leave() // A broken body ends in a panic.
-	if err := v.acquirePort(r.Target.Port); err != nil {
+	return nil
+}
+
+func (x *exchange) serve(g *Gate) error {
+	if err := g.arrive(&x.visit, x.in.Target.ID); err != nil {
 		return err
 	}
-	x := &exchange{visit: v, in: r, w: w}
+	defer x.leave() // A broken body ends in a panic.
+	if err := x.acquire(); err != nil {
+		return err
+	}
 	defer x.endUpload()
-	g.proxy.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x)))
+	g.proxy.ServeHTTP(x.w, x.in.WithContext(context.WithValue(x.in.Context(), exchangeKey{}, x)))
 	return x.err
 }
 
 // exchange is a visit's request to the app, and its answer.
 type exchange struct {
-	*visit
-	in     Request
-	w      http.ResponseWriter
-	upload *upload
-	err    error
+	visit
+	in       Request
+	w        http.ResponseWriter
+	token    string
+	settings sandbox.PortSettings
+	rule     *sandbox.IgnoreRule
+	upload   *upload
+	err      error
 }
 
 type exchangeKey struct{}
@@ -92,29 +128,6 @@ func newProxy(log *slog.Logger) *httputil.ReverseProxy {
 			}
 			x.err = x.explain(err)
 		},
-	}
-}
-
-// rewrite leaves the request as it came, Host and query included, and adds X-Forwarded-*.
-func (x *exchange) rewrite(out *http.Request) {
-	in := x.in
-	upstream(out.URL, in.Target.Port)
-	out.URL.RawQuery = in.URL.RawQuery // ReverseProxy drops the parameters that it cannot parse.
-	out.Trailer = in.Trailer           // Filled in when the body ends, so a copy would stay empty.
-	client, _, _ := net.SplitHostPort(in.RemoteAddr)
-	out.Header["X-Forwarded-For"] = []string{client}
-	out.Header["X-Forwarded-Host"] = []string{in.Host}
-	out.Header["X-Forwarded-Proto"] = []string{schemeOf(in.Request)}
-	if !in.FromTrustedProxy {
-		return
-	}
-	for _, name := range []string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-		if values := in.Header[name]; values != nil {
-			out.Header[name] = values
-		}
-	}
-	if earlier := in.Header["X-Forwarded-For"]; earlier != nil {
-		out.Header.Set("X-Forwarded-For", strings.Join(earlier, ", ")+", "+client)
 	}
 }
 
@@ -148,25 +161,41 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 		x.route.mu.Lock()
 		x.lease.port(x.in.Target.Port).ready = false
 		x.route.mu.Unlock()
-		if err := x.acquirePort(x.in.Target.Port); err != nil {
+		if err := x.acquire(); err != nil {
 			return nil, err
 		}
 	}
 }
 
 func (x *exchange) sendOnce(out *http.Request) (*http.Response, error) {
-	transport := x.lease.plain
-	if out.Header["Upgrade"] != nil {
-		transport = x.lease.upgrades
-	}
 	// The trace is how ReverseProxy passes on 1xx answers.
-	return transport.RoundTrip(out.WithContext(httptrace.WithClientTrace(x.useCtx, httptrace.ContextClientTrace(out.Context()))))
+	ctx := httptrace.WithClientTrace(x.useCtx, httptrace.ContextClientTrace(out.Context()))
+	transport := x.lease.plain
+	if upgrade := out.Header.Get("Upgrade"); upgrade != "" {
+		terms := sandbox.Terms{Passive: x.demand.Passive, WebSocket: strings.EqualFold(upgrade, "websocket") && out.Body == nil, Token: idOf(x.token), ByOperator: x.in.ByOperator}
+		ctx, transport = context.WithValue(ctx, termsKey{}, terms), x.lease.upgrades
+	} else if x.settings.Protocol == sandbox.H2C {
+		transport = x.lease.h2c
+	}
+	if x.pace != nil {
+		connected, answered, err := x.pace.wait(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer answered()
+		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected() }})
+	}
+	return transport.RoundTrip(out.WithContext(ctx))
 }
 
 func (x *exchange) annotate(resp *http.Response, waited time.Duration) {
 	if x.wokeFrom != "" {
 		resp.Header.Add("Server-Timing", fmt.Sprintf("wake;dur=%.1f;desc=%s", waited.Seconds()*1000, x.wokeFrom))
 	}
+	if x.in.Trace != nil && x.wokeFrom != "" {
+		x.in.Trace.WokeFrom, x.in.Trace.Wake = x.wokeFrom, waited
+	}
+	x.amend(resp.Header)
 	header := x.w.Header()
 	if resp.Header["Content-Type"] == nil && header["Content-Type"] == nil {
 		header["Content-Type"] = nil // Keeps net/http from guessing one.
@@ -176,59 +205,6 @@ func (x *exchange) annotate(resp *http.Response, waited time.Duration) {
 		x.leave() // From here on the host counts the connection's bytes.
 	}
 }
-
-// upload is a request body that survives a failed dial, after which the transport would close it.
-type upload struct {
-	body    io.Reader
-	reading sync.Mutex // held during a Read, and guards over
-	over    bool
-	whole   atomic.Bool
-}
-
-func (u *upload) Read(p []byte) (int, error) {
-	u.reading.Lock()
-	defer u.reading.Unlock()
-	if u.over {
-		return 0, http.ErrBodyReadAfterClose
-	}
-	n, err := u.body.Read(p)
-	if err != nil {
-		u.whole.Store(true)
-	}
-	return n, err
-}
-
-func (u *upload) Close() error { return nil }
-
-// closeIfUploading keeps a client from reusing a connection whose request may
-// never be read to its end. In full duplex net/http leaves that to the handler.
-func (x *exchange) closeIfUploading() {
-	if x.upload != nil && !x.upload.whole.Load() && x.in.ProtoMajor == 1 {
-		x.w.Header().Set("Connection", "close")
-	}
-}
-
-// endUpload takes the body back from the transport, which may still be reading
-// it if the app answered early. A handler must not return before that read does.
-func (x *exchange) endUpload() {
-	u := x.upload
-	if u == nil || u.whole.Load() {
-		return
-	}
-	control := http.NewResponseController(x.w)
-	if x.err == nil {
-		_ = control.Flush() // The client may be waiting for the answer before it sends more.
-	} else {
-		x.closeIfUploading()
-	}
-	_ = control.SetReadDeadline(time.Now().Add(uploadLinger))
-	u.reading.Lock()
-	defer u.reading.Unlock()
-	u.over = true
-}
-
-// uploadLinger is how long a client has to finish an upload that the app has stopped reading.
-const uploadLinger = 2 * time.Second
 
 type buffers struct{ pool sync.Pool }
 

@@ -17,9 +17,11 @@ type route struct {
 	gate *Gate
 	id   uuid.UUID
 
-	mu         sync.Mutex // guards all below, and the marked fields of the route's leases
-	gone       bool       // removed from the gate
-	visitors   int        // requests that are held or in flight
+	mu         sync.Mutex        // guards all below, and the marked fields of the route's leases
+	gone       bool              // removed from the gate
+	visitors   int               // requests that are held or in flight
+	active     map[*visit]errand // those of them that count as activity
+	latest     errand
 	held       int
 	activeAt   time.Time
 	unreported bool
@@ -43,7 +45,7 @@ func newAttempt(obstacle error) *attempt {
 // lockRoute returns the sandbox's route, made if need be, with its lock held.
 func (g *Gate) lockRoute(id uuid.UUID) *route {
 	for {
-		value, _ := g.routes.LoadOrStore(id, &route{gate: g, id: id})
+		value, _ := g.routes.LoadOrStore(id, &route{gate: g, id: id, active: map[*visit]errand{}})
 		r := value.(*route)
 		r.mu.Lock()
 		if !r.gone {
@@ -66,7 +68,7 @@ func (r *route) unlock() {
 func (r *route) takeActivity() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	active := r.unreported || r.visitors > 0
+	active := r.unreported || len(r.active) > 0
 	r.unreported = false
 	return active
 }
@@ -78,7 +80,7 @@ func (r *route) idle() time.Duration {
 }
 
 func (r *route) idleLocked() time.Duration {
-	if r.visitors > 0 {
+	if len(r.active) > 0 {
 		return 0
 	}
 	return time.Since(r.activeAt)

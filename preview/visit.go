@@ -3,6 +3,8 @@ package preview
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net/url"
 	"time"
 
 	"github.com/google/uuid"
@@ -12,15 +14,22 @@ import (
 
 // visit is one request, from its arrival to its last byte.
 type visit struct {
-	route *route
-	ctx   context.Context
-	allow func(*sandbox.Record) error
-	// demand is called only if the sandbox has to be claimed.
-	demand  func() sandbox.Demand
+	ctx context.Context
+	// allow sees each record that the visit is served under, with route.mu held.
+	allow  func(*sandbox.Record) error
+	demand sandbox.Demand
+	// A preview has these in place of demand.Request, which is spelled out only if it is needed.
+	method string
+	url    *url.URL
+	port   int
+
+	route   *route
 	record  sandbox.Record
 	arrived time.Time
-	// wokeFrom is set if the request waited for a wake.
+	// wokeFrom is set if the request waited for a wake, and held and pace if it waited at all.
 	wokeFrom sandbox.State
+	held     bool
+	pace     pace
 	left     bool
 
 	lease *lease
@@ -29,33 +38,63 @@ type visit struct {
 	unbind func() bool
 }
 
+// errand is what a visit is for.
+type errand struct {
+	text, method, path string
+	port               int
+}
+
+func (v *visit) errand() errand {
+	if v.url == nil {
+		return errand{text: v.demand.Request}
+	}
+	return errand{method: v.method, path: v.url.Path, port: v.port}
+}
+
+// String leaves out the query, which may hold secrets.
+func (e errand) String() string {
+	if e.port == 0 {
+		return e.text
+	}
+	return fmt.Sprintf("%.20s %.200s on port %d", e.method, (&url.URL{Path: e.path}).EscapedPath(), e.port)
+}
+
 // arrive checks access and counts the request as a visitor. A request that is
 // refused here has not woken the sandbox or renewed its clock.
-func (g *Gate) arrive(ctx context.Context, id uuid.UUID, demand func() sandbox.Demand, allow func(*sandbox.Record) error) (*visit, error) {
-	v := &visit{ctx: ctx, demand: demand, allow: allow, arrived: time.Now()}
-	claimed := false
+func (g *Gate) arrive(v *visit, id uuid.UUID) (err error) {
+	v.arrived = time.Now()
+	var r *route
 	if value, ok := g.routes.Load(id); ok {
-		r := value.(*route)
-		r.mu.Lock()
-		if claimed = r.lease != nil; claimed {
-			v.route, v.record = r, r.lease.record
+		r = value.(*route)
+		if r.mu.Lock(); r.lease != nil {
+			v.record = r.lease.record
 		} else {
 			r.mu.Unlock()
+			r = nil
 		}
 	}
-	if !claimed {
-		var err error
-		if v.record, err = g.locate(ctx, id); err != nil {
-			return nil, err
+	if r == nil {
+		if v.record, err = g.locate(v.ctx, id); err != nil {
+			return err
 		}
-		v.route = g.lockRoute(id)
+		r = g.lockRoute(id)
 	}
-	defer v.route.unlock()
-	if err := allow(&v.record); err != nil {
-		return nil, err
+	defer r.unlock()
+	if err := v.admit(&v.record); err != nil {
+		return err
 	}
-	v.route.visitors++
-	return v, nil
+	v.route = r
+	if r.visitors++; !v.demand.Passive {
+		r.active[v] = v.errand()
+	}
+	return nil
+}
+
+func (v *visit) admit(record *sandbox.Record) error {
+	if err := v.allow(record); err != nil {
+		return err
+	}
+	return v.demand.Admits(record)
 }
 
 // leave ends the visit. It may be called twice.
@@ -68,8 +107,10 @@ func (v *visit) leave() {
 	defer r.unlock()
 	v.dropLease()
 	v.left = true
-	r.visitors--
-	r.activeAt, r.unreported = time.Now(), true
+	if r.visitors--; !v.demand.Passive {
+		r.activeAt, r.unreported, r.latest = time.Now(), true, r.active[v]
+		delete(r.active, v)
+	}
 }
 
 // dropLease ends the visit's use of its lease. The caller holds route.mu.
@@ -81,32 +122,32 @@ func (v *visit) dropLease() {
 	}
 }
 
-// acquire holds the request until the sandbox is claimed.
-func (v *visit) acquire() error { return v.acquirePort(0) }
-
-// acquirePort holds the request until the sandbox is claimed and, unless it is 0, the port accepts.
-func (v *visit) acquirePort(number int) error {
-	r := v.route
+// acquire holds the request until the sandbox is claimed and, unless it is 0, its port accepts.
+func (v *visit) acquire() error {
+	r, number := v.route, v.port
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	v.dropLease()
 	for {
 		l := r.lease
 		if l == nil {
-			demand, shared := v.demand(), r.claiming != nil
-			// The host's refusal of another request's token says nothing about this one.
+			demand, shared := v.demand, r.claiming != nil
+			demand.Request = v.errand().String()
+			// The host's refusal of another request's demand says nothing about this one's.
 			err := v.hold(func() *attempt { return r.startClaim(v.record, demand) })
-			if err != nil && (!shared || !sandbox.Is(err, sandbox.CodeTokenVoid)) {
+			if err != nil && (!shared || !sandbox.Is(err, sandbox.CodeTokenVoid) && !sandbox.Is(err, sandbox.CodeAsleep)) {
 				return err
 			}
 			continue
 		}
 		// The host's record may be newer than the one that the request arrived under.
-		if err := v.allow(&l.record); err != nil {
+		if err := v.admit(&l.record); err != nil {
 			return err
 		}
 		if number == 0 || l.port(number).ready {
-			v.use(l)
+			if v.use(l); v.held && number != 0 {
+				v.pace = l.port(number).pace
+			}
 			return nil
 		}
 		if err := v.holdForPort(l, number); err != nil {
@@ -154,7 +195,7 @@ func (v *visit) hold(start func() *attempt) error {
 		return sandbox.Errorf(sandbox.CodeTooManyHeld, "the limit of %d held requests for this edge is reached", g.config.MaxHeld)
 	}
 	a := start()
-	r.held++
+	r.held, v.held = r.held+1, true
 	r.mu.Unlock()
 	timer := time.NewTimer(v.holdLeft())
 	defer timer.Stop()

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -24,12 +25,21 @@ type Gate interface {
 	Use(ctx context.Context, id uuid.UUID, demand sandbox.Demand, allow func(*sandbox.Record) error, fn func(context.Context, sandbox.Claim) error) error
 }
 
+// Previews is what the API needs to know of previews.
+type Previews interface {
+	// URL returns the address of a port's preview, for a caller who sent r.
+	URL(r *http.Request, id uuid.UUID, port int) string
+	// Covers reports whether a host name is among those of previews.
+	Covers(name string) bool
+	// Issue returns a new token for a private port, and its ID.
+	Issue(record *sandbox.Record, port int, expires time.Time) (id, token string)
+}
+
 // Config is what the API is made from.
 type Config struct {
-	Service *control.Service
-	Gate    Gate
-	// PreviewURL returns the address of a port's preview, for a caller who sent r.
-	PreviewURL func(r *http.Request, id uuid.UUID, port int) string
+	Service  *control.Service
+	Gate     Gate
+	Previews Previews
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
@@ -49,6 +59,7 @@ func New(config Config) http.Handler {
 	a.huma = humago.New(a.mux, humaConfig())
 	a.addSandboxRoutes()
 	a.addSettingRoutes()
+	a.addPreviewRoutes()
 	a.addExecRoutes()
 	a.addProcessRoutes()
 	a.addFileRoutes()
@@ -76,6 +87,8 @@ type call struct {
 	id        string
 	operation string
 	request   *http.Request
+	// forRepeats, if set, is kept for an idempotency key in place of an answer that is too large.
+	forRepeats any
 }
 
 type callKey struct{}

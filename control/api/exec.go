@@ -9,6 +9,9 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
+// maxKeptOutput is how much of each stream Redis keeps for a repeat of a run.
+const maxKeptOutput = 64 << 10
+
 type resultView struct {
 	Stdout string `json:"stdout"`
 	Stderr string `json:"stderr"`
@@ -78,15 +81,22 @@ func (a *api) run(ctx context.Context, in *struct{ Body runRequest }) (*answer[r
 		}
 		return nil, err
 	}
-	return &answer[runView]{runView{a.viewSandbox(ctx, record), result.Body}}, nil
+	view := runView{a.viewSandbox(ctx, record), result.Body}
+	if cut, out := view, view.Result; max(len(out.Stdout), len(out.Stderr)) > maxKeptOutput {
+		cut.Result = resultView{out.Stdout[:min(len(out.Stdout), maxKeptOutput)], out.Stderr[:min(len(out.Stderr), maxKeptOutput)], out.Exit, true}
+		callOf(ctx).forRepeats = cut
+	}
+	return &answer[runView]{view}, nil
 }
 
 func (a *api) execStream(w http.ResponseWriter, r *http.Request, in *withBody[sandbox.Exec]) error {
 	if err := in.Body.Check(); err != nil {
 		return err
 	}
-	return a.sendEvents(r.Context(), w, func(e *events) error {
-		return a.callAgent(r.Context(), in.ID, http.MethodPost, "/exec/stream", asJSON(in.Body), func(from io.Reader) error { return passOutput(from, e) })
+	ctx, cancel := a.whileAuthorized(r)
+	defer cancel()
+	return a.sendEvents(ctx, w, func(e *events) error {
+		return a.callAgent(ctx, in.ID, http.MethodPost, "/exec/stream", asJSON(in.Body), func(from io.Reader) error { return passOutput(from, e) })
 	})
 }
 

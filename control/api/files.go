@@ -81,7 +81,7 @@ func (a *api) addFileRoutes() {
 		if in.Path != "" && in.Body.Path != "" && in.Path != in.Body.Path {
 			return nil, sandbox.Invalid("path", "differs between the query and the body")
 		}
-		return askAboutFile[sandbox.Folder](ctx, a, in.ID, http.MethodPost, "/fs/dir", cmp.Or(in.Path, in.Body.Path), "limit", sandbox.MaxFolderPage)
+		return askAboutFile[sandbox.Folder](ctx, a, in.ID, http.MethodPost, "/fs/dir", cmp.Or(in.Path, in.Body.Path), "limit", sandbox.MaxList)
 	})
 	route(a, op("move-file", "POST "+path+"/move", "Move a file or a folder, making missing folders"), func(ctx context.Context, in *withBody[moveRequest]) (*answer[sandbox.FileEntry], error) {
 		if err := cmp.Or(sandbox.CheckPath("from", in.Body.From), sandbox.CheckPath("to", in.Body.To)); err != nil {

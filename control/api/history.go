@@ -62,8 +62,8 @@ func (a *api) addHistoryRoutes() {
 	}, a.logs)
 	route(a, operation{id: "get-usage", pattern: "GET " + sandboxPath + "/usage", tag: tag, summary: "Get what the sandbox has used over its life"},
 		func(ctx context.Context, in *byID) (*answer[usageView], error) {
-			report, _, err := a.Service.Inspect(ctx, workspaceOf(ctx), in.ID)
-			return &answer[usageView]{viewUsage(report.Record, report.Usage)}, err
+			seen, err := a.Service.Inspect(ctx, workspaceOf(ctx), in.ID)
+			return &answer[usageView]{viewUsage(seen.Report.Record, seen.Report.Usage)}, err
 		})
 }
 

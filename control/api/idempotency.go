@@ -31,14 +31,14 @@ func (a *api) serveOnce(w http.ResponseWriter, r *http.Request, op operation, bo
 		body, _ = json.Marshal(fields)
 	}
 	call := control.Repeatable{Workspace: c.key.Workspace, Key: key, Request: fmt.Appendf(nil, "%q %s", r.URL.Path, body), Resumable: op.creates == again}
-	first, err := a.Service.Once(r.Context(), call, func(ctx context.Context) *control.Outcome {
+	first, err := a.Service.Once(r.Context(), call, func(ctx context.Context) control.Outcome {
 		kept := &recorder{ResponseWriter: w, outcome: control.Outcome{Status: http.StatusOK}}
 		a.mux.ServeHTTP(kept, r.WithContext(ctx))
-		if status := kept.outcome.Status; status/100 == 4 || status == http.StatusServiceUnavailable {
-			return nil
-		}
 		kept.outcome.ContentType = w.Header().Get("Content-Type")
-		return &kept.outcome
+		if c.forRepeats != nil {
+			kept.outcome.Body, _ = json.Marshal(c.forRepeats) // It is a plain struct.
+		}
+		return kept.outcome
 	})
 	if err == nil && first != nil {
 		w.Header().Set("Content-Type", first.ContentType)

@@ -106,7 +106,7 @@ func decodeStrictly(data []byte, into any) error {
 }
 
 // embeddedName matches the Go names that encoding/json puts in a path for embedded structs.
-var embeddedName = regexp.MustCompile(`^([A-Z]\w*\.)+`)
+var embeddedName = regexp.MustCompile(`\b[A-Z]\w*\.`)
 
 var jsonKinds = map[reflect.Kind]string{
 	reflect.Bool: "true or false", reflect.Int: "a whole number", reflect.Int64: "a whole number", reflect.Float64: "a number",

@@ -32,7 +32,7 @@ func (a *api) addProcessRoutes() {
 	})
 	route(a, operation{id: "list-processes", pattern: "GET " + path, tag: tag, access: keysAndTokens, summary: "List those that run, and the last 32 that have ended"},
 		func(ctx context.Context, in *byID) (*answer[page[sandbox.Process]], error) {
-			all, err := askAgent[[]sandbox.Process](ctx, a, in.ID, http.MethodGet, "/processes", nil)
+			all, err := askAgent[sandbox.List[sandbox.Process]](ctx, a, in.ID, http.MethodGet, "/processes", nil)
 			return pageOf(all.Body, ""), err
 		})
 	route(a, operation{id: "get-process", pattern: "GET " + path + "/{pid}", tag: tag, access: keysAndTokens, summary: "Get a process"},

@@ -18,9 +18,7 @@ type servicesView struct {
 type putPortInput struct {
 	ID   string `path:"id"`
 	Port int    `path:"port"`
-	Body struct {
-		Visibility sandbox.Visibility `json:"visibility,omitempty" enum:"private,public"`
-	}
+	Body sandbox.PortSettings
 }
 
 type removePortInput struct {
@@ -46,21 +44,17 @@ type removeServiceInput struct {
 // addSettingRoutes adds the routes for clocks, ports and services. None of them wakes a sandbox.
 func (a *api) addSettingRoutes() {
 	const tag = "Settings"
-	route(a, operation{id: "get-lifecycle", pattern: "GET " + sandboxPath + "/lifecycle", tag: tag, summary: "Get the clocks, and why the sandbox last woke"},
-		func(ctx context.Context, in *byID) (*answer[lifecycleView], error) {
-			report, _, err := a.Service.Inspect(ctx, workspaceOf(ctx), in.ID)
-			return &answer[lifecycleView]{viewLifecycle(report)}, err
-		})
+	route(a, operation{id: "get-lifecycle", pattern: "GET " + sandboxPath + "/lifecycle", tag: tag, summary: "Get the clocks, why the sandbox last woke, and what keeps it awake"},
+		a.lifecycle)
 	route(a, operation{id: "set-lifecycle", pattern: "PATCH " + sandboxPath + "/lifecycle", tag: tag, summary: "Change the clocks"},
 		func(ctx context.Context, in *withBody[sandbox.ClockChange]) (*answer[lifecycleView], error) {
-			report, err := a.change(ctx, in.ID, sandbox.Change{Clocks: in.Body})
-			return &answer[lifecycleView]{viewLifecycle(report)}, err
+			return changeThen(ctx, a, in.ID, sandbox.Change{Clocks: in.Body}, a.lifecycle)
 		})
 
 	route(a, operation{id: "list-ports", pattern: "GET " + sandboxPath + "/ports", tag: tag, summary: "List the ports that are declared or listening"}, a.ports)
-	route(a, operation{id: "put-port", pattern: "PUT " + sandboxPath + "/ports/{port}", tag: tag, summary: "Declare a port, or change who may reach it"},
+	route(a, operation{id: "put-port", pattern: "PUT " + sandboxPath + "/ports/{port}", tag: tag, summary: "Declare a port, or replace its settings"},
 		func(ctx context.Context, in *putPortInput) (*answer[portsView], error) {
-			return changeThen(ctx, a, in.ID, sandbox.Change{PutPort: &sandbox.Port{Port: in.Port, Visibility: in.Body.Visibility}}, a.ports)
+			return changeThen(ctx, a, in.ID, sandbox.Change{PutPort: &sandbox.Port{Port: in.Port, PortSettings: in.Body}}, a.ports)
 		})
 	route(a, operation{id: "remove-port", pattern: "DELETE " + sandboxPath + "/ports/{port}", tag: tag, summary: "Remove a declaration, which makes the port private"},
 		func(ctx context.Context, in *removePortInput) (*answer[portsView], error) {
@@ -93,8 +87,13 @@ func changeThen[T any](ctx context.Context, a *api, ref string, change sandbox.C
 
 // inspect takes a guest that is asleep, or does not answer, to have nothing running.
 func (a *api) inspect(ctx context.Context, ref string) (sandbox.Record, *sandbox.Inside, error) {
-	report, inside, err := a.Service.Inspect(ctx, workspaceOf(ctx), ref)
-	return report.Record, cmp.Or(inside, &sandbox.Inside{}), err
+	seen, err := a.Service.Inspect(ctx, workspaceOf(ctx), ref)
+	return seen.Report.Record, cmp.Or(seen.Inside, &sandbox.Inside{}), err
+}
+
+func (a *api) lifecycle(ctx context.Context, in *byID) (*answer[lifecycleView], error) {
+	seen, err := a.Service.Inspect(ctx, workspaceOf(ctx), in.ID)
+	return &answer[lifecycleView]{viewLifecycle(seen.Report, seen.Obstacles)}, err
 }
 
 func (a *api) ports(ctx context.Context, in *byID) (*answer[portsView], error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -63,13 +64,19 @@ type serviceStateView struct {
 }
 
 type lifecycleView struct {
-	TTLSeconds         int64          `json:"ttl_seconds"`
-	Persistent         bool           `json:"persistent"`
-	IdleTimeoutSeconds int64          `json:"idle_timeout_seconds"`
-	IdleAction         sandbox.Action `json:"idle_action"`
-	DeadlineSeconds    *int64         `json:"deadline_seconds" doc:"Seconds left until the deadline."`
-	IdleSeconds        int64          `json:"idle_seconds"`
-	LastWake           *sandbox.Wake  `json:"last_wake"`
+	TTLSeconds         int64                `json:"ttl_seconds"`
+	Persistent         bool                 `json:"persistent"`
+	IdleTimeoutSeconds int64                `json:"idle_timeout_seconds"`
+	IdleAction         sandbox.Action       `json:"idle_action"`
+	DeadlineSeconds    *int64               `json:"deadline_seconds" doc:"Seconds left until the deadline."`
+	IdleSeconds        int64                `json:"idle_seconds"`
+	LastWake           *sandbox.Wake        `json:"last_wake"`
+	AwakeBecause       []sandbox.Obstacle   `json:"awake_because" doc:"Empty unless it is running."`
+	Ignore             []sandbox.IgnoreRule `json:"ignore"`
+	KeepAwakeSeconds   int64                `json:"keep_awake_seconds" doc:"Seconds left of it."`
+	BusyCPU            float64              `json:"busy_cpu"`
+	BeforeSleep        sandbox.Hook         `json:"before_sleep"`
+	AfterWake          sandbox.Hook         `json:"after_wake"`
 }
 
 func (a *api) viewSandbox(ctx context.Context, r sandbox.Record) sandboxView {
@@ -104,18 +111,18 @@ func (a *api) viewSandboxes(ctx context.Context, records []sandbox.Record) []san
 
 // viewPorts lists the declared ports and, given the agent's view, the others that listen.
 func (a *api) viewPorts(ctx context.Context, r sandbox.Record, inside *sandbox.Inside) []portStateView {
-	visibility := map[int]sandbox.Visibility{}
+	settings := map[int]sandbox.PortSettings{}
 	if inside != nil {
 		for _, port := range inside.Listening {
-			visibility[port] = sandbox.Private
+			settings[port] = sandbox.PortSettings{Visibility: sandbox.Private}
 		}
 	}
 	for _, port := range r.Ports {
-		visibility[port.Port] = port.Visibility
+		settings[port.Port] = port.PortSettings
 	}
 	views := []portStateView{}
-	for _, port := range slices.Sorted(maps.Keys(visibility)) {
-		view := portStateView{Port: sandbox.Port{Port: port, Visibility: visibility[port]}, URL: a.PreviewURL(callOf(ctx).request, r.ID, port)}
+	for _, port := range slices.Sorted(maps.Keys(settings)) {
+		view := portStateView{Port: sandbox.Port{Port: port, PortSettings: settings[port]}, URL: a.Previews.URL(callOf(ctx).request, r.ID, port)}
 		if inside != nil {
 			view.Listening = new(slices.Contains(inside.Listening, port))
 		}
@@ -138,11 +145,13 @@ func viewServices(r sandbox.Record, inside *sandbox.Inside) []serviceStateView {
 	return views
 }
 
-func viewLifecycle(report sandbox.Report) lifecycleView {
+func viewLifecycle(report sandbox.Report, obstacles []sandbox.Obstacle) lifecycleView {
 	r := report.Record
 	view := lifecycleView{
 		TTLSeconds: r.TTLSeconds, Persistent: r.Persistent, IdleTimeoutSeconds: r.IdleTimeoutSeconds, IdleAction: r.IdleAction,
-		IdleSeconds: int64(report.Idle / time.Second), LastWake: r.LastWake,
+		IdleSeconds: int64(report.Idle / time.Second), LastWake: r.LastWake, AwakeBecause: append([]sandbox.Obstacle{}, obstacles...),
+		Ignore: append([]sandbox.IgnoreRule{}, r.Ignore...), BusyCPU: r.BusyCPU, BeforeSleep: r.BeforeSleep, AfterWake: r.AfterWake,
+		KeepAwakeSeconds: int64(max(math.Ceil(time.Until(r.AwakeUntil).Seconds()), 0)),
 	}
 	if !r.DeadlineAt.IsZero() {
 		view.DeadlineSeconds = new(max(int64(time.Until(r.DeadlineAt).Round(time.Second)/time.Second), 1))

@@ -33,12 +33,17 @@ type Demand struct {
 	Request string
 	// Epoch, if set, is the only one that the request may use, and so wakes nothing but a paused machine.
 	Epoch int64
+	// Passive means that it wakes nothing, and is not activity.
+	Passive bool
 }
 
-// Admits refuses a demand that is for another machine than the record's.
+// Admits refuses a demand that the sandbox cannot meet in its present state.
 func (d Demand) Admits(record *Record) error {
 	if d.Epoch != 0 && (d.Epoch != record.Epoch || !record.State.HasMachine()) {
 		return Errorf(CodeTokenVoid, "the token is void, because the sandbox has hibernated, stopped or restarted; get a new one")
+	}
+	if d.Passive && record.State != Running {
+		return Errorf(CodeAsleep, "the sandbox is %s, and an ignore rule keeps this request from waking it", record.State)
 	}
 	return nil
 }
@@ -51,12 +56,33 @@ type Dial struct {
 	// Relayed asks for a connection that stays open while the sandbox sleeps.
 	// The host counts the bytes on it as activity, so it needs no claim.
 	Relayed bool
+	Terms
+}
+
+// Terms say how the host treats a relayed connection.
+type Terms struct {
+	// Passive means that its bytes wake nothing, and are not activity.
+	Passive bool `json:"passive,omitempty"`
+	// WebSocket means that it carries a handshake and then frames.
+	WebSocket bool `json:"websocket,omitempty"`
+	// It stays open while its port is public, or its Token is valid, or for good if it came ByOperator.
+	Token      string `json:"token,omitempty"`
+	ByOperator bool   `json:"by_operator,omitempty"`
+}
+
+// Activity is an edge's account of its use of a sandbox.
+type Activity struct {
+	Idle     time.Duration `json:"idle"`
+	InFlight int           `json:"in_flight,omitempty"`
+	// Request is the oldest in flight, or else the latest.
+	Request string `json:"request,omitempty"`
 }
 
 // A Holder is the edge's side of a Claim.
 type Holder interface {
 	// Update replaces the record. It binds from the moment Update returns.
 	Update(record Record)
+	Activity() Activity
 	// Recall asks for the claim back. It returns the time since the holder's
 	// last activity, and whether the holder let go.
 	Recall(recall Recall) (idle time.Duration, released bool)

@@ -8,6 +8,9 @@ import (
 // MaxClockSeconds bounds every clock: ten years.
 const MaxClockSeconds = 10 * 365 * 24 * 60 * 60
 
+// DefaultIdleSeconds is the idle timeout of a sandbox that names none.
+const DefaultIdleSeconds = 300
+
 // Clocks say when a sandbox sleeps and when it is deleted.
 type Clocks struct {
 	TTLSeconds         int64     `json:"ttl_seconds"`
@@ -15,6 +18,7 @@ type Clocks struct {
 	IdleTimeoutSeconds int64     `json:"idle_timeout_seconds"`
 	IdleAction         Action    `json:"idle_action"`
 	DeadlineAt         time.Time `json:"deadline_at,omitzero"`
+	Idleness
 }
 
 // ClockChange is a change to Clocks. A nil field is left as it is.
@@ -24,6 +28,7 @@ type ClockChange struct {
 	IdleTimeoutSeconds *int64  `json:"idle_timeout_seconds,omitempty" doc:"Idle time before a persistent sandbox sleeps; 0 is never."`
 	IdleAction         *Action `json:"idle_action,omitempty" enum:"hibernate,pause,stop"`
 	DeadlineSeconds    *int64  `json:"deadline_seconds,omitempty" doc:"Delete this long from now, whatever the sandbox is doing; 0 removes the deadline."`
+	IdlenessChange
 }
 
 // With returns c after change, made at now.
@@ -36,6 +41,7 @@ func (c Clocks) With(change ClockChange, now time.Time) (Clocks, error) {
 		{"ttl_seconds", change.TTLSeconds, 1},
 		{"idle_timeout_seconds", change.IdleTimeoutSeconds, 0},
 		{"deadline_seconds", change.DeadlineSeconds, 0},
+		{"keep_awake_seconds", change.KeepAwakeSeconds, 0},
 	} {
 		if v := field.value; v != nil && (*v < field.least || *v > MaxClockSeconds) {
 			return c, Invalid(field.name, "must be between %d and %d, not %d", field.least, MaxClockSeconds, *v)
@@ -51,13 +57,21 @@ func (c Clocks) With(change ClockChange, now time.Time) (Clocks, error) {
 	c.TTLSeconds = valueOr(change.TTLSeconds, c.TTLSeconds)
 	c.Persistent = valueOr(change.Persistent, c.Persistent)
 	c.IdleTimeoutSeconds = valueOr(change.IdleTimeoutSeconds, c.IdleTimeoutSeconds)
-	if seconds := change.DeadlineSeconds; seconds != nil {
-		c.DeadlineAt = time.Time{}
-		if *seconds > 0 {
-			c.DeadlineAt = now.Add(time.Duration(*seconds) * time.Second).UTC()
-		}
+	c.DeadlineAt = fromNow(change.DeadlineSeconds, now, c.DeadlineAt)
+	var err error
+	c.Idleness, err = c.with(change.IdlenessChange, now)
+	return c, err
+}
+
+// fromNow returns the time that many seconds from now, and none for 0.
+func fromNow(seconds *int64, now, otherwise time.Time) time.Time {
+	switch {
+	case seconds == nil:
+		return otherwise
+	case *seconds == 0:
+		return time.Time{}
 	}
-	return c, nil
+	return now.Add(time.Duration(*seconds) * time.Second).UTC()
 }
 
 // IdleClock returns what happens to the sandbox in its present state after

@@ -23,6 +23,8 @@ const (
 	CodeNoProcess        Code = "PROCESS_NOT_FOUND"
 	CodeNoSnapshot       Code = "SNAPSHOT_NOT_FOUND"
 	CodeFileExists       Code = "FILE_EXISTS"
+	CodeDomainTaken      Code = "DOMAIN_TAKEN"
+	CodeAsleep           Code = "SANDBOX_ASLEEP"
 	CodeNotAFork         Code = "NOT_A_FORK"
 	CodeKeyReused        Code = "IDEMPOTENCY_KEY_REUSED"
 	CodeQuota            Code = "QUOTA_EXCEEDED"
@@ -66,6 +68,8 @@ var answers = map[Code]struct{ status, retryAfter int }{
 	CodeNoProcess:        {http.StatusNotFound, 0},
 	CodeNoSnapshot:       {http.StatusNotFound, 0},
 	CodeFileExists:       {http.StatusConflict, 0},
+	CodeDomainTaken:      {http.StatusConflict, 0},
+	CodeAsleep:           {http.StatusServiceUnavailable, 60},
 	CodeNotAFork:         {http.StatusConflict, 0},
 	CodeKeyReused:        {http.StatusConflict, 0},
 	CodeQuota:            {http.StatusConflict, 0},

@@ -24,7 +24,7 @@ const (
 // Event is something that happened to a sandbox. Its JSON form is stored in Redis.
 type Event struct {
 	ID        string    `json:"id,omitempty" doc:"Orders events, and resumes a list or a stream."`
-	Type      string    `json:"type" enum:"state,sleep_failed,snapshot" doc:"A change of state, a sleep that did not happen, or a snapshot taken for a user or for forks."`
+	Type      string    `json:"type" enum:"state,sleep_failed,hook_failed,snapshot" doc:"A change of state, a sleep that did not happen, a hook that failed, or a snapshot taken for a user or for forks."`
 	SandboxID uuid.UUID `json:"sandbox_id"`
 	At        time.Time `json:"at"`
 	From      State     `json:"from"`
@@ -41,6 +41,7 @@ type Event struct {
 const (
 	EventState       = "state"
 	EventSleepFailed = "sleep_failed"
+	EventHookFailed  = "hook_failed"
 	EventSnapshot    = "snapshot"
 )
 

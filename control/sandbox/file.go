@@ -1,8 +1,5 @@
 package sandbox
 
-// MaxFolderPage is the most entries that one listing of a folder has.
-const MaxFolderPage = 10_000
-
 // FileEntry describes a file, a folder or a link.
 type FileEntry struct {
 	Name  string `json:"name"`
@@ -15,9 +12,9 @@ type FileEntry struct {
 
 // Folder is a page of a folder's entries, by name.
 type Folder struct {
-	Path       string      `json:"path"`
-	Entries    []FileEntry `json:"entries"`
-	NextCursor *string     `json:"next_cursor"`
+	Path       string          `json:"path"`
+	Entries    List[FileEntry] `json:"entries"`
+	NextCursor *string         `json:"next_cursor"`
 }
 
 // WrittenFile answers an upload.

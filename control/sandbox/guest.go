@@ -1,6 +1,31 @@
 package sandbox
 
-import "cmp"
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+)
+
+// MaxList is the most elements in a List.
+const MaxList = 10_000
+
+// List is an array from a guest. A limit on bytes is not enough for one, since {} decodes to a whole struct.
+type List[T any] []T
+
+// UnmarshalJSON refuses more than MaxList elements.
+func (l *List[T]) UnmarshalJSON(data []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	_, err := decoder.Token()
+	for *l = (List[T]{}); err == nil && decoder.More(); {
+		if len(*l) == MaxList {
+			return fmt.Errorf("a list of over %d elements", MaxList)
+		}
+		*l = append(*l, *new(T))
+		err = decoder.Decode(&(*l)[len(*l)-1])
+	}
+	return err
+}
 
 // MaxExecOutput is how much of a command's output, both streams together, a buffered exec keeps.
 const MaxExecOutput = 8 << 20

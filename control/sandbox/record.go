@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -37,6 +36,13 @@ type Spec struct {
 	Services []Service         `json:"services,omitempty"`
 	Egress   Egress            `json:"egress,omitzero"`
 	Clocks
+	Doors
+}
+
+// forCopy returns the spec without what belongs to one sandbox alone.
+func (s Spec) forCopy() Spec {
+	s.Name, s.Metadata, s.Doors, s.AwakeUntil = "", nil, Doors{}, time.Time{}
+	return s
 }
 
 // Status is what the owning host last decided.
@@ -89,21 +95,10 @@ type Wake struct {
 	DurationMS float64   `json:"duration_ms"`
 	Reason     Reason    `json:"reason"`
 	Request    string    `json:"request,omitempty" doc:"The request that woke it, without its query."`
-}
-
-// Visibility says who may reach a port's preview.
-type Visibility string
-
-// The visibilities of a port.
-const (
-	Private Visibility = "private"
-	Public  Visibility = "public"
-)
-
-// Port is a declared port of a sandbox.
-type Port struct {
-	Port       int        `json:"port"`
-	Visibility Visibility `json:"visibility,omitempty" enum:"private,public"`
+	RuntimeMS  float64   `json:"runtime_ms" doc:"The part of duration_ms in which the machine was unpaused, restored or started."`
+	GuestMS    float64   `json:"guest_ms" doc:"The part until its agent answered and had started the services."`
+	HookMS     float64   `json:"hook_ms" doc:"The part in after_wake."`
+	PortMS     float64   `json:"port_ms,omitempty" doc:"After duration_ms, how long the request's port took to accept."`
 }
 
 // Service is a command that starts at every boot and restarts when it exits.
@@ -112,11 +107,6 @@ type Service struct {
 	Cmd  string            `json:"cmd"`
 	Cwd  string            `json:"cwd,omitempty"`
 	Env  map[string]string `json:"env,omitempty"`
-}
-
-// IsPublic reports whether anyone may reach port. Ports are private unless declared otherwise.
-func (s *Spec) IsPublic(port int) bool {
-	return slices.Contains(s.Ports, Port{Port: port, Visibility: Public})
 }
 
 // Report is a host's account of one sandbox. Times are relative, so that

@@ -18,7 +18,6 @@ const MaxMetadataPairs = 64
 
 const (
 	maxMetadataBytes = 1 << 10
-	maxPorts         = 64
 	maxServices      = 32
 	maxCommandBytes  = 64 << 10
 	maxEnvBytes      = 64 << 10
@@ -49,7 +48,7 @@ func (r Request) Spec(now time.Time) (Spec, error) {
 
 // SpecFrom is Spec for a copy of a snapshot, whose size, ports, services and egress are the defaults.
 func (r Request) SpecFrom(snapshot Snapshot, now time.Time) (Spec, error) {
-	base := snapshot.Spec
+	base := snapshot.Spec.forCopy()
 	if cpu, memory := valueOr(r.CPU, base.CPU), valueOr(r.MemoryMB, base.MemoryMB); !snapshot.HasMemory {
 		base.CPU, base.MemoryMB = cpu, memory
 	} else if cpu != base.CPU || memory != base.MemoryMB {
@@ -64,7 +63,7 @@ func (r Request) SpecFrom(snapshot Snapshot, now time.Time) (Spec, error) {
 // over returns spec with what the request gives.
 func (r Request) over(spec Spec, now time.Time) (Spec, error) {
 	spec.Name, spec.Metadata = r.Name, r.Metadata
-	spec.Clocks = Clocks{TTLSeconds: 3600, IdleTimeoutSeconds: 300, IdleAction: Hibernate}
+	spec.Clocks = Clocks{TTLSeconds: 3600, IdleTimeoutSeconds: DefaultIdleSeconds, IdleAction: Hibernate, Idleness: spec.Idleness}
 	spec, err := spec.With(Change{Clocks: r.ClockChange, DiskGB: r.DiskGB}, now)
 	if err = cmp.Or(err, checkSandboxName(r.Name), checkMetadata(r.Metadata), checkEnv("env", r.Env)); err != nil {
 		return Spec{}, err
@@ -107,12 +106,16 @@ type Change struct {
 	RemovePort    int         `json:"remove_port,omitempty"`
 	PutService    *Service    `json:"put_service,omitempty"`
 	RemoveService string      `json:"remove_service,omitempty"`
+	Doors         DoorsChange `json:"doors,omitzero"`
 }
 
 // With returns s after change, made at now. It shares no edited slice with s.
 func (s Spec) With(change Change, now time.Time) (Spec, error) {
 	var err error
 	if s.Clocks, err = s.Clocks.With(change.Clocks, now); err != nil {
+		return s, err
+	}
+	if s.Doors, err = s.Doors.with(change.Doors, now); err != nil {
 		return s, err
 	}
 	had := s.DiskGB
@@ -132,28 +135,8 @@ func (s Spec) With(change Change, now time.Time) (Spec, error) {
 	return s, err
 }
 
-func (s *Spec) removePort(number int) {
-	s.Ports = slices.DeleteFunc(slices.Clone(s.Ports), func(p Port) bool { return p.Port == number })
-}
-
 func (s *Spec) removeService(name string) {
 	s.Services = slices.DeleteFunc(slices.Clone(s.Services), func(v Service) bool { return strings.EqualFold(v.Name, name) })
-}
-
-func (s *Spec) putPort(prefix string, port Port) error {
-	if err := CheckPort(prefix+"port", port.Port); err != nil {
-		return err
-	}
-	visibility := keyword(cmp.Or(port.Visibility, Private))
-	if visibility != Private && visibility != Public {
-		return Invalid(prefix+"visibility", "must be public or private, not %.40q", port.Visibility)
-	}
-	s.removePort(port.Port)
-	if len(s.Ports) == maxPorts {
-		return Invalid("ports", "is limited to %d entries", maxPorts)
-	}
-	s.Ports = append(s.Ports, Port{Port: port.Port, Visibility: visibility})
-	return nil
 }
 
 func (s *Spec) putService(prefix string, service Service) error {
@@ -178,17 +161,6 @@ func (s *Spec) checkSize() error {
 		return Invalid("memory_mb", "must be between 128 and %d, not %d", 1<<20, s.MemoryMB)
 	case s.DiskGB != 10 && s.DiskGB != 20 && s.DiskGB != 40:
 		return Invalid("disk_gb", "must be 10, 20 or 40, not %d", s.DiskGB)
-	}
-	return nil
-}
-
-// CheckPort refuses a number that cannot be a preview port.
-func CheckPort(field string, port int) error {
-	switch {
-	case port < 1 || port > 65535:
-		return Invalid(field, "must be between 1 and 65535, not %d", port)
-	case port == AgentPort:
-		return Invalid(field, "cannot be %d, which the guest agent uses", AgentPort)
 	}
 	return nil
 }

@@ -11,6 +11,15 @@ import (
 	"time"
 )
 
+func TestListFromAGuestIsBounded(t *testing.T) {
+	var list List[Process]
+	for count, fits := range map[int]bool{MaxList: true, MaxList + 1: false} {
+		if err := json.Unmarshal([]byte("["+strings.Repeat("{},", count-1)+"{}]"), &list); (err == nil) != fits || len(list) != MaxList {
+			t.Fatalf("%d elements gave %d, %v", count, len(list), err)
+		}
+	}
+}
+
 func specOf(body string) (Spec, error) {
 	var request Request
 	if err := json.Unmarshal([]byte(body), &request); err != nil {
@@ -56,7 +65,7 @@ func TestLimitsAreExact(t *testing.T) {
 func TestChangeLeavesTheOriginalAlone(t *testing.T) {
 	const body = `{"ports":[{"port":1},{"port":2}],"services":[{"name":"a","cmd":"x"}]}`
 	spec, _ := specOf(body)
-	changed, err := spec.With(Change{PutPort: &Port{1, Public}, RemoveService: "A"}, time.Now())
+	changed, err := spec.With(Change{PutPort: &Port{1, PortSettings{Visibility: Public}}, RemoveService: "A"}, time.Now())
 	if err != nil || !changed.IsPublic(1) || changed.IsPublic(2) || len(changed.Services) != 0 {
 		t.Errorf("got %+v, %v", changed, err)
 	}

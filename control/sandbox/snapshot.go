@@ -61,6 +61,7 @@ func (r ForkRequest) Spec(parent Spec) (Spec, error) {
 	if err := checkMetadata(r.Metadata); err != nil {
 		return parent, err
 	}
-	parent.Name, parent.Metadata = "", r.Metadata
+	parent = parent.forCopy()
+	parent.Metadata = r.Metadata
 	return parent.With(Change{DiskGB: r.DiskGB}, time.Time{})
 }

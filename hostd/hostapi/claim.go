@@ -27,7 +27,7 @@ type claim struct {
 
 // Claim wakes the sandbox if it is persistent and asleep, and claims it. The wake goes on even if ctx ends.
 func (c *Client) Claim(ctx context.Context, id uuid.UUID, demand sandbox.Demand) (sandbox.Claim, sandbox.Report, error) {
-	conn, err := c.open(ctx, fmt.Sprintf("%s/claim?epoch=%d&request=%s", pathOf(id), demand.Epoch, url.QueryEscape(demand.Request)))
+	conn, err := c.open(ctx, fmt.Sprintf("%s/claim?epoch=%d&passive=%t&request=%s", pathOf(id), demand.Epoch, demand.Passive, url.QueryEscape(demand.Request)))
 	if err != nil {
 		return nil, sandbox.Report{}, err
 	}
@@ -46,7 +46,12 @@ func (c *claim) Grant() (sandbox.Record, sandbox.State) {
 }
 
 func (c *claim) Dial(ctx context.Context, dial sandbox.Dial) (net.Conn, error) {
-	return c.client.open(ctx, fmt.Sprintf("%s/ports/%d?wait=%d&relayed=%t", c.machine, dial.Port, dial.Wait.Milliseconds(), dial.Relayed))
+	target := fmt.Sprintf("%s/ports/%d?wait=%d", c.machine, dial.Port, dial.Wait.Milliseconds())
+	if dial.Relayed {
+		terms, _ := json.Marshal(dial.Terms) // It is a plain struct.
+		target += "&relay=" + url.QueryEscape(string(terms))
+	}
+	return c.client.open(ctx, target)
 }
 
 func (c *claim) Stream(ctx context.Context, target string, untilSleep bool) (net.Conn, error) {
@@ -73,6 +78,8 @@ func (c *claim) Serve(holder sandbox.Holder) {
 		switch {
 		case notice.Update != nil:
 			holder.Update(*notice.Update)
+		case notice.Explain:
+			reply.Activity = new(holder.Activity())
 		case notice.Recall != nil:
 			reply.Idle, reply.Released = holder.Recall(*notice.Recall)
 		}

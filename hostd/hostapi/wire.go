@@ -93,8 +93,9 @@ type Expire struct {
 
 // Inspection is a report, with the agent's view if the sandbox is running.
 type Inspection struct {
-	Report sandbox.Report  `json:"report"`
-	Inside *sandbox.Inside `json:"inside,omitempty"`
+	Report    sandbox.Report     `json:"report"`
+	Inside    *sandbox.Inside    `json:"inside,omitempty"`
+	Obstacles []sandbox.Obstacle `json:"obstacles,omitempty"`
 }
 
 // Grant is the host's first message on a claim's connection.
@@ -105,14 +106,17 @@ type Grant struct {
 
 // Notice is a later message from the host. It has one field set, and gets one Reply.
 type Notice struct {
-	Update *sandbox.Record `json:"update,omitempty"`
-	Recall *sandbox.Recall `json:"recall,omitempty"`
+	Update  *sandbox.Record `json:"update,omitempty"`
+	Recall  *sandbox.Recall `json:"recall,omitempty"`
+	Explain bool            `json:"explain,omitempty"`
 }
 
 // Reply is the edge's answer to a Notice.
 type Reply struct {
 	Idle     time.Duration `json:"idle,omitempty"`
 	Released bool          `json:"released,omitempty"`
+	// Activity answers Explain.
+	Activity *sandbox.Activity `json:"activity,omitempty"`
 }
 
 // Tokens are the bearer tokens by which edges and hosts know each other. They

@@ -53,3 +53,13 @@ return redis.call('HSET', KEYS[1], 'result', ARGV[2])
 func (s *Store) Finish(ctx context.Context, key, owner string, result []byte) error {
 	return unavailable(finishScript.Run(ctx, s.redis, []string{attemptKey(key)}, owner, string(result)).Err())
 }
+
+var suspendScript = redis.NewScript(`
+if redis.call('HGET', KEYS[1], 'owner') ~= ARGV[1] then return 0 end
+return redis.call('HSET', KEYS[1], 'until', 0)
+`)
+
+// Suspend ends owner's lease, and leaves the work for the next request with the key.
+func (s *Store) Suspend(ctx context.Context, key, owner string) error {
+	return unavailable(suspendScript.Run(ctx, s.redis, []string{attemptKey(key)}, owner).Err())
+}

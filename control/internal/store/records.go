@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,12 +31,17 @@ local box, due, names, index, quotas, memory, creates = unpack(KEYS, 1, 7)
 local id, source, record, name, cursor, state, tags, workspace = unpack(ARGV, 1, 8)
 local generation, version, idle, alarm = tonumber(ARGV[9]), tonumber(ARGV[10]), tonumber(ARGV[11]), tonumber(ARGV[12])
 local idle_limit, life, memory_mb, batch, final = ARGV[13], ARGV[14], ARGV[15], tonumber(ARGV[16]), ARGV[17] == '1'
-local old = redis.call('HMGET', box, 'generation', 'version', 'deleted', 'state')
+local old = redis.call('HMGET', box, 'generation', 'version', 'deleted', 'state', 'domains')
 local deleted = state == 'deleted'
 if not old[1] and cursor == '' then return 0 end
 
 local function store()
-	redis.call('HSET', box, 'record', record, 'state', state, 'generation', ARGV[9], 'version', ARGV[10])
+	local domains = deleted and '' or ARGV[18]
+	redis.call('HSET', box, 'record', record, 'state', state, 'generation', ARGV[9], 'version', ARGV[10], 'domains', domains)
+	for domain in (old[5] ~= domains and old[5] or ''):gmatch('%S+') do
+		if redis.call('HGET', KEYS[10], domain) == id then redis.call('HDEL', KEYS[10], domain) end
+	end
+	for domain in domains:gmatch('%S+') do redis.call('HSETNX', KEYS[10], domain, id) end
 	if old[4] == state then return end
 	if old[4] then redis.call('ZREM', index, 'state:' .. old[4] .. '|' .. cursor) end
 	redis.call('ZADD', index, 0, 'state:' .. state .. '|' .. cursor)
@@ -53,7 +60,7 @@ if not old[1] then
 	for tag in (tags .. ' ` + liveTag + `'):gmatch('%S+') do redis.call('ZADD', index, 0, tag .. '|' .. cursor) end
 	redis.call('INCRBY', memory, memory_mb)
 end
-if cursor ~= '' then add_events(box, KEYS[8], KEYS[9], workspace, 18) end
+if cursor ~= '' then add_events(box, KEYS[8], KEYS[9], workspace, 19) end
 
 if deleted then
 	if not old[3] and cursor ~= '' then
@@ -106,7 +113,7 @@ func (s *Store) put(ctx context.Context, source string, report sandbox.Report, b
 	args := []any{
 		record.ID.String(), source, data, fold(record.Name), cursorOf(record), string(record.State), strings.Join(fixedTagsOf(record), " "), workspace,
 		record.Generation, record.Version, report.Idle.Milliseconds(), milliseconds(report.Alarm),
-		milliseconds(report.IdleLimit), deletedLife.Milliseconds(), record.MemoryMB, batch, final,
+		milliseconds(report.IdleLimit), deletedLife.Milliseconds(), record.MemoryMB, batch, final, strings.Join(slices.Sorted(maps.Keys(record.Domains)), " "),
 	}
 	for _, event := range report.Events {
 		data, eventErr := json.Marshal(event)
@@ -117,7 +124,7 @@ func (s *Store) put(ctx context.Context, source string, report sandbox.Report, b
 	}
 	reply, err := putScript.Run(ctx, s.redis, []string{
 		sandboxKey(record.ID), dueKey, namesKey(workspace), indexKey(workspace), quotasKey(workspace), memoryKey(workspace), createsKey(workspace),
-		sandboxEventsKey(record.ID), workspaceEventsKey(workspace),
+		sandboxEventsKey(record.ID), workspaceEventsKey(workspace), domainsKey,
 	}, args...).Result()
 	if refusal, refused := reply.([]any); refused && refusal[0] == "name" {
 		return 0, sandbox.Errorf(sandbox.CodeNameTaken, "another sandbox is named %q", record.Name)
@@ -167,7 +174,16 @@ func decodeRecord(reply *redis.StringCmd) (sandbox.Record, error) {
 
 // Lookup returns the ID of the sandbox with this name, in any letter case.
 func (s *Store) Lookup(ctx context.Context, workspace, name string) (uuid.UUID, error) {
-	text, err := s.redis.HGet(ctx, namesKey(workspace), fold(name)).Result()
+	return decodeID(s.redis.HGet(ctx, namesKey(workspace), fold(name)))
+}
+
+// Domain returns the ID of the sandbox that has a custom domain.
+func (s *Store) Domain(ctx context.Context, domain string) (uuid.UUID, error) {
+	return decodeID(s.redis.HGet(ctx, domainsKey, domain))
+}
+
+func decodeID(reply *redis.StringCmd) (uuid.UUID, error) {
+	text, err := reply.Result()
 	if errors.Is(err, redis.Nil) {
 		return uuid.Nil, sandbox.NotFound()
 	} else if err != nil {

@@ -29,13 +29,14 @@ const (
 	hostsKey   = prefix + "hosts"   // hash: host ID to hostapi.HostInfo
 	beatsKey   = prefix + "beats"   // hash: host ID to its last beat
 	leasesKey  = prefix + "leases"  // sorted set: host ID by the end of its lease
+	domainsKey = prefix + "domains" // hash: custom domain to sandbox ID
 	apiKeysKey = prefix + "apikeys" // hash: SHA-256 of a key to Key
 )
 
 // eventsChannel carries the name of each workspace that has a new event.
 const eventsChannel = prefix + "events"
 
-// sandboxKey is a hash: record, state, generation, version, event_version, deleted, active_at, idle_limit, alarm_at, purge_at.
+// sandboxKey is a hash: record, state, domains, generation, version, event_version, deleted, active_at, idle_limit, alarm_at, purge_at.
 func sandboxKey(id uuid.UUID) string { return prefix + "sandbox:" + id.String() }
 
 // sandboxEventsKey and workspaceEventsKey are streams with one field, event.

@@ -172,9 +172,23 @@ func (c *Client) Ping(ctx context.Context) error {
 	return c.call(ctx, http.MethodPost, "/ping", nil, nil)
 }
 
+// Exec runs a command to its end, and drops its standard output.
+func (c *Client) Exec(ctx context.Context, exec sandbox.Exec) (result sandbox.ExecResult, err error) {
+	exec.Cmd = "exec >/dev/null; " + exec.Cmd
+	err = c.call(ctx, http.MethodPost, "/exec", exec, &result)
+	return result, err
+}
+
 // TakeLogs returns the lines that services have printed since it was last called.
-func (c *Client) TakeLogs(ctx context.Context) (lines []sandbox.LogLine, err error) {
-	err = c.call(ctx, http.MethodPost, "/logs", nil, &lines)
+func (c *Client) TakeLogs(ctx context.Context) ([]sandbox.LogLine, error) {
+	var lines sandbox.List[sandbox.LogLine]
+	err := c.call(ctx, http.MethodPost, "/logs", nil, &lines)
+	room := 2 * MaxLogBatch // Bytes that are not UTF-8 have grown on the way.
+	for i, line := range lines {
+		if room -= len(line.Service) + len(line.Stream) + len(line.Line); room < 0 {
+			return lines[:i:i], err
+		}
+	}
 	return lines, err
 }
 

@@ -44,6 +44,15 @@ func Create(ctx context.Context, image string, gigabytes int, content string) er
 	return makeImage(ctx, image, "mkfs.ext4", args...)
 }
 
+// Reflink makes a copy that shares all the image's blocks, and reports whether the filesystem could.
+func Reflink(from, to string) bool {
+	source, err1 := os.Open(from)
+	defer source.Close()
+	target, err2 := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	defer target.Close()
+	return err1 == nil && err2 == nil && unix.IoctlFileClone(int(target.Fd()), int(source.Fd())) == nil && target.Sync() == nil && durable.Sync(filepath.Dir(to)) == nil
+}
+
 // Clone copies an image. The copy shares its blocks where the filesystem can, and is sparse where it cannot.
 func Clone(ctx context.Context, from, to string) error {
 	return makeImage(ctx, to, "cp", "--reflink=auto", "--sparse=auto", "--", from)

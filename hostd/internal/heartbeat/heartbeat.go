@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -40,12 +41,16 @@ type Sender struct {
 
 	transport http.Transport
 	lastBeat  string
-	// synced is set once Redis has had every record.
+	// synced is set while Redis is not known to lack a record.
 	synced atomic.Bool
+	// beating is held from a heartbeat until its reply has shown whether Redis has lost any.
+	beating sync.RWMutex
 }
 
-// Ready returns nil once Redis has had every record.
+// Ready returns nil if Redis has every record. Until then a create could take the name of a sandbox that exists.
 func (s *Sender) Ready() error {
+	s.beating.RLock()
+	defer s.beating.RUnlock()
 	if !s.synced.Load() {
 		return sandbox.Errorf(sandbox.CodeNoHost, "the host has not finished registering")
 	}
@@ -111,7 +116,15 @@ func (s *Sender) Flush(ctx context.Context) error {
 				beat.Snapshots = append(beat.Snapshots, snapshot)
 			}
 		}
+		s.beating.Lock()
 		reply, err := s.send(ctx, beat)
+		// The first heartbeats of a daemon carry every record anyway.
+		lost := err == nil && s.lastBeat != "" && reply.Previous != s.lastBeat
+		if lost {
+			s.synced.Store(false)
+			s.Host.ReportAll()
+		}
+		s.beating.Unlock()
 		if err != nil {
 			for _, id := range taken {
 				changes.Add(id)
@@ -120,11 +133,6 @@ func (s *Sender) Flush(ctx context.Context) error {
 		}
 		for _, report := range beat.Reports {
 			s.Host.Reported(report)
-		}
-		// The first heartbeats of a daemon carry every record anyway.
-		lost := s.lastBeat != "" && reply.Previous != s.lastBeat
-		if lost {
-			s.Host.ReportAll()
 		}
 		s.lastBeat, more = beat.Beat, lost || len(taken) == batchSize
 	}

@@ -34,6 +34,8 @@ type box struct {
 	doom context.CancelFunc
 
 	reservedMB int // guarded by host.mu
+	// queued is set while a new fork waits for its siblings to start.
+	queued atomic.Bool
 
 	// turn is held for the whole of a transition, and guards the fields under it.
 	turn         chan struct{}
@@ -42,6 +44,9 @@ type box struct {
 	failures     int  // failed starts and early crashes in a row
 	restartAfter time.Time
 	cause        cause
+	retiredAt    time.Time // when the turn of the latest sleep began
+	turnBegan    time.Time
+	runtimeTook  time.Duration // of the wake in progress
 	spent        sandbox.Usage // by a machine that has ended since the meter was last published
 	imageIsFresh bool          // see source
 
@@ -50,10 +55,13 @@ type box struct {
 	// opening is held for reading from when a relay is opened in the agent until it is listed here.
 	opening sync.RWMutex
 
-	mu         sync.Mutex // guards all below; man and run change only in a turn
-	man        manifest.Manifest
-	run        *run
-	activeAt   time.Time
+	mu        sync.Mutex // guards all below; man and run change only in a turn
+	man       manifest.Manifest
+	run       *run
+	activeAt  time.Time
+	activeFor string
+	// portWait is how long after the last wake its request got a connection.
+	portWait   time.Duration
 	sleepAfter time.Time // when a sleep that failed may be tried again
 	claims     map[*claim]struct{}
 	relays     map[*relayed]struct{}
@@ -65,6 +73,7 @@ type run struct {
 	machine.Machine
 	agent   *agentapi.Client
 	freezes atomic.Int64
+	changed chan struct{} // gets a value when the spec has been edited
 	// life ends with the machine, and with it every call to the guest.
 	life context.Context
 	end  context.CancelCauseFunc
@@ -101,6 +110,7 @@ func (b *box) inTurn(ctx context.Context, transition func(context.Context) error
 	if b.host.closing.Load() {
 		return sandbox.Report{}, shuttingDown()
 	}
+	b.turnBegan = time.Now()
 	b.because(sandbox.ByRequest, "")
 	err := transition(b.life)
 	report := b.report()
@@ -227,7 +237,7 @@ func (b *box) release() error {
 }
 
 func newRun(m machine.Machine, secret string) *run {
-	r := &run{Machine: m, agent: agentapi.NewClient(m.Dial, secret)}
+	r := &run{Machine: m, agent: agentapi.NewClient(m.Dial, secret), changed: make(chan struct{}, 1)}
 	r.life, r.end = context.WithCancelCause(context.Background())
 	return r
 }

@@ -25,9 +25,22 @@ type source struct {
 	fresh bool
 }
 
-// copyTo gives dir the source's disk and image.
-func (s source) copyTo(ctx context.Context, dir string) error {
-	if err := disk.Clone(ctx, disk.Path(s.dir), disk.Path(dir)); err != nil || s.man.Image == nil {
+// copyDisk refuses a copy that would fill the host's disk, under every other sandbox.
+func (h *Host) copyDisk(ctx context.Context, from, to string) error {
+	if disk.Reflink(disk.Path(from), disk.Path(to)) {
+		return nil
+	}
+	size := storedBytes(from, nil)
+	defer h.copyingBytes.Add(-size)
+	if err := checkSpace(to, h.copyingBytes.Add(size)); err != nil {
+		return err
+	}
+	return disk.Clone(ctx, disk.Path(from), disk.Path(to))
+}
+
+// copy gives dir the disk and image of a source.
+func (h *Host) copy(ctx context.Context, s source, dir string) error {
+	if err := h.copyDisk(ctx, s.dir, dir); err != nil || s.man.Image == nil {
 		return err
 	}
 	err := os.Mkdir(manifest.ImageDir(dir), 0o700)
@@ -63,7 +76,7 @@ func (b *box) capture(ctx context.Context, dir, purpose string) (source, error) 
 		taken.man.Image, err = b.snapshot(ctx, r, dir)
 	}
 	if err == nil {
-		err = b.call(ctx, func(ctx context.Context) error { return own.copyTo(ctx, dir) })
+		err = b.call(ctx, func(ctx context.Context) error { return b.host.copy(ctx, own, dir) })
 	}
 	if state == sandbox.Running && ctx.Err() == nil {
 		if resumeErr := b.call(ctx, r.Resume); resumeErr != nil {
@@ -74,7 +87,10 @@ func (b *box) capture(ctx context.Context, dir, purpose string) (source, error) 
 		_ = os.RemoveAll(dir) // The next start removes what is left.
 		return source{}, sandbox.Errorf(sandbox.CodeSnapshotFailed, "the sandbox could not be copied: %v", err)
 	}
-	b.touch()
+	b.touch("a snapshot or a fork")
+	if r == nil {
+		_ = b.save(own.man) // Recovery counts on a sleeper's version being saved. Without it, only an event could be lost.
+	}
 	b.publishAs(b.manifest(), sandbox.EventSnapshot, purpose)
 	return taken, nil
 }

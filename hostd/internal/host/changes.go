@@ -23,8 +23,13 @@ func (c *Changes) Add(id uuid.UUID) {
 	c.mu.Lock()
 	c.ids[id] = struct{}{}
 	c.mu.Unlock()
+	signal(c.signal)
+}
+
+// signal gives a channel with room for one value that value, unless it has it.
+func signal(c chan<- struct{}) {
 	select {
-	case c.signal <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }

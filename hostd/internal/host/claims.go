@@ -37,9 +37,11 @@ func (h *Host) Claim(ctx context.Context, id uuid.UUID, demand sandbox.Demand, a
 		if err := b.wakeOnDemand(ctx, demand); err != nil {
 			return err
 		}
-		b.touch()
+		if !demand.Passive {
+			b.touch(demand.Request)
+		}
 		grant := hostapi.Grant{Report: b.report()}
-		if wake := grant.Report.Record.LastWake; wake != earlierWake {
+		if wake := b.record().LastWake; wake != earlierWake {
 			grant.WokeFrom = wake.From
 		}
 		if conn, err := accept(); err == nil {
@@ -84,7 +86,7 @@ func (b *box) hold(c *claim) {
 	var reply hostapi.Reply
 	for decoder := json.NewDecoder(c.conn); !reply.Released; {
 		if reply = (hostapi.Reply{}); decoder.Decode(&reply) != nil {
-			b.touch() // The edge may have taken activity with it.
+			b.touch("the loss of an edge") // The edge may have taken activity with it.
 			break
 		}
 		select {
@@ -133,7 +135,7 @@ func (b *box) recall(recall sandbox.Recall) bool {
 	var refused atomic.Bool
 	b.eachClaim(func(c *claim) {
 		reply := c.ask(hostapi.Notice{Recall: &recall}, recall.Grace)
-		b.touchAt(time.Now().Add(-reply.Idle))
+		b.touchAt(time.Now().Add(-reply.Idle), "")
 		if !reply.Released {
 			refused.Store(true)
 		}

@@ -12,11 +12,16 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
 
-func (b *box) touch() { b.touchAt(time.Now()) }
+// touch notes activity, and what it was for awake_because.
+func (b *box) touch(what string) { b.touchAt(time.Now(), what) }
 
-func (b *box) touchAt(at time.Time) {
+func (b *box) touchAt(at time.Time, what string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	// An edge's account of one request reads a little later or earlier each time, so a close one may still name it.
+	if at.After(b.activeAt.Add(-10*time.Millisecond)) && what != "" {
+		b.activeFor = what
+	}
 	if at.After(b.activeAt) {
 		b.activeAt = at
 	}
@@ -31,12 +36,18 @@ func (b *box) report() sandbox.Report {
 	if limit > 0 && action != sandbox.Delete {
 		limit = max(limit, b.sleepAfter.Sub(b.activeAt))
 	}
-	report.IdleLimit = limit
-	var createEnds time.Time
+	var createEnds, leaseEnds time.Time
+	if report.IdleLimit = limit; time.Now().Before(record.AwakeUntil) {
+		report.IdleLimit, leaseEnds = 0, record.AwakeUntil
+	}
+	if record.LastWake != nil && b.portWait > 0 {
+		report.Record.LastWake = new(*record.LastWake)
+		report.Record.LastWake.PortMS = sandbox.Milliseconds(b.portWait)
+	}
 	if record.State == sandbox.Creating {
 		createEnds = record.Since.Add(b.host.CallTimeout)
 	}
-	for _, at := range []time.Time{record.DeadlineAt, b.pauseEnds(), createEnds} {
+	for _, at := range []time.Time{record.DeadlineAt, b.pauseEnds(), createEnds, leaseEnds} {
 		if wait := max(time.Until(at), 1); !at.IsZero() && (report.Alarm == 0 || wait < report.Alarm) {
 			report.Alarm = wait
 		}
@@ -67,9 +78,9 @@ func (h *Host) Expire(ctx context.Context, id uuid.UUID, expire hostapi.Expire) 
 	if b.life.Err() != nil || passed(b.record().DeadlineAt) {
 		return b.deleteNow(ctx, sandbox.DeletedByDeadline)
 	}
-	b.touchAt(time.Now().Add(-expire.Calm))
+	b.touchAt(time.Now().Add(-expire.Calm), "the end of an outage")
 	// A transition in progress reports when it ends, and waiting for it would tie up the sweeper.
-	if len(b.turn) > 0 {
+	if len(b.turn) > 0 || b.queued.Load() {
 		return b.report(), nil
 	}
 	report, err := b.inTurn(ctx, b.expire)
@@ -91,7 +102,7 @@ func (b *box) expire(ctx context.Context) error {
 	if action == sandbox.Delete && b.idleIsDue() {
 		b.inheritActivity(limit)
 	}
-	if b.idleIsDue() && b.recall(sandbox.Recall{IfIdle: limit}) && b.idleIsDue() {
+	if b.idleIsDue() && b.recall(sandbox.Recall{IfIdle: limit, Grace: inFlightGrace, Because: "it is ignored, and the sandbox fell idle"}) && b.idleIsDue() {
 		b.because(sandbox.ByIdleness, fmt.Sprintf("no activity for %v", limit))
 		if action == sandbox.Delete {
 			return b.delete(sandbox.DeletedByTTL)

@@ -71,7 +71,7 @@ func (b *box) create(ctx context.Context, from *source) error {
 		if err := b.save(m); err != nil {
 			return err
 		}
-		return from.copyTo(ctx, b.dir)
+		return b.host.copy(ctx, *from, b.dir)
 	})
 	if err != nil {
 		return sandbox.Errorf(sandbox.CodeFailed, "the sandbox's disk could not be made: %v", err)

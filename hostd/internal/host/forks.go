@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"os"
@@ -17,50 +18,66 @@ import (
 
 // Fork makes running copies of a sandbox in any state, which it leaves in that
 // state. Repeating it changes nothing. After a failure the edge deletes the copies.
-func (h *Host) Fork(ctx context.Context, id uuid.UUID, fork hostapi.Fork) (sandbox.Report, error) {
+func (h *Host) Fork(_ context.Context, id uuid.UUID, fork hostapi.Fork) (sandbox.Report, error) {
 	parent, err := h.find(id)
 	if err != nil {
 		return sandbox.Report{}, err
 	}
+	_, err, _ = h.forking.Do(fork.Children[0].TreeID, func() (any, error) {
+		missing := slices.DeleteFunc(slices.Clone(fork.Children), func(child sandbox.Record) bool { _, listed := h.Report(child.ID); return listed })
+		if len(missing) == 0 {
+			return nil, nil
+		}
+		return nil, parent.fork(missing, fork.Request)
+	})
+	report := parent.report()
+	for _, child := range fork.Children {
+		made, _ := h.Report(child.ID)
+		if state := made.Record.State; err == nil && (state == "" || state == sandbox.Deleted) {
+			err = sandbox.NotFound() // It has gone with its parent.
+		}
+		report.Forks = append(report.Forks, made)
+	}
+	return report, err
+}
+
+func (b *box) fork(records []sandbox.Record, request sandbox.ForkRequest) error {
+	h := b.host
 	var from source
 	var children []*box
 	dir := h.snapshotDir("fork-" + uuid.NewString())
 	defer os.RemoveAll(dir)
-	report, err := parent.inTurn(ctx, func(ctx context.Context) error {
-		m := parent.manifest()
-		spec, err := fork.Request.Spec(m.Record.Spec)
+	_, err := b.inTurn(context.Background(), func(ctx context.Context) error {
+		m := b.manifest()
+		spec, err := request.Spec(m.Record.Spec)
 		if err == nil {
-			err = h.checkCopy(m, m.Image != nil || m.Record.State.HasMachine(), spec.DiskGB)
+			err = cmp.Or(h.checkCopy(m, m.Image != nil || m.Record.State.HasMachine(), spec.DiskGB), h.checkRoom(len(records), spec.MemoryMB))
 		}
 		if err == nil {
-			err = h.checkRoom(len(fork.Children), spec.MemoryMB)
-		}
-		if err == nil {
-			from, err = parent.capture(ctx, dir, "for "+fork.Children[0].TreeID)
+			from, err = b.capture(ctx, dir, "for "+records[0].TreeID)
 		}
 		if err != nil {
 			return err
 		}
 		// They are listed within the turn, so a deletion of the parent finds them.
-		for _, record := range fork.Children {
+		for _, record := range records {
 			record.Spec = spec
-			children = append(children, h.admitCopy(from, record, nil))
+			child := h.admitCopy(from, record, nil)
+			child.queued.Store(true)
+			children = append(children, child)
 		}
 		return nil
 	})
-	if err != nil {
-		return report, err
-	}
-	report.Forks = make([]sandbox.Report, len(children))
 	var starts errgroup.Group
 	starts.SetLimit(parallelism)
-	for i, child := range children {
-		starts.Go(func() (err error) {
-			report.Forks[i], err = child.createOnce(context.Background(), &from)
+	for _, child := range children {
+		starts.Go(func() error {
+			defer child.queued.Store(false)
+			_, err := child.createOnce(context.Background(), &from)
 			return err
 		})
 	}
-	return report, starts.Wait()
+	return cmp.Or(err, starts.Wait())
 }
 
 // forksOf returns the sandboxes that are deleted with this one.
@@ -125,7 +142,8 @@ func (h *Host) Promote(ctx context.Context, id uuid.UUID, promote hostapi.Promot
 		if ctx.Err() != nil {
 			return sandbox.NotFound()
 		}
-		b.touch()
+		b.touch("its promotion")
+		b.bequeathActivity()
 		m.Record.Promoted = true
 		return b.commit(m)
 	})
@@ -143,13 +161,22 @@ func (b *box) inheritActivity(limit time.Duration) {
 		select {
 		case fork.turn <- struct{}{}:
 			if fork.report().Idle >= limit {
-				fork.recall(sandbox.Recall{IfIdle: limit}) // Only edges know of the latest requests.
+				fork.recall(sandbox.Recall{IfIdle: limit, Grace: inFlightGrace}) // Only edges know of the latest requests.
 				fork.inheritActivity(limit)
 			}
 			fork.endTurn()
-			b.touchAt(time.Now().Add(-fork.report().Idle))
+			b.touchAt(time.Now().Add(-fork.report().Idle), "the activity of a fork")
 		default:
-			b.touch()
+			// Its turn says nothing of its idleness, so the question is put off for a second.
+			b.touchAt(time.Now().Add(time.Second-limit), "")
 		}
+	}
+}
+
+// bequeathActivity renews the TTL of the parent of a fork that is about to be deleted or promoted.
+func (b *box) bequeathActivity() {
+	report := b.report()
+	if parent, err := b.host.find(report.Record.ParentID); err == nil && report.Record.Dependent() && report.Record.State != sandbox.Deleted && !parent.record().Persistent {
+		parent.touchAt(time.Now().Add(-report.Idle), "the activity of a fork")
 	}
 }

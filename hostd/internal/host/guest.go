@@ -3,9 +3,11 @@ package host
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"syscall"
 	"time"
 
@@ -75,6 +77,9 @@ func (g Guest) connect(ctx context.Context, port int, wait time.Duration, dial f
 	ctx, cancel := context.WithTimeout(ctx, wait+connectTimeout)
 	defer cancel()
 	conn, err := dial(ctx)
+	if err == nil {
+		g.box.notePortWait(port)
+	}
 	switch {
 	case err == nil || sandbox.Is(err, sandbox.CodeNotListening):
 		return conn, err
@@ -82,6 +87,15 @@ func (g Guest) connect(ctx context.Context, port int, wait time.Duration, dial f
 		return nil, staleEpoch()
 	}
 	return nil, sandbox.Errorf(sandbox.CodeNotListening, "port %d of the sandbox is not accepting connections", port).Because(err)
+}
+
+// notePortWait completes the account of a wake, if this is the first connection to the port that it was for.
+func (b *box) notePortWait(port int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if wake := b.man.Record.LastWake; b.portWait == 0 && wake != nil && wake.At.After(b.host.opened) && strings.HasSuffix(wake.Request, fmt.Sprint(" on port ", port)) {
+		b.portWait = time.Since(wake.At)
+	}
 }
 
 // explain names the cause of a call to the agent that got no answer, or only part of one.

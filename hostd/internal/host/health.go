@@ -44,6 +44,7 @@ func (b *box) adopt(m machine.Machine, secret string) *run {
 	collect := func(ctx context.Context) error { return b.collectLogs(ctx, r) }
 	b.host.watchers.Go(func() { watch(func() error { return b.probe(r, "agent", agentPeriod, collect) }) })
 	b.host.watchers.Go(func() { b.keepMeter(r) })
+	b.host.watchers.Go(func() { b.watchCPU(r) })
 	b.host.watchers.Go(func() { watch(func() error { return b.probe(r, "runtime", runtimePeriod, r.Ping) }) })
 	return r
 }

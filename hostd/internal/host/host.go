@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
@@ -55,6 +56,9 @@ type Host struct {
 	opened  time.Time
 	changes *Changes
 	closing atomic.Bool
+	// copyingBytes is the size of the disks that are being copied.
+	copyingBytes atomic.Int64
+	forking      singleflight.Group // by tree
 	// naming is held for reading from when a create finds its template until its sandbox is listed.
 	naming sync.RWMutex
 	// promoting keeps a fork from being both promoted and doomed.
@@ -138,7 +142,7 @@ func (h *Host) Act(ctx context.Context, id uuid.UUID, act hostapi.Act) (sandbox.
 		return sandbox.Report{}, err
 	}
 	return b.inTurn(ctx, func(ctx context.Context) error {
-		defer b.touch()
+		defer b.touch("the API call " + string(act.Action))
 		return b.act(ctx, act.Action)
 	})
 }
@@ -161,9 +165,12 @@ func (h *Host) Change(ctx context.Context, id uuid.UUID, change sandbox.Change) 
 		if err := b.commit(m); err != nil {
 			return err
 		}
-		b.touch()
+		b.touch("a change of its settings")
+		if r := b.current(); r != nil && change.Clocks.BusyCPU != nil {
+			signal(r.changed)
+		}
 		b.announce(m.Record)
-		b.closePrivateRelays(m.Record)
+		b.closeBarredRelays()
 		b.unconfigured = b.unconfigured || change.PutService != nil || change.RemoveService != ""
 		if !b.unconfigured || m.Record.State != sandbox.Running {
 			return nil
@@ -181,7 +188,8 @@ func (h *Host) Inspect(ctx context.Context, id uuid.UUID) (hostapi.Inspection, e
 	if err != nil {
 		return hostapi.Inspection{}, err
 	}
-	inspection := hostapi.Inspection{Report: b.report()}
+	inspection := hostapi.Inspection{Obstacles: b.obstacles()}
+	inspection.Report = b.report()
 	run := b.current()
 	if run != nil {
 		inspection.Report.Usage = run.Usage()

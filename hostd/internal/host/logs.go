@@ -34,8 +34,10 @@ func (b *box) collectLogs(ctx context.Context, r *run) error {
 	}
 	defer b.logs.taking.Unlock()
 	lines, err := r.agent.TakeLogs(ctx)
-	if len(lines) == 0 {
-		return err
+	if err != nil {
+		return r.agent.Ping(ctx) // A guest whose logs cannot be read may still be well.
+	} else if len(lines) == 0 {
+		return nil
 	}
 	b.logs.mu.Lock()
 	defer b.logs.mu.Unlock()

@@ -176,7 +176,7 @@ func (h *Host) Close(hibernate bool) {
 	}
 	h.each(sandbox.ByShutdown, func(b *box) {
 		if record := b.record(); hibernate && record.State.HasMachine() {
-			b.recall(sandbox.Recall{Grace: inFlightGrace, Because: "the sandbox's host shut down"})
+			b.retire(b.life, "the sandbox's host shut down")
 			err := b.hibernate(b.life, record.State == sandbox.Running && !record.Persistent)
 			if err != nil && b.current() != nil {
 				_ = b.stop(b.life, fmt.Sprintf("stopped at shutdown: %v", err))

@@ -3,7 +3,6 @@ package host
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"maps"
 	"net"
 	"net/url"
@@ -13,24 +12,13 @@ import (
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/relay"
+	"github.com/rouse-proxy/rouse/hostd/internal/wsconn"
 )
-
-// relayed is an upgraded connection, such as a WebSocket. It holds no claim:
-// it counts as activity while bytes move, stays open while the sandbox sleeps,
-// and wakes it with the client's next bytes.
-type relayed struct {
-	id   string
-	port int // 0 for one of the agent's own streams
-	// untilSleep ends it with its machine.
-	untilSleep bool
-	end        *relay.End
-	nudge      chan struct{}
-}
 
 // Relay connects to a port through the agent, then calls accept for the
 // client's side. It returns when the connection ends. An error means that accept was not called.
-func (g Guest) Relay(ctx context.Context, port int, wait time.Duration, accept func() (net.Conn, error)) error {
-	return g.relay(&relayed{port: port}, accept, func(id string) (net.Conn, error) {
+func (g Guest) Relay(ctx context.Context, port int, wait time.Duration, terms sandbox.Terms, accept func() (net.Conn, error)) error {
+	return g.relay(&relayed{Terms: terms, port: port, generation: g.box.record().TokenGeneration}, accept, func(id string) (net.Conn, error) {
 		return g.connect(ctx, port, wait, func(ctx context.Context) (net.Conn, error) { return g.run.agent.OpenRelay(ctx, id, port, wait) })
 	})
 }
@@ -63,8 +51,14 @@ func (g Guest) relay(r *relayed, accept func() (net.Conn, error), open func(id s
 		_ = link.Close()
 		return nil // The client has gone. The agent drops its end at the next wake.
 	}
-	r.end = relay.New(client, r.poke)
-	defer r.end.Close()
+	if r.WebSocket {
+		r.frames = wsconn.New(client, func() bool { return b.record().State != sandbox.Running }, r.moved)
+		client = r.frames
+	} else {
+		client = watchedConn{client, r.moved}
+	}
+	r.end = relay.New(client, func() { signal(r.nudge) })
+	defer r.close()
 	r.end.Attach(link)
 	if b.track(r, g.run) {
 		opened()
@@ -72,25 +66,6 @@ func (g Guest) relay(r *relayed, accept func() (net.Conn, error), open func(id s
 		b.tend(r)
 	}
 	return nil
-}
-
-// allowedBy reports whether the connection may stay open under the record.
-func (r *relayed) allowedBy(record *sandbox.Record) bool {
-	return r.port == 0 || record.IsPublic(r.port)
-}
-
-func (r *relayed) String() string {
-	if r.port == 0 {
-		return "input to a process"
-	}
-	return fmt.Sprintf("a message on an open connection to port %d", r.port)
-}
-
-func (r *relayed) poke() {
-	select {
-	case r.nudge <- struct{}{}:
-	default:
-	}
 }
 
 // track lists r, unless its machine has ended or its port has closed in the meantime.
@@ -115,24 +90,31 @@ func (b *box) untrack(r *relayed) {
 
 // tend keeps the sandbox awake for r's bytes until r ends.
 func (b *box) tend(r *relayed) {
+	var expired <-chan time.Time
+	if r.Token != "" {
+		expired = time.After(time.Until(sandbox.TokenExpiry(r.Token)))
+	}
 	for {
 		select {
 		case <-r.end.Done():
 			return
+		case <-expired:
+			_, _ = b.inTurn(context.Background(), func(context.Context) error { b.closeBarredRelays(); return nil })
 		case <-r.nudge:
 		}
-		linked, pending, ended := r.end.State()
-		if pending || !ended {
-			b.touch()
+		used := r.used.Swap(false) && !r.Passive
+		if used {
+			b.touch(r.String())
 		}
 		// The touch comes first: a sleep that begins after it is called off, and
 		// one that began before it holds the turn.
-		if linked && len(b.turn) == 0 && b.record().State == sandbox.Running {
+		if linked, _, _ := r.end.State(); linked && len(b.turn) == 0 && b.record().State == sandbox.Running {
 			continue
 		}
 		_, err := b.inTurn(context.Background(), func(ctx context.Context) error {
 			_, pending, ended := r.end.State()
-			if pending {
+			// What came during the sleep may have been delivered, but cannot have been answered.
+			if heard := r.heardAt.Load(); used && (pending || heard != nil && heard.After(b.retiredAt)) {
 				if err := b.wakeOnDemand(ctx, sandbox.Demand{Request: r.String()}); err != nil {
 					return err
 				}
@@ -158,17 +140,24 @@ func (b *box) listRelays() []*relayed {
 	return slices.Collect(maps.Keys(b.relays))
 }
 
-func (b *box) closeRelays() {
+func (b *box) warnRelays() {
 	for _, r := range b.listRelays() {
-		r.end.Close()
+		r.warn()
 	}
 }
 
-// closePrivateRelays ends the connections to ports that are no longer public. It runs in a turn.
-func (b *box) closePrivateRelays(record sandbox.Record) {
+func (b *box) closeRelays() {
+	for _, r := range b.listRelays() {
+		r.close()
+	}
+}
+
+// closeBarredRelays ends the connections to ports that are no longer public, or whose tokens have lapsed. It runs in a turn.
+func (b *box) closeBarredRelays() {
+	record := b.record()
 	for _, r := range b.listRelays() {
 		if !r.allowedBy(&record) {
-			r.end.Close()
+			r.close()
 			b.unconfigured = true
 		}
 	}
@@ -198,6 +187,6 @@ func (b *box) relink(ctx context.Context, r *relayed) {
 	if link, err := b.current().agent.JoinRelay(ctx, r.id); err == nil {
 		r.end.Attach(link)
 	} else {
-		r.end.Close()
+		r.close()
 	}
 }

@@ -18,7 +18,7 @@ const (
 	inFlightGrace = 2 * time.Second
 	// sleepBackoff keeps a sleep that fails from freezing the guest over and over.
 	sleepBackoff = 10 * time.Second
-	// diskReserve is the free space that a memory image must leave. Sandbox
+	// diskReserve is the free space that a memory image or a copy must leave. Sandbox
 	// disks are sparse, and writes to them fail once the host's disk is full.
 	diskReserve = 64 << 20
 )
@@ -36,7 +36,7 @@ func (b *box) act(ctx context.Context, action sandbox.Action) error {
 	if action == sandbox.Resume {
 		return b.wake(ctx)
 	}
-	b.recall(sandbox.Recall{Grace: inFlightGrace, Because: "the sandbox was asked to " + string(action)})
+	b.retire(ctx, "the sandbox was asked to "+string(action))
 	switch action {
 	case sandbox.Pause:
 		return b.pause(ctx)
@@ -113,14 +113,18 @@ func (b *box) hibernate(ctx context.Context, resumeOnStart bool) error {
 	return nil
 }
 
+func checkSpace(dir string, bytes int64) error {
+	free, err := disk.Free(dir)
+	if need := bytes + diskReserve; err == nil && free < need {
+		return fmt.Errorf("no space left on the host's disk: %d MB is free and about %d MB is needed", free>>20, need>>20)
+	}
+	return err
+}
+
 // snapshot freezes the machine, and seals its memory image in dir.
 func (b *box) snapshot(ctx context.Context, r *run, dir string) (manifest.Image, error) {
-	free, err := disk.Free(b.dir)
-	if err != nil {
+	if err := checkSpace(dir, r.ImageSize()); err != nil {
 		return nil, err
-	}
-	if need := r.ImageSize() + diskReserve; free < need {
-		return nil, fmt.Errorf("no space left on the host's disk: %d MB is free and about %d MB is needed", free>>20, need>>20)
 	}
 	if err := b.freeze(ctx, r); err != nil {
 		return nil, err
@@ -148,6 +152,8 @@ func (b *box) stayAwake(ctx context.Context, goal string, cause error) error {
 		if err := b.call(ctx, b.current().Resume); err != nil {
 			return b.fail(fmt.Errorf("it could not be %s, and did not resume: %w", goal, errors.Join(cause, err)))
 		}
+		// It undoes what before_sleep did.
+		defer b.tellOfHook(b.runHook(ctx, "after_wake", m.Record.AfterWake))
 	}
 	b.mu.Lock()
 	b.sleepAfter = time.Now().Add(sleepBackoff)
@@ -166,6 +172,7 @@ func (b *box) stop(ctx context.Context, note string) error {
 	if r := b.current(); r != nil {
 		// A guest that has begun to shut down starts no process again, so the next daemon must not adopt it.
 		_ = b.save(m) // settle saves again, and logs a failure.
+		b.warnRelays()
 		ctx, cancel := r.bind(ctx)
 		defer cancel()
 		if err := errors.Join(b.call(ctx, r.Resume), b.call(ctx, r.agent.Shutdown)); err != nil {
@@ -202,6 +209,7 @@ func (b *box) deleteNow(ctx context.Context, reason sandbox.DeletedReason) (sand
 func (b *box) delete(reason sandbox.DeletedReason) error {
 	b.doom()
 	b.recall(sandbox.Recall{Because: "the sandbox was deleted"})
+	b.bequeathActivity()
 	b.closeRelays()
 	m := b.manifest()
 	if m.Record.State != sandbox.Deleted {
@@ -218,7 +226,7 @@ func (b *box) delete(reason sandbox.DeletedReason) error {
 	if saveErr != nil {
 		err = errors.Join(err, b.save(m))
 	}
-	b.touch()
+	b.touch("")
 	b.publish(m)
 	return err
 }

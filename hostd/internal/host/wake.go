@@ -35,18 +35,32 @@ func (b *box) wake(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var hookFailure string
 	if from != sandbox.Creating {
-		m.Record.LastWake = &sandbox.Wake{At: time.Now().UTC(), From: from, DurationMS: sandbox.Milliseconds(time.Since(began)), Reason: b.cause.reason, Request: b.cause.detail}
+		ready := time.Now()
+		hookFailure = b.runHook(ctx, "after_wake", m.Record.AfterWake)
+		m.Record.LastWake = &sandbox.Wake{
+			At: time.Now().UTC(), From: from, Reason: b.cause.reason, RuntimeMS: sandbox.Milliseconds(b.runtimeTook),
+			GuestMS: sandbox.Milliseconds(ready.Sub(began) - b.runtimeTook), HookMS: sandbox.Milliseconds(time.Since(ready)), DurationMS: sandbox.Milliseconds(time.Since(began)),
+		}
+		if b.cause.reason == sandbox.ByTraffic {
+			m.Record.LastWake.Request = b.cause.detail
+		}
 	}
-	b.touch()
+	b.mu.Lock()
+	b.portWait = 0
+	b.mu.Unlock()
+	b.touch("its start")
 	b.publish(enter(m, sandbox.Running))
+	b.tellOfHook(hookFailure)
 	b.relinkRelays(ctx)
 	return nil
 }
 
 func (b *box) unpause(ctx context.Context) (manifest.Manifest, error) {
-	run := b.current()
+	run, began := b.current(), time.Now()
 	err := b.call(ctx, run.Resume)
+	b.runtimeTook = time.Since(began)
 	if err == nil && b.unconfigured {
 		err = b.configure(ctx, run)
 	}
@@ -135,7 +149,7 @@ func (b *box) launch(ctx context.Context, m manifest.Manifest, image string, ver
 	}
 	err := b.call(ctx, func(ctx context.Context) error {
 		started, err := b.host.Runtime.Start(ctx, b.guest(m), image, cleared)
-		if err != nil {
+		if b.runtimeTook = time.Since(began); err != nil {
 			return err
 		}
 		r := b.adopt(started, m.Secret)

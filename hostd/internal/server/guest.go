@@ -41,8 +41,12 @@ func connect(w http.ResponseWriter, r *http.Request, guest host.Guest) error {
 	port, _ := strconv.Atoi(r.PathValue("port"))
 	milliseconds, _ := strconv.Atoi(query.Get("wait"))
 	wait := min(time.Duration(milliseconds)*time.Millisecond, maxPortWait)
-	if query.Get("relayed") == "true" {
-		return guest.Relay(r.Context(), port, wait, accepter(w))
+	if query.Has("relay") {
+		var terms sandbox.Terms
+		if err := json.Unmarshal([]byte(query.Get("relay")), &terms); err != nil {
+			return err
+		}
+		return guest.Relay(r.Context(), port, wait, terms, accepter(w))
 	}
 	conn, err := guest.Dial(r.Context(), port, wait)
 	if err == nil {
@@ -55,7 +59,7 @@ func claim(h *host.Host) handler {
 	return func(w http.ResponseWriter, r *http.Request, id uuid.UUID) error {
 		query := r.URL.Query()
 		epoch, _ := strconv.ParseInt(query.Get("epoch"), 10, 64)
-		return h.Claim(r.Context(), id, sandbox.Demand{Request: query.Get("request"), Epoch: epoch}, accepter(w))
+		return h.Claim(r.Context(), id, sandbox.Demand{Request: query.Get("request"), Epoch: epoch, Passive: query.Get("passive") == "true"}, accepter(w))
 	}
 }
 

@@ -51,13 +51,13 @@ var literal = strings.NewReplacer("{", `\{`, "}", `\}`).Replace
 func (e *edge) start(o Options, key string) error {
 	server := &caddyhttp.Server{
 		Listen:    []string{fmt.Sprintf("fd/%d", e.socket.Fd())},
-		Protocols: []string{"h1"},
+		Protocols: []string{"h1", "h2c"},
 		AutoHTTPS: &caddyhttp.AutoHTTPSConfig{Disabled: true},
 		Routes: caddyhttp.RouteList{{HandlersRaw: []json.RawMessage{
 			json.RawMessage(`{"handler":"rouse_preview"}`), json.RawMessage(`{"handler":"rouse_api"}`),
 		}}},
 	}
-	app := caddymodule.App{Domain: o.domain, Redis: literal(o.redis), APIKey: literal(key), HostSecret: literal(o.host.Secret), Hold: caddy.Duration(o.hold)}
+	app := caddymodule.App{Domain: o.domain, Redis: literal(o.redis), APIKey: literal(key), HostSecret: literal(o.host.Secret), Hold: caddy.Duration(o.hold), Pages: literal(o.pages)}
 	return caddy.Run(&caddy.Config{
 		Admin: &caddy.AdminConfig{Disabled: true, Config: &caddy.ConfigSettings{Persist: new(false)}},
 		// Caddy's own notes on starting up would bury the few lines that a newcomer needs.

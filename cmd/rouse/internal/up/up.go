@@ -24,10 +24,10 @@ import (
 
 // Options are the flags of `rouse up`.
 type Options struct {
-	dir, listen, domain, redis string
-	hold                       time.Duration
-	demo                       bool
-	host                       hostd.Config
+	dir, listen, domain, redis, pages string
+	hold                              time.Duration
+	demo                              bool
+	host                              hostd.Config
 }
 
 // AddFlags binds the options to flags.
@@ -37,6 +37,7 @@ func (o *Options) AddFlags(flags *flag.FlagSet) {
 	flags.StringVar(&o.domain, "domain", "localhost", "previews are served as PORT-ID.DOMAIN")
 	flags.StringVar(&o.redis, "redis", "", "URL of a Redis server to use in place of a private one")
 	flags.DurationVar(&o.hold, "hold", 10*time.Second, "how long a request waits for its sandbox")
+	flags.StringVar(&o.pages, "pages", "", "an html/template file for the pages shown in place of an app")
 	flags.BoolVar(&o.demo, "demo", false, "create a demo app that hibernates after 10 idle seconds")
 	o.host.AddFlags(flags)
 }

@@ -1,0 +1,201 @@
+package caddymodule
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"reflect"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/google/uuid"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/rouse-proxy/rouse/control"
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/preview"
+)
+
+func init() { caddy.RegisterModule(Site{}) }
+
+// Site sends every request to one port of a named sandbox, waking it if need
+// be. The port need not be public: the site's other handlers decide who gets in.
+type Site struct {
+	// The sandbox's name. Required.
+	Name string `json:"name,omitempty"`
+
+	// The app's port. Required.
+	Port int `json:"port,omitempty"`
+
+	// The sandbox's workspace. Default: default.
+	Workspace string `json:"workspace,omitempty"`
+
+	// The body of a request to create it, as in the API, if it is to be created
+	// when missing. It is always persistent. Its clocks, ports and services are also
+	// applied to a sandbox that exists, whose data is never touched. The values in
+	// env take placeholders.
+	Sandbox *sandbox.Request `json:"sandbox,omitempty"`
+
+	// An image to pull and create it from, in place of a template. Unless services
+	// are given, its entry point is run.
+	Image string `json:"image,omitempty"`
+
+	app         *App
+	life        context.Context
+	declaration *control.Declaration
+	found       *atomic.Pointer[uuid.UUID]
+	finding     *singleflight.Group
+}
+
+// CaddyModule implements caddy.Module.
+func (Site) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.handlers.rouse_app", New: func() caddy.Module { return new(Site) }}
+}
+
+// Provision implements caddy.Provisioner.
+func (s *Site) Provision(ctx caddy.Context) (err error) {
+	s.life, s.found, s.finding = ctx, new(atomic.Pointer[uuid.UUID]), new(singleflight.Group)
+	s.Workspace = strings.ToLower(cmp.Or(s.Workspace, control.DefaultWorkspace))
+	if s.declaration, err = s.declare(); err != nil {
+		return err
+	}
+	if s.app, err = appOf(ctx); err != nil || s.declaration == nil {
+		return err
+	}
+	for _, other := range s.app.sites {
+		if other.Workspace == s.Workspace && strings.EqualFold(other.Name, s.Name) && !reflect.DeepEqual(other.declaration, s.declaration) {
+			return fmt.Errorf("the sandbox %s is declared twice, differently; declare it once, and give only its name and port elsewhere", s.Name)
+		}
+	}
+	s.app.sites = append(s.app.sites, s)
+	return nil
+}
+
+// declare checks the site, and returns its declaration if it has one.
+func (s *Site) declare() (*control.Declaration, error) {
+	if err := cmp.Or(sandbox.CheckName("name", s.Name), sandbox.CheckPort("port", s.Port), sandbox.CheckName("workspace", cmp.Or(s.Workspace, control.DefaultWorkspace))); err != nil {
+		return nil, err
+	}
+	if s.Sandbox == nil && s.Image == "" {
+		return nil, nil
+	}
+	request := *cmp.Or(s.Sandbox, new(sandbox.Request))
+	if s.Image != "" && request.Template != "" {
+		return nil, errors.New("give a template or an image, not both")
+	} else if s.Image != "" {
+		request.Template, request.Entrypoint = fmt.Sprintf("%.57s.image", s.Name), len(request.Services) == 0
+	}
+	request.Name, request.Persistent = s.Name, new(true)
+	// A service's own environment can be changed later, and the sandbox's cannot.
+	request.Services, request.Env = nil, nil
+	if s.Sandbox != nil {
+		request.Env = expandAll(s.Sandbox.Env)
+		for _, service := range s.Sandbox.Services {
+			service.Env = expandAll(s.Sandbox.Env, service.Env)
+			request.Services, request.Env = append(request.Services, service), nil
+		}
+	}
+	_, err := request.Spec(time.Now())
+	return &control.Declaration{Workspace: s.Workspace, Request: request, Image: s.Image}, err
+}
+
+func expandAll(envs ...map[string]string) (all map[string]string) {
+	for _, env := range envs {
+		for name, value := range env {
+			if all == nil {
+				all = map[string]string{}
+			}
+			all[name] = caddy.NewReplacer().ReplaceKnown(value, "")
+		}
+	}
+	return all
+}
+
+// keepDeclaring makes the sandbox ahead of its first request, however long a host takes to come up.
+func (s *Site) keepDeclaring() {
+	for pause, told := 100*time.Millisecond, ""; ; pause = min(2*pause, 30*time.Second) {
+		err := (<-s.lookUp()).Err
+		if err == nil || s.life.Err() != nil {
+			return
+		}
+		if sandbox.Is(err, sandbox.CodeNoHost) {
+			pause = min(pause, 250*time.Millisecond)
+		}
+		if err.Error() != told {
+			told = err.Error()
+			s.app.log.Warn("a declared sandbox is not ready; trying again", "name", s.Name, "error", err)
+		}
+		select {
+		case <-time.After(pause):
+		case <-s.life.Done():
+			return
+		}
+	}
+}
+
+// lookUp is shared by all who wait, and goes on whoever gives up.
+func (s *Site) lookUp() <-chan singleflight.Result {
+	return s.finding.DoChan("", func() (any, error) {
+		if !s.app.edge.join() {
+			return nil, shuttingDown()
+		}
+		defer s.app.edge.leave()
+		// A reload must not fail the requests that are held for it.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(s.life), time.Hour)
+		defer cancel()
+		var record sandbox.Record
+		var err error
+		if s.declaration != nil && s.life.Err() == nil {
+			record, err = s.app.edge.service.Declare(ctx, *s.declaration)
+		} else {
+			record, err = s.app.edge.service.Live(ctx, s.Workspace, s.Name)
+		}
+		if record.ID != uuid.Nil {
+			s.found.Store(&record.ID) // It can serve, even if a change to it has failed.
+		}
+		return nil, err
+	})
+}
+
+func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {
+	return s.app.proxy(w, r, s.find)
+}
+
+func (s *Site) find(r *preview.Request, stale bool) error {
+	if id := s.found.Load(); stale && id != nil && *id == r.Target.ID {
+		s.found.CompareAndSwap(id, nil)
+	}
+	id := s.found.Load()
+	if id == nil {
+		err := error(sandbox.Errorf(sandbox.CodeWaking, "the sandbox is still being created; try again shortly"))
+		select {
+		case result := <-s.lookUp():
+			err = cmp.Or(result.Err, err)
+		case <-time.After(s.app.edge.gate.Hold()):
+		case <-r.Context().Done():
+		}
+		if id = s.found.Load(); id == nil {
+			return forVisitors(err)
+		}
+	}
+	r.Target, r.ByOperator = preview.Target{ID: *id, Port: s.Port}, true
+	return nil
+}
+
+// forVisitors keeps a mistake in the operator's declaration from reading as the visitor's.
+func forVisitors(err error) error {
+	if problem := sandbox.ProblemFor(err, ""); !problem.Retryable && problem.Code != sandbox.CodeNotFound {
+		return sandbox.Errorf(sandbox.CodeFailed, "the app's sandbox could not be created; the server's log says why").Because(err)
+	}
+	return err
+}
+
+var (
+	_ caddyhttp.MiddlewareHandler = (*Site)(nil)
+	_ caddy.Provisioner           = (*Site)(nil)
+)

@@ -1,0 +1,162 @@
+package caddymodule
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+// UnmarshalCaddyfile reads the directive. Any option but workspace declares the sandbox.
+//
+//	rouse_app [<matcher>] <name> <port> {
+//		workspace    <name>
+//		template     <name>
+//		image        <reference>
+//		service      <name> <shell line> [<folder>]
+//		env          <name> <value>
+//		cpu          <cores>
+//		memory_mb    <megabytes>
+//		disk_gb      10|20|40
+//		idle_timeout <duration>
+//		idle_action  hibernate|pause|stop
+//		ignore       (path|method|user_agent|websocket_protocol|status <value>)...
+//		busy_cpu     <cores>
+//		before_sleep <shell line> [<timeout>]
+//		after_wake   <shell line> [<timeout>]
+//		protocol     http|h2c
+//		rewrite_host
+//	}
+func (s *Site) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	var port string
+	if d.Next(); !d.AllArgs(&s.Name, &port) || whole(&s.Port, port) != nil {
+		return d.Err("rouse_app takes a sandbox's name and a port")
+	}
+	// What is not given is reset at a reload, so that the file is the whole truth about it.
+	r := &sandbox.Request{Env: map[string]string{}, Ports: []sandbox.Port{{Port: s.Port}}}
+	r.Ignore, r.BusyCPU, r.BeforeSleep, r.AfterWake = &[]sandbox.IgnoreRule{}, new(0.0), new(sandbox.Hook), new(sandbox.Hook)
+	r.IdleTimeoutSeconds, r.IdleAction = new(int64(sandbox.DefaultIdleSeconds)), new(sandbox.Hibernate)
+	options, seen := s.options(r), map[string]bool{}
+	if _, err := s.declare(); err != nil {
+		return d.Errf("rouse_app: %v", err)
+	}
+	for d.NextBlock(0) {
+		name := strings.ToLower(d.Val())
+		option, known := options[name]
+		args := d.RemainingArgs()
+		switch {
+		case !known:
+			return d.Errf("unknown rouse_app option %q; the options are %s", name, strings.Join(slices.Sorted(maps.Keys(options)), ", "))
+		case seen[name] && !option.repeats:
+			return d.Errf("%s is given twice", name)
+		case len(args) < option.least || len(args) > option.most:
+			return d.Errf("%s takes %s; put quotes around a value that has spaces", name, option.takes)
+		}
+		if seen[name] = true; name != "workspace" {
+			s.Sandbox = r
+		}
+		// Checking after each line is what lets an error name it.
+		err := option.set(args)
+		if err == nil {
+			_, err = s.declare()
+		}
+		if err != nil {
+			return d.Errf("%s: %v", name, err)
+		}
+	}
+	return nil
+}
+
+type siteOption struct {
+	takes       string
+	least, most int
+	repeats     bool
+	set         func(args []string) error
+}
+
+func (s *Site) options(r *sandbox.Request) map[string]siteOption {
+	one := func(set func(string) error) siteOption {
+		return siteOption{"one value", 1, 1, false, func(args []string) error { return set(args[0]) }}
+	}
+	word := func(field *string) siteOption { return one(func(value string) error { *field = value; return nil }) }
+	hook := func(hook *sandbox.Hook) siteOption {
+		return siteOption{"a shell line and an optional timeout", 1, 2, false, func(args []string) error {
+			timeout, err := seconds(append(args, "0")[1])
+			*hook = sandbox.Hook{Cmd: args[0], TimeoutSeconds: int(timeout)}
+			return err
+		}}
+	}
+	return map[string]siteOption{
+		"workspace": word(&s.Workspace), "template": word(&r.Template), "image": word(&s.Image),
+		"idle_action": word((*string)(r.IdleAction)), "protocol": word(&r.Ports[0].Protocol),
+		"before_sleep": hook(r.BeforeSleep), "after_wake": hook(r.AfterWake),
+		"cpu":          one(func(value string) error { r.CPU = new(0.0); return fraction(r.CPU, value) }),
+		"busy_cpu":     one(func(value string) error { return fraction(r.BusyCPU, value) }),
+		"memory_mb":    one(func(value string) error { r.MemoryMB = new(0); return whole(r.MemoryMB, value) }),
+		"disk_gb":      one(func(value string) error { r.DiskGB = new(0); return whole(r.DiskGB, value) }),
+		"idle_timeout": one(func(value string) (err error) { *r.IdleTimeoutSeconds, err = seconds(value); return err }),
+		"rewrite_host": {"no value", 0, 0, false, func([]string) error { r.Ports[0].RewriteHost = true; return nil }},
+		"env":          {"a name and a value", 2, 2, true, func(args []string) error { r.Env[args[0]] = args[1]; return nil }},
+		"service": {"a name, a shell line and an optional folder", 2, 3, true, func(args []string) error {
+			service := sandbox.Service{Name: args[0], Cmd: args[1], Cwd: append(args, "")[2]}
+			if r.Services = append(r.Services, service); service.Cwd != "" && !strings.HasPrefix(service.Cwd, "/") {
+				return fmt.Errorf("the folder %q must start with /; put quotes around a shell line that has spaces", service.Cwd)
+			}
+			return nil
+		}},
+		"ignore": {"pairs such as `path /health`", 2, 10, true, func(args []string) error {
+			rule, err := parseRule(args)
+			*r.Ignore = append(*r.Ignore, rule)
+			return err
+		}},
+	}
+}
+
+func parseRule(args []string) (rule sandbox.IgnoreRule, _ error) {
+	status := ""
+	fields := map[string]*string{"path": &rule.Path, "method": &rule.Method, "user_agent": &rule.UserAgent, "websocket_protocol": &rule.WebSocketProtocol, "status": &status}
+	for pair := range slices.Chunk(args, 2) {
+		field := fields[strings.ToLower(pair[0])]
+		if field == nil || len(pair) < 2 || *field != "" {
+			return rule, fmt.Errorf("%q is not one of path, method, user_agent, websocket_protocol and status, each once and with a value", pair[0])
+		}
+		*field = pair[1]
+	}
+	if status == "" {
+		return rule, nil
+	}
+	err := whole(&rule.Status, status)
+	return rule, err
+}
+
+func whole(field *int, value string) (err error) {
+	if *field, err = strconv.Atoi(value); err != nil {
+		return fmt.Errorf("%q is not a whole number", value)
+	}
+	return nil
+}
+
+func fraction(field *float64, value string) (err error) {
+	if *field, err = strconv.ParseFloat(value, 64); err != nil || strings.Trim(value, "0123456789.") != "" {
+		return fmt.Errorf("%q is not a number", value)
+	}
+	return nil
+}
+
+func seconds(value string) (int64, error) {
+	parsed, err := caddy.ParseDuration(strings.ToLower(value))
+	if err != nil || parsed%time.Second != 0 {
+		return 0, errors.New("must be a duration in whole seconds, such as 30s or 5m")
+	}
+	return int64(parsed / time.Second), nil
+}
+
+var _ caddyfile.Unmarshaler = (*Site)(nil)

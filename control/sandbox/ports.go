@@ -1,0 +1,159 @@
+package sandbox
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const maxPorts, maxDomains, maxRevoked = 64, 32, 1024
+
+// Visibility says who may reach a port's preview.
+type Visibility string
+
+// The visibilities of a port.
+const (
+	Private Visibility = "private"
+	Public  Visibility = "public"
+)
+
+// H2C is the Protocol of a port whose app speaks HTTP/2 without TLS, as gRPC does.
+const H2C = "h2c"
+
+// Port is a declared port of a sandbox.
+type Port struct {
+	Port int `json:"port"`
+	PortSettings
+}
+
+// PortSettings say who may reach a port, and how its app is spoken to.
+type PortSettings struct {
+	Visibility  Visibility `json:"visibility,omitempty" enum:"private,public"`
+	Protocol    string     `json:"protocol,omitempty" enum:"http,h2c" doc:"h2c is for gRPC."`
+	RewriteHost bool       `json:"rewrite_host,omitempty" doc:"Make requests look as if they were for localhost, as dev servers want."`
+}
+
+// SettingsOf returns the settings of a port, which are zero unless it is declared.
+func (s *Spec) SettingsOf(port int) PortSettings {
+	for _, declared := range s.Ports {
+		if declared.Port == port {
+			return declared.PortSettings
+		}
+	}
+	return PortSettings{}
+}
+
+// IsPublic reports whether anyone may reach port. Ports are private unless declared otherwise.
+func (s *Spec) IsPublic(port int) bool { return s.SettingsOf(port).Visibility == Public }
+
+// CheckPort refuses a number that cannot be a preview port.
+func CheckPort(field string, port int) error {
+	switch {
+	case port < 1 || port > 65535:
+		return Invalid(field, "must be between 1 and 65535, not %d", port)
+	case port == AgentPort:
+		return Invalid(field, "cannot be %d, which the guest agent uses", AgentPort)
+	}
+	return nil
+}
+
+func (s *Spec) removePort(number int) {
+	s.Ports = slices.DeleteFunc(slices.Clone(s.Ports), func(p Port) bool { return p.Port == number })
+}
+
+func (s *Spec) putPort(prefix string, port Port) error {
+	if err := CheckPort(prefix+"port", port.Port); err != nil {
+		return err
+	}
+	if port.Visibility = keyword(cmp.Or(port.Visibility, Private)); port.Visibility != Private && port.Visibility != Public {
+		return Invalid(prefix+"visibility", "must be public or private, not %.40q", port.Visibility)
+	}
+	if port.Protocol = keyword(port.Protocol); port.Protocol != "" && port.Protocol != "http" && port.Protocol != H2C {
+		return Invalid(prefix+"protocol", "must be http or h2c, not %.40q", port.Protocol)
+	}
+	s.removePort(port.Port)
+	if len(s.Ports) == maxPorts {
+		return Invalid("ports", "is limited to %d entries", maxPorts)
+	}
+	s.Ports = append(s.Ports, port)
+	return nil
+}
+
+// Doors are the ways in to one sandbox that its copies do not get.
+type Doors struct {
+	// Domains maps each custom domain to its port.
+	Domains map[string]int `json:"domains,omitempty"`
+	// TokenGeneration is signed into preview tokens, so raising it revokes them all.
+	TokenGeneration int64 `json:"token_generation,omitempty"`
+	// RevokedTokens are the IDs of the revoked preview tokens that have not expired.
+	RevokedTokens []string `json:"revoked_tokens,omitempty"`
+}
+
+// DoorsChange edits Doors. Zero fields change nothing.
+type DoorsChange struct {
+	// Domain is pointed at Port or, if that is 0, removed.
+	Domain          string `json:"domain,omitempty"`
+	Port            int    `json:"port,omitempty"`
+	RevokeToken     string `json:"revoke_token,omitempty"`
+	RevokeAllTokens bool   `json:"revoke_all_tokens,omitempty"`
+}
+
+func (d Doors) with(change DoorsChange, now time.Time) (Doors, error) {
+	if change.Domain != "" {
+		domains := map[string]int{}
+		maps.Copy(domains, d.Domains)
+		if domains[change.Domain] = change.Port; change.Port == 0 {
+			delete(domains, change.Domain)
+		}
+		if d.Domains = domains; len(domains) > maxDomains {
+			return d, Errorf(CodeQuota, "a sandbox is limited to %d domains", maxDomains)
+		}
+	}
+	if change.RevokeAllTokens {
+		d.TokenGeneration, d.RevokedTokens = d.TokenGeneration+1, nil
+	}
+	if change.RevokeToken != "" {
+		// The margin is for edges whose clocks are behind.
+		d.RevokedTokens = slices.DeleteFunc(slices.Clone(d.RevokedTokens), func(id string) bool {
+			return id == change.RevokeToken || now.Sub(TokenExpiry(id)) > time.Hour
+		})
+		if d.RevokedTokens = append(d.RevokedTokens, change.RevokeToken); len(d.RevokedTokens) > maxRevoked {
+			return d, Errorf(CodeQuota, "a sandbox is limited to %d revoked tokens that have not expired; revoke all of them at once", maxRevoked)
+		}
+	}
+	return d, nil
+}
+
+// NewTokenID returns the ID of a new preview token. It holds the expiry, so that a revocation can be dropped then.
+func NewTokenID(expires time.Time) string {
+	return fmt.Sprintf("pt-%010x%s", expires.Unix(), strings.ToLower(rand.Text()[:14]))
+}
+
+var tokenID = regexp.MustCompile(`^pt-([0-9a-f]{10})[a-z2-7]{14}$`)
+
+// TokenExpiry returns when the preview token with this ID expires, or zero if it is no such ID.
+func TokenExpiry(id string) time.Time {
+	parts := tokenID.FindStringSubmatch(id)
+	if parts == nil {
+		return time.Time{}
+	}
+	seconds, _ := strconv.ParseInt(parts[1], 16, 64) // The pattern has checked it.
+	return time.Unix(seconds, 0).UTC()
+}
+
+var hostName = regexp.MustCompile(`^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\.)+[a-z][a-z0-9-]{0,61}[a-z0-9]$`)
+
+// ParseHostName reads a custom domain in any letter case, with or without a trailing dot.
+func ParseHostName(text string) (string, error) {
+	name := strings.TrimSuffix(keyword(text), ".")
+	if len(name) > 253 || !hostName.MatchString(name) {
+		return "", Invalid("domain", "must be a host name such as app.example.com, in punycode and with no port or wildcard, not %.80q", text)
+	}
+	return name, nil
+}

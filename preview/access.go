@@ -1,0 +1,182 @@
+package preview
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+// The places where a request can have a preview token.
+const (
+	TokenHeader    = "X-Rouse-Token"
+	TokenParameter = "rouse_token"
+	// Browsers let no other host set a cookie with secureCookie's prefix, but take one only over HTTPS.
+	plainCookie, secureCookie = "rouse_token", "__Host-rouse_token"
+)
+
+// Signer makes and checks preview tokens. Every edge needs the same one.
+type Signer struct{ key []byte }
+
+// NewSigner returns the Signer for a secret.
+func NewSigner(secret string) Signer { return Signer{[]byte("rouse preview 1\n" + secret)} }
+
+func (s Signer) sign(id string, record *sandbox.Record, port int) string {
+	mac := hmac.New(sha256.New, s.key)
+	fmt.Fprintln(mac, id, record.ID, port, record.TokenGeneration)
+	return id + "." + base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:18])
+}
+
+// Issue returns a new token for one port of a sandbox, and its ID.
+func (s Signer) Issue(record *sandbox.Record, port int, expires time.Time) (id, token string) {
+	id = sandbox.NewTokenID(expires)
+	return id, s.sign(id, record, port)
+}
+
+// opens reports whether a token is good for the port now.
+func (s Signer) opens(token string, record *sandbox.Record, port int) bool {
+	id := idOf(token)
+	return s.key != nil && time.Now().Before(sandbox.TokenExpiry(id)) && !slices.Contains(record.RevokedTokens, id) &&
+		hmac.Equal([]byte(token), []byte(s.sign(id, record, port)))
+}
+
+func idOf(token string) string {
+	id, _, _ := strings.Cut(token, ".")
+	return id
+}
+
+// pass returns the request's first token that opens its port, or why it is refused.
+func (g *Gate) pass(r Request, record *sandbox.Record) (token string, err error) {
+	if r.Domain != "" && record.Domains[r.Domain] != r.Target.Port {
+		return "", sandbox.NotFound()
+	}
+	if r.ByOperator || record.IsPublic(r.Target.Port) {
+		return "", nil
+	}
+	tokens := append(r.URL.Query()[TokenParameter], r.Header.Values(TokenHeader)...)
+	if g.isOwnPage(r) {
+		// Another sandbox can plant a plain cookie for the whole domain, so no one of them decides.
+		for _, cookie := range r.CookiesNamed(cookieName(r)) {
+			tokens = append(tokens, cookie.Value)
+		}
+	}
+	for _, token := range tokens {
+		if token = strings.TrimSpace(token); g.config.Signer.opens(token, record, r.Target.Port) {
+			return token, nil
+		}
+	}
+	if len(tokens) > 0 {
+		return "", sandbox.Errorf(sandbox.CodeUnauthorized, "the link or token has expired, was revoked, or is not for port %d of this sandbox; ask for a new one", r.Target.Port)
+	}
+	return "", sandbox.Errorf(sandbox.CodeUnauthorized, "port %d of this sandbox is private; open it with a share link, or send a token as %s", r.Target.Port, TokenHeader)
+}
+
+// isOwnPage reports whether a person or one of the sandbox's own pages made the request. Browsers
+// take all previews for one site, and would let a hostile sandbox's page use another's cookie.
+func (g *Gate) isOwnPage(r Request) bool {
+	site, from := r.Header.Get("Sec-Fetch-Site"), r.Header.Get("Origin")
+	if site == "same-origin" || site == "none" || from == "" && (site == "" || isNavigation(r.Request)) {
+		return true
+	}
+	if from == "" {
+		from = r.Referer()
+	}
+	page, err := url.Parse(from)
+	if err != nil {
+		return false
+	}
+	sibling, _ := g.config.Domain.Match(page.Host)
+	return strings.EqualFold(page.Host, r.Host) || sibling.ID == r.Target.ID
+}
+
+func cookieName(r Request) string {
+	if r.scheme() == "https" {
+		return secureCookie
+	}
+	return plainCookie
+}
+
+// landLink answers a browser that has followed a share link: the token moves from the address bar to a cookie.
+func landLink(w http.ResponseWriter, r Request, token string) {
+	if token != "" {
+		cookie := http.Cookie{Name: cookieName(r), Value: token, Path: "/", Expires: sandbox.TokenExpiry(idOf(token)), HttpOnly: true, SameSite: http.SameSiteLaxMode}
+		if cookie.Name == secureCookie {
+			// Only a partitioned cookie reaches an iframe on another site.
+			cookie.Secure, cookie.SameSite, cookie.Partitioned = true, http.SameSiteNoneMode, true
+		}
+		http.SetCookie(w, &cookie)
+	}
+	// With the host in it, a path that starts with two slashes cannot lead elsewhere.
+	clean := url.URL{Host: r.Host, Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: withoutToken(r.URL.RawQuery)}
+	w.Header().Set("Location", clean.String())
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(http.StatusSeeOther)
+}
+
+func isLink(r Request) bool {
+	return strings.Contains(r.URL.RawQuery, TokenParameter) && r.Method == http.MethodGet && isNavigation(r.Request) && withoutToken(r.URL.RawQuery) != r.URL.RawQuery
+}
+
+// allowPreflight answers for a private port, because a preflight can carry no token. The
+// request that follows needs one, and the app's own headers decide who may read its answer.
+func allowPreflight(w http.ResponseWriter, r Request) bool {
+	origin, method := r.Header.Get("Origin"), r.Header.Get("Access-Control-Request-Method")
+	if r.Method != http.MethodOptions || origin == "" || method == "" {
+		return false
+	}
+	allowed := map[string]string{"Origin": origin, "Methods": method, "Headers": r.Header.Get("Access-Control-Request-Headers"), "Credentials": "true"}
+	for name, value := range allowed {
+		w.Header().Set("Access-Control-Allow-"+name, value)
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(http.StatusNoContent)
+	return true
+}
+
+// without removes the parts of a list that have one of the names, and keeps every other byte.
+func without(list, separator string, names ...string) string {
+	if !strings.Contains(list, TokenParameter) { // Every name has it.
+		return list
+	}
+	return strings.TrimLeft(strings.Join(slices.DeleteFunc(strings.Split(list, separator), func(part string) bool {
+		name, _, _ := strings.Cut(part, "=")
+		return slices.Contains(names, strings.TrimSpace(name))
+	}), separator), " ")
+}
+
+func withoutToken(query string) string { return without(query, "&", TokenParameter) }
+
+// hideTokens removes our credential, and nothing else, from a request for the app.
+func hideTokens(out *http.Request) {
+	out.URL.RawQuery = withoutToken(out.URL.RawQuery)
+	delete(out.Header, TokenHeader)
+	if page, query, _ := strings.Cut(out.Referer(), "?"); withoutToken(query) != query {
+		out.Header.Set("Referer", strings.TrimSuffix(page+"?"+withoutToken(query), "?"))
+	}
+	var cookies []string
+	for _, line := range out.Header["Cookie"] {
+		if kept := without(line, ";", plainCookie, secureCookie); kept != "" || line == "" {
+			cookies = append(cookies, kept)
+		}
+	}
+	if out.Header["Cookie"] = cookies; cookies == nil {
+		delete(out.Header, "Cookie")
+	}
+}
+
+// guardCookie keeps an app from setting or clearing our cookie.
+func guardCookie(header http.Header) {
+	if lines := header["Set-Cookie"]; lines != nil {
+		header["Set-Cookie"] = slices.DeleteFunc(lines, func(line string) bool {
+			pair, _, _ := strings.Cut(line, ";")
+			return without(pair, ";", plainCookie, secureCookie) != pair
+		})
+	}
+}

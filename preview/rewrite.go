@@ -1,0 +1,60 @@
+package preview
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+)
+
+// rewrite leaves the request as it came, Host and query included, but for our tokens, and adds X-Forwarded-*.
+func (x *exchange) rewrite(out *http.Request) {
+	in := x.in
+	upstream(out.URL, in.Target.Port)
+	out.URL.RawQuery = in.URL.RawQuery // ReverseProxy drops the parameters that it cannot parse.
+	out.Trailer = in.Trailer           // Filled in when the body ends, so a copy would stay empty.
+	hideTokens(out)
+	client, _, _ := net.SplitHostPort(in.RemoteAddr)
+	out.Header["X-Forwarded-For"] = []string{client}
+	out.Header["X-Forwarded-Host"] = []string{in.Host}
+	out.Header["X-Forwarded-Proto"] = []string{schemeOf(in.Request)}
+	if in.FromTrustedProxy {
+		for _, name := range []string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+			if values := in.Header[name]; values != nil {
+				out.Header[name] = values
+			}
+		}
+		if earlier := in.Header["X-Forwarded-For"]; earlier != nil {
+			out.Header.Set("X-Forwarded-For", strings.Join(earlier, ", ")+", "+client)
+		}
+	}
+	if x.settings.RewriteHost {
+		public, local := x.origins()
+		out.Host = strings.TrimPrefix(local, "http://")
+		out.Header["X-Forwarded-Host"] = []string{out.Host}
+		// Another origin stays as it is, so the app's check of it still works.
+		swapOrigin(out.Header, "Origin", public, local)
+		swapOrigin(out.Header, "Referer", public, local)
+	}
+}
+
+// origins returns the app's origin as its visitors see it, and as it does with rewrite_host.
+func (x *exchange) origins() (public, local string) {
+	return x.in.scheme() + "://" + strings.ToLower(x.in.Host), fmt.Sprint("http://localhost:", x.in.Target.Port)
+}
+
+// amend undoes rewrite for the app's answer.
+func (x *exchange) amend(header http.Header) {
+	if guardCookie(header); x.settings.RewriteHost {
+		public, local := x.origins()
+		swapOrigin(header, "Location", local, public)
+		swapOrigin(header, "Location", strings.Replace(local, "http", "https", 1), public)
+		swapOrigin(header, "Access-Control-Allow-Origin", local, public)
+	}
+}
+
+func swapOrigin(header http.Header, name, from, to string) {
+	if rest, ok := strings.CutPrefix(header.Get(name), from); ok && (rest == "" || strings.ContainsAny(rest[:1], "/?#")) {
+		header.Set(name, to+rest)
+	}
+}
