@@ -21,11 +21,11 @@ NODE_TOOLS   := node_modules/.package-lock.json
 PYTHON_TOOLS := .tools/python/bin/schemathesis
 INTERPRETER  := .tools/code-interpreter.tar
 
-comma   := ,
-SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=ROUSE_API_KEY$(comma)ROUSE_TEST_SLOWDOWN$(comma)ROUSE_TEST_EXAMPLES$(comma)ROUSE_TEST_FIRECRACKER$(comma)ROUSE_TEST_KERNEL)
+PASSED  := ROUSE_API_KEY,ROUSE_TEST_SLOWDOWN,ROUSE_TEST_EXAMPLES,ROUSE_TEST_APPS,ROUSE_TEST_SCREENSHOTS,ROUSE_TEST_FIRECRACKER,ROUSE_TEST_KERNEL
+SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(PASSED))
 GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 
-.PHONY: run build test test-unit test-e2e test-firecracker bench lint openapi fuzz clean packages
+.PHONY: run build test test-unit test-e2e test-apps test-firecracker bench lint openapi fuzz clean packages
 
 run: packages build
 	$(SUDO) bin/rouse up --demo --dir '$(DIR)' --listen '$(LISTEN)'
@@ -41,6 +41,7 @@ build:
 
 test: test-unit test-e2e
 	@echo 'NOT RUN: the Firecracker tests. They need KVM; see `make test-firecracker`.'
+	@echo 'NOT RUN: the tests of Next.js and Jupyter. They are large; see `make test-apps`.'
 
 # The packages with tests, apart from e2e. Naming only those spares a second, race-enabled build of Caddy.
 UNIT = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /e2e)
@@ -49,9 +50,16 @@ test-unit: packages build
 	@scripts/install-packages gcc
 	CGO_ENABLED=1 $(GO_TEST) -race $(UNIT)
 
-test-e2e: packages build guest-app $(NODE_TOOLS) $(PYTHON_TOOLS) $(INTERPRETER)
-	@scripts/install-packages jq
+test-e2e: packages build guest-app $(NODE_TOOLS) $(PYTHON_TOOLS) $(INTERPRETER) e2e/apps/vite/$(NODE_TOOLS)
+	@scripts/install-packages jq openssl chromium
+	go build -ldflags=-s -o .tools/ ./e2e/guestgrpc
+	scripts/build-caddy .tools/caddy
 	$(GO_TEST) -timeout 15m -parallel 6 -run '$(RUN)' ./e2e
+
+test-apps: export ROUSE_TEST_APPS = 1
+test-apps: packages build guest-app $(NODE_TOOLS) $(INTERPRETER) e2e/apps/next/$(NODE_TOOLS) .tools/jupyter
+	@scripts/install-packages chromium
+	$(GO_TEST) -timeout 20m -v -run DevServer ./e2e
 
 # The tests that depend on the runtime and need no injected fault: wakes, the runtime's own cases, and the guest's API.
 FIRECRACKER_TESTS := WakeFromEach|LateListener|LargePost|AnyLocalAddress|PassThrough|OutlivesSleep|DeletedSandboxNever|DamagedImage
@@ -74,9 +82,13 @@ bench: packages build guest-app
 guest-app:
 	go build -ldflags=-s -o .tools/ ./e2e/guestapp
 
-$(NODE_TOOLS): package-lock.json
+$(NODE_TOOLS) e2e/apps/vite/$(NODE_TOOLS) e2e/apps/next/$(NODE_TOOLS): %node_modules/.package-lock.json: %package-lock.json
 	@scripts/install-packages npm
-	npm ci --no-audit --no-fund --loglevel=error
+	cd ./$* && npm ci --no-audit --no-fund --loglevel=error
+
+# For the Python of the code-interpreter template.
+.tools/jupyter: $(PYTHON_TOOLS)
+	.tools/python/bin/pip install --quiet --disable-pip-version-check --no-compile --target $@ --python-version 3.13 --only-binary :all: jupyterlab
 
 $(PYTHON_TOOLS):
 	@scripts/install-packages python3

@@ -4,5 +4,5 @@ import globals from "globals";
 export default [
   { ignores: [".tools", ".rouse", "bin"] },
   js.configs.recommended,
-  { languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+  { languageOptions: { globals: { ...globals.node, ...globals.browser }, parserOptions: { ecmaFeatures: { jsx: true } } } },
 ];

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os"
@@ -25,7 +26,7 @@ type apart struct {
 	*rig.Client
 	t                       *testing.T
 	redisAddress, dir       string
-	config                  string
+	program, config         string
 	hostFlags               []string
 	redis, edge, hostDaemon *rig.Process
 }
@@ -41,7 +42,7 @@ func startApart(t *testing.T, a *apart) *apart {
 }
 
 func fromCaddyfile(t *testing.T, hostFlags ...string) *apart {
-	return startApart(t, &apart{Client: rig.NewClient(t, rig.Address()), redisAddress: rig.Address(), config: "configs/Caddyfile", hostFlags: hostFlags})
+	return startApart(t, &apart{Client: rig.NewClient(t, rig.Address()), redisAddress: rig.Address(), config: rig.Path("configs/Caddyfile"), hostFlags: hostFlags})
 }
 
 func (a *apart) startRedis() { a.redis = rig.StartRedis(a.t, a.redisAddress, a.dir) }
@@ -49,7 +50,7 @@ func (a *apart) startRedis() { a.redis = rig.StartRedis(a.t, a.redisAddress, a.d
 func (a *apart) startEdge() {
 	_, port, _ := net.SplitHostPort(a.Address)
 	env := append([]string{"ROUSE_PORT=" + port, "ROUSE_REDIS=redis://" + a.redisAddress}, secrets...)
-	a.edge = rig.Start(a.t, env, rig.Path("bin/rouse"), "run", "--config", rig.Path(a.config))
+	a.edge = rig.Start(a.t, env, rig.Path(cmp.Or(a.program, "bin/rouse")), "run", "--config", a.config)
 	a.edge.AwaitOutput("serving initial configuration")
 }
 
@@ -78,7 +79,7 @@ func TestEdgeFromTheCaddyfileWithAHostOverTCP(t *testing.T) {
 
 func TestEdgeFromCaddyJSON(t *testing.T) {
 	t.Parallel()
-	startApart(t, &apart{Client: rig.NewClient(t, "127.0.0.1:8080"), redisAddress: "127.0.0.1:6379", config: "caddy.json"}).sleepAndWake()
+	startApart(t, &apart{Client: rig.NewClient(t, "127.0.0.1:8080"), redisAddress: "127.0.0.1:6379", config: rig.Path("caddy.json")}).sleepAndWake()
 }
 
 func TestSandboxesOutliveEachDaemon(t *testing.T) {

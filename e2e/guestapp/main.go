@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"os"
 	"strconv"
@@ -40,8 +41,8 @@ func main() {
 		"/count": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, count.Add(1)) },
 		"/exit":  func(http.ResponseWriter, *http.Request) { os.Exit(1) },
 		"/now":   func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, time.Now().Format(time.RFC3339Nano)) },
-		"/fetch": fetch,
-		"/slow":  slow, "/once": once, "/seen": listSeen, "/stream": stream, "/echo": echo,
+		"/fetch": fetch, "/answer": answer, "/cors": cors, "/crowd": crowd,
+		"/slow": slow, "/once": once, "/seen": listSeen, "/stream": stream, "/echo": echo,
 		"/ws": socket, "/request": describe, "/write": write, "/hog": allocate,
 	} {
 		http.HandleFunc(pattern, serve)
@@ -114,12 +115,39 @@ func socket(w http.ResponseWriter, r *http.Request) {
 	}
 	defer func() { _ = conn.CloseNow(); note(r) }()
 	conn.SetReadLimit(-1)
+	go func() {
+		for every := time.Duration(number(r, "ping")) * time.Millisecond; every > 0 && conn.Ping(r.Context()) == nil; {
+			time.Sleep(every)
+		}
+	}()
 	for n := 1; ; n++ {
 		kind, data, err := conn.Read(r.Context())
 		if err != nil || conn.Write(r.Context(), kind, fmt.Appendf(nil, "%d %s", n, data)) != nil {
 			return
 		}
 	}
+}
+
+// answer has the headers that its query gives.
+func answer(w http.ResponseWriter, r *http.Request) { maps.Copy(w.Header(), r.URL.Query()) }
+
+func cors(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Access-Control-Allow-Origin", r.Header.Get("Origin"))
+	w.Header().Set("Access-Control-Allow-Credentials", "true")
+	fmt.Fprint(w, r.Method)
+}
+
+var arrived, present atomic.Int64
+
+// crowd answers with how many requests it had at once, after a moment or once the given number has come.
+func crowd(w http.ResponseWriter, r *http.Request) {
+	atOnce := present.Add(1)
+	defer present.Add(-1)
+	arrived.Add(1)
+	for wait := true; wait; wait = arrived.Load() < int64(number(r, "until")) {
+		time.Sleep(10 * time.Millisecond)
+	}
+	fmt.Fprint(w, atOnce)
 }
 
 func describe(w http.ResponseWriter, r *http.Request) {

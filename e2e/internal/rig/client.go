@@ -18,7 +18,9 @@ type Client struct {
 	t       T
 	Address string
 	Key     string
-	HTTP    *http.Client
+	// Domain is that of previews, if it is not localhost.
+	Domain string
+	HTTP   *http.Client
 }
 
 // NewClient returns a client with the operator's key. It opens a connection
@@ -49,12 +51,13 @@ func (c *Client) For(t T) *Client {
 
 // Reply is a whole response, or the error that came in its place.
 type Reply struct {
-	t      T
-	Status int
-	Header http.Header
-	Body   string
-	Err    error
-	Took   time.Duration
+	t       T
+	Status  int
+	Version int // of HTTP
+	Header  http.Header
+	Body    string
+	Err     error
+	Took    time.Duration
 }
 
 // Request builds a request. header alternates names and values.
@@ -78,7 +81,7 @@ func (c *Client) Do(req *http.Request) Reply {
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	return Reply{t: c.t, Status: resp.StatusCode, Header: resp.Header, Body: string(body), Err: err, Took: time.Since(began)}
+	return Reply{t: c.t, Status: resp.StatusCode, Version: resp.ProtoMajor, Header: resp.Header, Body: string(body), Err: err, Took: time.Since(began)}
 }
 
 // APIRequest builds a request for a route. header alternates names and values.

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -136,7 +137,7 @@ func (s *Sandbox) Clocks(fields string) {
 // URL returns the address of a path on a port's preview.
 func (s *Sandbox) URL(port int, path string) string {
 	_, edgePort, _ := strings.Cut(s.Client.Address, ":")
-	return fmt.Sprintf("http://%d-%s.localhost:%s%s", port, s.ID, edgePort, path)
+	return fmt.Sprintf("http://%d-%s.%s:%s%s", port, s.ID, cmp.Or(s.Client.Domain, "localhost"), edgePort, path)
 }
 
 // Get requests a path from port 3000. header alternates names and values.
