@@ -94,7 +94,7 @@ func (p Pages) Refuse(w http.ResponseWriter, r *http.Request, problem sandbox.Pr
 	var html bytes.Buffer
 	if p.custom == nil || p.custom.Execute(&html, page) != nil {
 		html.Reset()
-		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:")
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'nonce-"+problem.RequestID+"'")
 		_ = ownPage.Execute(&html, page) // A test runs it for every kind.
 	}
 	w.WriteHeader(problem.Status)

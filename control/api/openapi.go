@@ -13,8 +13,8 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-const overview = "Send an API key as `Authorization: Bearer KEY` or `X-API-Key: KEY`. Bodies are JSON whatever their Content-Type, " +
-	"and an empty body means {}. Every error is an RFC 9457 problem; one that is `retryable` had no effect, and has Retry-After."
+const overview = "Send an API key as a bearer token, or as X-API-Key. Bodies are JSON whatever their Content-Type, " +
+	"and an empty body means {}. Every error is an RFC 9457 problem; one that is retryable had no effect, and has Retry-After."
 
 func newDocument() *huma.OpenAPI {
 	return &huma.OpenAPI{
