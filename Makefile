@@ -25,7 +25,7 @@ PASSED  := ROUSE_API_KEY,ROUSE_TEST_SLOWDOWN,ROUSE_TEST_EXAMPLES,ROUSE_TEST_APPS
 SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(PASSED))
 GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 
-.PHONY: run build test test-unit test-e2e test-apps test-firecracker bench lint openapi fuzz clean packages
+.PHONY: run build test test-unit test-e2e test-apps test-firecracker test-firecracker-guest bench lint openapi fuzz clean packages
 
 run: packages build
 	$(SUDO) bin/rouse up --demo --dir '$(DIR)' --listen '$(LISTEN)'
@@ -61,17 +61,23 @@ test-apps: packages build guest-app $(NODE_TOOLS) $(INTERPRETER) e2e/apps/next/$
 	@scripts/install-packages chromium
 	$(GO_TEST) -timeout 20m -v -run DevServer ./e2e
 
-# The tests that depend on the runtime and need no injected fault: wakes, the runtime's own cases, and the guest's API.
-FIRECRACKER_TESTS := WakeFromEach|LateListener|LargePost|AnyLocalAddress|PassThrough|OutlivesSleep|DeletedSandboxNever|DamagedImage
-FIRECRACKER_TESTS := $(FIRECRACKER_TESTS)|FiftySleeps|ClockIsRight|ShareNoRandomness|DiskGrows|EachKindOfImage|GuestsReach|FillsItsDisk
-FIRECRACKER_TESTS := $(FIRECRACKER_TESTS)|StreamedExec|WholeTree|ExhaustsMemory|Terminal|Folders|Watch|ForksKeep|SnapshotOfEach|UsageAccrues
+# The tests that depend on the runtime and need no injected fault.
+WAKE_TESTS    := WakeFromEach|LateListener|LargePost|AnyLocalAddress|PassThrough|OutlivesSleep|DeletedSandboxNever|DamagedImage
+RUNTIME_TESTS := FiftySleeps|ClockIsRight|ShareNoRandomness|DiskGrows|EachKindOfImage
+GUEST_TESTS   := StreamedExec|WholeTree|ExhaustsMemory|Terminal|Folders|Watch|ForksKeep|SnapshotOfEach|UsageAccrues|GuestsReach|FillsItsDisk
 
-test-firecracker: export ROUSE_TEST_FIRECRACKER = $(abspath $(FIRECRACKER))
-test-firecracker: export ROUSE_TEST_KERNEL = $(abspath $(KERNEL))
+test-firecracker test-firecracker-guest bench: export ROUSE_TEST_FIRECRACKER = $(abspath $(FIRECRACKER))
+test-firecracker test-firecracker-guest bench: export ROUSE_TEST_KERNEL = $(abspath $(KERNEL))
+CHECK_FIRECRACKER = test -x '$(FIRECRACKER)' -a -f '$(KERNEL)' || { echo 'Usage: make $@ FIRECRACKER=/path/to/firecracker KERNEL=/path/to/vmlinux' >&2; exit 1; }
+
 test-firecracker: packages build guest-app
-	@test -x '$(FIRECRACKER)' -a -f '$(KERNEL)' || { echo 'Usage: make test-firecracker FIRECRACKER=/path/to/firecracker KERNEL=/path/to/vmlinux' >&2; exit 1; }
+	@$(CHECK_FIRECRACKER)
 	$(GO_TEST) -timeout 4h -v ./hostd/internal/firecracker
-	$(GO_TEST) -timeout 4h -v -parallel 1 -run '$(or $(RUN),$(FIRECRACKER_TESTS))' ./e2e
+	$(GO_TEST) -timeout 4h -v -parallel 1 -run '$(or $(RUN),$(WAKE_TESTS)|$(RUNTIME_TESTS))' ./e2e
+
+test-firecracker-guest: packages build guest-app
+	@$(CHECK_FIRECRACKER)
+	$(GO_TEST) -timeout 4h -v -parallel 1 -run '$(or $(RUN),$(GUEST_TESTS))' ./e2e
 
 bench: packages build guest-app
 	@scripts/install-packages mkfs.xfs

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"net/http"
 	"reflect"
 	"strings"
@@ -88,7 +89,7 @@ func (s *Site) declare() (*control.Declaration, error) {
 	if s.Image != "" && request.Template != "" {
 		return nil, errors.New("give a template or an image, not both")
 	} else if s.Image != "" {
-		request.Template, request.Entrypoint = fmt.Sprintf("%.57s.image", s.Name), len(request.Services) == 0
+		request.Template, request.Entrypoint = fmt.Sprintf("%.50s.%08x", s.Name, crc32.ChecksumIEEE([]byte(s.Image))), len(request.Services) == 0
 	}
 	request.Name, request.Persistent = s.Name, new(true)
 	// A service's own environment can be changed later, and the sandbox's cannot.

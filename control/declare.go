@@ -67,7 +67,10 @@ func (s *Service) conform(ctx context.Context, record sandbox.Record, d Declarat
 		changes = append(changes, sandbox.Change{PutPort: &port})
 	}
 	for _, service := range record.Services {
-		if len(wanted.Services) > 0 && !slices.ContainsFunc(wanted.Services, func(w sandbox.Service) bool { return strings.EqualFold(w.Name, service.Name) }) {
+		if d.Request.Entrypoint && service.Name == sandbox.EntrypointService {
+			service.Env = d.Request.Env
+			changes = append(changes, sandbox.Change{PutService: &service})
+		} else if len(wanted.Services) > 0 && !slices.ContainsFunc(wanted.Services, func(w sandbox.Service) bool { return strings.EqualFold(w.Name, service.Name) }) {
 			changes = append(changes, sandbox.Change{RemoveService: service.Name})
 		}
 	}

@@ -24,20 +24,14 @@ func (s *Service) SetDomain(ctx context.Context, workspace, ref, domain string, 
 	if err := sandbox.CheckPort("port", port); err != nil {
 		return sandbox.Record{}, err
 	}
-	ctx = context.WithoutCancel(ctx)
-	report, err := s.Change(ctx, workspace, ref, sandbox.Change{Doors: sandbox.DoorsChange{Domain: domain, Port: port}})
+	record, err := s.Live(ctx, workspace, ref)
 	if err != nil {
-		return sandbox.Record{}, err
+		return record, err
 	}
-	// Redis gives a domain to the first record that lists it.
-	holder, err := s.store.Domain(ctx, domain)
-	if err == nil && holder == report.Record.ID {
-		return report.Record, nil
-	} else if err == nil {
-		err = sandbox.Errorf(sandbox.CodeDomainTaken, "another sandbox has the domain %s", domain)
+	// A record that lists a domain would get it as soon as it is free, so only its holder's may.
+	if err := s.store.TakeDomain(ctx, domain, record.ID); err != nil {
+		return record, err
 	}
-	if _, undoErr := s.Change(ctx, workspace, ref, sandbox.Change{Doors: sandbox.DoorsChange{Domain: domain}}); undoErr != nil {
-		s.log.Warn("could not take a domain back", "sandbox", report.Record.ID, "error", undoErr)
-	}
-	return sandbox.Record{}, err
+	report, err := s.Change(context.WithoutCancel(ctx), workspace, ref, sandbox.Change{Doors: sandbox.DoorsChange{Domain: domain, Port: port}})
+	return report.Record, err
 }

@@ -139,7 +139,7 @@ func TestDeclaredAppKeepsItsDataThroughChanges(t *testing.T) {
 		http://image.test:PORT {
 			rouse_app site 3000 {
 				image ` + ref.String() + `
-				env A declared
+				env A declared` + fmt.Sprint(len(options)) + `
 			}
 		}`
 	}
@@ -147,7 +147,8 @@ func TestDeclaredAppKeepsItsDataThroughChanges(t *testing.T) {
 	blog := e.named("blog")
 	rig.Eventually(t, "it is made with no request", func() bool { return strings.Contains(blog.API("GET", "", "").Body, `"ready":true`) })
 	e.get("blog.test", "/word").WantBody("one")
-	e.get("image.test", "/said").WantBody("it is declared\n")
+	said := e.get("image.test", "/said").Want(200).Body
+	equal(t, "what the image's entry point "+said, strings.HasPrefix(said, "it is declared"), true)
 	e.get("none.test", "/").WantProblem(404, "SANDBOX_NOT_FOUND")
 	e.get("broken.test", "/").WantProblem(503, "SANDBOX_FAILED", "log")
 	id := blog.Record().ID
@@ -162,6 +163,7 @@ func TestDeclaredAppKeepsItsDataThroughChanges(t *testing.T) {
 	})
 	e.get("blog.test", "/word", "User-Agent", "a bot").WantProblem(503, "SANDBOX_ASLEEP")
 	e.get("alias.test", "/word").WantBody("two").WantWake("hibernated")
+	rig.Eventually(t, "the entry point has its new environment", func() bool { r := e.get("image.test", "/said"); return r.Status == 200 && r.Body != said })
 	e.edge.AwaitOutput("keeps its template and size")
 
 	// Neither taking it out of the file nor an empty Redis makes a second one.

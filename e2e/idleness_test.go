@@ -177,6 +177,20 @@ func TestHooksRunAroundEachSleep(t *testing.T) {
 		s.Read("/hooks").WantBody(strings.Repeat("<>", i+1))
 	}
 
+	s.Act("hibernate")
+	s.Fork(1)[0].Read("/hooks").WantBody("<><><><>")
+	s.Act("resume")
+
+	// A socket that talks all through a stop does not undo it.
+	ws := openSocket(t, s, "")
+	stop := keepDoing(t, func() { _ = ws.Write(t.Context(), websocket.MessageText, []byte("chatter")) })
+	s.Clocks(`"before_sleep": {"cmd": "sleep 0.5"}`)
+	s.Act("stop")
+	stop()
+	s.Clocks(`"before_sleep": {}`) // It waits for any wake.
+	s.WantState("stopped")
+	s.Act("resume")
+
 	// A hook that fails stops neither the sleep nor the wake.
 	s.Clocks(`"before_sleep": {"cmd": "sleep 900", "timeout_seconds": 1}, "after_wake": {"cmd": "echo broken >&2; exit 3"}`)
 	equal(t, "the state", s.Act("pause").State, "paused")

@@ -96,7 +96,8 @@ func TestLapsedPreviewTokenClosesItsSockets(t *testing.T) {
 	two.echo("still")
 
 	brief := share(s, `{"port": 3000, "ttl_seconds": 3}`)
-	openSocket(t, s, "?rouse_token="+brief.Token).wantGoodbye()
+	openSocket(t, s, "?id=brief&rouse_token="+brief.Token).wantGoodbye()
+	rig.Eventually(t, "the app's end is closed too", func() bool { return strings.Contains(s.Get("/seen", "X-Rouse-Token", second.Token).Body, "brief") })
 	get(brief).WantProblem(401, "UNAUTHORIZED", "expired")
 
 	s.API("DELETE", "/preview-token", "").Want(204)
@@ -154,6 +155,9 @@ func TestGRPCCallWakesASandbox(t *testing.T) {
 		answer, err := both.Recv()
 		equal(t, fmt.Sprint("a stream in both directions: ", err), strings.Contains(answer.String(), "Health"), true)
 	}
+	rig.Must(t, both.Send(new(grpc_reflection_v1.ServerReflectionRequest)))
+	_, err = both.Recv()
+	equal(t, "the status of a stream that the server ends first", status.Code(err), codes.InvalidArgument)
 	s.API("PUT", "/ports/50051", `{"protocol": "h2c"}`).Want(200)
 	equal(t, "a call to a private port", check(""), codes.Unauthenticated)
 }

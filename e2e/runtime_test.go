@@ -64,7 +64,7 @@ func TestClockIsRightAfterASleep(t *testing.T) {
 
 func TestSandboxesOfOneTemplateShareNoRandomnessOrSecret(t *testing.T) {
 	t.Parallel()
-	up := rig.StartUp(t)
+	up := rig.StartUp(t, "--cold-boot=false")
 	const size = `"memory_mb": 128`
 	wantMode := "cold"
 	if up.Create(size).Record().Runtime == "firecracker" {

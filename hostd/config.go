@@ -50,6 +50,8 @@ type Config struct {
 	PauseLimit time.Duration
 	// RuntimeTimeout bounds each boot, restore, snapshot or other runtime call. The default is one minute.
 	RuntimeTimeout time.Duration
+	// ColdBoot makes every new sandbox boot, where it could start from a snapshot of its template.
+	ColdBoot bool
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
@@ -68,6 +70,7 @@ func (c *Config) AddFlags(flags *flag.FlagSet) {
 	flags.StringVar(&c.Agent, "agent", "", "path of rouse-agent (default: beside this program, or on PATH)")
 	flags.StringVar(&c.BusyBox, "busybox", "", "path of a static busybox for the base template (default: on PATH)")
 	flags.IntVar(&c.MemoryMB, "memory-mb", 0, "total memory_mb of running and paused sandboxes (default: twice the machine's memory)")
+	flags.BoolVar(&c.ColdBoot, "cold-boot", false, "boot every new sandbox, and keep no snapshots of templates")
 	flags.DurationVar(&c.PauseLimit, "pause-limit", defaultPauseLimit, "how long a sandbox stays paused before it is hibernated")
 	flags.DurationVar(&c.RuntimeTimeout, "runtime-timeout", defaultRuntimeTimeout, "limit on each boot, restore or snapshot")
 }

@@ -100,7 +100,7 @@ func openHost(ctx context.Context, config Config, dir *rundir.Dir, templates *te
 	}
 	log.Info("using runtime "+runtime.Name(), "version", runtime.Version())
 	h, err := host.Open(ctx, host.Config{
-		Dir: dir.Data, Runtime: runtime, Templates: templates, Agent: agent, Log: log,
+		Dir: dir.Data, Runtime: runtime, Templates: templates, Agent: agent, Log: log, ColdBoot: config.ColdBoot,
 		MemoryMB:    cmp.Or(config.MemoryMB, 2*int(system.Totalram*uint64(system.Unit)>>20)),
 		PauseLimit:  cmp.Or(config.PauseLimit, defaultPauseLimit),
 		CallTimeout: cmp.Or(config.RuntimeTimeout, defaultRuntimeTimeout),

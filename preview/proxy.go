@@ -60,7 +60,7 @@ func (g *Gate) Proxy(w http.ResponseWriter, r Request) error {
 		if x.token, err = g.pass(r, record); err == nil && isLink(r) {
 			return errLink
 		}
-		if x.settings = record.SettingsOf(r.Target.Port); x.route == nil {
+		if x.settings, x.generation = record.SettingsOf(r.Target.Port), record.TokenGeneration; x.route == nil {
 			x.rule = record.RuleFor(r.Request)
 			x.demand.Passive = x.rule != nil
 		}
@@ -98,13 +98,14 @@ func (x *exchange) serve(g *Gate) error {
 // exchange is a visit's request to the app, and its answer.
 type exchange struct {
 	visit
-	in       Request
-	w        http.ResponseWriter
-	token    string
-	settings sandbox.PortSettings
-	rule     *sandbox.IgnoreRule
-	upload   *upload
-	err      error
+	in         Request
+	w          http.ResponseWriter
+	token      string
+	generation int64 // of the tokens, when that one was checked
+	settings   sandbox.PortSettings
+	rule       *sandbox.IgnoreRule
+	upload     *upload
+	err        error
 }
 
 type exchangeKey struct{}
@@ -139,7 +140,9 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 		// Without this, an app that answers while it reads would lose the rest of the upload.
 		_ = http.NewResponseController(x.w).EnableFullDuplex()
 		x.upload = &upload{body: out.Body}
-		out.Body = x.upload
+		if out.Body = x.upload; x.in.ProtoMajor > 1 {
+			x.upload.stream = x.in.Body
+		}
 	}
 	delete(x.w.Header(), "Server") // The app's own goes in its place.
 	// ReverseProxy clears the response's headers after each 1xx answer.
@@ -172,7 +175,10 @@ func (x *exchange) sendOnce(out *http.Request) (*http.Response, error) {
 	ctx := httptrace.WithClientTrace(x.useCtx, httptrace.ContextClientTrace(out.Context()))
 	transport := x.lease.plain
 	if upgrade := out.Header.Get("Upgrade"); upgrade != "" {
-		terms := sandbox.Terms{Passive: x.demand.Passive, WebSocket: strings.EqualFold(upgrade, "websocket") && out.Body == nil, Token: idOf(x.token), ByOperator: x.in.ByOperator}
+		terms := sandbox.Terms{
+			Passive: x.demand.Passive, WebSocket: strings.EqualFold(upgrade, "websocket") && out.Body == nil,
+			Token: idOf(x.token), TokenGeneration: x.generation, ByOperator: x.in.ByOperator,
+		}
 		ctx, transport = context.WithValue(ctx, termsKey{}, terms), x.lease.upgrades
 	} else if x.settings.Protocol == sandbox.H2C {
 		transport = x.lease.h2c

@@ -13,7 +13,9 @@ type upload struct {
 	body    io.Reader
 	reading sync.Mutex // held during a Read, and guards over
 	over    bool
-	whole   atomic.Bool
+	// stream is the client's body, if that is one stream of its connection.
+	stream       io.Closer
+	begun, whole atomic.Bool
 }
 
 func (u *upload) Read(p []byte) (int, error) {
@@ -22,6 +24,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	if u.over {
 		return 0, http.ErrBodyReadAfterClose
 	}
+	u.begun.Store(true)
 	n, err := u.body.Read(p)
 	if err != nil {
 		u.whole.Store(true)
@@ -29,7 +32,13 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (u *upload) Close() error { return nil }
+// Close ends a read in progress where that ends only one stream. An HTTP/2 answer is not complete until it has.
+func (u *upload) Close() error {
+	if u.stream != nil && u.begun.Load() {
+		return u.stream.Close()
+	}
+	return nil
+}
 
 // closeIfUploading keeps a client from reusing a connection whose request may
 // never be read to its end. In full duplex net/http leaves that to the handler.
@@ -46,9 +55,7 @@ func (x *exchange) endUpload() {
 	if u == nil || u.whole.Load() {
 		return
 	}
-	if x.in.ProtoMajor > 1 {
-		_ = x.in.Body.Close() // This ends a read in progress, and only this stream.
-	}
+	_ = u.Close() // What is left of it is not wanted.
 	control := http.NewResponseController(x.w)
 	if x.err == nil {
 		_ = control.Flush() // The client may be waiting for the answer before it sends more.

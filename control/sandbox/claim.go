@@ -66,8 +66,9 @@ type Terms struct {
 	// WebSocket means that it carries a handshake and then frames.
 	WebSocket bool `json:"websocket,omitempty"`
 	// It stays open while its port is public, or its Token is valid, or for good if it came ByOperator.
-	Token      string `json:"token,omitempty"`
-	ByOperator bool   `json:"by_operator,omitempty"`
+	Token           string `json:"token,omitempty"`
+	TokenGeneration int64  `json:"token_generation,omitempty"`
+	ByOperator      bool   `json:"by_operator,omitempty"`
 }
 
 // Activity is an edge's account of its use of a sandbox.

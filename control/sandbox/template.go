@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// EntrypointService is the name of the service that runs an image's entry point.
+const EntrypointService = "entrypoint"
+
 // Template is a name for an immutable root filesystem.
 type Template struct {
 	// ID is a digest of the content, and can be used in place of the name.

@@ -177,11 +177,6 @@ func (s *Store) Lookup(ctx context.Context, workspace, name string) (uuid.UUID, 
 	return decodeID(s.redis.HGet(ctx, namesKey(workspace), fold(name)))
 }
 
-// Domain returns the ID of the sandbox that has a custom domain.
-func (s *Store) Domain(ctx context.Context, domain string) (uuid.UUID, error) {
-	return decodeID(s.redis.HGet(ctx, domainsKey, domain))
-}
-
 func decodeID(reply *redis.StringCmd) (uuid.UUID, error) {
 	text, err := reply.Result()
 	if errors.Is(err, redis.Nil) {

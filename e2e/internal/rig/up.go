@@ -52,7 +52,8 @@ var OnFirecracker = os.Getenv("ROUSE_TEST_FIRECRACKER") != ""
 func HostFlags() []string {
 	flags := []string{"--runtime-timeout", isolated.Stretch(time.Minute).String()}
 	if OnFirecracker {
-		flags = append(flags, "--firecracker", os.Getenv("ROUSE_TEST_FIRECRACKER"), "--kernel", os.Getenv("ROUSE_TEST_KERNEL"))
+		// A template's snapshot doubles the work of a test that makes one sandbox.
+		flags = append(flags, "--cold-boot", "--firecracker", os.Getenv("ROUSE_TEST_FIRECRACKER"), "--kernel", os.Getenv("ROUSE_TEST_KERNEL"))
 	}
 	return flags
 }

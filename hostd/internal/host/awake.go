@@ -13,6 +13,9 @@ import (
 // cpuPeriod is under the shortest idle timeout.
 const cpuPeriod = 500 * time.Millisecond
 
+// askPatience outlasts the turns that others take to ask the same.
+const askPatience = 250 * time.Millisecond
+
 // watchCPU counts a busy guest's work as activity, for as long as r lives. Without busy_cpu it sets no timer.
 func (b *box) watchCPU(r *run) {
 	for {
@@ -34,12 +37,12 @@ func (b *box) watchCPU(r *run) {
 	}
 }
 
-// askEdges brings the sandbox's activity up to date, and returns what is in flight. A transition in progress is not waited for.
+// askEdges brings the sandbox's activity up to date, and returns what is in flight. It does not wait out a transition.
 func (b *box) askEdges() (inFlight sandbox.Activity) {
 	select {
 	case b.turn <- struct{}{}:
 		defer b.endTurn()
-	default:
+	case <-time.After(askPatience):
 		return inFlight
 	}
 	var mu sync.Mutex

@@ -38,17 +38,18 @@ type box struct {
 	queued atomic.Bool
 
 	// turn is held for the whole of a transition, and guards the fields under it.
-	turn         chan struct{}
-	savedVersion int64
-	unconfigured bool // the agent has yet to be told of a change
-	failures     int  // failed starts and early crashes in a row
-	restartAfter time.Time
-	cause        cause
-	retiredAt    time.Time // when the turn of the latest sleep began
-	turnBegan    time.Time
-	runtimeTook  time.Duration // of the wake in progress
-	spent        sandbox.Usage // by a machine that has ended since the meter was last published
-	imageIsFresh bool          // see source
+	turn           chan struct{}
+	savedVersion   int64
+	unconfigured   bool // the agent has yet to be told of a change
+	failures       int  // failed starts and early crashes in a row
+	restartAfter   time.Time
+	cause          cause
+	retiredAt      time.Time // when the turn of the latest sleep began
+	turnBegan      time.Time
+	runtimeTook    time.Duration // of the wake in progress
+	spent          sandbox.Usage // by a machine that has ended since the meter was last published
+	imageIsFresh   bool          // see source
+	copiesASleeper bool          // so what before_sleep did there is yet to be undone
 
 	logs logs
 

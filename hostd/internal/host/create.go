@@ -78,14 +78,11 @@ func (b *box) create(ctx context.Context, from *source) error {
 	}
 	if from != nil {
 		m.Image, m.Agent, m.Secret, m.RuntimeVersion = from.man.Image, from.man.Agent, from.man.Secret, from.man.RuntimeVersion
-		b.imageIsFresh = from.fresh
+		b.imageIsFresh, b.copiesASleeper = from.fresh, from.man.Record.State != sandbox.Running && from.man.Record.Workspace != "" // A seed has none.
 		b.publish(m)
 	}
 	return b.wake(ctx)
 }
-
-// entrypointService is the name of the service that runs an image's entry point.
-const entrypointService = "entrypoint"
 
 // admit lists a new sandbox, with what its template gives it.
 func (h *Host) admit(create hostapi.Create, record sandbox.Record) (*box, error) {
@@ -99,7 +96,7 @@ func (h *Host) admit(create hostapi.Create, record sandbox.Record) (*box, error)
 		if len(t.Entrypoint) == 0 {
 			return nil, sandbox.Invalid("entrypoint", "is set, but the template %s has none", t.Name)
 		}
-		service := sandbox.Service{Name: entrypointService, Cmd: shellJoin(t.Entrypoint)}
+		service := sandbox.Service{Name: sandbox.EntrypointService, Cmd: shellJoin(t.Entrypoint)}
 		if record.Spec, err = record.With(sandbox.Change{PutService: &service}, record.Since); err != nil {
 			return nil, err
 		}

@@ -38,7 +38,7 @@ func (b *box) tellOfHook(failure string) {
 	}
 }
 
-// retire takes a sandbox out of use for a sleep: it recalls the claims, and lets the guest prepare. It runs in a turn.
+// retire takes a sandbox out of use for a sleep: it recalls the claims, and lets the guest prepare until ctx ends. It runs in a turn.
 func (b *box) retire(ctx context.Context, because string) {
 	b.retiredAt = b.turnBegan
 	b.recall(sandbox.Recall{Grace: inFlightGrace, Because: because})

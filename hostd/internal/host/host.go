@@ -45,7 +45,9 @@ type Config struct {
 	PauseLimit time.Duration
 	// CallTimeout bounds each call to the runtime or to an agent.
 	CallTimeout time.Duration
-	Log         *slog.Logger
+	// ColdBoot turns seeds off.
+	ColdBoot bool
+	Log      *slog.Logger
 }
 
 // Host is the sandboxes of one machine.
@@ -188,7 +190,10 @@ func (h *Host) Inspect(ctx context.Context, id uuid.UUID) (hostapi.Inspection, e
 	if err != nil {
 		return hostapi.Inspection{}, err
 	}
-	inspection := hostapi.Inspection{Obstacles: b.obstacles()}
+	var inspection hostapi.Inspection
+	if b.record().State == sandbox.Running {
+		inspection.Obstacles = b.obstacles()
+	}
 	inspection.Report = b.report()
 	run := b.current()
 	if run != nil {

@@ -174,9 +174,12 @@ func (h *Host) Close(hibernate bool) {
 	for _, seed := range h.allSeeds() {
 		seed.doom() // Ends one that is still being made.
 	}
+	// One sandbox's hook must not hold up the saving of the others.
+	hooks, cancel := context.WithTimeout(context.Background(), h.CallTimeout/6)
+	defer cancel()
 	h.each(sandbox.ByShutdown, func(b *box) {
 		if record := b.record(); hibernate && record.State.HasMachine() {
-			b.retire(b.life, "the sandbox's host shut down")
+			b.retire(hooks, "the sandbox's host shut down")
 			err := b.hibernate(b.life, record.State == sandbox.Running && !record.Persistent)
 			if err != nil && b.current() != nil {
 				_ = b.stop(b.life, fmt.Sprintf("stopped at shutdown: %v", err))

@@ -20,8 +20,6 @@ type relayed struct {
 	sandbox.Terms
 	id   string
 	port int // 0 for one of the agent's own streams
-	// generation is that of the sandbox's preview tokens when it opened.
-	generation int64
 	// untilSleep ends it with its machine.
 	untilSleep bool
 	end        *relay.End
@@ -77,7 +75,7 @@ func (r *relayed) close() {
 // allowedBy reports whether the connection may stay open under the record.
 func (r *relayed) allowedBy(record *sandbox.Record) bool {
 	return r.port == 0 || r.ByOperator || record.IsPublic(r.port) ||
-		r.generation == record.TokenGeneration && time.Now().Before(sandbox.TokenExpiry(r.Token)) && !slices.Contains(record.RevokedTokens, r.Token)
+		r.TokenGeneration == record.TokenGeneration && time.Now().Before(sandbox.TokenExpiry(r.Token)) && !slices.Contains(record.RevokedTokens, r.Token)
 }
 
 func (r *relayed) String() string {

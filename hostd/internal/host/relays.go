@@ -18,7 +18,7 @@ import (
 // Relay connects to a port through the agent, then calls accept for the
 // client's side. It returns when the connection ends. An error means that accept was not called.
 func (g Guest) Relay(ctx context.Context, port int, wait time.Duration, terms sandbox.Terms, accept func() (net.Conn, error)) error {
-	return g.relay(&relayed{Terms: terms, port: port, generation: g.box.record().TokenGeneration}, accept, func(id string) (net.Conn, error) {
+	return g.relay(&relayed{Terms: terms, port: port}, accept, func(id string) (net.Conn, error) {
 		return g.connect(ctx, port, wait, func(ctx context.Context) (net.Conn, error) { return g.run.agent.OpenRelay(ctx, id, port, wait) })
 	})
 }
@@ -99,7 +99,12 @@ func (b *box) tend(r *relayed) {
 		case <-r.end.Done():
 			return
 		case <-expired:
-			_, _ = b.inTurn(context.Background(), func(context.Context) error { b.closeBarredRelays(); return nil })
+			_, _ = b.inTurn(context.Background(), func(ctx context.Context) error {
+				if b.closeBarredRelays(); b.unconfigured && b.record().State == sandbox.Running {
+					return b.configure(ctx, b.current()) // That closes the app's end.
+				}
+				return nil
+			})
 		case <-r.nudge:
 		}
 		used := r.used.Swap(false) && !r.Passive
@@ -112,7 +117,13 @@ func (b *box) tend(r *relayed) {
 			continue
 		}
 		_, err := b.inTurn(context.Background(), func(ctx context.Context) error {
+			select {
+			case <-r.end.Done():
+				return net.ErrClosed // A stop has closed it meanwhile, and must not be undone for it.
+			default:
+			}
 			_, pending, ended := r.end.State()
+			used = used || r.used.Load() && !r.Passive
 			// What came during the sleep may have been delivered, but cannot have been answered.
 			if heard := r.heardAt.Load(); used && (pending || heard != nil && heard.After(b.retiredAt)) {
 				if err := b.wakeOnDemand(ctx, sandbox.Demand{Request: r.String()}); err != nil {
@@ -158,6 +169,7 @@ func (b *box) closeBarredRelays() {
 	for _, r := range b.listRelays() {
 		if !r.allowedBy(&record) {
 			r.close()
+			b.untrack(r) // The next word to the agent must not list it.
 			b.unconfigured = true
 		}
 	}

@@ -37,7 +37,7 @@ func (h *Host) loadSeeds() {
 	entries, _ := os.ReadDir(h.seedsDir()) // Missing until the first seed.
 	for _, entry := range entries {
 		dir := filepath.Join(h.seedsDir(), entry.Name())
-		if m, err := manifest.Load(dir); err == nil && m.Image != nil && m.Agent == h.agent && m.RuntimeVersion == h.Runtime.Version() {
+		if m, err := manifest.Load(dir); err == nil && !h.ColdBoot && m.Image != nil && m.Agent == h.agent && m.RuntimeVersion == h.Runtime.Version() {
 			h.seeds[h.seedKey(m.Record)] = h.newSeed(m)
 		} else {
 			_ = os.RemoveAll(dir) // What stays costs only disk.
@@ -67,7 +67,7 @@ func (h *Host) sow(like sandbox.Record) {
 	key := h.seedKey(like)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !h.Runtime.Traits().RestoresFasterThanItBoots || h.seeds[key] != nil || len(h.seeds) >= maxSeeds || h.closing.Load() {
+	if h.ColdBoot || !h.Runtime.Traits().RestoresFasterThanItBoots || h.seeds[key] != nil || len(h.seeds) >= maxSeeds || h.closing.Load() {
 		return
 	}
 	seed := h.newSeed(manifest.Manifest{Record: sandbox.Record{

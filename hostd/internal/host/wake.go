@@ -36,9 +36,11 @@ func (b *box) wake(ctx context.Context) error {
 		return err
 	}
 	var hookFailure string
-	if from != sandbox.Creating {
-		ready := time.Now()
+	ready := time.Now()
+	if from != sandbox.Creating || b.copiesASleeper {
 		hookFailure = b.runHook(ctx, "after_wake", m.Record.AfterWake)
+	}
+	if from != sandbox.Creating {
 		m.Record.LastWake = &sandbox.Wake{
 			At: time.Now().UTC(), From: from, Reason: b.cause.reason, RuntimeMS: sandbox.Milliseconds(b.runtimeTook),
 			GuestMS: sandbox.Milliseconds(ready.Sub(began) - b.runtimeTook), HookMS: sandbox.Milliseconds(time.Since(ready)), DurationMS: sandbox.Milliseconds(time.Since(began)),

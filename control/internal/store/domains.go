@@ -1,0 +1,38 @@
+package store
+
+import (
+	"context"
+
+	"github.com/google/uuid"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+// The domain is noted with the sandbox, so the next status that does not list it gives it up.
+var takeDomainScript = redis.NewScript(`
+local state = redis.call('HMGET', KEYS[2], 'version', 'deleted', 'domains')
+if not state[1] or state[2] then return '' end
+if redis.call('HSETNX', KEYS[1], ARGV[1], ARGV[2]) == 1 then
+	redis.call('HSET', KEYS[2], 'domains', (state[3] or '') .. ' ' .. ARGV[1])
+end
+return redis.call('HGET', KEYS[1], ARGV[1])
+`)
+
+// TakeDomain gives a custom domain to a sandbox whose record is about to list it, unless another has it.
+func (s *Store) TakeDomain(ctx context.Context, domain string, id uuid.UUID) error {
+	switch holder, err := takeDomainScript.Run(ctx, s.redis, []string{domainsKey, sandboxKey(id)}, domain, id.String()).Text(); {
+	case err != nil:
+		return unavailable(err)
+	case holder == "":
+		return sandbox.NotFound()
+	case holder != id.String():
+		return sandbox.Errorf(sandbox.CodeDomainTaken, "another sandbox has the domain %s", domain)
+	}
+	return nil
+}
+
+// Domain returns the ID of the sandbox that has a custom domain.
+func (s *Store) Domain(ctx context.Context, domain string) (uuid.UUID, error) {
+	return decodeID(s.redis.HGet(ctx, domainsKey, domain))
+}
