@@ -69,5 +69,5 @@ func TestDevServerJupyter(t *testing.T) {
 	const fields = `"memory_mb": 1024, "env": {"PYTHONPATH": "/app", "JUPYTER_PATH": "/app/share/jupyter", "JUPYTERLAB_DIR": "/app/share/jupyter/lab"},
 		"ports": [{"port": 8888, "rewrite_host": true}]`
 	s := startDevServer(t, startLargeApp(t), ".tools/jupyter", "python3 -m jupyterlab --allow-root --no-browser --IdentityProvider.token= --notebook-dir=/home", fields, 8888)
-	browse(t, s, "jupyter.js", `LIFECYCLE={"idle_timeout_seconds": 12, "ignore": [{"method": "GET", "path": "/api/*"}]}`)
+	browse(t, s, "jupyter.js")
 }

@@ -39,7 +39,7 @@ func (a *api) attach(w http.ResponseWriter, r *http.Request, in *attachInput) er
 	// No cookie opens the API, so a page of any origin has only the credential that it was given.
 	client, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true, Subprotocols: []string{"rouse"}})
 	if err != nil {
-		return nil //nolint:nilerr // Accept has answered.
+		return nil // Accept has answered.
 	}
 	client.SetReadLimit(maxJSONBody)
 	// Cancelling a read would drop the connection without a close frame.

@@ -104,7 +104,7 @@ type DoorsChange struct {
 	RevokeAllTokens bool   `json:"revoke_all_tokens,omitempty"`
 }
 
-func (d Doors) with(change DoorsChange, now time.Time) (Doors, error) {
+func (change DoorsChange) applyTo(d Doors, now time.Time) (Doors, error) {
 	if change.Domain != "" {
 		domains := map[string]int{}
 		maps.Copy(domains, d.Domains)

@@ -115,7 +115,7 @@ func (s Spec) With(change Change, now time.Time) (Spec, error) {
 	if s.Clocks, err = s.Clocks.With(change.Clocks, now); err != nil {
 		return s, err
 	}
-	if s.Doors, err = s.Doors.with(change.Doors, now); err != nil {
+	if s.Doors, err = change.Doors.applyTo(s.Doors, now); err != nil {
 		return s, err
 	}
 	had := s.DiskGB

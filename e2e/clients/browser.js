@@ -21,7 +21,7 @@ export const linkTo = async (port) => (await api("POST", "/preview-token", { por
 
 export async function untilState(state) {
   for (let tries = 0; (await api("GET", "")).state !== state; tries++) {
-    assert.ok(tries < 1200, `it is not ${state}: ${JSON.stringify(await api("GET", "/lifecycle"))}`);
+    if (tries === 1200) assert.fail(`it is not ${state}: ${JSON.stringify((await api("GET", "/lifecycle")).awake_because)}`);
     await setTimeout(50);
   }
 }

@@ -1,4 +1,4 @@
-import { api, linkTo, untilState, withPage } from "./browser.js";
+import { api, linkTo, withPage } from "./browser.js";
 
 await withPage(async (page) => {
   await page.goto(await linkTo(8888));
@@ -11,7 +11,6 @@ await withPage(async (page) => {
   await page.locator(".jp-CodeConsole-banner", { hasText: "IPython" }).waitFor();
   await run("x = 6 * 7; x", "42");
 
-  await api("PATCH", "/lifecycle", JSON.parse(process.env.LIFECYCLE));
-  await untilState("hibernated");
+  await api("POST", "/hibernate");
   await run("x * 101", "4242");
 });

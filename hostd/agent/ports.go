@@ -22,7 +22,13 @@ func (a *agent) connect(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	wait, _ := strconv.Atoi(r.URL.Query().Get("wait"))
-	app, err := awaitPort(r.Context(), port, time.Duration(wait)*time.Millisecond, r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).IP)
+	own, loopback := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).IP, []net.IP{{127, 0, 0, 1}, net.IPv6loopback}
+	addresses := append([]net.IP{own}, loopback...)
+	if r.URL.Query().Has("relay") && !a.inVM {
+		// gVisor can lose one end of a connection to its own address in a restore, and does not tell the other.
+		addresses = append(loopback, own)
+	}
+	app, err := awaitPort(r.Context(), port, time.Duration(wait)*time.Millisecond, addresses)
 	if err != nil {
 		return err
 	}
@@ -36,10 +42,10 @@ func (a *agent) connect(w http.ResponseWriter, r *http.Request) error {
 
 // awaitPort connects as soon as port accepts. No kernel reports a new
 // listener, so it has to try: often at first, and less so the longer it takes.
-func awaitPort(ctx context.Context, port int, wait time.Duration, own net.IP) (net.Conn, error) {
+func awaitPort(ctx context.Context, port int, wait time.Duration, addresses []net.IP) (net.Conn, error) {
 	var dialer net.Dialer
 	for started := time.Now(); ctx.Err() == nil; {
-		for _, ip := range []net.IP{own, {127, 0, 0, 1}, net.IPv6loopback} {
+		for _, ip := range addresses {
 			conn, err := dialer.DialContext(ctx, "tcp", (&net.TCPAddr{IP: ip, Port: port}).String())
 			if err == nil {
 				return conn, nil

@@ -45,7 +45,10 @@ const (
 )
 
 // An agent keeps up to MaxLogBatch bytes of logs for the host, counting LogLineOverhead more for each line.
-const MaxLogBatch, LogLineOverhead = 512 << 10, 128
+const (
+	MaxLogBatch     = 512 << 10
+	LogLineOverhead = 128
+)
 
 // maxAnswer leaves room for logs in which JSON escapes every byte.
 const maxAnswer = 8 * MaxLogBatch

@@ -46,11 +46,17 @@ func Create(ctx context.Context, image string, gigabytes int, content string) er
 
 // Reflink makes a copy that shares all the image's blocks, and reports whether the filesystem could.
 func Reflink(from, to string) bool {
-	source, err1 := os.Open(from)
+	source, err := os.Open(from)
+	if err != nil {
+		return false
+	}
 	defer source.Close()
-	target, err2 := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return false
+	}
 	defer target.Close()
-	return err1 == nil && err2 == nil && unix.IoctlFileClone(int(target.Fd()), int(source.Fd())) == nil && target.Sync() == nil && durable.Sync(filepath.Dir(to)) == nil
+	return unix.IoctlFileClone(int(target.Fd()), int(source.Fd())) == nil && errors.Join(target.Sync(), durable.Sync(filepath.Dir(to))) == nil
 }
 
 // Clone copies an image. The copy shares its blocks where the filesystem can, and is sparse where it cannot.
