@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -93,13 +94,14 @@ func (s *Site) declare() (*control.Declaration, error) {
 	}
 	request.Name, request.Persistent = s.Name, new(true)
 	// A service's own environment can be changed later, and the sandbox's cannot.
-	request.Services, request.Env = nil, nil
-	if s.Sandbox != nil {
-		request.Env = expandAll(s.Sandbox.Env)
-		for _, service := range s.Sandbox.Services {
-			service.Env = expandAll(s.Sandbox.Env, service.Env)
-			request.Services, request.Env = append(request.Services, service), nil
-		}
+	env, services := request.Env, request.Services
+	if request.Entrypoint {
+		services = append(slices.Clone(services), sandbox.Service{Name: sandbox.EntrypointService, Cmd: "the template's"})
+	}
+	request.Services, request.Env = nil, expandAll(env)
+	for _, service := range services {
+		service.Env = expandAll(env, service.Env)
+		request.Services, request.Env = append(request.Services, service), nil
 	}
 	_, err := request.Spec(time.Now())
 	return &control.Declaration{Workspace: s.Workspace, Request: request, Image: s.Image}, err

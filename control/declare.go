@@ -67,14 +67,20 @@ func (s *Service) conform(ctx context.Context, record sandbox.Record, d Declarat
 		changes = append(changes, sandbox.Change{PutPort: &port})
 	}
 	for _, service := range record.Services {
-		if d.Request.Entrypoint && service.Name == sandbox.EntrypointService {
-			service.Env = d.Request.Env
-			changes = append(changes, sandbox.Change{PutService: &service})
-		} else if len(wanted.Services) > 0 && !slices.ContainsFunc(wanted.Services, func(w sandbox.Service) bool { return strings.EqualFold(w.Name, service.Name) }) {
+		at := slices.IndexFunc(wanted.Services, func(w sandbox.Service) bool { return strings.EqualFold(w.Name, service.Name) })
+		if at < 0 && len(wanted.Services) > 0 && !d.Request.Entrypoint {
 			changes = append(changes, sandbox.Change{RemoveService: service.Name})
 		}
 	}
 	for _, service := range wanted.Services {
+		if d.Request.Entrypoint && service.Name == sandbox.EntrypointService {
+			// Only the host knows its command, and gives it only at a create.
+			at := slices.IndexFunc(record.Services, func(s sandbox.Service) bool { return s.Name == service.Name })
+			if at < 0 {
+				continue
+			}
+			service.Cmd = record.Services[at].Cmd
+		}
 		changes = append(changes, sandbox.Change{PutService: &service})
 	}
 	for _, change := range changes {

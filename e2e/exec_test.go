@@ -106,6 +106,7 @@ func TestJobThatExhaustsMemoryIsToldSo(t *testing.T) {
 		equal(t, "the result", s.Exec(rig.JSON("cmd", "exec tail /dev/zero")), rig.Result{ExitCode: 137, OutOfMemory: true})
 	} else {
 		s.API("POST", "/exec", hog).WantProblem(502, "SANDBOX_INTERRUPTED", "ran out of memory")
+		s.Await("failed")
 		_, last := streamed(s, hog)
 		equal(t, "the stream says why in "+last.Data, last.Name == "error" && strings.Contains(last.Data, "ran out of memory"), true)
 	}

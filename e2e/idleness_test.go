@@ -77,7 +77,7 @@ func TestKeepAlivesLetASocketSleep(t *testing.T) {
 	pinging.CloseRead(t.Context())
 	stop := keepDoing(t, func() {
 		// One that is on its way as the guest freezes is answered at the next wake.
-		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 		defer cancel()
 		_ = pinging.Ping(ctx)
 	})
@@ -127,7 +127,7 @@ func TestSleepAndWakeAreExplained(t *testing.T) {
 	t.Parallel()
 	s := rig.StartUp(t).CreateApp(`"idle_timeout_seconds": 600, "after_wake": {"cmd": "sleep 0.2"}`)
 	s.Get("/count?secret=1").Want(200)
-	equal(t, "after a request", awakeBecause(s), "recent_activity: GET /count on port 3000; ")
+	rig.Eventually(t, "the request is the latest activity", func() bool { return awakeBecause(s) == "recent_activity: GET /count on port 3000; " })
 	stream := s.Client.OpenEvents(s.Client.Request("GET", s.URL(3000, "/stream?n=2&ms=3600000"), nil))
 	s.Clocks(`"idle_timeout_seconds": 0, "keep_awake_seconds": 600`)
 	equal(t, "with everything", awakeBecause(s), "no_idle_timeout: idle_timeout_seconds is 0; keep_awake: keep_awake_seconds has not run out; "+

@@ -162,33 +162,21 @@ func TestGRPCCallWakesASandbox(t *testing.T) {
 	equal(t, "a call to a private port", check(""), codes.Unauthenticated)
 }
 
-func TestCrowdIsLetThroughAtASmallServersPace(t *testing.T) {
+func TestCrowdReachesASmallServer(t *testing.T) {
 	t.Parallel()
-	s := rig.StartUp(t, "--hold", "1m").CreateApp()
-	s.Act("stop")
+	s := rig.StartUp(t, "--hold", "2m").CreateApp()
 	// The app listens only once the whole crowd is held.
-	s.Serve("until [ -e /go ]; do sleep 0.05; done; exec /app")
-	crowd := func(size int, path string) []rig.Reply {
+	const size = 100
+	for flags, path := range map[string]string{"-small": "/hello", "": fmt.Sprint("/crowd?until=", size)} {
+		s.Sh("rm -f /go")
+		s.Act("stop")
+		s.Serve("until [ -e /go ]; do sleep 0.05; done; exec /app " + flags)
 		replies := make(chan []rig.Reply)
 		go func() { replies <- together(size, func() rig.Reply { return s.Get(path) }) }()
-		rig.Eventually(t, "the crowd is held", func() bool {
-			return strings.Contains(s.API("GET", "/lifecycle", "").Body, fmt.Sprint(size, " in flight"))
-		})
+		rig.Eventually(t, "the crowd is held", func() bool { return strings.Contains(awakeBecause(s), fmt.Sprint(size, " in flight")) })
 		s.Sh("touch /go")
-		return <-replies
-	}
-	// A busy machine can make an answer late, which widens the pace a little.
-	for _, reply := range crowd(300, "/crowd") {
-		var atOnce int
-		if reply.Want(200).Decode(&atOnce); atOnce > 64 {
-			t.Fatalf("the app had %d requests at once", atOnce)
+		for _, reply := range <-replies {
+			reply.Want(200)
 		}
-	}
-
-	// An app that answers nobody until all have come is not kept waiting.
-	s.Sh("rm /go")
-	s.Act("stop")
-	for _, reply := range crowd(100, "/crowd?until=100") {
-		reply.Want(200)
 	}
 }

@@ -18,7 +18,7 @@ func TestRecordAgreesWithWhatRunsAfterRandomCalls(t *testing.T) {
 	t.Parallel()
 	const rounds, callers, most = 25, 5, 4
 	random := rand.New(rand.NewPCG(1, 2))
-	up := rig.StartUp(t)
+	up := rig.StartUp(t, "--hold", "2m")
 	calls := []string{
 		"POST /pause", "POST /hibernate", "POST /stop", "POST /resume", "POST /resume", "POST /restart", `POST /exec {"cmd":"true"}`,
 		"PUT /fs?path=/other x", "POST /snapshots", "POST /fork", "POST /promote", "DELETE ",

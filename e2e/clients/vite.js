@@ -57,8 +57,10 @@ await withPage(async (page) => {
   await heading(page, "third");
   await api("PATCH", "/lifecycle", { after_wake: {}, persistent: false });
 
-  await page.goto(await linkTo(4000));
-  await expectPage(page, "Nothing is listening yet");
+  const tab = await page.context().browser().newPage({ viewport: page.viewportSize() });
+  await tab.goto(await linkTo(4000));
+  await expectPage(tab, "Nothing is listening yet");
+  await tab.close();
   await api("POST", "/stop");
   await page.goto(address);
   await expectPage(page, "This sandbox is not running");

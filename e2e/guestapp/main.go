@@ -5,20 +5,24 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"log"
 	"maps"
+	"net"
 	"net/http"
 	"os"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/coder/websocket"
+	"golang.org/x/net/netutil"
 
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
@@ -34,6 +38,7 @@ var (
 func main() {
 	listen := flag.String("listen", ":3000", "address")
 	delay := flag.Duration("delay", 0, "wait before listening")
+	small := flag.Bool("small", false, "serve one connection at a time")
 	flag.Parse()
 	time.Sleep(*delay)
 	for pattern, serve := range map[string]http.HandlerFunc{
@@ -46,6 +51,9 @@ func main() {
 		"/ws": socket, "/request": describe, "/write": write, "/hog": allocate,
 	} {
 		http.HandleFunc(pattern, serve)
+	}
+	if *small {
+		log.Fatal(serveSmall())
 	}
 	log.Fatal(http.ListenAndServe(*listen, nil))
 }
@@ -137,17 +145,28 @@ func cors(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprint(w, r.Method)
 }
 
-var arrived, present atomic.Int64
+var arrived atomic.Int64
 
-// crowd answers with how many requests it had at once, after a moment or once the given number has come.
-func crowd(w http.ResponseWriter, r *http.Request) {
-	atOnce := present.Add(1)
-	defer present.Add(-1)
-	arrived.Add(1)
-	for wait := true; wait; wait = arrived.Load() < int64(number(r, "until")) {
+// crowd answers nobody until the given number have come.
+func crowd(_ http.ResponseWriter, r *http.Request) {
+	for arrived.Add(1); arrived.Load() < int64(number(r, "until")); {
 		time.Sleep(10 * time.Millisecond)
 	}
-	fmt.Fprint(w, atOnce)
+}
+
+// serveSmall takes one connection at a time, and has room for five more, as Python's http.server does.
+func serveSmall() error {
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err = errors.Join(err, syscall.Bind(fd, &syscall.SockaddrInet4{Port: 3000}), syscall.Listen(fd, 5)); err != nil {
+		return err
+	}
+	listener, err := net.FileListener(os.NewFile(uintptr(fd), "listener"))
+	if err != nil {
+		return err
+	}
+	server := new(http.Server)
+	server.SetKeepAlivesEnabled(false)
+	return server.Serve(netutil.LimitListener(listener, 1))
 }
 
 func describe(w http.ResponseWriter, r *http.Request) {

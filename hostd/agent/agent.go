@@ -167,7 +167,12 @@ func (a *agent) shutdown(_ http.ResponseWriter, r *http.Request) error {
 	// second SIGTERM as the order to quit without saving.
 	a.children.refuseNew()
 	_ = unix.Kill(-1, unix.SIGTERM) // Fails only if there is no other process.
-	a.children.awaitNone(ctx)
+	if a.children.awaitNone(ctx); ctx.Err() == nil {
+		// Their last lines are then in the log, for the host to collect.
+		a.mu.Lock()
+		a.runServices(nil)
+		a.mu.Unlock()
+	}
 	unix.Sync()
 	return nil
 }

@@ -21,6 +21,8 @@ type children struct {
 	none    chan struct{} // signalled when no child is left
 }
 
+var errStopping = errors.New("the sandbox is stopping")
+
 func newChildren() *children {
 	return &children{waiting: map[int]chan<- int{}, none: make(chan struct{}, 1)}
 }
@@ -39,7 +41,7 @@ func (c *children) start(path string, argv []string, attr *syscall.ProcAttr) (in
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closing {
-		return 0, nil, errors.New("the sandbox is stopping")
+		return 0, nil, errStopping
 	}
 	pid, err := syscall.ForkExec(path, argv, attr)
 	if err != nil {

@@ -181,7 +181,7 @@ func (a *agent) attach(w http.ResponseWriter, r *http.Request) error {
 		defer detach()
 		go func() {
 			defer detach()
-			j.takeInput(ctx, json.NewDecoder(conn))
+			j.takeInput(json.NewDecoder(conn))
 		}()
 		encoder := json.NewEncoder(conn)
 		j.output.replay(ctx, offset, func(output sandbox.Output) error { return encoder.Encode(output) })
@@ -189,7 +189,7 @@ func (a *agent) attach(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (j *job) takeInput(ctx context.Context, messages *json.Decoder) {
+func (j *job) takeInput(messages *json.Decoder) {
 	for {
 		var input sandbox.Input
 		switch err := messages.Decode(&input); {
@@ -200,10 +200,10 @@ func (j *job) takeInput(ctx context.Context, messages *json.Decoder) {
 		case input.Resize != nil:
 			_ = resize(j.stdin, *input.Resize) // A pipe has no size.
 		default:
+			// Input counts even if its sender has left since.
 			select {
 			case j.input <- input:
 			case <-j.ended:
-			case <-ctx.Done():
 			}
 		}
 	}

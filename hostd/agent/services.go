@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"reflect"
@@ -87,7 +88,9 @@ func (s *service) supervise(ctx context.Context, p *process, err error, start fu
 		}
 		select {
 		case <-time.After(backoff):
-			p, err = start()
+			if p, err = start(); errors.Is(err, errStopping) {
+				return
+			}
 		case <-ctx.Done():
 			return
 		}

@@ -75,6 +75,8 @@ type run struct {
 	agent   *agentapi.Client
 	freezes atomic.Int64
 	changed chan struct{} // gets a value when the spec has been edited
+	// takingLogs is held from asking the agent until its lines are filed, which keeps them in order.
+	takingLogs chan struct{}
 	// life ends with the machine, and with it every call to the guest.
 	life context.Context
 	end  context.CancelCauseFunc
@@ -238,7 +240,7 @@ func (b *box) release() error {
 }
 
 func newRun(m machine.Machine, secret string) *run {
-	r := &run{Machine: m, agent: agentapi.NewClient(m.Dial, secret), changed: make(chan struct{}, 1)}
+	r := &run{Machine: m, agent: agentapi.NewClient(m.Dial, secret), changed: make(chan struct{}, 1), takingLogs: make(chan struct{}, 1)}
 	r.life, r.end = context.WithCancelCause(context.Background())
 	return r
 }

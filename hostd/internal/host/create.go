@@ -97,6 +97,11 @@ func (h *Host) admit(create hostapi.Create, record sandbox.Record) (*box, error)
 			return nil, sandbox.Invalid("entrypoint", "is set, but the template %s has none", t.Name)
 		}
 		service := sandbox.Service{Name: sandbox.EntrypointService, Cmd: shellJoin(t.Entrypoint)}
+		for _, given := range record.Services {
+			if given.Name == service.Name {
+				service.Env = given.Env
+			}
+		}
 		if record.Spec, err = record.With(sandbox.Change{PutService: &service}, record.Since); err != nil {
 			return nil, err
 		}

@@ -21,18 +21,18 @@ const (
 
 // logs is a box's hold on its log file.
 type logs struct {
-	// taking is held from asking the agent until its lines are filed, which keeps them in order.
-	taking    sync.Mutex
 	mu        sync.Mutex // guards the file and followers
 	followers map[chan []sandbox.LogLine]struct{}
 }
 
 // collectLogs moves the services' new lines from the guest to the file.
 func (b *box) collectLogs(ctx context.Context, r *run) error {
-	if !b.logs.taking.TryLock() {
-		return r.agent.Ping(ctx) // Another call is at it, and may be stuck.
+	select {
+	case r.takingLogs <- struct{}{}:
+		defer func() { <-r.takingLogs }()
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	defer b.logs.taking.Unlock()
 	lines, err := r.agent.TakeLogs(ctx)
 	if err != nil {
 		return r.agent.Ping(ctx) // A guest whose logs cannot be read may still be well.
