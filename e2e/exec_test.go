@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -47,12 +48,13 @@ func TestStreamedExec(t *testing.T) {
 	var chunk struct{ Chunk string }
 
 	// Each step waits for the test, so output arrives before the command ends, and the character is split across reads.
-	s.Sh("mkfifo /go")
-	events := s.Events("POST", "/exec/stream", rig.JSON("cmd", `printf 'a\342\202'; read x < /go; printf '\254b'; read x < /go; echo oops >&2; exit 3`))
-	for _, want := range []string{"a", "€b"} {
+	// A FIFO serves one step: opened again while its last writer still holds it, it would read as ended.
+	s.Sh("mkfifo /step0 /step1")
+	events := s.Events("POST", "/exec/stream", rig.JSON("cmd", `printf 'a\342\202'; read x < /step0; printf '\254b'; read x < /step1; echo oops >&2; exit 3`))
+	for step, want := range []string{"a", "€b"} {
 		events.Want("stdout", &chunk)
 		equal(t, "the chunk", chunk.Chunk, want)
-		s.Sh("echo > /go")
+		s.Sh(fmt.Sprint("echo > /step", step))
 	}
 	events.Want("stderr", &chunk)
 	equal(t, "the exit", events.Want("exit", nil).Data, `{"exit_code":3,"timed_out":false}`)
