@@ -9,11 +9,13 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"time"
 	"unicode/utf8"
 
 	"github.com/caddyserver/caddy/v2"
 
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/internal/secret"
 	"github.com/rouse-proxy/rouse/preview"
 )
@@ -30,7 +32,8 @@ type App struct {
 	// preview URLs that the API returns. Default: localhost.
 	Domain string `json:"domain,omitempty"`
 
-	// The Redis server: redis://, rediss:// or unix://. Default: redis://127.0.0.1:6379.
+	// The Redis server: redis://, rediss:// or unix://. With master_name in the query
+	// it is a Sentinel, and each addr there names another. Default: redis://127.0.0.1:6379.
 	Redis string `json:"redis,omitempty"`
 
 	// The operator's API key, which belongs to the workspace "default". Required.
@@ -52,6 +55,15 @@ type App struct {
 	// An html/template file for the pages that people see in place of an app, such as while it wakes.
 	Pages string `json:"pages,omitempty"`
 
+	// A folder from `rouse certs edge`, for mutual TLS with hosts on other machines. It needs cluster_listen.
+	ClusterTLS string `json:"cluster_tls,omitempty"`
+
+	// The address at which hosts report over mutual TLS, such as :7070. They can then not report to the API.
+	ClusterListen string `json:"cluster_listen,omitempty"`
+
+	// How long a host may be silent before it is lost. It must be the same on every edge, and at least 3s. Default: 30s.
+	HostLease caddy.Duration `json:"host_lease,omitempty"`
+
 	settings settings
 	edge     *edge
 	pages    preview.Pages
@@ -62,9 +74,12 @@ type App struct {
 
 // settings are the App's fields with placeholders and defaults resolved.
 type settings struct {
-	domain                     preview.Domain
-	redis, apiKey, hostSecret  string
-	hold                       time.Duration
+	domain                    preview.Domain
+	redis, apiKey, hostSecret string
+	clusterTLS, clusterListen string
+	// certificate makes a reload after a renewal start a new edge.
+	certificate                string
+	hold, hostLease            time.Duration
 	maxHeldPerSandbox, maxHeld int
 }
 
@@ -92,7 +107,7 @@ func (a *App) Provision(ctx caddy.Context) error {
 		return err
 	}
 	a.edge = shared.(*edge)
-	return nil
+	return ctx.GetMetricsRegistry().Register(a.edge.metrics)
 }
 
 func readPages(path string) (preview.Pages, error) {
@@ -120,11 +135,19 @@ func (a *App) resolve() (settings, error) {
 	s := settings{
 		redis:  expand("redis", cmp.Or(a.Redis, "redis://127.0.0.1:6379")),
 		apiKey: expand("api_key", a.APIKey), hostSecret: expand("host_secret", a.HostSecret),
-		hold: time.Duration(a.Hold), maxHeldPerSandbox: a.MaxHeldPerSandbox, maxHeld: a.MaxHeld,
+		hold: time.Duration(a.Hold), hostLease: time.Duration(a.HostLease), maxHeldPerSandbox: a.MaxHeldPerSandbox, maxHeld: a.MaxHeld,
 	}
 	domain := expand("domain", cmp.Or(a.Domain, "localhost"))
+	if a.ClusterTLS != "" || a.ClusterListen != "" {
+		s.clusterTLS, s.clusterListen = expand("cluster_tls", a.ClusterTLS), expand("cluster_listen", a.ClusterListen)
+		certificate, _ := os.ReadFile(filepath.Join(s.clusterTLS, hostapi.CertificateFile)) // newEdge says what is wrong with the folder.
+		s.certificate = string(certificate)
+	}
 	if err != nil {
 		return s, err
+	}
+	if a.HostLease != 0 && s.hostLease < 3*time.Second {
+		return s, fmt.Errorf("host_lease must be at least 3s, not %v", s.hostLease)
 	}
 	if a.Hold < 0 || a.Hold > 0 && s.hold < time.Millisecond {
 		return s, fmt.Errorf("hold must be a duration such as \"10s\", not %v", s.hold)
@@ -138,7 +161,9 @@ func (a *App) resolve() (settings, error) {
 
 // Start implements caddy.App.
 func (a *App) Start() error {
-	a.edge.start()
+	if err := a.edge.start(); err != nil {
+		return err
+	}
 	for _, site := range a.sites {
 		go site.keepDeclaring() // Ends with this config.
 	}

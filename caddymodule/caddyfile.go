@@ -76,6 +76,9 @@ func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
 //		max_held_per_sandbox <count>
 //		max_held             <count>
 //		pages                <file>
+//		cluster_tls          <folder>
+//		cluster_listen       <address>
+//		host_lease           <duration>
 //	}
 func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	options := map[string]func(value string) error{
@@ -87,6 +90,9 @@ func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		"max_held_per_sandbox": count(&a.MaxHeldPerSandbox),
 		"max_held":             count(&a.MaxHeld),
 		"pages":                text(&a.Pages, func(v string) error { _, err := readPages(v); return err }),
+		"cluster_tls":          text(&a.ClusterTLS, func(v string) error { _, err := hostapi.LoadIdentity(v, hostapi.EdgeRole); return err }),
+		"cluster_listen":       text(&a.ClusterListen, func(v string) error { _, err := parseClusterAddress(v); return err }),
+		"host_lease":           duration(&a.HostLease),
 	}
 	d.Next()
 	block := d.Token()

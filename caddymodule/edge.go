@@ -19,20 +19,29 @@ type edge struct {
 	service *control.Service
 	gate    *preview.Gate
 	api     http.Handler
+	metrics *metrics
 
-	start        func()
-	stopSweeping func()
+	start func() error
+	stop  func()
 	// users counts the requests being served, plus one until Destruct. Caddy
 	// does not wait for held requests at a reload, so the last user closes the edge.
 	users atomic.Int64
 }
 
 func newEdge(s settings, log *slog.Logger) (*edge, error) {
-	service, err := control.New(control.Config{RedisURL: s.redis, HostSecret: s.hostSecret, OperatorKey: s.apiKey, Logger: log})
+	cluster, err := newClusterListener(s, log)
 	if err != nil {
 		return nil, err
 	}
-	e := &edge{domain: s.domain, service: service}
+	e := &edge{domain: s.domain}
+	e.metrics = newMetrics(e)
+	service, err := control.New(control.Config{
+		RedisURL: s.redis, HostSecret: s.hostSecret, OperatorKey: s.apiKey, Identity: cluster.identity, HostLease: s.hostLease, OnWake: e.metrics.noteWake, Logger: log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	e.service = service
 	signer := preview.NewSigner(s.hostSecret)
 	e.gate = preview.NewGate(preview.Config{
 		Directory: service, Signer: signer, Domain: s.domain, Hold: s.hold, MaxHeldPerSandbox: s.maxHeldPerSandbox, MaxHeld: s.maxHeld, Logger: log,
@@ -46,14 +55,17 @@ func newEdge(s settings, log *slog.Logger) (*edge, error) {
 
 	var sweeper sync.WaitGroup
 	sweeping, stop := context.WithCancel(context.Background())
-	e.start = sync.OnceFunc(func() { sweeper.Go(func() { service.Sweep(sweeping) }) })
-	e.stopSweeping = func() { stop(); sweeper.Wait() }
+	e.start = sync.OnceValue(func() error {
+		sweeper.Go(func() { service.Sweep(sweeping) })
+		return cluster.serve(service.Heartbeats())
+	})
+	e.stop = func() { cluster.close(); stop(); sweeper.Wait() }
 	return e, nil
 }
 
 // Destruct implements caddy.Destructor.
 func (e *edge) Destruct() error {
-	e.stopSweeping()
+	e.stop()
 	e.leave()
 	return nil
 }

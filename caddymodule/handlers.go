@@ -41,7 +41,7 @@ func (p *Preview) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	})
 }
 
-// API serves the REST API under /v1, and /healthz. Requests for a preview's
+// API serves the REST API under /v1, and the health probes. Requests for a preview's
 // host go to the next handler, so that a sandbox's pages never share its origin.
 type API struct{ app *App }
 

@@ -44,6 +44,7 @@ func (a *App) proxy(w http.ResponseWriter, r *http.Request, find finder) error {
 		return nil
 	}
 	v.problem = a.edge.gate.Describe(r, err)
+	a.edge.metrics.refusals.WithLabelValues(string(v.problem.Code)).Inc()
 	return a.refuse(w, r, v.problem)
 }
 

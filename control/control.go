@@ -8,20 +8,29 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/rouse-proxy/rouse/control/internal/store"
+	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
 
 // Config configures a Service.
 type Config struct {
-	// RedisURL is a redis://, rediss:// or unix:// URL.
+	// RedisURL is a redis://, rediss:// or unix:// URL. With master_name in its query it is that of a Sentinel.
 	RedisURL string
 	// HostSecret is shared with the host daemons.
 	HostSecret string
 	// OperatorKey is an API key for the workspace "default" that also manages
 	// keys and hosts. It is not kept in Redis, so it outlives Redis's data.
 	OperatorKey string
+	// Identity is needed to reach hosts on other machines. With it, heartbeats are taken only from Heartbeats.
+	Identity *hostapi.Identity
+	// HostLease is how long a host may be silent before it is lost. The default is 30 seconds.
+	HostLease time.Duration
+	// OnWake, if set, is told of each wake that a request has waited for.
+	OnWake func(from sandbox.State, took time.Duration)
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
@@ -34,7 +43,17 @@ type Service struct {
 	sealer sealer
 	log    *slog.Logger
 
-	clients sync.Map // host address to *hostapi.Client
+	identity *hostapi.Identity
+	onWake   func(sandbox.State, time.Duration)
+	clients  sync.Map // host address to *hostapi.Client
+	draining sync.Map // the IDs of the hosts that this edge is draining
+	memory   memory
+	lag      atomic.Int64
+
+	// life ends at Close, which waits for chores.
+	life   context.Context
+	end    context.CancelFunc
+	chores sync.WaitGroup
 }
 
 // New returns a Service. It does not dial; run Sweep beside it.
@@ -43,7 +62,7 @@ func New(config Config) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{tokens: tokens, log: cmp.Or(config.Logger, slog.Default())}
+	s := &Service{tokens: tokens, identity: config.Identity, onWake: config.OnWake, log: cmp.Or(config.Logger, slog.Default())}
 	if err := CheckKeySecret(config.OperatorKey); err != nil {
 		return nil, err
 	}
@@ -54,6 +73,8 @@ func New(config Config) (*Service, error) {
 	if s.store, err = store.New(config.RedisURL); err != nil {
 		return nil, err
 	}
+	s.store.Lease = cmp.Or(config.HostLease, store.DefaultLease)
+	s.life, s.end = context.WithCancel(context.Background())
 	return s, nil
 }
 
@@ -77,6 +98,8 @@ func PingRedis(ctx context.Context, url string) error {
 
 // Close closes the connections to Redis and to hosts.
 func (s *Service) Close() error {
+	s.end()
+	s.chores.Wait()
 	for _, client := range s.clients.Range {
 		client.(*hostapi.Client).Close()
 	}

@@ -44,6 +44,16 @@ func (s *Service) Declare(ctx context.Context, d Declaration) (sandbox.Record, e
 }
 
 func (s *Service) createDeclared(ctx context.Context, d Declaration) (sandbox.Record, error) {
+	fleet, err := s.fleet(ctx)
+	if err != nil {
+		return sandbox.Record{}, err
+	}
+	// Redis may have been emptied while no edge was watching, and an empty twin would hide the app's data.
+	if len(fleet.Hosts) == 0 {
+		return sandbox.Record{}, noHost()
+	} else if s.identity != nil && fleet.Age < s.store.Lease {
+		return sandbox.Record{}, sandbox.Errorf(sandbox.CodeNoHost, "Redis is new, so every host has %v to report the sandbox before it is created", s.store.Lease)
+	}
 	if d.Image != "" {
 		if _, err := s.AddTemplate(ctx, d.Workspace, d.Request.Template, TemplateSource{Image: d.Image}); err != nil {
 			return sandbox.Record{}, err

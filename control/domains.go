@@ -2,15 +2,17 @@ package control
 
 import (
 	"context"
+	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
 // FindDomain returns the record of the sandbox that has a custom domain. It wakes nothing.
 func (s *Service) FindDomain(ctx context.Context, domain string) (sandbox.Record, error) {
+	began := time.Now()
 	id, err := s.store.Domain(ctx, domain)
 	if err != nil {
-		return sandbox.Record{}, err
+		return sandbox.Record{}, s.doubt(ctx, began, err)
 	}
 	record, err := s.Locate(ctx, id)
 	if err == nil && record.Domains[domain] == 0 {

@@ -75,9 +75,9 @@ func (s *Service) Logs(ctx context.Context, workspace, ref string, query sandbox
 	if err != nil {
 		return err
 	}
-	host, err := s.store.Host(ctx, record.Host)
+	host, err := s.reach(ctx, record.Host)
 	if err != nil {
 		return err
 	}
-	return s.client(host).Logs(ctx, record.ID, query, read)
+	return host.Logs(ctx, record.ID, query, read)
 }

@@ -2,8 +2,6 @@ package control
 
 import (
 	"context"
-	"encoding/json"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -13,116 +11,107 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
 
-// maxHeartbeat is above the largest batch of the largest records.
-const maxHeartbeat = 128 << 20
-
 // Host is a registered host as operators see it.
 type Host struct {
 	hostapi.HostInfo
-	State string `json:"state" enum:"alive,lost"`
+	State string           `json:"state" enum:"alive,draining,drained,lost" doc:"A drained host holds nothing that is not elsewhere too, and can be shut down."`
+	Load  hostapi.Capacity `json:"load" doc:"What its sandboxes add up to."`
+	// DrainError is empty unless it is draining.
+	DrainError string `json:"drain_error,omitempty" doc:"Why the last try at moving something failed."`
 }
 
 // Hosts lists the registered hosts.
 func (s *Service) Hosts(ctx context.Context) ([]Host, error) {
-	stored, err := s.store.Hosts(ctx)
-	hosts := make([]Host, len(stored))
-	for i, host := range stored {
-		hosts[i] = Host{HostInfo: host.HostInfo, State: "alive"}
-		if host.Lost {
+	fleet, err := s.fleet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	stock, err := s.stock(ctx, fleet)
+	hosts := make([]Host, len(fleet.Hosts))
+	for i, host := range fleet.Hosts {
+		hosts[i] = Host{HostInfo: host.HostInfo, State: "alive", Load: host.Load}
+		switch {
+		case host.Lost:
 			hosts[i].State = "lost"
+		case host.Draining && stock.isDrained(host):
+			hosts[i].State = "drained"
+		case host.Draining:
+			hosts[i].State, hosts[i].DrainError = "draining", host.DrainError
 		}
 	}
 	slices.SortFunc(hosts, func(a, b Host) int { return strings.Compare(a.ID, b.ID) })
 	return hosts, err
 }
 
-// ServeHeartbeat takes a host's heartbeat: it stores the records, then renews the lease.
-func (s *Service) ServeHeartbeat(w http.ResponseWriter, r *http.Request) error {
-	if err := hostapi.Authenticate(r, s.tokens.Host); err != nil {
-		return err
+// Host returns one registered host.
+func (s *Service) Host(ctx context.Context, id string) (Host, error) {
+	hosts, err := s.Hosts(ctx)
+	if err != nil {
+		return Host{}, err
 	}
-	var beat hostapi.Heartbeat
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxHeartbeat)).Decode(&beat); err != nil {
-		return sandbox.Invalid("the heartbeat", "is not valid: %v", err)
+	if at := slices.IndexFunc(hosts, func(host Host) bool { return strings.EqualFold(host.ID, id) }); at >= 0 {
+		return hosts[at], nil
 	}
-	if err := sandbox.CheckName("host.id", beat.Host.ID); err != nil {
-		return err
-	}
-	for _, report := range beat.Reports {
-		if report.Record.Host != beat.Host.ID {
-			return sandbox.Invalid("the heartbeat", "reports a sandbox of another host")
-		}
-		if _, err := s.store.Put(r.Context(), report); err != nil {
-			return err
-		}
-	}
-	for _, snapshot := range beat.Snapshots {
-		if snapshot.Host != beat.Host.ID {
-			return sandbox.Invalid("the heartbeat", "reports a snapshot of another host")
-		}
-		if err := s.store.PutSnapshot(r.Context(), snapshot); err != nil {
-			return err
-		}
-	}
-	// The beat is stored last, so a Redis that remembers it has the records too.
-	previous, err := s.store.Register(r.Context(), beat.Host, beat.Beat)
+	return Host{}, sandbox.Errorf(sandbox.CodeNoRoute, "there is no such host")
+}
+
+// ForgetHost takes a lost host off the list, and stops waiting for it to acknowledge deletions. Its sandboxes keep their records.
+func (s *Service) ForgetHost(ctx context.Context, id string) error {
+	host, err := s.Host(ctx, id)
 	if err != nil {
 		return err
 	}
-	_ = json.NewEncoder(w).Encode(hostapi.HeartbeatReply{Previous: previous}) // The host retries.
-	return nil
+	if forgotten, err := s.store.Forget(ctx, host.ID); forgotten || err != nil {
+		return err
+	}
+	return sandbox.Errorf(sandbox.CodeHostAlive, "only a lost host can be removed; drain it, stop its daemon, and wait %v", s.store.Lease)
 }
 
 // Ready returns nil if a sandbox could be created now.
 func (s *Service) Ready(ctx context.Context) error {
-	_, err := s.stocks(ctx)
+	fleet, err := s.fleet(ctx)
+	if err == nil {
+		_, err = s.first(ctx, rank(fleet.Hosts, need{}))
+	}
 	return err
 }
 
-func noHost() error {
-	return sandbox.Errorf(sandbox.CodeNoHost, "no host daemon is ready; start rouse-hostd, or read its log")
+// Serving returns nil if Redis answers, and is not known to lack records.
+func (s *Service) Serving(ctx context.Context) error {
+	_, err := s.fleet(ctx)
+	if err == nil && s.memory.rebuiltSince(time.Now()) {
+		return rebuilding()
+	}
+	return err
 }
+
+// Census counts the sandboxes in each state but deleted.
+func (s *Service) Census(ctx context.Context) (map[sandbox.State]int, error) {
+	return s.store.Census(ctx)
+}
+
+// SweeperLag returns how long the most overdue sandbox had been due at this edge's last sweep.
+func (s *Service) SweeperLag() time.Duration { return time.Duration(s.lag.Load()) }
 
 func (s *Service) client(host store.Host) *hostapi.Client {
 	client, ok := s.clients.Load(host.Address)
 	if !ok {
-		client, _ = s.clients.LoadOrStore(host.Address, hostapi.NewClient(host.Address, s.tokens))
+		client, _ = s.clients.LoadOrStore(host.Address, hostapi.NewClient(host.Address, s.tokens, s.identity))
 	}
 	return client.(*hostapi.Client)
 }
 
-// onHost makes a call to a sandbox's host, and stores the report that comes back.
-func (s *Service) onHost(ctx context.Context, record sandbox.Record, call func(*hostapi.Client) (sandbox.Report, error)) (sandbox.Report, error) {
-	host, err := s.store.Host(ctx, record.Host)
+// reach returns the client for a host, unless it is lost. Another may then be running its sandboxes.
+func (s *Service) reach(ctx context.Context, id string) (*hostapi.Client, error) {
+	host, err := s.store.Host(ctx, id)
 	if err != nil {
-		return sandbox.Report{}, err
+		return nil, err
+	} else if host.Lost {
+		return nil, s.hostLost()
 	}
-	// A host without a lease is still tried: it may only be its heartbeats that fail.
-	report, err := call(s.client(host))
-	if host.Lost && sandbox.Is(err, sandbox.CodeHostUnavailable) {
-		err = sandbox.Errorf(sandbox.CodeHostLost, "the sandbox's host has been silent for over %v", store.Lease).Because(err)
-	}
-	if sandbox.Is(err, sandbox.CodeFailed) || sandbox.Is(err, sandbox.CodeSleepFailed) || sandbox.Is(err, sandbox.CodeSnapshotFailed) {
-		// These failures change the record, and the caller's next read should show it.
-		if inspection, err := s.client(host).Inspect(ctx, record.ID); err == nil {
-			_, _ = s.store.Put(ctx, inspection.Report) // The next heartbeat carries it too.
-		}
-	}
-	if err != nil {
-		return report, err
-	}
-	// The host has decided, so the caller is told even if Redis is not; the next heartbeat repairs that.
-	if idle, err := s.putAll(context.WithoutCancel(ctx), report); err == nil {
-		report.Idle = idle
-	}
-	return report, nil
+	return s.client(host), nil
 }
 
-func (s *Service) putAll(ctx context.Context, report sandbox.Report) (time.Duration, error) {
-	for _, fork := range report.Forks {
-		if _, err := s.putAll(ctx, fork); err != nil {
-			return 0, err
-		}
-	}
-	return s.store.Put(ctx, report)
+func (s *Service) hostLost() error {
+	return sandbox.Errorf(sandbox.CodeHostLost, "its host has been silent for over %v", s.store.Lease)
 }

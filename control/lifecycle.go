@@ -17,7 +17,9 @@ func (s *Service) Resolve(ctx context.Context, workspace, ref string) (uuid.UUID
 	if id, ok := sandbox.ParseID(ref); ok {
 		return id, nil
 	}
-	return s.store.Lookup(ctx, workspace, ref)
+	began := time.Now()
+	id, err := s.store.Lookup(ctx, workspace, ref)
+	return id, s.doubt(ctx, began, err)
 }
 
 // Get returns the record of one of a workspace's sandboxes, which may be deleted.
@@ -26,11 +28,17 @@ func (s *Service) Get(ctx context.Context, workspace, ref string) (sandbox.Recor
 	if err != nil {
 		return sandbox.Record{}, err
 	}
-	record, err := s.store.Get(ctx, id)
+	record, err := s.record(ctx, id)
 	if err == nil && record.Workspace != workspace {
 		return sandbox.Record{}, sandbox.NotFound()
 	}
 	return record, err
+}
+
+func (s *Service) record(ctx context.Context, id uuid.UUID) (sandbox.Record, error) {
+	began := time.Now()
+	record, err := s.store.Get(ctx, id)
+	return record, s.doubt(ctx, began, err)
 }
 
 // Live is Get for everything but reading: a deleted sandbox is not found.
@@ -63,21 +71,34 @@ func (s *Service) List(ctx context.Context, workspace string, query Query) ([]sa
 
 // Act has the sandbox's host make a transition other than deletion.
 func (s *Service) Act(ctx context.Context, workspace, ref string, action sandbox.Action) (sandbox.Report, error) {
-	return s.onLive(ctx, workspace, ref, func(host *hostapi.Client, id uuid.UUID) (sandbox.Report, error) {
+	why := toUse
+	if action == sandbox.Resume {
+		why = toWake
+	}
+	return s.onLive(ctx, workspace, ref, why, func(host *hostapi.Client, id uuid.UUID) (sandbox.Report, error) {
 		return host.Act(ctx, id, hostapi.Act{Action: action})
 	})
 }
 
+// AcceptRollback has another host take a sandbox whose own is lost, even from a replica that is out of date. Otherwise it does nothing.
+func (s *Service) AcceptRollback(ctx context.Context, workspace, ref string) error {
+	_, err := s.onLive(ctx, workspace, ref, toRollBack, func(host *hostapi.Client, id uuid.UUID) (sandbox.Report, error) {
+		inspection, err := host.Inspect(ctx, id)
+		return inspection.Report, err
+	})
+	return err
+}
+
 // Change edits a sandbox's clocks, ports or services.
 func (s *Service) Change(ctx context.Context, workspace, ref string, change sandbox.Change) (sandbox.Report, error) {
-	return s.onLive(ctx, workspace, ref, func(host *hostapi.Client, id uuid.UUID) (sandbox.Report, error) {
+	return s.onLive(ctx, workspace, ref, toUse, func(host *hostapi.Client, id uuid.UUID) (sandbox.Report, error) {
 		return host.Change(ctx, id, change)
 	})
 }
 
 // Inspect asks the host about a sandbox, without waking it.
 func (s *Service) Inspect(ctx context.Context, workspace, ref string) (inspection hostapi.Inspection, err error) {
-	report, err := s.onLive(ctx, workspace, ref, func(host *hostapi.Client, id uuid.UUID) (sandbox.Report, error) {
+	report, err := s.onLive(ctx, workspace, ref, toRead, func(host *hostapi.Client, id uuid.UUID) (sandbox.Report, error) {
 		inspection, err = host.Inspect(ctx, id)
 		return inspection.Report, err
 	})
@@ -85,57 +106,42 @@ func (s *Service) Inspect(ctx context.Context, workspace, ref string) (inspectio
 	return inspection, err
 }
 
-func (s *Service) onLive(ctx context.Context, workspace, ref string, call func(*hostapi.Client, uuid.UUID) (sandbox.Report, error)) (sandbox.Report, error) {
+func (s *Service) onLive(ctx context.Context, workspace, ref string, why purpose, call func(*hostapi.Client, uuid.UUID) (sandbox.Report, error)) (sandbox.Report, error) {
 	record, err := s.Live(ctx, workspace, ref)
 	if err != nil {
 		return sandbox.Report{}, err
 	}
-	return s.onHost(ctx, record, func(host *hostapi.Client) (sandbox.Report, error) { return call(host, record.ID) })
-}
-
-// Delete deletes a sandbox in any state. If its host is away, the sweeper tells it later.
-func (s *Service) Delete(ctx context.Context, workspace, ref string) error {
-	record, err := s.Get(ctx, workspace, ref)
-	if err != nil || record.State == sandbox.Deleted {
-		return err
-	}
-	return s.delete(context.WithoutCancel(ctx), record, sandbox.DeletedByRequest)
-}
-
-func (s *Service) delete(ctx context.Context, record sandbox.Record, reason sandbox.DeletedReason) error {
-	if err := s.store.Tombstone(ctx, record, reason); err != nil {
-		return err
-	}
-	if err := s.deleteOnHost(ctx, record, reason); err != nil {
-		s.log.Warn("the host has yet to delete the sandbox", "sandbox", record.ID, "error", err)
-	}
-	return nil
-}
-
-// deleteWait is how long a deletion waits for its host before it is left to the sweeper.
-const deleteWait = 15 * time.Second
-
-func (s *Service) deleteOnHost(ctx context.Context, record sandbox.Record, reason sandbox.DeletedReason) error {
-	ctx, cancel := context.WithTimeout(ctx, deleteWait)
-	defer cancel()
-	_, err := s.onHost(ctx, record, func(host *hostapi.Client) (sandbox.Report, error) {
-		return host.Act(ctx, record.ID, hostapi.Act{Action: sandbox.Delete, Reason: reason})
-	})
-	return err
+	return s.onOwner(ctx, record, why, func(host *hostapi.Client) (sandbox.Report, error) { return call(host, record.ID) })
 }
 
 // Locate returns the record of a sandbox that is not deleted, whatever its workspace.
 func (s *Service) Locate(ctx context.Context, id uuid.UUID) (sandbox.Record, error) {
-	return undeleted(s.store.Get(ctx, id))
+	return undeleted(s.record(ctx, id))
 }
 
-// Claim wakes a persistent sleeper and claims the running sandbox.
+// Claim wakes a persistent sleeper, on another host if need be, and claims the running sandbox.
 func (s *Service) Claim(ctx context.Context, record sandbox.Record, demand sandbox.Demand) (claim sandbox.Claim, err error) {
-	_, err = s.onHost(ctx, record, func(host *hostapi.Client) (report sandbox.Report, err error) {
+	began, why := time.Now(), toWake
+	if !record.Persistent || demand.Passive || demand.Epoch != 0 {
+		why = toRead // Nothing would come of a move.
+	}
+	_, err = s.onOwner(ctx, record, why, func(host *hostapi.Client) (report sandbox.Report, err error) {
 		claim, report, err = host.Claim(ctx, record.ID, demand)
 		return report, err
 	})
-	return claim, err
+	if sandbox.Is(err, sandbox.CodeNeedsRollback) {
+		// A visitor can only wait.
+		return nil, sandbox.Errorf(sandbox.CodeHostLost, "%s", sandbox.ProblemFor(err, "").Detail)
+	} else if err != nil {
+		if claim != nil {
+			_ = claim.Close() // It is on a copy that has been overruled.
+		}
+		return nil, err
+	}
+	if _, from := claim.Grant(); from != "" && s.onWake != nil {
+		s.onWake(from, time.Since(began))
+	}
+	return claim, nil
 }
 
 // Touch records that each sandbox was last active the given time ago.

@@ -2,9 +2,13 @@ package control
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/rouse-proxy/rouse/control/internal/store"
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
@@ -26,7 +30,7 @@ func (s *Service) TakeSnapshot(ctx context.Context, workspace, ref, name string)
 		return sandbox.Snapshot{}, err
 	}
 	var taken hostapi.Taken
-	_, err = s.onHost(ctx, record, func(host *hostapi.Client) (_ sandbox.Report, err error) {
+	_, err = s.onOwner(ctx, record, toUse, func(host *hostapi.Client) (_ sandbox.Report, err error) {
 		taken, err = host.Snapshot(ctx, record.ID, hostapi.TakeSnapshot{ID: id, Name: name})
 		return taken.Report, err
 	})
@@ -44,11 +48,12 @@ func (s *Service) Snapshot(ctx context.Context, workspace, ref string) (sandbox.
 	if !ok {
 		return sandbox.Snapshot{}, sandbox.NoSnapshot()
 	}
+	began := time.Now()
 	snapshot, err := s.store.Snapshot(ctx, id)
 	if err == nil && snapshot.Workspace != workspace {
 		return sandbox.Snapshot{}, sandbox.NoSnapshot()
 	}
-	return snapshot, err
+	return snapshot, s.doubt(ctx, began, err)
 }
 
 // Snapshots returns a page of a workspace's snapshots, oldest first: those of one sandbox, unless of is nil.
@@ -62,13 +67,23 @@ func (s *Service) RemoveSnapshot(ctx context.Context, workspace, ref string) err
 	if err != nil {
 		return err
 	}
-	host, err := s.store.Host(ctx, snapshot.Host)
+	fleet, err := s.fleet(ctx)
 	if err != nil {
 		return err
 	}
-	ctx = context.WithoutCancel(ctx)
+	// Any host with storage may have fetched a copy. One that is lost finds the deletion there when it returns.
+	holders := slices.DeleteFunc(fleet.Hosts, func(host store.Host) bool { return host.Lost || !host.HasStorage && host.ID != snapshot.Host })
+	if len(holders) == 0 {
+		return s.hostLost()
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), deleteWait)
+	defer cancel()
 	id, _ := sandbox.ParseSnapshotID(snapshot.ID)
-	if err := s.client(host).RemoveSnapshot(ctx, id); err != nil {
+	var removals errgroup.Group
+	for _, host := range holders {
+		removals.Go(func() error { return s.client(host).RemoveSnapshot(ctx, id, false) })
+	}
+	if err := removals.Wait(); err != nil {
 		return err
 	}
 	return s.store.RemoveSnapshot(ctx, snapshot)

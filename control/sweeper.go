@@ -19,16 +19,17 @@ const (
 	expireWait = time.Minute
 )
 
-// Sweep prompts hosts when their sandboxes' clocks are due, until ctx ends.
+// Sweep prompts hosts when their sandboxes' clocks are due, and watches the hosts, until ctx ends.
 // Every edge sweeps; Redis hands each due sandbox to one of them.
 func (s *Service) Sweep(ctx context.Context) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
+	calls.Go(func() { s.watch(ctx) })
 	slots := make(chan struct{}, maxSweeping)
 	ticker := time.NewTicker(sweepPeriod)
 	defer ticker.Stop()
 	for down := false; ; {
-		ids, calm, err := s.store.Due(ctx, maxSweeping-len(slots))
+		due, err := s.store.Due(ctx, maxSweeping-len(slots))
 		if ctx.Err() != nil {
 			return
 		}
@@ -38,12 +39,13 @@ func (s *Service) Sweep(ctx context.Context) {
 			s.log.Info("Redis answers again")
 		}
 		down = err != nil
-		for _, id := range ids {
+		s.lag.Store(int64(due.Lag))
+		for _, id := range due.IDs {
 			slots <- struct{}{}
 			calls.Go(func() {
 				defer func() { <-slots }()
 				// A failure needs no handling: the sandbox comes due again shortly.
-				if err := s.sweep(ctx, id, calm); err != nil {
+				if err := s.sweep(ctx, id, due.Calm); err != nil {
 					s.log.Debug("could not sweep a sandbox", "sandbox", id, "error", err)
 				}
 			})
@@ -68,18 +70,30 @@ func (s *Service) sweep(ctx context.Context, id uuid.UUID, calm time.Duration) e
 		if acknowledged, err := s.store.Purge(ctx, record); acknowledged || err != nil {
 			return err
 		}
-		return s.deleteOnHost(ctx, record, record.DeletedReason)
+		if err := s.deleteOnHost(ctx, record, record.DeletedReason); !sandbox.Is(err, sandbox.CodeHostLost) {
+			return err
+		}
+		return s.store.Postpone(ctx, record, s.store.Lease)
 	}
 	_, err = s.onHost(ctx, record, func(host *hostapi.Client) (sandbox.Report, error) {
 		return host.Expire(ctx, id, hostapi.Expire{Calm: calm})
 	})
-	switch {
-	case !sandbox.Is(err, sandbox.CodeNotFound) && !sandbox.Is(err, sandbox.CodeFailed):
+	lost := sandbox.Is(err, sandbox.CodeHostLost)
+	switch left := time.Until(record.DeadlineAt); {
+	case !lost && !sandbox.Is(err, sandbox.CodeNotFound) && !sandbox.Is(err, sandbox.CodeFailed) && !sandbox.Is(err, sandbox.CodeMoving):
 		return err
 	case record.State == sandbox.Creating:
 		record.LastError = "the create was interrupted"
 		return s.delete(ctx, record, sandbox.DeletedCreateFailed)
-	default:
+	case sandbox.Is(err, sandbox.CodeMoving):
+		return err // Its new host's report reschedules it, and must not be undone.
+	case !lost:
 		return s.store.Unschedule(ctx, id)
+	case record.DeadlineAt.IsZero():
+		return s.store.Postpone(ctx, record, time.Hour) // Only its host can tell whether it is idle.
+	case left > 0:
+		return s.store.Postpone(ctx, record, left)
+	default:
+		return s.delete(ctx, record, sandbox.DeletedByDeadline)
 	}
 }

@@ -53,7 +53,7 @@ func TestEveryRouteRefusesStrangers(t *testing.T) {
 
 	// Once with a claim cached at the edge, and once asleep.
 	for state, ref := range []string{s.ID, "app"} {
-		values := strings.NewReplacer("{id}", ref, "{snapshot_id}", snapshot, "{key_id}", keyID, "{workspace}", "default", "{ref}", "ours",
+		values := strings.NewReplacer("{id}", ref, "{snapshot_id}", snapshot, "{key_id}", keyID, "{workspace}", "default", "{ref}", "ours", "{host_id}", s.Record().Host,
 			"{port}", "3000", "{name}", "app", "{pid}", "2", "{token_id}", "pt-0000000001aaaaaaaaaaaaaa", "{domain}", "app.example.com")
 		neighbour, own := tokenFor(theirs, ""), tokenFor(up.Create(`"memory_mb": 128`), "")
 		for _, route := range routes {

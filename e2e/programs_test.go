@@ -188,7 +188,7 @@ func TestHostWithTheWrongSecretIsRefused(t *testing.T) {
 	stranger := rig.Start(t, secrets, rig.Path("bin/rouse-hostd"), "--dir", t.TempDir(), "--control", "http://"+up.Address)
 	stranger.AwaitOutput("do not have the same host secret")
 	equal(t, "registered hosts", strings.Count(up.API("GET", "/v1/hosts", "").Body, `"id"`), 1)
-	answer := rig.Run(t, "curl", "--silent", "--unix-socket", rig.RunDir(t, up.Dir+"/host")+"/hostd.sock", "-X", "POST", "http://hostd/v1/templates/list")
+	answer := rig.Run(t, "curl", "--silent", "--unix-socket", rig.RunDir(t, up.Dir+"/host")+"/hostd.sock", "-X", "POST", "http://hostd/v1/ready")
 	equal(t, "the host refuses a caller without a token", strings.Contains(answer, "UNAUTHORIZED"), true)
 }
 

@@ -5,7 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
-	"net/url"
+	"math"
 	"os"
 	"strings"
 	"time"
@@ -20,13 +20,20 @@ const (
 type Config struct {
 	// Dir holds the host's templates, disks, memory images and manifests.
 	Dir string
-	// ControlURL is an edge's API, such as http://127.0.0.1:8080.
+	// ControlURL is an edge's API, such as http://127.0.0.1:8080, or with TLS its
+	// cluster listener. Several, separated by commas, are tried in turn.
 	ControlURL string
 	// Secret is shared with the edges.
 	Secret string
 	// Listen is where edges reach the daemon: unix:PATH, or a loopback IP and
-	// port. The default is a socket of its own under /run/rouse.
+	// port, or with TLS any IP and port. The default is a socket of its own under /run/rouse.
 	Listen string
+	// TLS is a folder from `rouse certs host`, and turns on mutual TLS with the edges.
+	TLS string
+	// Advertise is the host and port that edges dial over TLS. The default is Listen.
+	Advertise string
+	// Storage is the URL of an S3-compatible bucket that sleepers and snapshots are copied to.
+	Storage string
 	// Runtime is "firecracker", "gvisor" or "auto", the default, which means
 	// Firecracker if Firecracker or Kernel is set.
 	Runtime string
@@ -46,6 +53,9 @@ type Config struct {
 	// MemoryMB bounds the sum of memory_mb over running and paused sandboxes.
 	// The default is twice the machine's memory, since few sandboxes use all of theirs.
 	MemoryMB int
+	// CPU bounds their sum of cpu, and DiskGB the sum of disk_gb over all sandboxes, when one is placed. The default is no limit.
+	CPU    float64
+	DiskGB int
 	// PauseLimit is how long a sandbox stays paused before it is hibernated. The default is 30 minutes.
 	PauseLimit time.Duration
 	// RuntimeTimeout bounds each boot, restore, snapshot or other runtime call. The default is one minute.
@@ -56,7 +66,7 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// AddFlags adds the flags for the fields that have defaults, apart from Listen.
+// AddFlags adds the flags for the fields that have defaults, apart from Listen, TLS and Advertise.
 func (c *Config) AddFlags(flags *flag.FlagSet) {
 	flags.StringVar(&c.Runtime, "runtime", "auto", "sandbox runtime: firecracker, gvisor, or auto for Firecracker if --kernel is given")
 	flags.StringVar(&c.Firecracker, "firecracker", "", "path of firecracker (default: on PATH)")
@@ -70,6 +80,9 @@ func (c *Config) AddFlags(flags *flag.FlagSet) {
 	flags.StringVar(&c.Agent, "agent", "", "path of rouse-agent (default: beside this program, or on PATH)")
 	flags.StringVar(&c.BusyBox, "busybox", "", "path of a static busybox for the base template (default: on PATH)")
 	flags.IntVar(&c.MemoryMB, "memory-mb", 0, "total memory_mb of running and paused sandboxes (default: twice the machine's memory)")
+	flags.Float64Var(&c.CPU, "cpu", 0, "place no sandbox beyond this total cpu of running and paused ones (default: no limit)")
+	flags.IntVar(&c.DiskGB, "disk-gb", 0, "place no sandbox beyond this total disk_gb (default: no limit)")
+	flags.StringVar(&c.Storage, "storage", "", "S3-compatible bucket to copy sleepers and snapshots to, as s3://BUCKET?region=REGION")
 	flags.BoolVar(&c.ColdBoot, "cold-boot", false, "boot every new sandbox, and keep no snapshots of templates")
 	flags.DurationVar(&c.PauseLimit, "pause-limit", defaultPauseLimit, "how long a sandbox stays paused before it is hibernated")
 	flags.DurationVar(&c.RuntimeTimeout, "runtime-timeout", defaultRuntimeTimeout, "limit on each boot, restore or snapshot")
@@ -84,7 +97,7 @@ func appendTo(list *[]string) func(string) error {
 
 // Check reports what would keep the daemon from starting, without changing anything.
 func (c *Config) Check() error {
-	control, err := url.Parse(c.ControlURL)
+	_, controlErr := c.controlURLs()
 	_, networkErr := c.network()
 	switch runtime := c.runtime(); {
 	case runtime != "firecracker" && runtime != "gvisor":
@@ -95,10 +108,10 @@ func (c *Config) Check() error {
 		return networkErr
 	case c.Dir == "":
 		return errors.New("a data folder is required; give one with --dir")
-	case err != nil || control.Host == "" || control.Scheme != "http" && control.Scheme != "https":
-		return fmt.Errorf("the control URL must be like http://127.0.0.1:8080, not %q", c.ControlURL)
-	case c.MemoryMB < 0 || c.PauseLimit < 0 || c.RuntimeTimeout < 0:
-		return errors.New("--memory-mb, --pause-limit and --runtime-timeout cannot be negative")
+	case controlErr != nil:
+		return controlErr
+	case c.MemoryMB < 0 || !(c.CPU >= 0) || math.IsInf(c.CPU, 0) || c.DiskGB < 0 || c.PauseLimit < 0 || c.RuntimeTimeout < 0:
+		return errors.New("--memory-mb, --cpu, --disk-gb, --pause-limit and --runtime-timeout must be numbers that are not negative")
 	case os.Geteuid() != 0:
 		return errors.New("sandboxes need root, for mounts, network namespaces and cgroups; run this command with sudo")
 	}

@@ -10,9 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -57,7 +55,17 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 	if err != nil {
 		return nil, err
 	}
-	listener, address, err := listen(cmp.Or(config.Listen, "unix:"+filepath.Join(dir.Run, "hostd.sock")))
+	sender := &heartbeat.Sender{Tokens: tokens, Transport: new(http.Transport)}
+	sender.ControlURLs, _ = config.controlURLs() // Check has passed them.
+	var listener net.Listener
+	if config.TLS == "" {
+		listener, sender.Address, err = listen(cmp.Or(config.Listen, "unix:"+filepath.Join(dir.Run, "hostd.sock")))
+	} else if identity, loadErr := hostapi.LoadIdentity(config.TLS, hostapi.HostRole); loadErr != nil {
+		err = loadErr
+	} else {
+		sender.Transport.TLSClientConfig = identity.Client()
+		listener, sender.Address, err = listenTLS(config, identity)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -66,10 +74,10 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 		return nil, errors.Join(err, listener.Close())
 	}
 
-	d := &Daemon{dir: dir, host: h}
-	d.heartbeat = &heartbeat.Sender{Host: h, Address: address, ControlURL: strings.TrimRight(config.ControlURL, "/"), Tokens: tokens}
-	routes := server.New(server.Config{Host: h, Templates: templates, Registries: config.Registries, Tokens: tokens, Ready: d.heartbeat.Ready})
-	d.server = &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
+	sender.Host = h
+	d := &Daemon{dir: dir, host: h, heartbeat: sender}
+	routes := server.New(server.Config{Host: h, Templates: templates, Registries: config.Registries, Tokens: tokens, Reporter: sender})
+	d.server = &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, ErrorLog: slog.NewLogLogger(h.Log.Handler(), slog.LevelWarn)}
 	go func() { _ = d.server.Serve(listener) }() // Ends with Close.
 	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
 	done := make(chan struct{})
@@ -94,6 +102,10 @@ func openHost(ctx context.Context, config Config, dir *rundir.Dir, templates *te
 	if err := unix.Sysinfo(&system); err != nil {
 		return nil, err
 	}
+	bucket, err := openBucket(ctx, config.Storage)
+	if err != nil {
+		return nil, err
+	}
 	runtime, err := openRuntime(ctx, config, dir.Run)
 	if err != nil {
 		return nil, err
@@ -101,6 +113,7 @@ func openHost(ctx context.Context, config Config, dir *rundir.Dir, templates *te
 	log.Info("using runtime "+runtime.Name(), "version", runtime.Version())
 	h, err := host.Open(ctx, host.Config{
 		Dir: dir.Data, Runtime: runtime, Templates: templates, Agent: agent, Log: log, ColdBoot: config.ColdBoot,
+		Bucket: bucket, CPU: config.CPU, DiskGB: config.DiskGB,
 		MemoryMB:    cmp.Or(config.MemoryMB, 2*int(system.Totalram*uint64(system.Unit)>>20)),
 		PauseLimit:  cmp.Or(config.PauseLimit, defaultPauseLimit),
 		CallTimeout: cmp.Or(config.RuntimeTimeout, defaultRuntimeTimeout),
@@ -109,33 +122,6 @@ func openHost(ctx context.Context, config Config, dir *rundir.Dir, templates *te
 		return nil, errors.Join(err, runtime.Close())
 	}
 	return h, nil
-}
-
-// listen also returns the address that edges should dial.
-func listen(address string) (net.Listener, string, error) {
-	network, target, err := hostapi.ParseAddress(address)
-	if err != nil {
-		return nil, "", err
-	}
-	if info, err := os.Lstat(target); network == "unix" && err == nil && info.Mode()&os.ModeSocket != 0 {
-		if conn, err := net.Dial(network, target); err == nil {
-			_ = conn.Close()
-		} else {
-			_ = os.Remove(target) // Left by a daemon that was killed.
-		}
-	}
-	listener, err := net.Listen(network, target)
-	if err != nil {
-		return nil, "", fmt.Errorf("cannot listen for edges; choose another address with --listen: %w", err)
-	}
-	if network == "tcp" {
-		return listener, listener.Addr().String(), nil
-	}
-	// The edge need not be root. It is known by its token, as it is over TCP.
-	if err := os.Chmod(target, 0o666); err != nil {
-		return nil, "", errors.Join(err, listener.Close())
-	}
-	return listener, address, nil
 }
 
 // Close stops the daemon and leaves its sandboxes running for the next one.

@@ -95,6 +95,9 @@ func (g *Gate) Use(ctx context.Context, id uuid.UUID, demand sandbox.Demand, all
 // Hold returns how long a request waits.
 func (g *Gate) Hold() time.Duration { return g.config.Hold }
 
+// Held returns how many requests are waiting.
+func (g *Gate) Held() int { return int(g.held.Load()) }
+
 // locate shares one look-up among the requests that arrive together.
 func (g *Gate) locate(ctx context.Context, id uuid.UUID) (sandbox.Record, error) {
 	lookup := g.lookups.DoChan(id.String(), func() (any, error) { return g.config.Directory.Locate(g.life, id) })

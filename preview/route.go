@@ -110,8 +110,8 @@ func (r *route) claim(a *attempt, record sandbox.Record, demand sandbox.Demand) 
 	for {
 		claim, err := g.config.Directory.Claim(g.life, record, demand)
 		r.mu.Lock()
-		if sandbox.Is(err, sandbox.CodeHostUnavailable) && r.visitors > 0 && g.life.Err() == nil {
-			// The daemon may be restarting, and that is worth the rest of the hold.
+		if (sandbox.Is(err, sandbox.CodeHostUnavailable) || sandbox.Is(err, sandbox.CodeMoving)) && r.visitors > 0 && g.life.Err() == nil {
+			// The daemon may be restarting or the sandbox moving, and that is worth the rest of the hold.
 			a.obstacle = err
 			r.mu.Unlock()
 			time.Sleep(hostRetry)

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/rouse-proxy/rouse/hostd"
 	"github.com/rouse-proxy/rouse/internal/secret"
@@ -24,14 +27,21 @@ func main() {
 func run() error {
 	var config hostd.Config
 	flag.StringVar(&config.Dir, "dir", "/var/lib/rouse-hostd", "folder for templates, disks and memory images")
-	flag.StringVar(&config.ControlURL, "control", "http://127.0.0.1:8080", "URL of an edge's API")
-	flag.StringVar(&config.Listen, "listen", "", "where edges reach this daemon: unix:/PATH or a loopback IP and port (default: a socket under /run/rouse)")
+	flag.StringVar(&config.ControlURL, "control", "http://127.0.0.1:8080", "URL of an edge's API, or with --tls of its cluster_listen; separate several with commas")
+	flag.StringVar(&config.Listen, "listen", "", "where edges reach this daemon: unix:/PATH, or an IP and port, which needs --tls unless it is loopback (default: a socket under /run/rouse)")
+	flag.StringVar(&config.Advertise, "advertise", "", "host and port that edges dial over TLS (default: --listen)")
+	flag.StringVar(&config.TLS, "tls", "", "folder from \"rouse certs host\", for mutual TLS with the edges")
+	logJSON := flag.Bool("log-json", false, "write each line of the log as a JSON object")
 	secretFile := flag.String("secret-file", "", "file with the secret shared with edges (default: the variable ROUSE_HOST_SECRET)")
 	hibernate := flag.Bool("hibernate-on-exit", false, "hibernate every sandbox at SIGINT or SIGTERM, in place of leaving it running")
 	config.AddFlags(flag.CommandLine)
 	flag.Parse()
 	if flag.NArg() > 0 {
 		return fmt.Errorf("only flags are taken, not %q", flag.Arg(0))
+	}
+
+	if *logJSON {
+		config.Logger = slog.New(slog.NewJSONHandler(os.Stderr, nil))
 	}
 
 	var err error
@@ -50,6 +60,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
+	_, _ = systemd.SdNotify(true, systemd.SdNotifyReady) // Only systemd listens.
 	<-ctx.Done()
 	if *hibernate {
 		return daemon.HibernateAndClose()

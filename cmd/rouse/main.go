@@ -11,6 +11,7 @@ import (
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	_ "github.com/caddyserver/caddy/v2/modules/standard"
 
+	"github.com/rouse-proxy/rouse/cmd/rouse/internal/certs"
 	"github.com/rouse-proxy/rouse/cmd/rouse/internal/kernel"
 	"github.com/rouse-proxy/rouse/cmd/rouse/internal/templates"
 	"github.com/rouse-proxy/rouse/cmd/rouse/internal/up"
@@ -85,6 +86,19 @@ packages or .deb files. The default is ` + kernel.DefaultPackage + `. Nothing is
 		}
 		return err
 	})
+
+	certsFlags := flag.NewFlagSet("certs", flag.ExitOnError)
+	authority := certsFlags.String("ca", "rouse-ca", "folder of the cluster's authority, which is made if it is missing")
+	days := certsFlags.Int("days", 1825, "how long the certificates last")
+	register(caddycmd.Command{
+		Name:  "certs",
+		Usage: certs.Usage,
+		Short: "Makes the certificates for mutual TLS between edges and hosts",
+		Long: `Writes a key, a certificate and the authority's certificate into each folder.
+Copy one folder to each machine, and name it in an edge's cluster_tls or in
+rouse-hostd's --tls. The authority's own folder belongs on none of them.`,
+		Flags: certsFlags,
+	}, func(args []string) error { return certs.Run(args, *authority, *days, os.Stdout) })
 	caddycmd.Main()
 }
 

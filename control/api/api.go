@@ -52,7 +52,7 @@ type api struct {
 	names      names
 }
 
-// New returns the handler for /v1 and /healthz.
+// New returns the handler for /v1, /livez, /readyz and /healthz.
 func New(config Config) http.Handler {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	a := &api{Config: config, mux: http.NewServeMux(), operations: map[string]operation{}}
@@ -68,17 +68,24 @@ func New(config Config) http.Handler {
 	a.addTokenRoutes()
 	a.addTemplateRoutes()
 	a.addOperatorRoutes()
+	a.addHostRoutes()
 	a.addReference()
 	a.open("POST "+hostapi.HeartbeatPath, a.Service.ServeHeartbeat)
-	a.open("GET /healthz", func(w http.ResponseWriter, r *http.Request) error {
-		if err := a.Service.Ready(r.Context()); err != nil {
+	a.probe("/livez", func(context.Context) error { return nil })
+	a.probe("/readyz", a.Service.Serving)
+	a.probe("/healthz", a.Service.Ready)
+	return a
+}
+
+func (a *api) probe(path string, check func(context.Context) error) {
+	a.open("GET "+path, func(w http.ResponseWriter, r *http.Request) error {
+		if err := check(r.Context()); err != nil {
 			sandbox.ProblemFor(err, callOf(r.Context()).id).Write(w) // Probes would fill the log.
 			return nil
 		}
 		writeJSON(w, map[string]string{"status": "ok"})
 		return nil
 	})
-	return a
 }
 
 // call is what handlers know about the request that they serve.
@@ -99,7 +106,7 @@ func workspaceOf(ctx context.Context) string { return callOf(ctx).key.Workspace 
 
 func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := &call{id: uuid.NewString(), request: r}
-	r = r.Clone(context.WithValue(r.Context(), callKey{}, c))
+	r = r.Clone(context.WithValue(hostapi.WithRequestID(r.Context(), c.id), callKey{}, c))
 	r.URL.Path, r.URL.RawPath = cmp.Or(strings.TrimSuffix(r.URL.Path, "/"), "/"), strings.TrimSuffix(r.URL.RawPath, "/")
 	w.Header().Set("X-Request-Id", c.id)
 	w.Header().Set("Cache-Control", "no-store")

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"time"
@@ -16,21 +17,25 @@ type snapshotRequest struct {
 }
 
 type snapshotView struct {
-	ID        string    `json:"id"`
-	Name      string    `json:"name"`
-	Workspace string    `json:"workspace"`
-	SandboxID uuid.UUID `json:"sandbox_id"`
-	CreatedAt time.Time `json:"created_at"`
-	Template  string    `json:"template"`
-	CPU       float64   `json:"cpu"`
-	MemoryMB  int       `json:"memory_mb"`
-	DiskGB    int       `json:"disk_gb"`
-	HasMemory bool      `json:"has_memory" doc:"False if the sandbox was stopped. Its copies then boot."`
-	SizeBytes int64     `json:"size_bytes" doc:"With the blocks that it shares with others."`
+	ID         string             `json:"id"`
+	Name       string             `json:"name"`
+	Workspace  string             `json:"workspace"`
+	SandboxID  uuid.UUID          `json:"sandbox_id"`
+	CreatedAt  time.Time          `json:"created_at"`
+	Template   string             `json:"template"`
+	CPU        float64            `json:"cpu"`
+	MemoryMB   int                `json:"memory_mb"`
+	DiskGB     int                `json:"disk_gb"`
+	HasMemory  bool               `json:"has_memory" doc:"False if the sandbox was stopped. Its copies then boot."`
+	SizeBytes  int64              `json:"size_bytes" doc:"With the blocks that it shares with others."`
+	Durability sandbox.Durability `json:"durability" enum:"local_only,replicating,replicated"`
 }
 
 func viewSnapshot(s sandbox.Snapshot) snapshotView {
-	return snapshotView{s.ID, s.Name, s.Workspace, s.SandboxID, s.CreatedAt, s.Spec.Template, s.Spec.CPU, s.Spec.MemoryMB, s.Spec.DiskGB, s.HasMemory, s.SizeBytes}
+	return snapshotView{
+		s.ID, s.Name, s.Workspace, s.SandboxID, s.CreatedAt, s.Spec.Template, s.Spec.CPU, s.Spec.MemoryMB, s.Spec.DiskGB, s.HasMemory, s.SizeBytes,
+		cmp.Or(s.Durability, sandbox.LocalOnly),
+	}
 }
 
 type snapshotInput struct {

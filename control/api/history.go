@@ -11,7 +11,8 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-type eventsInput struct {
+// EventQuery is exported because huma skips an embedded struct that is not.
+type EventQuery struct {
 	Follow      bool   `query:"follow" doc:"Stream them, as does Accept: text/event-stream."`
 	Cursor      string `query:"cursor" doc:"Start after this event. Without it a list starts at the oldest, and a stream at the next; 0-0 is the oldest."`
 	Limit       int    `query:"limit" default:"100" minimum:"1" maximum:"500"`
@@ -19,11 +20,8 @@ type eventsInput struct {
 }
 
 type sandboxEventsInput struct {
-	ID          string `path:"id" doc:"The sandbox's ID or name."`
-	Follow      bool   `query:"follow" doc:"Stream them, as does Accept: text/event-stream."`
-	Cursor      string `query:"cursor" doc:"Start after this event. Without it a list starts at the oldest, and a stream at the next; 0-0 is the oldest."`
-	Limit       int    `query:"limit" default:"100" minimum:"1" maximum:"500"`
-	LastEventID string `header:"Last-Event-ID" doc:"Wins over cursor."`
+	ID string `path:"id" doc:"The sandbox's ID or name."`
+	EventQuery
 }
 
 type logsInput struct {
@@ -51,10 +49,10 @@ func (a *api) addHistoryRoutes() {
 	const tag = "History"
 	eventAnswers := map[string]any{"application/json": page[sandbox.Event]{}, eventStream: nil}
 	stream(a, operation{id: "list-events", pattern: "GET /v1/events", tag: tag, answers: eventAnswers, summary: "List or stream the workspace's events, of which about 10,000 are kept"},
-		func(w http.ResponseWriter, r *http.Request, in *eventsInput) error { return a.events(w, r, "", *in) })
+		func(w http.ResponseWriter, r *http.Request, in *EventQuery) error { return a.events(w, r, "", *in) })
 	stream(a, operation{id: "list-sandbox-events", pattern: "GET " + sandboxPath + "/events", tag: tag, answers: eventAnswers, summary: "List or stream a sandbox's events, of which 1,000 are kept"},
 		func(w http.ResponseWriter, r *http.Request, in *sandboxEventsInput) error {
-			return a.events(w, r, in.ID, eventsInput{in.Follow, in.Cursor, in.Limit, in.LastEventID})
+			return a.events(w, r, in.ID, in.EventQuery)
 		})
 	stream(a, operation{
 		id: "get-logs", pattern: "GET " + sandboxPath + "/logs", tag: tag, summary: "Read or follow the output of the sandbox's services",
@@ -67,7 +65,7 @@ func (a *api) addHistoryRoutes() {
 		})
 }
 
-func (a *api) events(w http.ResponseWriter, r *http.Request, ref string, in eventsInput) error {
+func (a *api) events(w http.ResponseWriter, r *http.Request, ref string, in EventQuery) error {
 	workspace, after := workspaceOf(r.Context()), cmp.Or(in.LastEventID, in.Cursor)
 	if !in.Follow && !accepts(r, eventStream) {
 		found, next, err := a.Service.Events(r.Context(), workspace, ref, after, in.Limit)

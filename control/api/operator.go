@@ -59,7 +59,6 @@ func (a *api) addOperatorRoutes() {
 		func(ctx context.Context, in *keyInput) (*struct{}, error) {
 			return nil, a.Service.RevokeKey(ctx, in.ID)
 		})
-	route(a, operation{id: "list-hosts", pattern: "GET /v1/hosts", tag: tag, access: operators, summary: "List the hosts"}, paged(a.Service.Hosts, func(host control.Host) string { return host.ID }))
 
 	route(a, operation{id: "get-own-quotas", pattern: "GET /v1/quotas", tag: "Access", summary: "Get the workspace's quotas, and how much of each is used"},
 		func(ctx context.Context, _ *struct{}) (*answer[workspaceQuotasView], error) {

@@ -34,6 +34,7 @@ type listInput struct {
 type resumeRequest struct {
 	DeadlineSeconds *int64 `json:"deadline_seconds,omitempty"`
 	DiskGB          *int   `json:"disk_gb,omitempty" enum:"10,20,40"`
+	AcceptRollback  bool   `json:"accept_rollback,omitempty" doc:"If its host is lost, use its replica even though it has run since, and give up what it did then."`
 }
 
 func (a *api) addSandboxRoutes() {
@@ -103,7 +104,12 @@ func (a *api) act(ctx context.Context, ref string, action sandbox.Action) (*answ
 }
 
 func (a *api) resume(ctx context.Context, in *withBody[resumeRequest]) (*answer[sandboxView], error) {
-	if body := in.Body; body != (resumeRequest{}) {
+	if in.Body.AcceptRollback {
+		if err := a.Service.AcceptRollback(ctx, workspaceOf(ctx), in.ID); err != nil {
+			return nil, err
+		}
+	}
+	if body := in.Body; body.DeadlineSeconds != nil || body.DiskGB != nil {
 		if _, err := a.change(ctx, in.ID, sandbox.Change{Clocks: sandbox.ClockChange{DeadlineSeconds: body.DeadlineSeconds}, DiskGB: body.DiskGB}); err != nil {
 			return nil, err
 		}

@@ -27,7 +27,8 @@ type sandboxView struct {
 	Ready         bool                  `json:"ready"`
 	Persistent    bool                  `json:"persistent"`
 	Epoch         int64                 `json:"epoch"`
-	Durability    string                `json:"durability"`
+	Durability    sandbox.Durability    `json:"durability" enum:"local_only,replicating,replicated"`
+	ReplicatedAt  time.Time             `json:"replicated_at,omitzero" doc:"When its latest replica was made, which is what accept_rollback goes back to."`
 	CPU           float64               `json:"cpu"`
 	MemoryMB      int                   `json:"memory_mb"`
 	DiskGB        int                   `json:"disk_gb"`
@@ -82,11 +83,11 @@ type lifecycleView struct {
 func (a *api) viewSandbox(ctx context.Context, r sandbox.Record) sandboxView {
 	view := sandboxView{
 		ID: r.ID, Name: r.Name, Workspace: r.Workspace, Template: r.Template, TemplateID: r.TemplateID, State: r.State, Status: r.State,
-		Ready: r.State == sandbox.Running, Persistent: r.Persistent, Epoch: r.Epoch, Durability: "local_only",
+		Ready: r.State == sandbox.Running, Persistent: r.Persistent, Epoch: r.Epoch, Durability: cmp.Or(r.Durability, sandbox.LocalOnly),
 		CPU: r.CPU, MemoryMB: r.MemoryMB, DiskGB: r.DiskGB, Metadata: map[string]string{},
 		Ports: a.viewPorts(ctx, r, nil), Services: viewServices(r, nil), BootMS: r.BootMS, BootMode: r.BootMode,
 		Egress: r.Egress, GuestIP: r.GuestIP, Host: r.Host, Runtime: r.Runtime, CreatedAt: r.CreatedAt, DeletedReason: r.DeletedReason,
-		FromSnapshot: r.SnapshotID,
+		FromSnapshot: r.SnapshotID, ReplicatedAt: r.ReplicatedAt,
 	}
 	maps.Copy(view.Metadata, r.Metadata)
 	if r.LastError != "" {
@@ -96,7 +97,7 @@ func (a *api) viewSandbox(ctx context.Context, r sandbox.Record) sandboxView {
 		view.ParentID, view.TreeID, view.Promoted = new(r.ParentID.String()), r.TreeID, r.Promoted
 	}
 	if r.State == sandbox.Deleted {
-		view.Usage = &r.Meter
+		view.Usage, view.Durability, view.ReplicatedAt = &r.Meter, sandbox.LocalOnly, time.Time{}
 	}
 	return view
 }

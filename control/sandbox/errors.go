@@ -54,6 +54,11 @@ const (
 	CodeNoHost           Code = "NO_HOST"
 	CodeStoreUnavailable Code = "STORE_UNAVAILABLE"
 	CodeDiskFull         Code = "DISK_FULL"
+	CodeMoving           Code = "SANDBOX_MOVING"
+	CodeNoStorage        Code = "STORAGE_UNAVAILABLE"
+	CodeReplicaDamaged   Code = "REPLICA_DAMAGED"
+	CodeNeedsRollback    Code = "ROLLBACK_REQUIRED"
+	CodeHostAlive        Code = "HOST_ALIVE"
 )
 
 // answers maps each code to its status. A code with a Retry-After is one whose
@@ -99,6 +104,11 @@ var answers = map[Code]struct{ status, retryAfter int }{
 	CodeNoHost:           {http.StatusServiceUnavailable, 5},
 	CodeStoreUnavailable: {http.StatusServiceUnavailable, 2},
 	CodeDiskFull:         {http.StatusInsufficientStorage, 0},
+	CodeMoving:           {http.StatusServiceUnavailable, 1},
+	CodeNoStorage:        {http.StatusServiceUnavailable, 2},
+	CodeReplicaDamaged:   {http.StatusServiceUnavailable, 60},
+	CodeNeedsRollback:    {http.StatusConflict, 0},
+	CodeHostAlive:        {http.StatusConflict, 0},
 }
 
 // Error is a failure with a message for the client. The cause is for the log only.

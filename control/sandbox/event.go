@@ -19,19 +19,22 @@ const (
 	ByFailure    Reason = "failure"
 	ByShutdown   Reason = "shutdown"
 	ByRecovery   Reason = "recovery"
+	ByPressure   Reason = "memory_pressure"
+	ByMove       Reason = "move"
+	ByHostLoss   Reason = "host_lost"
 )
 
 // Event is something that happened to a sandbox. Its JSON form is stored in Redis.
 type Event struct {
 	ID        string    `json:"id,omitempty" doc:"Orders events, and resumes a list or a stream."`
-	Type      string    `json:"type" enum:"state,sleep_failed,hook_failed,snapshot" doc:"A change of state, a sleep that did not happen, a hook that failed, or a snapshot taken for a user or for forks."`
+	Type      string    `json:"type" enum:"state,sleep_failed,hook_failed,snapshot,moved" doc:"A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, or a move to another host."`
 	SandboxID uuid.UUID `json:"sandbox_id"`
 	At        time.Time `json:"at"`
 	From      State     `json:"from"`
 	To        State     `json:"to"`
 	Epoch     int64     `json:"epoch"`
-	// Version is that of the status which came with the event. No two events of a sandbox share one.
-	Version    int64   `json:"version" doc:"Rises with each of the sandbox's events."`
+	// Version is that of the status which came with the event. No two events from a host share one.
+	Version    int64   `json:"version" doc:"Rises with each of the sandbox's events, apart from the loss of its host."`
 	Reason     Reason  `json:"reason"`
 	Detail     string  `json:"detail,omitempty"`
 	DurationMS float64 `json:"duration_ms"`
@@ -43,6 +46,7 @@ const (
 	EventSleepFailed = "sleep_failed"
 	EventHookFailed  = "hook_failed"
 	EventSnapshot    = "snapshot"
+	EventMoved       = "moved"
 )
 
 // Milliseconds returns d as the API gives a duration.

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/google/uuid"
@@ -49,8 +50,8 @@ func (s Spec) forCopy() Spec {
 type Status struct {
 	State State     `json:"state"`
 	Since time.Time `json:"since"`
-	// Generation counts owners and Version counts changes under one owner.
-	// Together they order any two statuses of a sandbox.
+	// Generation is the latest that its owner has taken in object storage, and Version
+	// counts changes. Together they order any two statuses of a sandbox.
 	Generation int64 `json:"generation"`
 	Version    int64 `json:"version"`
 	// Epoch rises at every boot and restore.
@@ -64,7 +65,25 @@ type Status struct {
 	LastError     string        `json:"last_error,omitempty"`
 	DeletedReason DeletedReason `json:"deleted_reason,omitempty"`
 	Meter         Meter         `json:"meter,omitzero"`
+	// Durability is empty for LocalOnly. ReplicatedAt is the time of the latest replica, even one that is out of date.
+	Durability   Durability `json:"durability,omitempty"`
+	ReplicatedAt time.Time  `json:"replicated_at,omitzero"`
 }
+
+// Supersedes reports whether s is a later status than other.
+func (s Status) Supersedes(other Status) bool {
+	return cmp.Or(cmp.Compare(s.Generation, other.Generation), cmp.Compare(s.Version, other.Version)) > 0
+}
+
+// Durability says whether a sandbox or snapshot would outlive its host.
+type Durability string
+
+// The degrees of durability.
+const (
+	LocalOnly   Durability = "local_only"  // its present content is on its host alone
+	Replicating Durability = "replicating" // and is being copied
+	Replicated  Durability = "replicated"  // the copy has been read back and found whole
+)
 
 // BootMode says how a machine was last started.
 type BootMode string

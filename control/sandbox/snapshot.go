@@ -22,6 +22,9 @@ type Snapshot struct {
 	HasMemory bool  `json:"has_memory"`
 	SizeBytes int64 `json:"size_bytes"`
 	Spec      Spec  `json:"spec"`
+	// Runtime is the only one that can run its copies. Durability is empty for LocalOnly.
+	Runtime    string     `json:"runtime,omitempty"`
+	Durability Durability `json:"durability,omitempty"`
 }
 
 const snapshotPrefix = "snap-"

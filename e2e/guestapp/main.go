@@ -2,6 +2,7 @@
 package main
 
 import (
+	"bytes"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
@@ -48,7 +49,7 @@ func main() {
 		"/now":   func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, time.Now().Format(time.RFC3339Nano)) },
 		"/fetch": fetch, "/answer": answer, "/cors": cors, "/crowd": crowd,
 		"/slow": slow, "/once": once, "/seen": listSeen, "/stream": stream, "/echo": echo,
-		"/ws": socket, "/request": describe, "/write": write, "/hog": allocate,
+		"/ws": socket, "/request": describe, "/write": write, "/hog": allocate, "/journal": journal,
 	} {
 		http.HandleFunc(pattern, serve)
 	}
@@ -178,6 +179,21 @@ func write(w http.ResponseWriter, r *http.Request) {
 	if _, err := durable.Write(r.URL.Query().Get("path"), r.Body, 0o644, nil); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 	}
+}
+
+// journal adds n to a file, and once that is synced answers with the whole file.
+func journal(w http.ResponseWriter, r *http.Request) {
+	mu.Lock()
+	defer mu.Unlock()
+	text, err := os.ReadFile("/journal")
+	if text = fmt.Append(text, " ", number(r, "n")); err == nil {
+		_, err = durable.Write("/journal", bytes.NewReader(text), 0o644, nil)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	_, _ = w.Write(text)
 }
 
 // allocate fills mb more megabytes, and answers with a digest of all that it holds.

@@ -18,14 +18,14 @@ import (
 
 // Client calls one host daemon. A host that cannot be reached gives sandbox.CodeHostUnavailable.
 type Client struct {
-	address   string
+	dialer
 	token     string
 	transport *http.Transport
 }
 
-// NewClient returns a client for the host at address. It does not dial.
-func NewClient(address string, tokens Tokens) *Client {
-	c := &Client{address: address, token: tokens.Edge}
+// NewClient returns a client for the host at address. It does not dial. Without an identity it reaches only this machine.
+func NewClient(address string, tokens Tokens, identity *Identity) *Client {
+	c := &Client{dialer: dialer{address: address, identity: identity}, token: tokens.Edge}
 	c.transport = &http.Transport{
 		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return c.dial(ctx) },
 		DisableCompression:  true,
@@ -37,15 +37,6 @@ func NewClient(address string, tokens Tokens) *Client {
 
 // Close closes the pooled connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
-
-func (c *Client) dial(ctx context.Context) (net.Conn, error) {
-	network, target, err := ParseAddress(c.address)
-	if err != nil {
-		return nil, unavailable(err)
-	}
-	conn, err := (&net.Dialer{Timeout: 2 * time.Second}).DialContext(ctx, network, target)
-	return conn, unavailable(err)
-}
 
 // unavailable names a failure of the connection, and lets the host's own answers through.
 func unavailable(err error) error {
@@ -69,6 +60,7 @@ func (c *Client) do(ctx context.Context, method, target string, body io.Reader) 
 		return nil, err
 	}
 	req.Header.Set("Authorization", "Bearer "+c.token)
+	req.Header.Set(RequestIDHeader, RequestID(ctx))
 	resp, err := c.transport.RoundTrip(req)
 	if err != nil {
 		return nil, err
@@ -80,15 +72,20 @@ func (c *Client) do(ctx context.Context, method, target string, body io.Reader) 
 	return resp, nil
 }
 
-func call[Out any](ctx context.Context, c *Client, target string, in any) (Out, error) {
-	var out Out
+func (c *Client) post(ctx context.Context, target string, in any) (*http.Response, error) {
 	body, err := json.Marshal(in)
 	if err != nil {
-		return out, err
+		return nil, err
 	}
 	resp, err := c.do(ctx, http.MethodPost, target, bytes.NewReader(body))
+	return resp, unavailable(err)
+}
+
+func call[Out any](ctx context.Context, c *Client, target string, in any) (Out, error) {
+	var out Out
+	resp, err := c.post(ctx, target, in)
 	if err != nil {
-		return out, unavailable(err)
+		return out, err
 	}
 	defer resp.Body.Close()
 	err = json.NewDecoder(resp.Body).Decode(&out)
@@ -125,21 +122,17 @@ func (c *Client) Snapshot(ctx context.Context, id uuid.UUID, take TakeSnapshot) 
 	return call[Taken](ctx, c, pathOf(id)+"/snapshot", take)
 }
 
-// RemoveSnapshot deletes a snapshot, if the host has it.
-func (c *Client) RemoveSnapshot(ctx context.Context, id uuid.UUID) error {
-	_, err := call[struct{}](ctx, c, "/v1/snapshots/"+id.String()+"/remove", nil)
+// RemoveSnapshot deletes the host's copy of a snapshot, if it has one, and unless keepReplica also that in object storage.
+func (c *Client) RemoveSnapshot(ctx context.Context, id uuid.UUID, keepReplica bool) error {
+	_, err := call[struct{}](ctx, c, "/v1/snapshots/"+id.String()+"/remove", keepReplica)
 	return err
 }
 
 // Logs passes a sandbox's past lines to read and then, if the query follows them, each new batch.
 func (c *Client) Logs(ctx context.Context, id uuid.UUID, query sandbox.LogQuery, read func([]sandbox.LogLine)) error {
-	body, err := json.Marshal(query)
+	resp, err := c.post(ctx, pathOf(id)+"/logs", query)
 	if err != nil {
 		return err
-	}
-	resp, err := c.do(ctx, http.MethodPost, pathOf(id)+"/logs", bytes.NewReader(body))
-	if err != nil {
-		return unavailable(err)
 	}
 	defer resp.Body.Close()
 	for batches := json.NewDecoder(resp.Body); ; {

@@ -23,11 +23,6 @@ type ImportEvent struct {
 	Problem  *sandbox.Problem  `json:"problem,omitempty"`
 }
 
-// Templates lists the host's templates, of every workspace.
-func (c *Client) Templates(ctx context.Context) ([]sandbox.Template, error) {
-	return call[[]sandbox.Template](ctx, c, "/v1/templates/list", nil)
-}
-
 // AddTemplate makes a template from an image reference or, if that is empty, from an archive.
 func (c *Client) AddTemplate(ctx context.Context, name TemplateName, image string, archive io.Reader, progress func(sandbox.Progress)) (sandbox.Template, error) {
 	query := url.Values{"workspace": {name.Workspace}, "name": {name.Name}, "image": {image}}

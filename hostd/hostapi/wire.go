@@ -2,16 +2,6 @@
 package hostapi
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
-	"crypto/subtle"
-	"encoding/hex"
-	"fmt"
-	"net"
-	"net/http"
-	"net/netip"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -19,40 +9,14 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// HeartbeatPath is where a host reports to the control API.
-const HeartbeatPath = "/v1/hosts/heartbeat"
-
-// Heartbeat renews a host's lease and carries the sandboxes that have changed.
-type Heartbeat struct {
-	Host HostInfo `json:"host"`
-	// Beat is a value that the host has not sent before.
-	Beat      string             `json:"beat"`
-	Reports   []sandbox.Report   `json:"reports"`
-	Snapshots []sandbox.Snapshot `json:"snapshots,omitempty"`
-}
-
-// HeartbeatReply answers a Heartbeat.
-type HeartbeatReply struct {
-	// Previous is the last Beat that Redis remembers. If the host remembers
-	// another, Redis has lost writes and the host sends every record again.
-	Previous string `json:"previous"`
-}
-
-// HostInfo is what placement knows about a host.
-type HostInfo struct {
-	ID           string `json:"id"`
-	Address      string `json:"address"`
-	Runtime      string `json:"runtime"`
-	MemoryMB     int    `json:"memory_mb"`
-	FreeMemoryMB int    `json:"free_memory_mb"`
-}
-
 // Create asks a host for a new sandbox. Env stays on the host and out of Redis.
 type Create struct {
 	Record sandbox.Record    `json:"record"`
 	Env    map[string]string `json:"env,omitempty"`
 	// Entrypoint adds the template's entry point as a service.
 	Entrypoint bool `json:"entrypoint,omitempty"`
+	// Template, if set, is what the record's template means. The host fetches it from object storage.
+	Template *sandbox.Template `json:"template,omitempty"`
 }
 
 // Fork asks for copies of a sandbox. The host gives each child its spec, from the parent's and Request.
@@ -117,44 +81,4 @@ type Reply struct {
 	Released bool          `json:"released,omitempty"`
 	// Activity answers Explain.
 	Activity *sandbox.Activity `json:"activity,omitempty"`
-}
-
-// Tokens are the bearer tokens by which edges and hosts know each other. They
-// differ, so that whoever is sent one cannot pose as its receiver.
-type Tokens struct {
-	Edge, Host string
-}
-
-// NewTokens derives the tokens from the secret that edges and hosts share.
-func NewTokens(secret string) (Tokens, error) {
-	const least = 16
-	if len(secret) < least {
-		return Tokens{}, fmt.Errorf("the host secret must have at least %d characters; `openssl rand -hex 32` makes one", least)
-	}
-	derive := func(role string) string {
-		mac := hmac.New(sha256.New, []byte(secret))
-		mac.Write([]byte(role))
-		return hex.EncodeToString(mac.Sum(nil))
-	}
-	return Tokens{Edge: derive("edge"), Host: derive("host")}, nil
-}
-
-// Authenticate refuses a request that does not carry token.
-func Authenticate(r *http.Request, token string) error {
-	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
-		return sandbox.Errorf(sandbox.CodeUnauthorized, "the edge and the host daemon do not have the same host secret")
-	}
-	return nil
-}
-
-// ParseAddress splits a host's address, which is unix:PATH or a loopback IP and port.
-func ParseAddress(address string) (network, target string, err error) {
-	if path, ok := strings.CutPrefix(address, "unix:"); ok && filepath.IsAbs(path) {
-		return "unix", path, nil
-	}
-	host, _, _ := net.SplitHostPort(address)
-	if ip, err := netip.ParseAddr(host); err != nil || !ip.IsLoopback() {
-		return "", "", fmt.Errorf("address %q must be unix:/PATH or a loopback IP and port, because the connection is not encrypted", address)
-	}
-	return "tcp", address, nil
 }

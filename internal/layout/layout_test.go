@@ -30,6 +30,7 @@ func TestImportsPointOneWay(t *testing.T) {
 	}
 	importers := map[string][]string{
 		"github.com/caddyserver/caddy/": {"caddymodule/", "cmd/rouse/"},
+		"gocloud.dev/":                  {"hostd/"},
 		"github.com/redis/":             {"control/internal/store"},
 		"github.com/danielgtaylor/":     {"control/api"},
 	}

@@ -9,6 +9,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -151,6 +152,9 @@ func pour(to, from net.Conn) {
 	if _, err := io.Copy(to, from); err == nil {
 		CloseWrite(to)
 		return
+	}
+	if secure, ok := to.(*tls.Conn); ok {
+		to = secure.NetConn() // Its own Close would announce a clean end.
 	}
 	if tcp, ok := to.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)

@@ -68,24 +68,42 @@ elseif now - last[1] >= 1000 then
 	-- Not at every sweep, so that an idle system writes little to the AOF.
 	redis.call('HSET', sweep, 'at', now)
 end
+local first = redis.call('ZRANGE', due, 0, 0, 'WITHSCORES')[2]
 local ids = redis.call('ZRANGE', due, '-inf', now, 'BYSCORE', 'LIMIT', 0, ARGV[1])
 for _, id in ipairs(ids) do redis.call('ZADD', due, now + ARGV[2], id) end
-return {math.max(now - calm_since, 0), ids}
+return {math.max(now - calm_since, 0), ids, math.max(now - (first or now), 0)}
 `)
 
-// Due hands out up to limit sandboxes whose time has come, and says how long
-// sweeps have run without an outage. Each comes due again after RetryDue unless it is rescheduled.
-func (s *Store) Due(ctx context.Context, limit int) (ids []uuid.UUID, calm time.Duration, err error) {
+// Sweep is what one look at the clocks has found.
+type Sweep struct {
+	IDs []uuid.UUID
+	// Calm is how long sweeps have run without an outage, and Lag is how long the first sandbox has been due.
+	Calm, Lag time.Duration
+}
+
+// Due hands out up to limit sandboxes whose time has come. Each comes due again after RetryDue unless it is rescheduled.
+func (s *Store) Due(ctx context.Context, limit int) (Sweep, error) {
 	reply, err := dueScript.Run(ctx, s.redis, []string{dueKey, sweepKey}, limit, RetryDue.Milliseconds(), outage.Milliseconds()).Slice()
 	if err != nil {
-		return nil, 0, unavailable(err)
+		return Sweep{}, unavailable(err)
 	}
+	sweep := Sweep{Calm: time.Duration(reply[0].(int64)) * time.Millisecond, Lag: time.Duration(reply[2].(int64)) * time.Millisecond}
 	for _, member := range reply[1].([]any) {
 		if id, ok := sandbox.ParseID(member.(string)); ok {
-			ids = append(ids, id)
+			sweep.IDs = append(sweep.IDs, id)
 		}
 	}
-	return ids, time.Duration(reply[0].(int64)) * time.Millisecond, nil
+	return sweep, nil
+}
+
+var postponeScript = redis.NewScript(nowLua + `
+if redis.call('ZSCORE', KEYS[2], ARGV[3]) == '0' then redis.call('ZADD', KEYS[1], 'XX', now + ARGV[2], ARGV[1]) end
+return 0
+`)
+
+// Postpone makes a sandbox due after wait, unless its host is back.
+func (s *Store) Postpone(ctx context.Context, record sandbox.Record, wait time.Duration) error {
+	return unavailable(postponeScript.Run(ctx, s.redis, []string{dueKey, leasesKey}, record.ID.String(), milliseconds(wait), record.Host).Err())
 }
 
 // Unschedule takes a sandbox out of the due set. Its host's next report puts it back.

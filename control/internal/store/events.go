@@ -13,15 +13,15 @@ import (
 )
 
 // eventsLua appends the events that a sandbox's stream lacks. They come as
-// versions and documents from ARGV[first] on, and have one ID in both streams.
+// versions and documents from ARGV[first] on, and have one ID in both streams. Version 0 is an edge's own.
 const eventsLua = `
 local function add_events(box, own, all, workspace, first)
 	local latest = tonumber(redis.call('HGET', box, 'event_version') or 0)
 	for i = first, #ARGV, 2 do
-		if tonumber(ARGV[i]) > latest then
+		if tonumber(ARGV[i]) > latest or ARGV[i] == '0' then
 			local id = redis.call('XADD', all, 'MAXLEN', '~', 10000, '*', 'event', ARGV[i + 1])
 			redis.pcall('XADD', own, 'MAXLEN', 1000, id, 'event', ARGV[i + 1])
-			redis.call('HSET', box, 'event_version', ARGV[i])
+			if ARGV[i] ~= '0' then redis.call('HSET', box, 'event_version', ARGV[i]) end
 			redis.call('PUBLISH', '` + eventsChannel + `', workspace)
 		end
 	end

@@ -4,22 +4,37 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"strconv"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
 
-// Lease is how long a host counts as alive after a heartbeat.
-const Lease = 30 * time.Second
+// DefaultLease is how long a host counts as alive after a heartbeat.
+const DefaultLease = 30 * time.Second
 
 // Host is a registered host.
 type Host struct {
 	hostapi.HostInfo
 	// Lost is true once its lease has run out, and Redis has been there for a whole lease to renew it in.
 	Lost bool
+	// Forgotten means that an operator has given it up, and that only its ID is known.
+	Forgotten bool
+	// Load is what the records of its sandboxes add up to, those that are being created included.
+	Load       hostapi.Capacity
+	DrainError string
+}
+
+// Fleet is every registered host.
+type Fleet struct {
+	Hosts []Host
+	// Born is when Redis's data began, which changes if it is emptied, and Age is the time since.
+	Born int64
+	Age  time.Duration
 }
 
 var registerScript = redis.NewScript(nowLua + `
@@ -36,48 +51,119 @@ func (s *Store) Register(ctx context.Context, host hostapi.HostInfo, beat string
 	if err != nil {
 		return "", err
 	}
-	previous, err := registerScript.Run(ctx, s.redis, []string{hostsKey, beatsKey, leasesKey}, host.ID, data, beat, Lease.Milliseconds()).Text()
+	previous, err := registerScript.Run(ctx, s.redis, []string{hostsKey, beatsKey, leasesKey}, host.ID, data, beat, s.Lease.Milliseconds()).Text()
 	return previous, unavailable(err)
 }
 
+// hostsScript also ends the leases that have run out. One that has ended is 0, so that an outage does not revive
+// it, and its host's beat is forgotten, so that the host sends every record again if it returns.
 var hostsScript = redis.NewScript(nowLua + `
-local sweep = redis.call('HMGET', KEYS[3], 'at', 'calm_since')
-local calm = sweep[1] and now - sweep[1] <= tonumber(ARGV[3]) and now - sweep[2] >= tonumber(ARGV[2])
-local reply = {}
-for _, id in ipairs(ARGV[1] == '' and redis.call('HKEYS', KEYS[1]) or {ARGV[1]}) do
-	local info = redis.call('HGET', KEYS[1], id)
-	if info then
-		reply[#reply + 1] = info
-		reply[#reply + 1] = calm and now > tonumber(redis.call('ZSCORE', KEYS[2], id) or 0) and 'lost' or ''
+local hosts, leases, sweep, beats, loads, drains = unpack(KEYS)
+local clock = redis.call('HMGET', sweep, 'at', 'calm_since', 'born')
+if not clock[3] then redis.call('HSET', sweep, 'born', now) end
+local calm = clock[1] and now - clock[1] <= tonumber(ARGV[3]) and now - clock[2] >= tonumber(ARGV[2])
+local reply = {tostring(clock[3] or now), tostring(now)}
+for _, id in ipairs(ARGV[1] == '' and redis.call('HKEYS', hosts) or {ARGV[1]}) do
+	local lease = tonumber(redis.call('ZSCORE', leases, id))
+	if lease and lease > 0 and calm and now > lease then
+		lease = 0
+		redis.call('ZADD', leases, 0, id)
+		redis.call('HDEL', beats, id)
+	end
+	if lease then
+		local load = redis.call('HMGET', loads, id .. ':memory', id .. ':cpu', id .. ':disk')
+		for _, value in ipairs({id, redis.call('HGET', hosts, id) or '', tostring(lease), load[1] or '', load[2] or '', load[3] or '', redis.call('HGET', drains, id) or ''}) do
+			reply[#reply + 1] = value
+		end
 	end
 end
 return reply
 `)
 
-func (s *Store) hosts(ctx context.Context, only string) ([]Host, error) {
-	reply, err := hostsScript.Run(ctx, s.redis, []string{hostsKey, leasesKey, sweepKey}, only, Lease.Milliseconds(), outage.Milliseconds()).StringSlice()
+func (s *Store) fleet(ctx context.Context, only string) (fleet Fleet, _ error) {
+	keys := []string{hostsKey, leasesKey, sweepKey, beatsKey, loadsKey, drainsKey}
+	reply, err := hostsScript.Run(ctx, s.redis, keys, only, s.Lease.Milliseconds(), outage.Milliseconds()).StringSlice()
 	if err != nil {
-		return nil, unavailable(err)
+		return fleet, unavailable(err)
 	}
-	hosts := make([]Host, len(reply)/2)
-	for i := range hosts {
-		hosts[i].Lost = reply[2*i+1] != ""
-		err = errors.Join(err, json.Unmarshal([]byte(reply[2*i]), &hosts[i].HostInfo))
+	number := func(text string) int64 {
+		n, _ := strconv.ParseInt(text, 10, 64) // A missing counter is 0.
+		return n
 	}
-	return hosts, err
+	fleet.Born, fleet.Age = number(reply[0]), time.Duration(number(reply[1])-number(reply[0]))*time.Millisecond
+	for fields := reply[2:]; len(fields) > 0; fields = fields[7:] {
+		host := Host{HostInfo: hostapi.HostInfo{ID: fields[0]}, Forgotten: fields[1] == "", Lost: fields[2] == "0", DrainError: fields[6]}
+		host.Load = hostapi.Capacity{MemoryMB: int(number(fields[3])), CPU: float64(number(fields[4])) / 1000, DiskGB: int(number(fields[5]))}
+		if !host.Forgotten {
+			err = errors.Join(err, json.Unmarshal([]byte(fields[1]), &host.HostInfo))
+		}
+		fleet.Hosts = append(fleet.Hosts, host)
+	}
+	return fleet, err
 }
 
-// Hosts lists every registered host.
-func (s *Store) Hosts(ctx context.Context) ([]Host, error) { return s.hosts(ctx, "") }
+// Fleet lists every registered host.
+func (s *Store) Fleet(ctx context.Context) (Fleet, error) { return s.fleet(ctx, "") }
 
-// Host returns one host.
+// Host returns one host, which may be forgotten.
 func (s *Store) Host(ctx context.Context, id string) (Host, error) {
-	hosts, err := s.hosts(ctx, id)
+	fleet, err := s.fleet(ctx, id)
 	if err != nil {
 		return Host{}, err
 	}
-	if len(hosts) == 0 || id == "" {
+	if len(fleet.Hosts) == 0 || id == "" {
 		return Host{}, sandbox.Errorf(sandbox.CodeHostUnavailable, "the sandbox's host has not registered")
 	}
-	return hosts[0], nil
+	return fleet.Hosts[0], nil
+}
+
+var forgetScript = redis.NewScript(`
+if redis.call('ZSCORE', KEYS[1], ARGV[1]) ~= '0' then return 0 end
+for i = 2, #KEYS do redis.call('HDEL', KEYS[i], ARGV[1]) end
+return 1
+`)
+
+// Forget takes a host off the list, and reports whether it could: only a lost one can be.
+func (s *Store) Forget(ctx context.Context, id string) (bool, error) {
+	forgotten, err := forgetScript.Run(ctx, s.redis, []string{leasesKey, hostsKey, templatesKey, drainsKey}, id).Bool()
+	return forgotten, unavailable(err)
+}
+
+// SetDrainError stores what keeps a host's drain from ending, or "".
+func (s *Store) SetDrainError(ctx context.Context, id, text string) error {
+	return unavailable(s.redis.HSet(ctx, drainsKey, id, text).Err())
+}
+
+// Awake returns some of the sandboxes whose records give them a machine on a host.
+func (s *Store) Awake(ctx context.Context, host string) (ids []uuid.UUID, _ error) {
+	members, err := s.redis.ZRangeArgs(ctx, redis.ZRangeArgs{Key: awakeKey, Start: "(" + host + "|", Stop: "(" + host + "}", ByLex: true, Count: 1024}).Result()
+	for _, member := range members {
+		id, _ := sandbox.ParseID(member[len(host)+1:])
+		ids = append(ids, id)
+	}
+	return ids, unavailable(err)
+}
+
+// PutTemplates replaces the list of a host's templates.
+func (s *Store) PutTemplates(ctx context.Context, host string, templates []hostapi.HeldTemplate) error {
+	data, err := json.Marshal(templates)
+	if err != nil {
+		return err
+	}
+	return unavailable(s.redis.HSet(ctx, templatesKey, host, data).Err())
+}
+
+// Templates returns each host's templates by its ID.
+func (s *Store) Templates(ctx context.Context) (map[string][]hostapi.HeldTemplate, error) {
+	stored, err := s.redis.HGetAll(ctx, templatesKey).Result()
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	all := make(map[string][]hostapi.HeldTemplate, len(stored))
+	for host, data := range stored {
+		var held []hostapi.HeldTemplate
+		err = errors.Join(err, json.Unmarshal([]byte(data), &held))
+		all[host] = held
+	}
+	return all, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
 
 const (
@@ -25,19 +26,27 @@ const (
 // putScript keeps the later of two statuses, and schedules the sandbox. A
 // deletion is final whatever its version. It stays due until its host reports
 // it, and after that it is due only to be purged. The script returns the idle
-// time, or the name and size of what refuses an edge's new sandbox.
-var putScript = redis.NewScript(nowLua + scheduleLua + eventsLua + quotaLua + `
+// time, or what refuses the record. A former owner has no say, not even in a deletion.
+var putScript = redis.NewScript(nowLua + scheduleLua + eventsLua + quotaLua + loadLua + `
 local box, due, names, index, quotas, memory, creates = unpack(KEYS, 1, 7)
 local id, source, record, name, cursor, state, tags, workspace = unpack(ARGV, 1, 8)
 local generation, version, idle, alarm = tonumber(ARGV[9]), tonumber(ARGV[10]), tonumber(ARGV[11]), tonumber(ARGV[12])
 local idle_limit, life, memory_mb, batch, final = ARGV[13], ARGV[14], ARGV[15], tonumber(ARGV[16]), ARGV[17] == '1'
-local old = redis.call('HMGET', box, 'generation', 'version', 'deleted', 'state', 'domains')
+local loads, awake, leases = unpack(KEYS, 11, 13)
+local host, weight, room = unpack(ARGV, 19, 21)
+local old = redis.call('HMGET', box, 'generation', 'version', 'deleted', 'state', 'domains', 'host', 'weight')
 local deleted = state == 'deleted'
 if not old[1] and cursor == '' then return 0 end
+if old[6] and old[6] ~= host and (generation < tonumber(old[1]) or old[3] and not deleted) then return {'overruled'} end
+if source == 'lost' and (redis.call('ZSCORE', leases, host) ~= '0' or old[1] ~= ARGV[9] or old[2] ~= ARGV[10] or old[4] == state) then return 0 end
 
 local function store()
 	local domains = deleted and '' or ARGV[18]
-	redis.call('HSET', box, 'record', record, 'state', state, 'generation', ARGV[9], 'version', ARGV[10], 'domains', domains)
+	redis.call('HSET', box, 'record', record, 'state', state, 'generation', ARGV[9], 'version', ARGV[10], 'domains', domains, 'host', host, 'weight', weight)
+	if old[4] ~= state or old[6] ~= host or old[7] ~= weight then
+		weigh(loads, awake, id, old[6], old[4], old[7], -1)
+		weigh(loads, awake, id, host, state, weight, 1)
+	end
 	for domain in (old[5] ~= domains and old[5] or ''):gmatch('%S+') do
 		if redis.call('HGET', KEYS[10], domain) == id then redis.call('HDEL', KEYS[10], domain) end
 	end
@@ -53,6 +62,7 @@ if not old[1] then
 			or exceeds(quotas, 'sandboxes', count_live(index), batch)
 			or exceeds(quotas, 'memory_mb', redis.call('GET', memory), batch * memory_mb)
 			or exceeds(quotas, 'creates_per_minute', redis.call('GET', creates), batch)
+			or overflows(loads, host, weight, room)
 		if refusal then return refusal end
 		if redis.call('INCR', creates) == 1 then redis.call('EXPIRE', creates, 60) end
 	end
@@ -60,7 +70,7 @@ if not old[1] then
 	for tag in (tags .. ' ` + liveTag + `'):gmatch('%S+') do redis.call('ZADD', index, 0, tag .. '|' .. cursor) end
 	redis.call('INCRBY', memory, memory_mb)
 end
-if cursor ~= '' then add_events(box, KEYS[8], KEYS[9], workspace, 19) end
+if cursor ~= '' then add_events(box, KEYS[8], KEYS[9], workspace, 22) end
 
 if deleted then
 	if not old[3] and cursor ~= '' then
@@ -104,8 +114,11 @@ func cursorOf(record sandbox.Record) string {
 // milliseconds rounds up, so that nothing is due early and a short wait is not taken for none.
 func milliseconds(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }
 
-// put checks the quotas only if batch is above 0.
-func (s *Store) put(ctx context.Context, source string, report sandbox.Report, batch int) (time.Duration, error) {
+// ErrOverruled means that the sandbox has passed to another host than the record's, or that it was deleted there.
+var ErrOverruled = sandbox.Errorf(sandbox.CodeMoving, "the sandbox has moved to another host")
+
+// put checks the quotas and the room only if batch is above 0.
+func (s *Store) put(ctx context.Context, source string, report sandbox.Report, batch int, room hostapi.Capacity) (time.Duration, error) {
 	record, workspace := report.Record, report.Record.Workspace
 	data, err := json.Marshal(record)
 	// The host's record of a deletion has the final meter, but only the edge's says why a create failed.
@@ -114,9 +127,13 @@ func (s *Store) put(ctx context.Context, source string, report sandbox.Report, b
 		record.ID.String(), source, data, fold(record.Name), cursorOf(record), string(record.State), strings.Join(fixedTagsOf(record), " "), workspace,
 		record.Generation, record.Version, report.Idle.Milliseconds(), milliseconds(report.Alarm),
 		milliseconds(report.IdleLimit), deletedLife.Milliseconds(), record.MemoryMB, batch, final, strings.Join(slices.Sorted(maps.Keys(record.Domains)), " "),
+		record.Host, weightOf(hostapi.Capacity{MemoryMB: record.MemoryMB, CPU: record.CPU, DiskGB: record.DiskGB}), weightOf(room),
 	}
 	for _, event := range report.Events {
 		data, eventErr := json.Marshal(event)
+		if source == "lost" {
+			event.Version = 0 // The host may have given the next one to an event of its own.
+		}
 		args, err = append(args, event.Version, data), errors.Join(err, eventErr)
 	}
 	if err != nil {
@@ -124,11 +141,17 @@ func (s *Store) put(ctx context.Context, source string, report sandbox.Report, b
 	}
 	reply, err := putScript.Run(ctx, s.redis, []string{
 		sandboxKey(record.ID), dueKey, namesKey(workspace), indexKey(workspace), quotasKey(workspace), memoryKey(workspace), createsKey(workspace),
-		sandboxEventsKey(record.ID), workspaceEventsKey(workspace), domainsKey,
+		sandboxEventsKey(record.ID), workspaceEventsKey(workspace), domainsKey, loadsKey, awakeKey, leasesKey,
 	}, args...).Result()
-	if refusal, refused := reply.([]any); refused && refusal[0] == "name" {
+	switch refusal, refused := reply.([]any); {
+	case !refused:
+	case refusal[0] == "name":
 		return 0, sandbox.Errorf(sandbox.CodeNameTaken, "another sandbox is named %q", record.Name)
-	} else if refused {
+	case refusal[0] == "overruled":
+		return 0, ErrOverruled
+	case refusal[0] == "full":
+		return 0, hostFull(refusal)
+	default:
 		return 0, overQuota(refusal)
 	}
 	idle, _ := reply.(int64)
@@ -137,21 +160,39 @@ func (s *Store) put(ctx context.Context, source string, report sandbox.Report, b
 
 // Reserve stores a record that its host is about to be asked to create, and takes
 // its name. The workspace's quotas must have room for batch such sandboxes, this one included.
-func (s *Store) Reserve(ctx context.Context, record sandbox.Record, batch int) error {
-	_, err := s.put(ctx, "edge", sandbox.Report{Record: record, Alarm: createLimit}, batch)
+// The host's load must stay within the fields of room that are not 0.
+func (s *Store) Reserve(ctx context.Context, record sandbox.Record, batch int, room hostapi.Capacity) error {
+	_, err := s.put(ctx, "edge", sandbox.Report{Record: record, Alarm: createLimit}, batch, room)
 	return err
 }
 
 // Put stores what a host has reported, unless Redis has something later. It
 // returns the time since the last activity that anyone has reported.
 func (s *Store) Put(ctx context.Context, report sandbox.Report) (time.Duration, error) {
-	return s.put(ctx, "host", report, 0)
+	return s.put(ctx, "host", report, 0, hostapi.Capacity{})
+}
+
+// MarkLost fails a sandbox, unless its record has changed or its host is back.
+// The version stays, so the host's next report of the same one replaces it.
+func (s *Store) MarkLost(ctx context.Context, record sandbox.Record, why string) error {
+	now := time.Now().UTC()
+	event := sandbox.Event{
+		Type: sandbox.EventState, SandboxID: record.ID, At: now, From: record.State, To: sandbox.Failed,
+		Epoch: record.Epoch, Version: record.Version, Reason: sandbox.ByHostLoss, Detail: why,
+	}
+	record.State, record.Since, record.LastError, record.Meter = sandbox.Failed, now, why, record.Meter.Until(now, record.State)
+	report := sandbox.Report{Record: record, Events: []sandbox.Event{event}}
+	if !record.DeadlineAt.IsZero() {
+		report.Alarm = max(time.Until(record.DeadlineAt), 1)
+	}
+	_, err := s.put(ctx, "lost", report, 0, hostapi.Capacity{})
+	return err
 }
 
 // Tombstone marks a sandbox deleted for good. The sweeper goes on telling its host until the host reports it.
 func (s *Store) Tombstone(ctx context.Context, record sandbox.Record, reason sandbox.DeletedReason) error {
 	record.State, record.DeletedReason, record.Since = sandbox.Deleted, reason, time.Now().UTC()
-	_, err := s.put(ctx, "edge", sandbox.Report{Record: record, Alarm: RetryDue}, 0)
+	_, err := s.put(ctx, "edge", sandbox.Report{Record: record, Alarm: RetryDue}, 0, hostapi.Capacity{})
 	return err
 }
 

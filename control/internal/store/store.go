@@ -24,19 +24,23 @@ import (
 const prefix = "{rouse}:v1:"
 
 const (
-	dueKey     = prefix + "due"     // sorted set: sandbox ID by the time that it is next due
-	sweepKey   = prefix + "sweep"   // hash: at, calm_since
-	hostsKey   = prefix + "hosts"   // hash: host ID to hostapi.HostInfo
-	beatsKey   = prefix + "beats"   // hash: host ID to its last beat
-	leasesKey  = prefix + "leases"  // sorted set: host ID by the end of its lease
-	domainsKey = prefix + "domains" // hash: custom domain to sandbox ID
-	apiKeysKey = prefix + "apikeys" // hash: SHA-256 of a key to Key
+	dueKey       = prefix + "due"       // sorted set: sandbox ID by the time that it is next due
+	sweepKey     = prefix + "sweep"     // hash: at, calm_since, born
+	hostsKey     = prefix + "hosts"     // hash: host ID to hostapi.HostInfo
+	beatsKey     = prefix + "beats"     // hash: host ID to its last beat
+	leasesKey    = prefix + "leases"    // sorted set: host ID by the end of its lease
+	loadsKey     = prefix + "loads"     // hash: HOST:memory, HOST:cpu and HOST:disk to their sums, and each state to its count
+	awakeKey     = prefix + "awake"     // sorted set: HOST|ID of each running or paused sandbox
+	drainsKey    = prefix + "drains"    // hash: host ID to what keeps its drain from ending
+	templatesKey = prefix + "templates" // hash: host ID to a list of hostapi.HeldTemplate
+	domainsKey   = prefix + "domains"   // hash: custom domain to sandbox ID
+	apiKeysKey   = prefix + "apikeys"   // hash: SHA-256 of a key to Key
 )
 
 // eventsChannel carries the name of each workspace that has a new event.
 const eventsChannel = prefix + "events"
 
-// sandboxKey is a hash: record, state, domains, generation, version, event_version, deleted, active_at, idle_limit, alarm_at, purge_at.
+// sandboxKey is a hash: record, state, host, weight, domains, generation, version, event_version, deleted, active_at, idle_limit, alarm_at, purge_at.
 func sandboxKey(id uuid.UUID) string { return prefix + "sandbox:" + id.String() }
 
 // sandboxEventsKey and workspaceEventsKey are streams with one field, event.
@@ -81,24 +85,46 @@ func init() { logging.Disable() }
 
 // Store is a connection to Redis.
 type Store struct {
+	// Lease may be changed before the store is used.
+	Lease     time.Duration
 	redis     *redis.Client
 	listeners listeners
 }
 
-// New returns a store for a redis://, rediss:// or unix:// URL. It does not dial.
+// New returns a store for a redis://, rediss:// or unix:// URL. With master_name in its query, the URL is that of a Sentinel. It does not dial.
 func New(address string) (*Store, error) {
-	options, err := redis.ParseURL(address)
+	connect := direct
+	if parsed, err := url.Parse(address); err == nil && parsed.Query().Has("master_name") {
+		connect = throughSentinel
+	}
+	client, err := connect(address)
 	if parseErr, ok := errors.AsType[*url.Error](err); ok {
 		err = parseErr.Err // The URL may hold a password.
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the Redis URL must be like redis://HOST:PORT, rediss://HOST:PORT or unix:///PATH: %w", err)
+		return nil, fmt.Errorf("the Redis URL must be like redis://HOST:PORT, rediss://HOST:PORT, unix:///PATH or redis://SENTINEL:PORT?master_name=NAME: %w", err)
 	}
-	options.ContextTimeoutEnabled = true
-	options.DialTimeout = cmp.Or(options.DialTimeout, timeout)
-	options.ReadTimeout = cmp.Or(options.ReadTimeout, timeout)
-	options.MaxRetries, options.DialerRetries = cmp.Or(options.MaxRetries, 1), 1
-	return &Store{redis: redis.NewClient(options)}, nil
+	return &Store{Lease: DefaultLease, redis: client}, nil
+}
+
+func direct(address string) (*redis.Client, error) {
+	options, err := redis.ParseURL(address)
+	if err != nil {
+		return nil, err
+	}
+	options.DialTimeout, options.ReadTimeout = cmp.Or(options.DialTimeout, timeout), cmp.Or(options.ReadTimeout, timeout)
+	options.ContextTimeoutEnabled, options.MaxRetries, options.DialerRetries = true, cmp.Or(options.MaxRetries, 1), 1
+	return redis.NewClient(options), nil
+}
+
+func throughSentinel(address string) (*redis.Client, error) {
+	options, err := redis.ParseFailoverURL(address)
+	if err != nil {
+		return nil, err
+	}
+	options.DialTimeout, options.ReadTimeout = cmp.Or(options.DialTimeout, timeout), cmp.Or(options.ReadTimeout, timeout)
+	options.ContextTimeoutEnabled, options.MaxRetries, options.DialerRetries = true, cmp.Or(options.MaxRetries, 1), 1
+	return redis.NewFailoverClient(options), nil
 }
 
 // Close closes the connections.

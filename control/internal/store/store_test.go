@@ -49,9 +49,9 @@ func put(t *testing.T, s *Store, report sandbox.Report) {
 
 func wantDue(t *testing.T, s *Store, want ...uuid.UUID) {
 	t.Helper()
-	ids, _, err := s.Due(t.Context(), 10)
-	if err != nil || !slices.Equal(ids, want) {
-		t.Fatalf("due: got %v, %v; want %v", ids, err, want)
+	due, err := s.Due(t.Context(), 10)
+	if err != nil || !slices.Equal(due.IDs, want) {
+		t.Fatalf("due: got %v, %v; want %v", due.IDs, err, want)
 	}
 }
 
@@ -80,13 +80,13 @@ func TestLatestStatusWins(t *testing.T) {
 
 func TestReserveCanBeReplayedAndGuardsTheName(t *testing.T) {
 	s, first, second := open(t), newRecord("App"), newRecord("app")
-	must(t, s.Reserve(t.Context(), first, 1))
-	must(t, s.Reserve(t.Context(), first, 1))
-	if err := s.Reserve(t.Context(), second, 1); !sandbox.Is(err, sandbox.CodeNameTaken) {
+	must(t, s.Reserve(t.Context(), first, 1, hostapi.Capacity{}))
+	must(t, s.Reserve(t.Context(), first, 1, hostapi.Capacity{}))
+	if err := s.Reserve(t.Context(), second, 1, hostapi.Capacity{}); !sandbox.Is(err, sandbox.CodeNameTaken) {
 		t.Fatalf("got %v", err)
 	}
 	must(t, s.Tombstone(t.Context(), first, sandbox.DeletedByRequest))
-	must(t, s.Reserve(t.Context(), second, 1))
+	must(t, s.Reserve(t.Context(), second, 1, hostapi.Capacity{}))
 	must(t, s.Tombstone(t.Context(), first, sandbox.DeletedByRequest))
 	if id, err := s.Lookup(t.Context(), "w", "APP"); id != second.ID {
 		t.Fatalf("the name leads to %v, %v", id, err)
@@ -131,26 +131,5 @@ func TestTombstoneStaysUntilItsHostAcknowledges(t *testing.T) {
 	purge(true, false)
 	if keys := s.redis.Keys(t.Context(), "*").Val(); !slices.Equal(keys, []string{sweepKey}) {
 		t.Fatalf("left in Redis: %v", keys)
-	}
-}
-
-func TestLeaseGetsAFreshPeriodAfterAnOutage(t *testing.T) {
-	s, ctx := open(t), t.Context()
-	_, err := s.Register(ctx, hostapi.HostInfo{ID: "h"}, "one")
-	must(t, err)
-	if previous, _ := s.Register(ctx, hostapi.HostInfo{ID: "h"}, "two"); previous != "one" {
-		t.Fatalf("the previous beat is %q", previous)
-	}
-	must(t, s.redis.ZIncrBy(ctx, leasesKey, -60_000, "h").Err())
-	for _, c := range []struct {
-		lastSweep time.Duration
-		lost      bool
-	}{{0, true}, {time.Minute, false}} {
-		must(t, s.redis.HSet(ctx, sweepKey, "at", time.Now().Add(-c.lastSweep).UnixMilli(), "calm_since", 1).Err())
-		_, calm, err := s.Due(ctx, 1)
-		must(t, err)
-		if host, err := s.Host(ctx, "h"); err != nil || host.Lost != c.lost || (calm > 0) != c.lost {
-			t.Fatalf("%+v: host %+v, %v, calm %v", c, host, err, calm)
-		}
 	}
 }

@@ -1,13 +1,15 @@
-// Package heartbeat keeps the control API told of a host and its sandboxes.
+// Package heartbeat keeps the edges told of a host and its sandboxes.
 package heartbeat
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,8 +22,9 @@ import (
 )
 
 const (
-	period  = 10 * time.Second
-	timeout = 5 * time.Second
+	// firstPeriod holds until an edge has named the lease, of which the period is a third.
+	firstPeriod = 10 * time.Second
+	timeout     = 5 * time.Second
 	// batchSize keeps a heartbeat of the largest records under the API's limit.
 	batchSize = 16
 	// gather lets changes collect, and keeps the report of a wake from competing with its first request.
@@ -35,16 +38,23 @@ const (
 // Sender sends the heartbeats of one host.
 type Sender struct {
 	Host *host.Host
-	// Address is where edges reach the host, and ControlURL is where it reaches them.
-	Address, ControlURL string
-	Tokens              hostapi.Tokens
+	// Address is where edges reach the host, and ControlURLs are where it reaches them.
+	Address     string
+	ControlURLs []string
+	Tokens      hostapi.Tokens
+	Transport   *http.Transport
 
-	transport http.Transport
-	lastBeat  string
+	lease atomic.Int64
 	// synced is set while Redis is not known to lack a record.
 	synced atomic.Bool
 	// beating is held from a heartbeat until its reply has shown whether Redis has lost any.
 	beating sync.RWMutex
+
+	flushing  sync.Mutex // guards all below
+	edge      int        // of ControlURLs
+	lastBeat  string
+	inTouch   bool // the last heartbeat was answered
+	templates []hostapi.HeldTemplate
 }
 
 // Ready returns nil if Redis has every record. Until then a create could take the name of a sandbox that exists.
@@ -57,34 +67,41 @@ func (s *Sender) Ready() error {
 	return nil
 }
 
+func (s *Sender) period() time.Duration { return cmp.Or(time.Duration(s.lease.Load())/3, firstPeriod) }
+
 // Run sends a heartbeat at every change, and at least once a period, until ctx ends.
 func (s *Sender) Run(ctx context.Context) {
-	defer s.transport.CloseIdleConnections()
-	retry, warned := firstRetry, false
+	defer s.Transport.CloseIdleConnections()
+	retry, silent := firstRetry, true
+	var warned bool
 	var pruned time.Time
-	for ctx.Err() == nil {
-		err := s.Flush(ctx)
-		if err != nil {
+	for audited := time.Now(); ctx.Err() == nil; {
+		if err := s.Flush(ctx); err != nil {
 			if retry > quietRetries && !warned {
-				warned = true
-				s.Host.Log.Warn("cannot reach the control API; retrying", "url", s.ControlURL, "error", err)
+				warned, silent = true, true
+				s.Host.Log.Warn("cannot reach the control API; retrying", "urls", s.ControlURLs, "error", err)
+			}
+			// A host that is cut off from the edges can still learn from object storage that it has been replaced.
+			if time.Since(audited) > 3*s.period() {
+				s.audit(ctx)
+				audited = time.Now()
 			}
 			pause(ctx, retry)
 			retry = min(2*retry, maxRetry)
 			continue
 		}
-		if !s.synced.Swap(true) || warned {
+		if silent {
 			s.Host.Log.Info("registered with the control API", "host", s.Host.Info().ID)
 		}
-		retry, warned = firstRetry, false
-		if time.Since(pruned) > period {
+		retry, warned, silent, audited = firstRetry, false, false, time.Now()
+		if time.Since(pruned) > firstPeriod {
 			s.Host.Prune()
 			pruned = time.Now()
 		}
 		select {
 		case <-s.Host.Changes().Added():
 			pause(ctx, gather)
-		case <-time.After(period):
+		case <-time.After(s.period()):
 		case <-ctx.Done():
 		}
 	}
@@ -97,46 +114,82 @@ func pause(ctx context.Context, d time.Duration) {
 	}
 }
 
-// Flush sends heartbeats until no change is left. It must not overlap Run.
+// audit waits no longer than the lease can spare.
+func (s *Sender) audit(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, s.period())
+	defer cancel()
+	s.Host.Audit(ctx)
+}
+
+// Flush sends heartbeats until no change is left.
 func (s *Sender) Flush(ctx context.Context) error {
-	changes := s.Host.Changes()
+	s.flushing.Lock()
+	defer s.flushing.Unlock()
 	for more := true; more; {
-		beat := hostapi.Heartbeat{Host: s.Host.Info(), Beat: rand.Text()}
-		beat.Host.Address = s.Address
-		var taken []uuid.UUID
-		for len(taken) < batchSize {
-			id, ok := changes.Take()
-			if !ok {
-				break
-			}
-			taken = append(taken, id)
-			if report, ok := s.Host.Report(id); ok {
-				beat.Reports = append(beat.Reports, report)
-			} else if snapshot, ok := s.Host.ReportSnapshot(id); ok {
-				beat.Snapshots = append(beat.Snapshots, snapshot)
-			}
-		}
+		beat, taken := s.compose()
 		s.beating.Lock()
 		reply, err := s.send(ctx, beat)
-		// The first heartbeats of a daemon carry every record anyway.
-		lost := err == nil && s.lastBeat != "" && reply.Previous != s.lastBeat
+		lost := err == nil && (s.lastBeat == "" || reply.Previous != s.lastBeat)
 		if lost {
 			s.synced.Store(false)
-			s.Host.ReportAll()
 		}
 		s.beating.Unlock()
 		if err != nil {
 			for _, id := range taken {
-				changes.Add(id)
+				s.Host.Changes().Add(id)
 			}
-			return err
+			s.inTouch, s.edge = false, (s.edge+1)%len(s.ControlURLs)
+			return sandbox.Errorf(sandbox.CodeHostUnavailable, "the host cannot report to an edge").Because(err)
 		}
-		for _, report := range beat.Reports {
-			s.Host.Reported(report)
+		more = lost || !s.inTouch || len(taken) == batchSize
+		s.lastBeat, s.inTouch = beat.Beat, true
+		s.lease.Store(int64(reply.Lease))
+		s.heed(beat, reply)
+		if lost {
+			s.audit(ctx)
+			s.templates = nil
+			s.Host.ReportAll()
 		}
-		s.lastBeat, more = beat.Beat, lost || len(taken) == batchSize
 	}
+	s.synced.Store(true)
 	return nil
+}
+
+// compose takes the next batch of changes. A host that has been out of touch first sends none: if
+// Redis has been emptied, nothing there would refuse the report of a sandbox that has since moved or been deleted.
+func (s *Sender) compose() (beat hostapi.Heartbeat, taken []uuid.UUID) {
+	for s.inTouch && len(taken) < batchSize {
+		id, ok := s.Host.Changes().Take()
+		if !ok {
+			break
+		}
+		taken = append(taken, id)
+		if report, ok := s.Host.Report(id); ok {
+			beat.Reports = append(beat.Reports, report)
+		} else if snapshot, ok := s.Host.ReportSnapshot(id); ok {
+			beat.Snapshots = append(beat.Snapshots, snapshot)
+		}
+	}
+	if templates := s.Host.HeldTemplates(); !reflect.DeepEqual(templates, s.templates) {
+		beat.Templates = templates
+	}
+	beat.Host, beat.Beat = s.Host.Info(), rand.Text()
+	beat.Host.Address = s.Address
+	return beat, taken
+}
+
+func (s *Sender) heed(beat hostapi.Heartbeat, reply hostapi.HeartbeatReply) {
+	if beat.Templates != nil {
+		s.templates = beat.Templates
+	}
+	for _, report := range beat.Reports {
+		s.Host.Reported(report)
+	}
+	var overruling sync.WaitGroup
+	for _, record := range reply.Overruled {
+		overruling.Go(func() { s.Host.Overrule(record) })
+	}
+	overruling.Wait()
 }
 
 func (s *Sender) send(ctx context.Context, beat hostapi.Heartbeat) (hostapi.HeartbeatReply, error) {
@@ -145,14 +198,14 @@ func (s *Sender) send(ctx context.Context, beat hostapi.Heartbeat) (hostapi.Hear
 	if err != nil {
 		return reply, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, min(timeout, s.period()))
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.ControlURL+hostapi.HeartbeatPath, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.ControlURLs[s.edge]+hostapi.HeartbeatPath, bytes.NewReader(body))
 	if err != nil {
 		return reply, err
 	}
 	req.Header.Set("Authorization", "Bearer "+s.Tokens.Host)
-	resp, err := s.transport.RoundTrip(req)
+	resp, err := s.Transport.RoundTrip(req)
 	if err != nil {
 		return reply, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
@@ -29,9 +30,11 @@ type box struct {
 	id   uuid.UUID
 	dir  string
 	log  *slog.Logger
-	// life ends when a deletion begins, which cuts short the transition in progress.
+	// life ends when a deletion begins or another host takes over, which cuts short the transition in progress.
 	life context.Context
 	doom context.CancelFunc
+	// departed is set before life ends for the second reason.
+	departed atomic.Bool
 
 	reservedMB int // guarded by host.mu
 	// queued is set while a new fork waits for its siblings to start.
@@ -50,6 +53,8 @@ type box struct {
 	spent          sandbox.Usage // by a machine that has ended since the meter was last published
 	imageIsFresh   bool          // see source
 	copiesASleeper bool          // so what before_sleep did there is yet to be undone
+	requestID      string
+	upload         *upload
 
 	logs logs
 
@@ -103,27 +108,38 @@ func (b *box) inTurn(ctx context.Context, transition func(context.Context) error
 	case b.turn <- struct{}{}:
 		defer b.endTurn()
 	case <-b.life.Done():
-		return sandbox.Report{}, sandbox.NotFound()
+		return sandbox.Report{}, b.gone()
 	case <-ctx.Done():
 		return sandbox.Report{}, ctx.Err()
 	}
 	if b.life.Err() != nil {
-		return sandbox.Report{}, sandbox.NotFound()
+		return sandbox.Report{}, b.gone()
 	}
 	if b.host.closing.Load() {
 		return sandbox.Report{}, shuttingDown()
 	}
-	b.turnBegan = time.Now()
+	b.turnBegan, b.requestID = time.Now(), hostapi.RequestID(ctx)
 	b.because(sandbox.ByRequest, "")
 	err := transition(b.life)
 	report := b.report()
 	if b.life.Err() != nil && report.Record.State != sandbox.Deleted {
-		err = sandbox.NotFound()
+		err = b.gone()
 	}
 	return report, err
 }
 
-func (b *box) endTurn() { <-b.turn }
+func (b *box) endTurn() {
+	b.requestID = ""
+	<-b.turn
+}
+
+// gone returns the error for a sandbox whose life has ended.
+func (b *box) gone() error {
+	if b.departed.Load() {
+		return moved()
+	}
+	return sandbox.NotFound()
+}
 
 // call bounds one call to the runtime or the agent, so that every transition ends.
 func (b *box) call(ctx context.Context, fn func(context.Context) error) error {
@@ -161,6 +177,9 @@ func enter(m manifest.Manifest, state sandbox.State) manifest.Manifest {
 	if state != sandbox.Hibernated {
 		m.Image, m.ResumeOnStart = nil, false
 	}
+	if !atRest(state) {
+		m.Record.Durability = ""
+	}
 	return m
 }
 
@@ -181,6 +200,9 @@ func (b *box) publish(m manifest.Manifest) { b.publishAs(m, "", "") }
 // publishAs is publish with an event of the given kind, which a change of state needs none of.
 func (b *box) publishAs(m manifest.Manifest, kind, detail string) {
 	m.Record.Meter, b.spent = b.meter(m), sandbox.Usage{}
+	if b.host.storage != nil && isLive(m.Record) && atRest(m.Record.State) && m.Record.Durability == "" {
+		m.Record.Durability = sandbox.Replicating
+	}
 	b.mu.Lock()
 	was := b.man.Record
 	m.Record.Version = was.Version + 1
@@ -198,9 +220,27 @@ func (b *box) publishAs(m manifest.Manifest, kind, detail string) {
 		b.savedVersion = m.Record.Version
 	}
 	if m.Record.State != was.State {
-		b.log.Info("sandbox is "+string(m.Record.State), "was", was.State, "epoch", m.Record.Epoch, "reason", b.cause.reason)
+		facts := []any{"was", was.State, "epoch", m.Record.Epoch, "reason", b.cause.reason}
+		if b.requestID != "" {
+			facts = append(facts, "request_id", b.requestID)
+		}
+		b.log.Info("sandbox is "+string(m.Record.State), facts...)
 	}
-	b.host.changes.Add(b.id)
+	b.host.notice(was, m)
+}
+
+// notice tells whatever waits for a sandbox to change.
+func (h *Host) notice(was sandbox.Record, m manifest.Manifest) {
+	if isLive(was) && !isLive(m.Record) {
+		h.live.Add(-1)
+	}
+	if !m.Record.DeadlineAt.Equal(was.DeadlineAt) {
+		signal(h.deadlineSet)
+	}
+	if h.storage != nil && (m.Record.Durability == sandbox.Replicating || m.Stored && m.Record.State == sandbox.Deleted) {
+		h.unreplicated.Add(was.ID)
+	}
+	h.changes.Add(was.ID)
 }
 
 // commit saves m and publishes it. After a failure the state is as it was.

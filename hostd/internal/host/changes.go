@@ -6,7 +6,7 @@ import (
 	"github.com/google/uuid"
 )
 
-// Changes is a set of sandboxes and snapshots, with one consumer.
+// Changes is a set of sandboxes and snapshots, in which uuid.Nil stands for the host itself.
 type Changes struct {
 	signal chan struct{}
 

@@ -93,6 +93,30 @@ func (h *Host) Expire(ctx context.Context, id uuid.UUID, expire hostapi.Expire) 
 	return report, err
 }
 
+// enforceDeadlines needs no prompt, so a deadline holds on a host that is cut off. Idle clocks cannot: only edges know of requests.
+func (h *Host) enforceDeadlines() {
+	for {
+		var due <-chan time.Time
+		var next time.Time
+		for _, b := range h.all() {
+			switch at := b.record().DeadlineAt; {
+			case at.IsZero() || b.life.Err() != nil:
+			case passed(at):
+				b.doom()
+				h.watchers.Go(func() { _, _ = b.deleteNow(h.life, sandbox.DeletedByDeadline) }) // The sweeper tries again.
+			case next.IsZero() || at.Before(next):
+				next, due = at, time.After(time.Until(at))
+			}
+		}
+		select {
+		case <-due:
+		case <-h.deadlineSet:
+		case <-h.life.Done():
+			return
+		}
+	}
+}
+
 func (b *box) expire(ctx context.Context) error {
 	record := b.record()
 	if record.State == sandbox.Creating && time.Since(record.Since) > b.host.CallTimeout {

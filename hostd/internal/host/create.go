@@ -19,6 +19,11 @@ func (h *Host) Create(ctx context.Context, create hostapi.Create) (sandbox.Repor
 		return b.createOnce(ctx, nil)
 	}
 	if record.SnapshotID == "" {
+		if create.Template != nil {
+			if err := h.AdoptTemplate(*create.Template); err != nil {
+				return sandbox.Report{}, err
+			}
+		}
 		b, err := h.admit(create, h.creating(record))
 		if err != nil {
 			return sandbox.Report{}, err

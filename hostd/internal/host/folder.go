@@ -43,6 +43,27 @@ func loadID(dir string) (string, error) {
 	return identity.ID, nil
 }
 
+// drainFile is there while the host is draining.
+func (h *Host) drainFile() string { return filepath.Join(h.Dir, "draining") }
+
+func (h *Host) loadDrain() error {
+	_, err := os.Stat(h.drainFile())
+	if h.draining.Store(err == nil); errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// Drain starts or ends the host's drain. The edges do the moving.
+func (h *Host) Drain(draining bool) (err error) {
+	if draining {
+		_, err = durable.Write(h.drainFile(), strings.NewReader(""), 0o600, nil)
+	} else {
+		err = errors.Join(os.RemoveAll(h.drainFile()), durable.Sync(h.Dir))
+	}
+	return errors.Join(err, h.loadDrain())
+}
+
 func (h *Host) agentPath(digest string) string { return filepath.Join(h.Dir, "agents", digest) }
 
 // installAgent keeps a copy of the agent under its digest, so that an upgrade
@@ -80,7 +101,7 @@ func (h *Host) pruneAgents() {
 	entries, _ := os.ReadDir(h.agentPath("")) // What stays costs only a little disk.
 	for _, entry := range entries {
 		if !needed[entry.Name()] {
-			_ = os.Remove(h.agentPath(entry.Name()))
+			_ = os.RemoveAll(h.agentPath(entry.Name()))
 		}
 	}
 }

@@ -8,18 +8,22 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
+	"gocloud.dev/blob"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/disk"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/hostd/internal/replica"
 	"github.com/rouse-proxy/rouse/hostd/internal/template"
 )
 
@@ -30,6 +34,9 @@ type Templates interface {
 	Unname(workspace, name string) error
 	Collect(inUse map[string]bool) error
 	Rootfs(id string) string
+	Has(id string) bool
+	Receive(id string, fill func(rootfs string) error) error
+	Adopt(template sandbox.Template) error
 }
 
 // Config is what a Host is made from.
@@ -41,6 +48,11 @@ type Config struct {
 	Agent string
 	// MemoryMB bounds the sum of memory_mb over running and paused sandboxes.
 	MemoryMB int
+	// CPU and DiskGB are limits for placement alone; 0 is none.
+	CPU    float64
+	DiskGB int
+	// Bucket, if set, is where sleepers are copied to.
+	Bucket *blob.Bucket
 	// PauseLimit is how long a sandbox stays paused before it is hibernated.
 	PauseLimit time.Duration
 	// CallTimeout bounds each call to the runtime or to an agent.
@@ -66,8 +78,23 @@ type Host struct {
 	// promoting keeps a fork from being both promoted and doomed.
 	promoting sync.Mutex
 	// watchers are the goroutines that wait on machines.
-	watchers    sync.WaitGroup
-	stopMending context.CancelFunc
+	watchers sync.WaitGroup
+	// life ends at Close, and with it the work in the background.
+	life context.Context
+	end  context.CancelFunc
+	// deadlineSet gets a value when the earliest deadline may have changed.
+	deadlineSet chan struct{}
+	draining    atomic.Bool
+	// live counts the users' sandboxes that are not deleted.
+	live atomic.Int64
+
+	// storage is nil without a Bucket.
+	storage *replica.Store
+	// unreplicated has the sandboxes and snapshots with work to do in storage, and uuid.Nil for the templates.
+	unreplicated *Changes
+	audits       chan chan struct{}
+	transfers    singleflight.Group // by sandbox or item
+	shared       sync.Map           // the replica.Items known to be in storage
 
 	mu        sync.Mutex // guards all below
 	boxes     map[uuid.UUID]*box
@@ -75,17 +102,21 @@ type Host struct {
 	forks     map[uuid.UUID]map[*box]struct{} // by parent
 	snapshots map[uuid.UUID]*snapshot
 	usedMB    int
+	pinned    map[string]int // the templates of sandboxes and snapshots that are on their way here
 	// unreadable holds the sandboxes and snapshots whose manifests did not load. Nothing of theirs is touched.
 	unreadable map[uuid.UUID]error
 }
 
 // Info describes the host for placement, apart from its address.
 func (h *Host) Info() hostapi.HostInfo {
+	freeDisk, _ := disk.Free(h.Dir) // A failure reads as none.
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return hostapi.HostInfo{
-		ID: h.id, Runtime: h.Runtime.Name(),
-		MemoryMB: h.MemoryMB, FreeMemoryMB: h.MemoryMB - h.usedMB,
+		ID: h.id, Runtime: h.Runtime.Name(), RuntimeVersion: h.Runtime.Version(), Cores: runtime.NumCPU(),
+		Capacity:     hostapi.Capacity{MemoryMB: h.MemoryMB, CPU: h.CPU, DiskGB: h.DiskGB},
+		FreeMemoryMB: h.MemoryMB - h.usedMB, FreeDiskMB: freeDisk >> 20, HasStorage: h.storage != nil,
+		Draining: h.draining.Load(), Sandboxes: int(h.live.Load()), Snapshots: len(h.snapshots),
 	}
 }
 
@@ -100,6 +131,9 @@ func (h *Host) find(id uuid.UUID) (*box, error) {
 	if err := h.unreadable[id]; err != nil {
 		return nil, sandbox.Errorf(sandbox.CodeFailed, "the host cannot read this sandbox's manifest; its log says why").Because(err)
 	}
+	if h.storage != nil {
+		return nil, moved()
+	}
 	return nil, sandbox.NotFound()
 }
 
@@ -111,6 +145,12 @@ func (h *Host) add(m manifest.Manifest) *box {
 	if h.boxes[id] == nil {
 		h.boxes[id] = newBox(h, m)
 		delete(h.unreadable, id)
+		if isLive(m.Record) {
+			h.live.Add(1)
+		}
+		if !m.Record.DeadlineAt.IsZero() {
+			signal(h.deadlineSet)
+		}
 		if parent := m.Record.ParentID; m.Record.Dependent() {
 			if h.forks[parent] == nil {
 				h.forks[parent] = map[*box]struct{}{}
@@ -119,6 +159,25 @@ func (h *Host) add(m manifest.Manifest) *box {
 		}
 	}
 	return h.boxes[id]
+}
+
+// isLive is false for a seed and for a bare tombstone, which have no workspace.
+func isLive(r sandbox.Record) bool { return r.Workspace != "" && r.State != sandbox.Deleted }
+
+// forget takes a sandbox off the list, once its folder is gone.
+func (h *Host) forget(b *box) {
+	record := b.record()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.boxes[b.id] != b {
+		return
+	}
+	if delete(h.boxes, b.id); isLive(record) {
+		h.live.Add(-1)
+	}
+	if delete(h.forks[record.ParentID], b); len(h.forks[record.ParentID]) == 0 {
+		delete(h.forks, record.ParentID)
+	}
 }
 
 func (h *Host) all() []*box {
@@ -138,7 +197,11 @@ func (h *Host) Act(ctx context.Context, id uuid.UUID, act hostapi.Act) (sandbox.
 		if err != nil {
 			return sandbox.Report{}, err
 		}
-		return b.deleteNow(ctx, act.Reason)
+		report, err := b.deleteNow(ctx, act.Reason)
+		if err == nil {
+			_ = b.erase(ctx) // It is also queued, and tried until it succeeds.
+		}
+		return report, err
 	}
 	if err != nil {
 		return sandbox.Report{}, err
@@ -238,7 +301,7 @@ const tombstoneLife = 10 * time.Minute
 // Prune forgets old deletions. Call it only when Redis has taken every change.
 func (h *Host) Prune() {
 	for _, b := range h.all() {
-		if report := b.report(); report.Record.State != sandbox.Deleted || report.Idle < tombstoneLife {
+		if report := b.report(); report.Record.State != sandbox.Deleted || report.Idle < tombstoneLife || b.manifest().Stored && h.storage != nil {
 			continue
 		}
 		err := errors.Join(b.release(), os.RemoveAll(b.dir))
@@ -246,33 +309,6 @@ func (h *Host) Prune() {
 			b.log.Warn("could not remove a deleted sandbox", "error", err)
 			continue
 		}
-		parent := b.record().ParentID
-		h.mu.Lock()
-		delete(h.boxes, b.id)
-		if delete(h.forks[parent], b); len(h.forks[parent]) == 0 {
-			delete(h.forks, parent)
-		}
-		h.mu.Unlock()
+		h.forget(b)
 	}
-}
-
-// checkRoom refuses new sandboxes that would not all fit, before any work is done for them.
-func (h *Host) checkRoom(count, megabytes int) error {
-	if free := h.Info().FreeMemoryMB; count*megabytes > free {
-		return sandbox.Errorf(sandbox.CodeHostFull, "the host has %d MB of memory left for sandboxes, and %d of this size need %d MB", max(free, 0), count, count*megabytes)
-	}
-	return nil
-}
-
-// reserve sets what b counts for in the host's memory budget. With force it may overdraw.
-func (h *Host) reserve(b *box, megabytes int, force bool) error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	free := h.MemoryMB - h.usedMB + b.reservedMB
-	if megabytes > free && !force {
-		return sandbox.Errorf(sandbox.CodeHostFull, "the host has %d MB of memory left for sandboxes, and this one needs %d MB", max(free, 0), megabytes)
-	}
-	h.usedMB += megabytes - b.reservedMB
-	b.reservedMB = megabytes
-	return nil
 }

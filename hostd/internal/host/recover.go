@@ -15,6 +15,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/hostd/internal/replica"
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
@@ -26,13 +27,14 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 	h := &Host{
 		Config: config, opened: time.Now(), changes: newChanges(), boxes: map[uuid.UUID]*box{}, seeds: map[string]*box{},
 		forks: map[uuid.UUID]map[*box]struct{}{}, snapshots: map[uuid.UUID]*snapshot{}, unreadable: map[uuid.UUID]error{},
+		deadlineSet: make(chan struct{}, 1), unreplicated: newChanges(), audits: make(chan chan struct{}, 1), pinned: map[string]int{},
 	}
 	err := durable.MkdirAll(h.sandboxesDir(), 0o700)
 	if err == nil {
 		h.id, err = loadID(h.Dir)
 	}
 	if err == nil {
-		err = errors.Join(h.installAgent(), h.load())
+		err = errors.Join(h.installAgent(), h.load(), h.loadDrain(), os.RemoveAll(h.incomingDir()))
 	}
 	if err == nil {
 		err = h.releaseStrays(ctx)
@@ -40,6 +42,10 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	if h.Bucket != nil {
+		h.storage = replica.New(h.Bucket, h.id)
+	}
+	h.life, h.end = context.WithCancel(context.Background())
 	h.each(sandbox.ByRecovery, func(b *box) { b.recover(b.life) })
 	h.deleteOrphans()
 	h.loadSnapshots()
@@ -53,9 +59,15 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 	h.pruneAgents()
 	h.loadSeeds()
 	h.collectTemplates()
-	mending, stop := context.WithCancel(context.Background())
-	h.stopMending = stop
-	h.watchers.Go(func() { h.mend(mending) })
+	h.watchers.Go(func() { h.mend(h.life) })
+	h.watchers.Go(h.enforceDeadlines)
+	if h.storage != nil {
+		h.unreplicated.Add(uuid.Nil)
+		for range uploaders {
+			h.watchers.Go(h.replicate)
+		}
+		h.watchers.Go(h.keepAuditing)
+	}
 	return h, nil
 }
 
@@ -67,8 +79,9 @@ func (h *Host) each(reason sandbox.Reason, fn func(*box)) {
 		group.Go(func() error {
 			b.turn <- struct{}{}
 			defer b.endTurn()
-			b.because(reason, "")
-			fn(b)
+			if b.because(reason, ""); !b.departed.Load() {
+				fn(b)
+			}
 			return nil
 		})
 	}
@@ -170,7 +183,7 @@ func (b *box) reattach(ctx context.Context, m manifest.Manifest) error {
 // hibernate it leaves no machine; without, they run on for the next daemon.
 func (h *Host) Close(hibernate bool) {
 	h.closing.Store(true)
-	h.stopMending()
+	h.end()
 	for _, seed := range h.allSeeds() {
 		seed.doom() // Ends one that is still being made.
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/disk"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 	"github.com/rouse-proxy/rouse/internal/durable"
@@ -197,6 +198,11 @@ func (b *box) deleteNow(ctx context.Context, reason sandbox.DeletedReason) (sand
 	case <-ctx.Done():
 		return sandbox.Report{}, ctx.Err()
 	}
+	if b.departed.Load() {
+		b.endTurn()
+		return sandbox.Report{}, moved()
+	}
+	b.requestID = hostapi.RequestID(ctx)
 	b.because(sandbox.Reason(reason), "")
 	err := b.delete(reason)
 	b.endTurn()

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -15,14 +16,35 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/hostd/internal/replica"
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
 // snapshot is one that a user asked for.
 type snapshot struct {
-	manifest.Snapshot
-	// copying is held for reading while a sandbox is made from the folder.
-	copying sync.RWMutex
+	manifest.Snapshot // its Durability is guarded by host.mu
+	// copying is held for reading while a sandbox or a replica is made from the folder.
+	copying    sync.RWMutex
+	stopUpload atomic.Pointer[context.CancelFunc]
+}
+
+// list makes a snapshot that is on disk one of the host's.
+func (h *Host) list(id uuid.UUID, stored manifest.Snapshot) sandbox.Snapshot {
+	if stored.Snapshot.Runtime = stored.Source.Record.Runtime; h.storage != nil && stored.Snapshot.Durability == "" {
+		stored.Snapshot.Durability = sandbox.Replicating
+		defer h.unreplicated.Add(id)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.snapshots[id] = &snapshot{Snapshot: stored}
+	h.changes.Add(id)
+	return stored.Snapshot
+}
+
+func (h *Host) findSnapshot(id uuid.UUID) *snapshot {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.snapshots[id]
 }
 
 func (h *Host) snapshotDir(name string) string { return filepath.Join(h.Dir, "snapshots", name) }
@@ -41,8 +63,7 @@ func (h *Host) loadSnapshots() {
 			h.Log.Error("leaving a snapshot untouched", "folder", dir, "error", err)
 			h.unreadable[id] = err
 		default:
-			h.snapshots[id] = &snapshot{Snapshot: stored}
-			h.changes.Add(id)
+			h.list(id, stored)
 		}
 	}
 }
@@ -90,10 +111,7 @@ func (h *Host) Snapshot(ctx context.Context, id uuid.UUID, take hostapi.TakeSnap
 			_ = os.RemoveAll(from.dir) // The next start removes what is left.
 			return sandbox.Errorf(sandbox.CodeSnapshotFailed, "the snapshot could not be recorded: %v", err)
 		}
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.snapshots[take.ID] = &snapshot{Snapshot: stored}
-		h.changes.Add(take.ID)
+		taken.Snapshot = h.list(take.ID, stored)
 		return nil
 	})
 	return taken, err
@@ -111,14 +129,19 @@ func (h *Host) useSnapshot(workspace, name string) (from source, done func(), er
 	return source{dir: h.snapshotDir(sandbox.SnapshotID(id)), man: s.Source}, s.copying.RUnlock, nil
 }
 
-// RemoveSnapshot deletes a snapshot, if the host has it. Its copies are not affected.
-func (h *Host) RemoveSnapshot(id uuid.UUID) error {
-	h.mu.Lock()
-	s := h.snapshots[id]
-	h.mu.Unlock()
-	if s != nil {
+// RemoveSnapshot deletes a snapshot, if the host has it, and unless keepReplica its replica. Its copies are not affected.
+func (h *Host) RemoveSnapshot(ctx context.Context, id uuid.UUID, keepReplica bool) error {
+	if s := h.findSnapshot(id); s != nil {
+		if stop := s.stopUpload.Load(); stop != nil {
+			(*stop)()
+		}
 		s.copying.Lock()
 		defer s.copying.Unlock()
+	}
+	if h.storage != nil && !keepReplica {
+		if err := h.storage.Remove(ctx, replica.Snapshot(sandbox.SnapshotID(id))); err != nil {
+			return storageError("the snapshot's replica could not be removed", err)
+		}
 	}
 	dir := h.snapshotDir(sandbox.SnapshotID(id))
 	err := os.Remove(filepath.Join(dir, manifest.SnapshotFile))
@@ -133,5 +156,6 @@ func (h *Host) RemoveSnapshot(id uuid.UUID) error {
 	h.mu.Lock()
 	delete(h.snapshots, id)
 	h.mu.Unlock()
+	h.changes.Add(uuid.Nil) // The count of snapshots has changed.
 	return os.RemoveAll(dir)
 }

@@ -1,8 +1,13 @@
 package host
 
 import (
+	"slices"
+
+	"github.com/google/uuid"
+
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/replica"
 	"github.com/rouse-proxy/rouse/hostd/internal/template"
 )
 
@@ -11,7 +16,61 @@ func (h *Host) NameTemplate(draft *template.Draft, name hostapi.TemplateName) (s
 	h.naming.Lock()
 	defer h.naming.Unlock()
 	defer h.collectTemplates()
+	defer h.unreplicated.Add(uuid.Nil)
 	return h.Templates.Name(draft, name.Workspace, name.Name)
+}
+
+// HeldTemplates lists the templates of every workspace.
+func (h *Host) HeldTemplates() (held []hostapi.HeldTemplate) {
+	for _, t := range h.Templates.List() {
+		_, replicated := h.shared.Load(replica.Template(t.ID))
+		held = append(held, hostapi.HeldTemplate{Template: t, Replicated: replicated})
+	}
+	return held
+}
+
+// AdoptTemplate fetches another host's template, and gives it its name.
+func (h *Host) AdoptTemplate(t sandbox.Template) error {
+	unpin, err := h.fetchTemplate(t.ID)
+	if err != nil {
+		return err
+	}
+	defer unpin()
+	h.naming.Lock()
+	defer h.naming.Unlock()
+	if slices.ContainsFunc(h.Templates.List(), func(own sandbox.Template) bool {
+		return own.Workspace == t.Workspace && own.Name == t.Name && !own.CreatedAt.Before(t.CreatedAt)
+	}) {
+		return nil
+	}
+	defer h.changes.Add(uuid.Nil)
+	return h.Templates.Adopt(t)
+}
+
+// fetchTemplate makes sure that the host has a template's files, until unpin is called.
+func (h *Host) fetchTemplate(id string) (unpin func(), err error) {
+	pin := func(by int) {
+		h.naming.RLock()
+		defer h.naming.RUnlock()
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.pinned[id] += by; h.pinned[id] == 0 {
+			delete(h.pinned, id)
+		}
+	}
+	pin(1)
+	item := replica.Template(id)
+	_, err, _ = h.transfers.Do(string(item), func() (any, error) {
+		if h.Templates.Has(id) {
+			return nil, nil
+		}
+		return nil, h.Templates.Receive(id, func(rootfs string) error { return h.fetch(item, rootfs) })
+	})
+	if err != nil {
+		pin(-1)
+		return nil, storageError("the template could not be fetched", err)
+	}
+	return func() { pin(-1) }, nil
 }
 
 // RemoveTemplate removes a name, unless a sandbox that could have been made by it still uses the template.
@@ -57,6 +116,9 @@ func (h *Host) collectTemplates() {
 	}
 	h.mu.Lock()
 	unknownUsers := len(h.unreadable) > 0
+	for id := range h.pinned {
+		needed[id] = true
+	}
 	h.mu.Unlock()
 	if unknownUsers {
 		return

@@ -79,7 +79,13 @@ func (b *box) start(ctx context.Context) (manifest.Manifest, error) {
 	if wait := time.Until(b.restartAfter); m.Record.State == sandbox.Failed && wait > 0 {
 		return m, sandbox.Errorf(sandbox.CodeFailed, "the sandbox failed: %s; it can start again in %v", m.Record.LastError, wait.Round(100*time.Millisecond))
 	}
-	if m.Image != nil {
+	if err := b.makeRoom(); err != nil {
+		return m, err
+	}
+	if err := b.withdraw(ctx); err != nil {
+		return m, errors.Join(err, b.host.reserve(b, 0, true))
+	}
+	if m = b.manifest(); m.Image != nil {
 		restored, err := b.restore(ctx, m)
 		if err == nil || ctx.Err() != nil || sandbox.Is(err, sandbox.CodeHostFull) || sandbox.Is(err, sandbox.CodeFailed) {
 			return restored, err

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/internal/durable"
@@ -37,8 +38,12 @@ type Manifest struct {
 	RuntimeVersion string `json:"runtime_version,omitempty"`
 	// Image is set only while the disk is exactly as it was when the image was taken.
 	Image Image `json:"image,omitempty"`
-	// ResumeOnStart marks a sandbox that a shutdown put to sleep and that no request would wake.
+	// ResumeOnStart marks a sandbox that only a shutdown or a move put to sleep.
 	ResumeOnStart bool `json:"resume_on_start,omitempty"`
+	// Offered is set while object storage may call the replica current. The sandbox must not run until that is withdrawn.
+	Offered bool `json:"offered,omitempty"`
+	// Stored is set once object storage may hold anything of the sandbox.
+	Stored bool `json:"stored,omitempty"`
 }
 
 // Load reads the manifest in a sandbox's folder.
@@ -49,8 +54,8 @@ func Load(dir string) (Manifest, error) {
 		return m, err
 	}
 	err = json.Unmarshal(data, &m)
-	if m.Format > format {
-		return m, fmt.Errorf("%s has format %d, and this release reads up to %d; %w", fileName, m.Format, format, ErrNewer)
+	if err := m.Check(); err != nil {
+		return m, err
 	}
 	if err != nil {
 		return m, fmt.Errorf("%s is damaged: %w", fileName, err)
@@ -61,11 +66,22 @@ func Load(dir string) (Manifest, error) {
 	return m, nil
 }
 
-// Save replaces the manifest in a sandbox's folder, and syncs it.
-func (m Manifest) Save(dir string) error {
-	m.Format = format
-	return save(filepath.Join(dir, fileName), m)
+// Check refuses a manifest from a later release.
+func (m Manifest) Check() error {
+	if m.Format > format {
+		return fmt.Errorf("%s has format %d, and this release reads up to %d; %w", fileName, m.Format, format, ErrNewer)
+	}
+	return nil
 }
+
+// Stamped returns m marked with its format, for storing.
+func (m Manifest) Stamped() Manifest {
+	m.Format = format
+	return m
+}
+
+// Save replaces the manifest in a sandbox's folder, and syncs it.
+func (m Manifest) Save(dir string) error { return save(filepath.Join(dir, fileName), m.Stamped()) }
 
 func save(path string, value any) error {
 	data, err := json.MarshalIndent(value, "", "  ")
@@ -76,6 +92,17 @@ func save(path string, value any) error {
 		return fmt.Errorf("save %s: %w", filepath.Base(path), err)
 	}
 	return nil
+}
+
+// Content lists what a sandbox's or snapshot's folder holds beside the file that vouches for it.
+func Content(dir string) (names []string, err error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if name := entry.Name(); name != fileName && name != SnapshotFile && !strings.HasPrefix(name, durable.PartialPrefix) {
+			names = append(names, name)
+		}
+	}
+	return names, err
 }
 
 // Strip removes everything in a sandbox's folder but its manifest.

@@ -26,8 +26,15 @@ type Config struct {
 	// Registries are those that images may be pulled from.
 	Registries []string
 	Tokens     hostapi.Tokens
+	Reporter   Reporter
+}
+
+// Reporter keeps Redis told of the host.
+type Reporter interface {
 	// Ready says whether the host has registered.
-	Ready func() error
+	Ready() error
+	// Flush returns once Redis has every change.
+	Flush(ctx context.Context) error
 }
 
 // New returns the routes that edges call.
@@ -37,28 +44,34 @@ func New(config Config) http.Handler {
 	const machine = box + "/epochs/{epoch}"
 	mux := http.NewServeMux()
 	for pattern, serve := range map[string]handler{
-		"POST /v1/templates/list": call(func(context.Context, uuid.UUID, struct{}) ([]sandbox.Template, error) {
-			return config.Templates.List(), config.Ready()
+		"POST /v1/ready": do(func(context.Context, uuid.UUID, struct{}) error { return config.Reporter.Ready() }),
+		"POST /v1/sync":  do(func(ctx context.Context, _ uuid.UUID, _ struct{}) error { return config.Reporter.Flush(ctx) }),
+		"POST /v1/drain": do(func(_ context.Context, _ uuid.UUID, draining bool) error { return h.Drain(draining) }),
+		"POST /v1/holdings": call(func(context.Context, uuid.UUID, struct{}) (hostapi.Holdings, error) {
+			return h.Holdings(), nil
 		}),
-		"POST /v1/templates/remove": call(func(_ context.Context, _ uuid.UUID, name hostapi.TemplateName) (struct{}, error) {
-			return struct{}{}, h.RemoveTemplate(name)
-		}),
-		"POST /v1/templates/add": addTemplate(h, config.Templates, config.Registries),
+		"POST /v1/templates/add":    addTemplate(h, config.Templates, config.Registries),
+		"POST /v1/templates/remove": do(func(_ context.Context, _ uuid.UUID, name hostapi.TemplateName) error { return h.RemoveTemplate(name) }),
+		"POST /v1/templates/adopt":  do(func(_ context.Context, _ uuid.UUID, t sandbox.Template) error { return h.AdoptTemplate(t) }),
 		"POST " + box + "/create": call(func(ctx context.Context, _ uuid.UUID, create hostapi.Create) (sandbox.Report, error) {
 			return h.Create(ctx, create)
 		}),
 		"POST " + box + "/inspect": call(func(ctx context.Context, id uuid.UUID, _ struct{}) (hostapi.Inspection, error) {
 			return h.Inspect(ctx, id)
 		}),
-		"POST " + box + "/act":      call(h.Act),
-		"POST " + box + "/change":   call(h.Change),
-		"POST " + box + "/expire":   call(h.Expire),
-		"POST " + box + "/fork":     call(h.Fork),
-		"POST " + box + "/promote":  call(h.Promote),
-		"POST " + box + "/snapshot": call(h.Snapshot),
-		"POST " + box + "/logs":     logs(h),
-		"POST /v1/snapshots/{id}/remove": call(func(_ context.Context, id uuid.UUID, _ struct{}) (struct{}, error) {
-			return struct{}{}, h.RemoveSnapshot(id)
+		"POST " + box + "/act":           call(h.Act),
+		"POST " + box + "/change":        call(h.Change),
+		"POST " + box + "/expire":        call(h.Expire),
+		"POST " + box + "/fork":          call(h.Fork),
+		"POST " + box + "/promote":       call(h.Promote),
+		"POST " + box + "/snapshot":      call(h.Snapshot),
+		"POST " + box + "/logs":          stay(h.Logs),
+		"POST " + box + "/evict":         stay(h.Evict),
+		"POST " + box + "/adopt":         call(h.Adopt),
+		"POST " + box + "/bury":          do(func(ctx context.Context, id uuid.UUID, _ struct{}) error { return h.Bury(ctx, id) }),
+		"POST /v1/snapshots/{id}/remove": do(h.RemoveSnapshot),
+		"POST /v1/snapshots/{id}/adopt": call(func(_ context.Context, id uuid.UUID, _ struct{}) (sandbox.Snapshot, error) {
+			return h.AdoptSnapshot(id)
 		}),
 		"CONNECT " + box + "/claim":            claim(h),
 		"CONNECT " + machine + "/ports/{port}": onGuest(h, connect),
@@ -68,6 +81,9 @@ func New(config Config) http.Handler {
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			id, _ := sandbox.ParseID(r.PathValue("id"))
+			if request := r.Header.Get(hostapi.RequestIDHeader); request != "" {
+				r = r.WithContext(hostapi.WithRequestID(r.Context(), request))
+			}
 			err := hostapi.Authenticate(r, config.Tokens.Edge)
 			if err == nil {
 				err = serve(w, r, id)
@@ -83,7 +99,7 @@ func New(config Config) http.Handler {
 func answer(w http.ResponseWriter, r *http.Request, log *slog.Logger, err error) {
 	problem := sandbox.ProblemFor(err, "")
 	if r.Context().Err() == nil && (problem.Code == sandbox.CodeInternal || errors.Unwrap(err) != nil) {
-		log.Warn("a call from an edge failed", "path", r.URL.Path, "error", err)
+		log.Warn("a call from an edge failed", "request_id", hostapi.RequestID(r.Context()), "path", r.URL.Path, "error", err)
 	}
 	problem.Write(w)
 }
@@ -102,16 +118,22 @@ func call[In, Out any](fn func(context.Context, uuid.UUID, In) (Out, error)) han
 	}
 }
 
-func logs(h *host.Host) handler {
+// do is call for a function with no result.
+func do[In any](fn func(context.Context, uuid.UUID, In) error) handler {
+	return call(func(ctx context.Context, id uuid.UUID, in In) (struct{}, error) { return struct{}{}, fn(ctx, id, in) })
+}
+
+// stay is call for a function that sends any number of answers, until the edge hangs up.
+func stay[In, Out any](fn func(context.Context, uuid.UUID, In, func(Out)) error) handler {
 	return func(w http.ResponseWriter, r *http.Request, id uuid.UUID) error {
-		var query sandbox.LogQuery
+		var in In
 		// Reading to the end is what lets net/http notice an edge that hangs up.
 		body, err := io.ReadAll(r.Body)
-		if err = errors.Join(err, json.Unmarshal(body, &query)); err != nil {
+		if err = errors.Join(err, json.Unmarshal(body, &in)); err != nil {
 			return err
 		}
-		return h.Logs(r.Context(), id, query, func(lines []sandbox.LogLine) {
-			_ = json.NewEncoder(w).Encode(lines) // An edge that has gone also ends the request's context.
+		return fn(r.Context(), id, in, func(out Out) {
+			_ = json.NewEncoder(w).Encode(out) // An edge that has gone also ends the request's context.
 			_ = http.NewResponseController(w).Flush()
 		})
 	}

@@ -111,9 +111,31 @@ func (s *Store) draft(fill func(*Draft, *os.Root) error) (*Draft, error) {
 // Discard removes the draft's files, unless the store has taken them.
 func (d *Draft) Discard() { _ = os.RemoveAll(d.work) }
 
+// Has reports whether the store has a template's files.
+func (s *Store) Has(id string) bool {
+	_, err := os.Stat(s.Rootfs(id))
+	return err == nil
+}
+
+// Receive has fill write the files of a template that another host has made.
+func (s *Store) Receive(id string, fill func(rootfs string) error) error {
+	d, err := s.draft(func(d *Draft, root *os.Root) error {
+		d.ID = id
+		return fill(root.Name())
+	})
+	if err != nil {
+		return err
+	}
+	defer d.Discard()
+	return s.keep(d)
+}
+
+// Adopt gives a template whose files the store has the name that it has on another host.
+func (s *Store) Adopt(t sandbox.Template) error { return s.replace(t.Workspace, t.Name, t) }
+
 // keep takes a draft's files, unless the store has the same already.
 func (s *Store) keep(d *Draft) error {
-	if _, err := os.Stat(s.Rootfs(d.ID)); err == nil {
+	if s.Has(d.ID) {
 		return nil
 	}
 	return durable.Rename(d.work, filepath.Join(s.dir, d.ID))

@@ -1,0 +1,102 @@
+package control
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/internal/store"
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
+)
+
+// move takes a sandbox off a host that answers. After a failure it is there as before.
+func (s *Service) move(ctx context.Context, record sandbox.Record, evict hostapi.Evict) error {
+	source, err := s.store.Host(ctx, record.Host)
+	if err != nil {
+		return err
+	} else if !source.HasStorage {
+		return sandbox.Errorf(sandbox.CodeNoStorage, "its host has no object storage")
+	}
+	n := need{Capacity: sizeOf(record.Spec), avoid: source.ID}
+	if evict.EvenAwake && record.State != sandbox.Running {
+		n.Capacity = hostapi.Capacity{DiskGB: record.DiskGB} // It sleeps on.
+	}
+	hosts, err := s.destinations(ctx, record, n)
+	if err != nil {
+		return err
+	}
+	target, err := s.first(ctx, slices.DeleteFunc(hosts, func(host store.Host) bool { return !n.fits(host) }))
+	if err != nil {
+		return sandbox.Errorf(sandbox.CodeHostFull, "no other host with its runtime and with object storage has room")
+	}
+	return s.client(source).Evict(ctx, record.ID, evict, func(report sandbox.Report) error {
+		// Redis must know of the replica before the host gives up its copy, or nobody would look for it.
+		if _, err := s.store.Put(ctx, report); err != nil {
+			return err
+		}
+		return s.adopt(ctx, target, hostapi.Adopt{Record: report.Record, From: source.ID})
+	})
+}
+
+// rescue has a host take a sandbox from its replica, because the one on its record is lost or no longer has it.
+func (s *Service) rescue(ctx context.Context, record sandbox.Record, rollBack bool) error {
+	hosts, err := s.destinations(ctx, record, need{Capacity: sizeOf(record.Spec)})
+	if err != nil {
+		return err
+	}
+	target, err := s.first(ctx, hosts)
+	if err != nil {
+		return sandbox.Errorf(sandbox.CodeHostLost, "its host is lost, and no other with its runtime and with object storage is ready")
+	}
+	if rollBack {
+		time.Sleep(2 * watchPeriod) // By then every edge has cut its connections to the old copy.
+	}
+	return s.adopt(ctx, target, hostapi.Adopt{Record: record, From: record.Host, AcceptRollback: rollBack})
+}
+
+// destinations ranks the hosts that could take a sandbox. Best are those where its memory image
+// restores, and among them one that has its parent or a fork of it, whose clocks are tied to its own.
+func (s *Service) destinations(ctx context.Context, record sandbox.Record, n need) ([]store.Host, error) {
+	fleet, err := s.fleet(ctx)
+	kin := s.forksOf(ctx, record.Workspace, record.ID)
+	if parent, err := s.store.Get(ctx, record.ParentID); err == nil && record.Dependent() {
+		kin = append(kin, parent)
+	}
+	n.runtime, n.storage = record.Runtime, true
+	n.likes = func(host store.Host) bool {
+		return slices.ContainsFunc(kin, func(r sandbox.Record) bool { return r.Host == host.ID })
+	}
+	hosts := rank(fleet.Hosts, n)
+	if at := slices.IndexFunc(fleet.Hosts, func(host store.Host) bool { return host.ID == record.Host }); at >= 0 {
+		restores := func(host store.Host) bool {
+			return host.RuntimeVersion == fleet.Hosts[at].RuntimeVersion && n.fits(host)
+		}
+		others := slices.DeleteFunc(slices.Clone(hosts), restores)
+		hosts = append(slices.DeleteFunc(hosts, func(host store.Host) bool { return !restores(host) }), others...)
+	}
+	return hosts, err
+}
+
+// adopt also settles a move that an edge or a host died in, which object storage knows of and Redis does not.
+func (s *Service) adopt(ctx context.Context, target store.Host, adopt hostapi.Adopt) error {
+	adopted, err := s.client(target).Adopt(ctx, adopt)
+	if err == nil && adopted.Owner != "" {
+		owner, hostErr := s.store.Host(ctx, adopted.Owner)
+		if hostErr != nil {
+			return hostErr
+		} else if !owner.Lost {
+			target = owner
+		}
+		adopt.From = owner.ID
+		adopted, err = s.client(target).Adopt(ctx, adopt)
+	}
+	if err != nil {
+		return err
+	} else if adopted.Owner != "" {
+		return store.ErrOverruled
+	}
+	s.log.Info("sandbox has moved", "sandbox", adopt.Record.ID, "from", adopt.From, "to", target.ID, "request_id", hostapi.RequestID(ctx))
+	_, err = s.store.Put(context.WithoutCancel(ctx), adopted.Report)
+	return err
+}

@@ -1,0 +1,100 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/internal/store"
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
+)
+
+// purpose says how far to go for a call. Each goes as far as those before it.
+type purpose int
+
+const (
+	toRead     purpose = iota // follow a sandbox that has moved
+	toUse                     // move it off a lost host, if its replica is current
+	toWake                    // move it off a full host
+	toRollBack                // use a replica that is out of date
+)
+
+const (
+	// maxFollows and followPause let a call wait out the report of a move that another edge has made.
+	maxFollows  = 10
+	followPause = 50 * time.Millisecond
+)
+
+type hostCall func(*hostapi.Client) (sandbox.Report, error)
+
+// onOwner is onHost for a sandbox that may be, or may have to be, somewhere else than its record says.
+func (s *Service) onOwner(ctx context.Context, record sandbox.Record, why purpose, call hostCall) (sandbox.Report, error) {
+	for follows := 0; ; follows++ {
+		report, err := s.onHost(ctx, record, call)
+		lost, gone := sandbox.Is(err, sandbox.CodeHostLost), sandbox.Is(err, sandbox.CodeMoving)
+		full := why >= toWake && sandbox.Is(err, sandbox.CodeHostFull)
+		if follows == maxFollows || !lost && !gone && !full && !sandbox.Is(err, sandbox.CodeHostUnavailable) {
+			return report, err
+		}
+		latest, moveErr := s.Locate(ctx, record.ID)
+		switch {
+		case moveErr != nil:
+		case latest.Host != record.Host:
+		case full:
+			if moveErr = s.move(ctx, latest, hostapi.Evict{}); moveErr != nil && !sandbox.Is(moveErr, sandbox.CodeMoving) {
+				return report, sandbox.Errorf(sandbox.CodeHostFull, "%s, and it cannot move: %s", sandbox.ProblemFor(err, "").Detail, sandbox.ProblemFor(moveErr, "").Detail)
+			}
+		case gone && latest.ReplicatedAt.IsZero():
+			return report, sandbox.NotFound() // It cannot have moved.
+		case !lost && !gone || latest.ReplicatedAt.IsZero() || lost && why == toRead:
+			return report, err
+		case gone && follows < 2:
+			moveErr = err // Its new owner is most likely about to report it.
+		default:
+			moveErr = s.rescue(ctx, latest, why == toRollBack)
+		}
+		if sandbox.Is(moveErr, sandbox.CodeMoving) {
+			time.Sleep(followPause)
+		} else if moveErr != nil {
+			return report, moveErr
+		}
+		if record, err = s.Locate(ctx, record.ID); err != nil {
+			return report, err
+		}
+	}
+}
+
+// onHost makes a call to the host that a record names, and stores the report that comes back.
+func (s *Service) onHost(ctx context.Context, record sandbox.Record, call hostCall) (sandbox.Report, error) {
+	host, err := s.reach(ctx, record.Host)
+	if err != nil {
+		return sandbox.Report{}, err
+	}
+	report, err := call(host)
+	if sandbox.Is(err, sandbox.CodeFailed) || sandbox.Is(err, sandbox.CodeSleepFailed) || sandbox.Is(err, sandbox.CodeSnapshotFailed) {
+		// These failures change the record, and the caller's next read should show it.
+		if inspection, err := host.Inspect(ctx, record.ID); err == nil {
+			_, _ = s.store.Put(ctx, inspection.Report) // The next heartbeat carries it too.
+		}
+	}
+	if err != nil {
+		return report, err
+	}
+	// The host has decided, so the caller is told even if Redis is not; the next heartbeat repairs that.
+	if idle, err := s.putAll(context.WithoutCancel(ctx), report); err == nil {
+		report.Idle = idle
+	} else if errors.Is(err, store.ErrOverruled) {
+		return report, err
+	}
+	return report, nil
+}
+
+func (s *Service) putAll(ctx context.Context, report sandbox.Report) (time.Duration, error) {
+	for _, fork := range report.Forks {
+		if _, err := s.putAll(ctx, fork); err != nil && !errors.Is(err, store.ErrOverruled) {
+			return 0, err
+		}
+	}
+	return s.store.Put(ctx, report)
+}

@@ -1,0 +1,68 @@
+package hostapi
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+// Evict asks a host to let another take a sandbox.
+type Evict struct {
+	// EvenAwake hibernates one that has a machine. Without it, such a sandbox is refused.
+	EvenAwake bool `json:"even_awake,omitempty"`
+}
+
+// Adopt asks a host to take a sandbox from its replica.
+type Adopt struct {
+	// Record is Redis's, whose settings may be later than the replica's.
+	Record sandbox.Record `json:"record"`
+	// From is the host that the edge takes to be the owner, and to be gone or willing.
+	From           string `json:"from"`
+	AcceptRollback bool   `json:"accept_rollback,omitempty"`
+}
+
+// Adopted answers Adopt with a report, or else with the owner that object storage names in place of From.
+type Adopted struct {
+	Report sandbox.Report `json:"report"`
+	Owner  string         `json:"owner,omitempty"`
+}
+
+// Evict has the host replicate a sandbox, and hold back every call for it while move runs. Afterwards, or if
+// this edge dies, the host learns from object storage whether the sandbox has gone, and otherwise carries on with it.
+func (c *Client) Evict(ctx context.Context, id uuid.UUID, evict Evict, move func(sandbox.Report) error) error {
+	resp, err := c.post(ctx, pathOf(id)+"/evict", evict)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	var report sandbox.Report
+	if err := json.NewDecoder(resp.Body).Decode(&report); err != nil {
+		return unavailable(err)
+	}
+	return move(report)
+}
+
+// Adopt makes the host the owner of a replicated sandbox. Repeating it changes nothing.
+func (c *Client) Adopt(ctx context.Context, adopt Adopt) (Adopted, error) {
+	return call[Adopted](ctx, c, pathOf(adopt.Record.ID)+"/adopt", adopt)
+}
+
+// Bury has the host record in object storage that another host's sandbox is deleted, and remove its replica.
+func (c *Client) Bury(ctx context.Context, id uuid.UUID) error {
+	_, err := call[struct{}](ctx, c, pathOf(id)+"/bury", nil)
+	return err
+}
+
+// AdoptSnapshot has the host fetch a replicated snapshot, unless it has it.
+func (c *Client) AdoptSnapshot(ctx context.Context, id uuid.UUID) (sandbox.Snapshot, error) {
+	return call[sandbox.Snapshot](ctx, c, "/v1/snapshots/"+id.String()+"/adopt", nil)
+}
+
+// AdoptTemplate has the host fetch a replicated template, and give it its name.
+func (c *Client) AdoptTemplate(ctx context.Context, template sandbox.Template) error {
+	_, err := call[struct{}](ctx, c, "/v1/templates/adopt", template)
+	return err
+}

@@ -1,0 +1,5 @@
+//go:build nofence
+
+package host
+
+const fencing = false

@@ -1,0 +1,119 @@
+package replica
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+	"gocloud.dev/blob"
+	"gocloud.dev/gcerrors"
+
+	"github.com/rouse-proxy/rouse/hostd/internal/disk"
+)
+
+// stallLimit ends a transfer in which no byte moves. Its whole length has no limit, since disks can be large.
+const stallLimit = 30 * time.Second
+
+// Bundle is files as one object: a tar archive that records holes, compressed with zstd.
+type Bundle struct {
+	Key    string `json:"key"`
+	SHA256 string `json:"sha256"`
+}
+
+// pulse is a writer that cancels a transfer once nothing has been written to it for stallLimit.
+type pulse struct{ *time.Timer }
+
+func withPulse(ctx context.Context) (context.Context, pulse, func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	timer := time.AfterFunc(stallLimit, cancel)
+	return ctx, pulse{timer}, func() { timer.Stop(); cancel() }
+}
+
+func (p pulse) Write(data []byte) (int, error) {
+	p.Reset(stallLimit)
+	return len(data), nil
+}
+
+func runTar(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {
+	var complaint bytes.Buffer
+	tar := exec.CommandContext(ctx, "tar", append([]string{"--numeric-owner", "--file=-"}, args...)...)
+	tar.Stdin, tar.Stdout, tar.Stderr = in, out, &complaint
+	if err := tar.Run(); err != nil {
+		return fmt.Errorf("tar: %w: %.500s", err, bytes.TrimSpace(complaint.Bytes()))
+	}
+	return nil
+}
+
+// upload stores the named files of dir, and reads them back.
+func (s *Store) upload(ctx context.Context, key, dir string, names []string) (Bundle, error) {
+	if err := s.prove(ctx); err != nil {
+		return Bundle{}, err
+	}
+	ctx, alive, cancel := withPulse(ctx)
+	defer cancel()
+	object, err := s.bucket.NewWriter(ctx, prefix+key, &blob.WriterOptions{ContentType: "application/zstd", MaxConcurrency: 2})
+	if err != nil {
+		return Bundle{}, err
+	}
+	sum := sha256.New()
+	packer, err := zstd.NewWriter(io.MultiWriter(object, sum), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
+	if err == nil {
+		err = runTar(ctx, nil, io.MultiWriter(packer, alive), append([]string{"--create", "--sparse", "--format=posix", "--directory", dir, "--"}, names...)...)
+		err = errors.Join(err, packer.Close())
+	}
+	if err != nil {
+		cancel() // So that Close stores nothing.
+	}
+	if err = errors.Join(err, object.Close()); err != nil {
+		return Bundle{}, err
+	}
+	alive.Stop()
+	bundle := Bundle{Key: key, SHA256: hex.EncodeToString(sum.Sum(nil))}
+	return bundle, s.scan(ctx, bundle, func(context.Context, io.Reader, io.Writer) error { return nil })
+}
+
+// scan passes a bundle's bytes to use, and checks them all. Damage explains any failure of use, and so comes first.
+func (s *Store) scan(ctx context.Context, bundle Bundle, use func(ctx context.Context, packed io.Reader, alive io.Writer) error) error {
+	ctx, alive, cancel := withPulse(ctx)
+	defer cancel()
+	object, err := s.bucket.NewReader(ctx, prefix+bundle.Key, nil)
+	if gcerrors.Code(err) == gcerrors.NotFound {
+		return fmt.Errorf("%w: %s is missing", ErrDamaged, bundle.Key)
+	} else if err != nil {
+		return err
+	}
+	defer object.Close()
+	sum := sha256.New()
+	packed := io.TeeReader(object, io.MultiWriter(sum, alive))
+	useErr := use(ctx, packed, alive)
+	if _, err := io.Copy(io.Discard, packed); err != nil {
+		return err
+	}
+	if hex.EncodeToString(sum.Sum(nil)) != bundle.SHA256 {
+		return fmt.Errorf("%w: the checksum of %s does not match", ErrDamaged, bundle.Key)
+	}
+	return useErr
+}
+
+// Download unpacks a bundle into an empty folder, and syncs it. After a failure the folder's content must not be used.
+func (s *Store) Download(ctx context.Context, bundle Bundle, dir string) error {
+	err := s.scan(ctx, bundle, func(ctx context.Context, packed io.Reader, alive io.Writer) error {
+		unpacker, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1))
+		if err != nil {
+			return err
+		}
+		defer unpacker.Close()
+		return runTar(ctx, io.TeeReader(unpacker, alive), nil, "--extract", "--same-permissions", "--directory", dir)
+	})
+	if err != nil {
+		return err
+	}
+	return disk.Sync(dir)
+}

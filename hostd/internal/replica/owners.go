@@ -1,0 +1,173 @@
+package replica
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/google/uuid"
+	"gocloud.dev/blob"
+
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+)
+
+// Entry is one generation of a sandbox. Entries are only ever created, each by a write that
+// fails if that generation exists, so the latest is the whole truth and two hosts cannot both make it.
+type Entry struct {
+	Generation int64  `json:"generation"`
+	Host       string `json:"host"`
+	// Replica is set if the sandbox cannot run in this generation, and so is exactly as it was copied.
+	Replica *Replica `json:"replica,omitempty"`
+	Deleted bool     `json:"deleted,omitempty"`
+}
+
+// Replica is all that another host needs to take a sandbox.
+type Replica struct {
+	Bundle   Bundle            `json:"bundle"`
+	Manifest manifest.Manifest `json:"manifest"`
+}
+
+// Superseded is the error for a host that no longer owns a sandbox.
+type Superseded struct{ By Entry }
+
+func (s Superseded) Error() string {
+	return fmt.Sprintf("generation %d belongs to %s", s.By.Generation, s.By.Host)
+}
+
+// maxTries bounds the retries of a step that other hosts' writes can spoil.
+const maxTries = 8
+
+var errContended = errors.New("the sandbox's entries in object storage keep changing")
+
+func ownersOf(id uuid.UUID) string  { return "owners/" + id.String() + "/" }
+func bundlesOf(id uuid.UUID) string { return "sandboxes/" + id.String() + "/" }
+
+func entryName(generation int64) string { return fmt.Sprintf("%019d", math.MaxInt64-generation) }
+
+func (s *Store) latestName(ctx context.Context, id uuid.UUID) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	page, _, err := s.bucket.ListPage(ctx, blob.FirstPageToken, 1, &blob.ListOptions{Prefix: prefix + ownersOf(id)})
+	if len(page) == 0 {
+		return "", err
+	}
+	return path.Base(page[0].Key), err
+}
+
+// Latest returns a sandbox's latest entry, whose Generation is 0 if it has none.
+func (s *Store) Latest(ctx context.Context, id uuid.UUID) (entry Entry, _ error) {
+	for range maxTries {
+		name, err := s.latestName(ctx, id)
+		if name == "" {
+			return entry, err
+		}
+		// It is gone if its owner has just written the next and tidied up.
+		if found, err := s.read(ctx, ownersOf(id)+name, &entry); found || err != nil {
+			return entry, err
+		}
+	}
+	return entry, errContended
+}
+
+// LastReplica returns a sandbox's latest replica, however out of date.
+func (s *Store) LastReplica(ctx context.Context, id uuid.UUID) (*Replica, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*callTimeout)
+	defer cancel()
+	for entries := s.bucket.List(&blob.ListOptions{Prefix: prefix + ownersOf(id)}); ; {
+		object, err := entries.Next(ctx)
+		if errors.Is(err, io.EOF) {
+			return nil, fmt.Errorf("%w: no entry under %s names a replica", ErrDamaged, ownersOf(id))
+		} else if err != nil {
+			return nil, err
+		}
+		var entry Entry
+		if _, err := s.read(ctx, ownersOf(id)+path.Base(object.Key), &entry); err != nil || entry.Replica != nil {
+			return entry.Replica, err
+		}
+	}
+}
+
+// Append writes entry as this host's, in its Generation, and reports whether that made it the latest.
+// After an error the write may or may not have happened, and may still happen.
+func (s *Store) Append(ctx context.Context, id uuid.UUID, entry Entry) (bool, error) {
+	entry.Host = s.host
+	name := entryName(entry.Generation)
+	if created, err := s.create(ctx, ownersOf(id)+name, entry); !created {
+		return false, err
+	}
+	// Old entries are tidied away, so a host that is far behind can create one again. The latest is never removed.
+	latest, err := s.latestName(ctx, id)
+	return latest == name, err
+}
+
+// Advance takes the next generation for the sandbox's owner, who last knew of the given
+// one. It passes over entries that this host wrote and did not get to record.
+func (s *Store) Advance(ctx context.Context, id uuid.UUID, known int64, entry Entry) (int64, error) {
+	for range maxTries {
+		entry.Generation = known + 1
+		if won, err := s.Append(ctx, id, entry); won || err != nil {
+			return entry.Generation, err
+		}
+		latest, err := s.Latest(ctx, id)
+		if err != nil {
+			return 0, err
+		}
+		if latest.Host != s.host || latest.Deleted {
+			return 0, Superseded{latest}
+		}
+		known = latest.Generation
+	}
+	return 0, errContended
+}
+
+// Upload stores the named files of a sandbox's folder, and reads them back. They count for nothing until an entry names them.
+func (s *Store) Upload(ctx context.Context, id uuid.UUID, generation int64, dir string, names []string) (Bundle, error) {
+	return s.upload(ctx, fmt.Sprintf("%s%d-%s", bundlesOf(id), generation, rand.Text()), dir, names)
+}
+
+// Discard removes a bundle that no entry can name. If that fails, the next Tidy does it.
+func (s *Store) Discard(ctx context.Context, bundle Bundle) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_ = s.bucket.Delete(ctx, prefix+bundle.Key)
+}
+
+// Tidy removes what an entry with a replica, or a deletion, has made useless. It spares whatever a later owner has stored.
+func (s *Store) Tidy(ctx context.Context, id uuid.UUID, entry Entry) error {
+	err := s.sweep(ctx, bundlesOf(id), func(name string) bool {
+		before, _, _ := strings.Cut(name, "-")
+		generation, _ := strconv.ParseInt(before, 10, 64)
+		return !entry.Deleted && (generation >= entry.Generation || bundlesOf(id)+name == entry.Replica.Bundle.Key)
+	})
+	if err != nil {
+		return err
+	}
+	return s.sweep(ctx, ownersOf(id), func(name string) bool { return name <= entryName(entry.Generation) })
+}
+
+// Bury records a sandbox as deleted, and removes all else of it. One entry stays, to stop any copy on a host that is away.
+// With asOwner it refuses if another host has taken the sandbox.
+func (s *Store) Bury(ctx context.Context, id uuid.UUID, asOwner bool) error {
+	for range maxTries {
+		latest, err := s.Latest(ctx, id)
+		switch {
+		case err != nil:
+			return err
+		case latest.Deleted:
+			return s.Tidy(ctx, id, latest)
+		case asOwner && latest.Generation > 0 && latest.Host != s.host:
+			return Superseded{latest}
+		}
+		// A sandbox starts in generation 1 with no entry, so its owner's first would be 2.
+		if _, err := s.Append(ctx, id, Entry{Generation: max(latest.Generation, 1) + 1, Deleted: true}); err != nil {
+			return err
+		}
+	}
+	return errContended
+}

@@ -1,0 +1,110 @@
+// Package replica keeps copies of sandboxes, snapshots and templates in object
+// storage, and records there which host owns each sandbox.
+package replica
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"gocloud.dev/blob"
+	"gocloud.dev/gcerrors"
+)
+
+// prefix versions the layout, and the format of every object in it:
+//
+//	owners/ID/N          an Entry; N falls as the generation rises, so a listing starts with the latest
+//	sandboxes/ID/G-X     a Bundle that was uploaded in generation G
+//	KIND/ID/X            the Bundle of a snapshot, template or agent
+//	KIND/ID/index.json   its index, written once the bundle is verified
+//	snapshots/ID/deleted the mark of a deleted snapshot
+const prefix = "v1/"
+
+// callTimeout bounds each call for a small object. A wake can be waiting behind it.
+const callTimeout = 3 * time.Second
+
+// ErrDamaged means that object storage answers, and does not have what was stored.
+var ErrDamaged = errors.New("its copy in object storage is damaged")
+
+// Store is one host's use of a bucket.
+type Store struct {
+	bucket *blob.Bucket
+	host   string
+	// proven is set once the bucket has been seen to refuse a second create.
+	proven atomic.Bool
+}
+
+// New returns the store of the host with this ID. It does not dial.
+func New(bucket *blob.Bucket, host string) *Store { return &Store{bucket: bucket, host: host} }
+
+// create writes a small object unless it exists, and reports whether it did.
+func (s *Store) create(ctx context.Context, key string, value any) (bool, error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	err = s.bucket.WriteAll(ctx, prefix+key, data, &blob.WriterOptions{ContentType: "application/json", IfNotExist: true})
+	if gcerrors.Code(err) == gcerrors.FailedPrecondition {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// read decodes a small object, and reports whether it exists.
+func (s *Store) read(ctx context.Context, key string, into any) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	data, err := s.bucket.ReadAll(ctx, prefix+key)
+	if gcerrors.Code(err) == gcerrors.NotFound {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return true, fmt.Errorf("%w: %s: %w", ErrDamaged, key, err)
+	}
+	return true, nil
+}
+
+// sweep removes the objects under a folder whose names keep does not spare.
+func (s *Store) sweep(ctx context.Context, folder string, keep func(name string) bool) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*callTimeout)
+	defer cancel()
+	for objects := s.bucket.List(&blob.ListOptions{Prefix: prefix + folder}); ; {
+		object, err := objects.Next(ctx)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil && !keep(object.Key[len(prefix+folder):]) {
+			err = s.bucket.Delete(ctx, object.Key)
+		}
+		if err != nil && (object == nil || gcerrors.Code(err) != gcerrors.NotFound) {
+			return err
+		}
+	}
+}
+
+// prove refuses a bucket that ignores If-None-Match, as older S3 servers do. Two hosts could both own a sandbox there.
+func (s *Store) prove(ctx context.Context) error {
+	if s.proven.Load() {
+		return nil
+	}
+	key := "probes/" + s.host + "/" + rand.Text()
+	if _, err := s.create(ctx, key, nil); err != nil {
+		return err
+	}
+	again, err := s.create(ctx, key, nil)
+	_ = s.bucket.Delete(ctx, prefix+key) // What stays is a few bytes.
+	if again {
+		return errors.New("the object storage does not support conditional writes (If-None-Match), which keep a sandbox to one owner")
+	}
+	s.proven.Store(err == nil)
+	return err
+}

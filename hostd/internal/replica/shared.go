@@ -1,0 +1,87 @@
+package replica
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+)
+
+// Item names something that never changes, and that any host may therefore hold.
+type Item string
+
+// Template returns the item for a template's files.
+func Template(id string) Item { return Item("templates/" + id + "/") }
+
+// Agent returns the item for an agent's binary.
+func Agent(digest string) Item { return Item("agents/" + digest + "/") }
+
+// Snapshot returns the item for a snapshot.
+func Snapshot(id string) Item { return Item("snapshots/" + id + "/") }
+
+const indexName, deletedName = "index.json", "deleted"
+
+// Index vouches for an item's bundle.
+type Index struct {
+	Bundle Bundle `json:"bundle"`
+	// Snapshot is set for a snapshot.
+	Snapshot *manifest.Snapshot `json:"snapshot,omitempty"`
+}
+
+// Share stores the named files of dir as an item, unless it is there.
+func (s *Store) Share(ctx context.Context, item Item, dir string, names []string, index Index) error {
+	if found, err := s.Has(ctx, item); found || err != nil {
+		return err
+	}
+	var err error
+	if index.Bundle, err = s.upload(ctx, string(item)+rand.Text(), dir, names); err != nil {
+		return err
+	}
+	if _, err := s.create(ctx, string(item)+indexName, index); err != nil {
+		return err
+	}
+	// Another host may have been first. No host's bundle but the indexed one will ever be read.
+	if index, err = s.Index(ctx, item); err != nil {
+		return err
+	}
+	return s.sweep(ctx, string(item), func(name string) bool {
+		return name == indexName || name == deletedName || string(item)+name == index.Bundle.Key
+	})
+}
+
+// Has reports whether an item has been stored.
+func (s *Store) Has(ctx context.Context, item Item) (bool, error) {
+	return s.read(ctx, string(item)+indexName, new(Index))
+}
+
+// Index returns the index of an item that should be there.
+func (s *Store) Index(ctx context.Context, item Item) (index Index, _ error) {
+	found, err := s.read(ctx, string(item)+indexName, &index)
+	if !found && err == nil {
+		err = fmt.Errorf("%w: %s is missing", ErrDamaged, string(item)+indexName)
+	}
+	return index, err
+}
+
+// Fetch is Download for an item.
+func (s *Store) Fetch(ctx context.Context, item Item, dir string) (Index, error) {
+	index, err := s.Index(ctx, item)
+	if err == nil {
+		err = s.Download(ctx, index.Bundle, dir)
+	}
+	return index, err
+}
+
+// Remove deletes an item, and leaves a mark for the hosts that are away.
+func (s *Store) Remove(ctx context.Context, item Item) error {
+	if _, err := s.create(ctx, string(item)+deletedName, nil); err != nil {
+		return err
+	}
+	return s.sweep(ctx, string(item), func(name string) bool { return name == deletedName })
+}
+
+// Removed reports whether Remove has been called for an item.
+func (s *Store) Removed(ctx context.Context, item Item) (bool, error) {
+	return s.read(ctx, string(item)+deletedName, new(any))
+}
