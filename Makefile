@@ -20,12 +20,13 @@ LINTER    := .tools/golangci-lint-v2.15.0
 NODE_TOOLS   := node_modules/.package-lock.json
 PYTHON_TOOLS := .tools/python/bin/schemathesis
 INTERPRETER  := .tools/code-interpreter.tar
+SEAWEED      := .tools/seaweedfs/bin/weed
 
-PASSED  := ROUSE_API_KEY,ROUSE_TEST_SLOWDOWN,ROUSE_TEST_EXAMPLES,ROUSE_TEST_APPS,ROUSE_TEST_SCREENSHOTS,ROUSE_TEST_FIRECRACKER,ROUSE_TEST_KERNEL
+PASSED  := ROUSE_API_KEY,ROUSE_TEST_SLOWDOWN,ROUSE_TEST_SEED,ROUSE_TEST_EXAMPLES,ROUSE_TEST_APPS,ROUSE_TEST_SCREENSHOTS,ROUSE_TEST_FIRECRACKER,ROUSE_TEST_KERNEL
 SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(PASSED))
 GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 
-.PHONY: run build test test-unit test-e2e test-apps test-firecracker test-firecracker-guest bench lint openapi fuzz clean packages
+.PHONY: run build test test-unit test-e2e test-cluster test-cluster-short test-apps test-firecracker test-firecracker-guest bench lint openapi fuzz clean packages
 
 run: packages build
 	$(SUDO) bin/rouse up --demo --dir '$(DIR)' --listen '$(LISTEN)'
@@ -39,7 +40,7 @@ build:
 	go build -o bin/ ./cmd/...
 	cd cmd/rouse-runsc && $(GVISOR_GO) go build -o ../../bin/ .
 
-test: test-unit test-e2e
+test: test-unit test-e2e test-cluster-short
 	@echo 'NOT RUN: the Firecracker tests. They need KVM; see `make test-firecracker`.'
 	@echo 'NOT RUN: the tests of Next.js and Jupyter. They are large; see `make test-apps`.'
 
@@ -55,6 +56,12 @@ test-e2e: packages build guest-app $(NODE_TOOLS) $(PYTHON_TOOLS) $(INTERPRETER) 
 	go build -ldflags=-s -o .tools/ ./e2e/guestgrpc
 	scripts/build-caddy .tools/caddy
 	$(GO_TEST) -timeout 15m -parallel 6 -run '$(RUN)' ./e2e
+
+# The short run has every fault too, with a shorter lease and outage.
+test-cluster-short: SHORT = -short
+test-cluster test-cluster-short: packages build guest-app $(SEAWEED)
+	go build -tags nofence -o .tools/rouse-hostd-nofence ./cmd/rouse-hostd
+	$(GO_TEST) $(or $(SHORT),-v) -timeout 1h -run '$(RUN)' ./e2e/cluster
 
 test-apps: export ROUSE_TEST_APPS = 1
 test-apps: packages build guest-app $(NODE_TOOLS) $(INTERPRETER) e2e/apps/next/$(NODE_TOOLS) .tools/jupyter
@@ -100,6 +107,9 @@ $(PYTHON_TOOLS):
 	@scripts/install-packages python3
 	python3 -m venv .tools/python
 	.tools/python/bin/pip install --quiet --disable-pip-version-check schemathesis==4.32.5
+
+$(SEAWEED):
+	scripts/install-seaweedfs .tools/seaweedfs
 
 $(INTERPRETER): configs/code-interpreter.sh
 	@scripts/install-packages mmdebstrap

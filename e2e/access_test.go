@@ -131,12 +131,12 @@ func TestTokenLastsForOneEpoch(t *testing.T) {
 	s.Fork(1)[0].Via(held.Client).Read("/file").WantProblem(404, "SANDBOX_NOT_FOUND")
 
 	// Not even a call that comes during the hibernation wakes it.
-	faults.block("checkpoint")
+	faults.Block("checkpoint")
 	hibernate := background(func() rig.Reply { return s.API("POST", "/hibernate", "") })
-	faults.awaitEntered("checkpoint")
+	faults.AwaitEntered("checkpoint")
 	during := background(func() rig.Reply { return held.Read("/file") })
 	s.API("GET", "/lifecycle", "").Want(200)
-	faults.unblock("checkpoint")
+	faults.Unblock("checkpoint")
 	hibernate().Want(200)
 	during().WantProblem(401, "TOKEN_VOID")
 	shell.wantClose(websocket.StatusGoingAway)

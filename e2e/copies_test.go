@@ -196,13 +196,13 @@ func TestCrashInACopyLeavesNoFiles(t *testing.T) {
 	s.Get("/count").WantBody("1")
 	kept := s.Snapshot()
 	for _, step := range []struct{ route, command string }{{"/snapshots", "checkpoint"}, {"/fork", "restore"}} {
-		faults.block(step.command)
+		faults.Block(step.command)
 		cut := background(func() rig.Reply { return s.API("POST", step.route, "", "Idempotency-Key", step.route) })
-		faults.awaitEntered(step.command)
+		faults.AwaitEntered(step.command)
 		up.Signal(syscall.SIGKILL)
 		cut()
 		up.Start()
-		faults.unblock(step.command)
+		faults.Unblock(step.command)
 		equal(t, "the snapshots on disk", rig.Run(t, "ls", filepath.Join(up.Dir, "host", "snapshots")), kept+"\n")
 	}
 	s.Get("/count").WantBody("2")

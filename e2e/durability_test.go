@@ -91,14 +91,14 @@ func TestKillInTheMiddleOfATransitionLosesNoWrite(t *testing.T) {
 	} {
 		s.Write("/last", step.command)
 		s.Act(step.before)
-		faults.block(step.command)
+		faults.Block(step.command)
 		cut := background(func() rig.Reply { return s.API("POST", "/"+step.during, "") })
-		faults.awaitEntered(step.command)
+		faults.AwaitEntered(step.command)
 		up.Signal(syscall.SIGKILL)
 		cut()
 		up.Start()
-		equal(t, "what the killed daemon left waiting to "+step.command, faults.waiting(step.command), false)
-		faults.unblock(step.command)
+		equal(t, "what the killed daemon left waiting to "+step.command, faults.Waiting(step.command), false)
+		faults.Unblock(step.command)
 		s.Read("/last").WantBody(step.command)
 		s.Get("/hello").WantBody("hello")
 	}
@@ -219,11 +219,11 @@ func TestFullDiskLeavesTheSandboxRunning(t *testing.T) {
 		s.Read("/kept").WantBody("data")
 	}
 
-	faults.block("checkpoint")
+	faults.Block("checkpoint")
 	hibernate := background(func() rig.Reply { return s.API("POST", "/hibernate", "") })
-	faults.awaitEntered("checkpoint")
+	faults.AwaitEntered("checkpoint")
 	free := v.fill()
-	faults.unblock("checkpoint")
+	faults.Unblock("checkpoint")
 	hibernate().WantProblem(503, "SLEEP_FAILED", "no space left")
 	stillWhole()
 
@@ -270,7 +270,7 @@ func TestImageFromAnotherRuntimeVersionBootsFromDisk(t *testing.T) {
 	s.Write("/kept", "data")
 	s.Get("/count").WantBody("1")
 	up.Stop()
-	rig.Must(t, os.WriteFile(faults.path("version"), []byte("v-next"), 0o600))
+	rig.Must(t, os.WriteFile(faults.Path("version"), []byte("v-next"), 0o600))
 	up.Start()
 	s.Get("/count").WantBody("1").WantWake("hibernated")
 	s.Read("/kept").WantBody("data")

@@ -45,66 +45,11 @@ func background(send func() rig.Reply) func() rig.Reply {
 	return sync.OnceValue(func() rig.Reply { return <-done })
 }
 
-// faults stands between the host daemon and the real rouse-runsc, and can hold its commands back.
-type faults struct {
-	t   *testing.T
-	dir string
-}
-
-const faultScript = `#!/bin/sh
-dir=$(dirname "$0")
-if [ "$1" = link-sidecars ]; then
-	version=$("$dir/real" "$@") || exit
-	cat "$dir/version" 2>/dev/null || echo "$version"
-	exit
-fi
-read -r args || exit
-for command in run restore checkpoint; do
-	case $args in *\"$command\"*) ;; *) continue ;; esac
-	echo $$ > "$dir/waiter-$command"
-	while [ -e "$dir/block-$command" ]; do
-		touch "$dir/entered-$command"
-		sleep 0.02
-	done
-done
-echo "$args" | "$dir/real" await
-`
-
 // startFaulty runs `rouse up` on gVisor, behind faults.
-func startFaulty(t *testing.T, dir string, flags ...string) (*rig.Up, faults) {
-	f := faults{t, t.TempDir()}
-	// Copying it from another process keeps a concurrent fork from holding it open for writing.
-	rig.Must(t, os.WriteFile(f.path("script"), []byte(faultScript), 0o600))
-	rig.Run(t, "install", f.path("script"), f.path("runsc"))
-	rig.Must(t, os.Symlink(rig.Path("bin/rouse-runsc"), f.path("real")))
-	return rig.StartUpIn(t, filepath.Join(dir, "data"), append(flags, "--runtime", "gvisor", "--runsc", f.path("runsc"))...), f
+func startFaulty(t *testing.T, dir string, flags ...string) (*rig.Up, rig.Faults) {
+	f := rig.NewFaults(t)
+	return rig.StartUpIn(t, filepath.Join(dir, "data"), append(flags, f.Flags()...)...), f
 }
-
-func (f faults) path(name string) string { return filepath.Join(f.dir, name) }
-
-func (f faults) block(command string) {
-	_ = os.Remove(f.path("entered-" + command))
-	rig.Must(f.t, os.WriteFile(f.path("block-"+command), nil, 0o600))
-	f.t.Cleanup(func() { f.unblock(command) })
-}
-
-func (f faults) awaitEntered(command string) {
-	f.t.Helper()
-	rig.Eventually(f.t, "the runtime is asked to "+command, func() bool {
-		_, err := os.Stat(f.path("entered-" + command))
-		return err == nil
-	})
-}
-
-// waiting reports whether a command that was held back is still there.
-func (f faults) waiting(command string) bool {
-	pid, err := os.ReadFile(f.path("waiter-" + command))
-	rig.Must(f.t, err)
-	cmdline, _ := os.ReadFile("/proc/" + strings.TrimSpace(string(pid)) + "/cmdline")
-	return len(cmdline) > 0
-}
-
-func (f faults) unblock(command string) { _ = os.Remove(f.path("block-" + command)) }
 
 // socket is a WebSocket to guestapp.
 type socket struct {

@@ -17,11 +17,11 @@ func TestCrowdAtASleeperCausesOneWake(t *testing.T) {
 	up, faults := startFaulty(t, t.TempDir())
 	s := up.CreateApp()
 	s.Act("hibernate")
-	faults.block("restore")
+	faults.Block("restore")
 
 	ctx, cancel := context.WithCancel(t.Context())
 	first := background(func() rig.Reply { return up.Do(up.Request("GET", s.URL(3000, "/count"), nil).WithContext(ctx)) })
-	faults.awaitEntered("restore")
+	faults.AwaitEntered("restore")
 	var crowd []func() rig.Reply
 	for range 199 {
 		crowd = append(crowd, background(func() rig.Reply { return s.Get("/count") }))
@@ -30,7 +30,7 @@ func TestCrowdAtASleeperCausesOneWake(t *testing.T) {
 	if first().Err == nil {
 		t.Fatalf("the cancelled request got %v", first())
 	}
-	faults.unblock("restore")
+	faults.Unblock("restore")
 
 	counts := map[string]bool{}
 	for _, reply := range crowd {
@@ -46,14 +46,14 @@ func TestDeleteWinsOverAWake(t *testing.T) {
 	for action, command := range map[string]string{"hibernate": "restore", "stop": "run"} {
 		s := up.CreateApp()
 		s.Act(action)
-		faults.block(command)
+		faults.Block(command)
 		held := background(func() rig.Reply { return s.Get("/hello") })
-		faults.awaitEntered(command)
+		faults.AwaitEntered(command)
 		resume := background(func() rig.Reply { return s.API("POST", "/resume", "") })
 		s.API("DELETE", "", "").Want(204)
 		held().WantProblem(404, "SANDBOX_NOT_FOUND")
 		resume().WantProblem(404, "SANDBOX_NOT_FOUND")
-		faults.unblock(command)
+		faults.Unblock(command)
 
 		equal(t, "deleted_reason", s.WantState("deleted").DeletedReason, "requested")
 		equal(t, "what is left of it", strings.Join(rig.Traces(s.ID), ", "), "")
@@ -68,15 +68,15 @@ func TestRequestDuringASlowSnapshotIsServed(t *testing.T) {
 	up, faults := startFaulty(t, t.TempDir())
 	s := up.CreateApp()
 	for i, automatic := range []bool{false, true} {
-		faults.block("checkpoint")
+		faults.Block("checkpoint")
 		if automatic {
 			s.Clocks(`"idle_timeout_seconds": 1`)
 		} else {
 			background(func() rig.Reply { return s.API("POST", "/hibernate", "") })
 		}
-		faults.awaitEntered("checkpoint")
+		faults.AwaitEntered("checkpoint")
 		held := background(func() rig.Reply { return s.Post("/count", "body") })
-		time.AfterFunc(2*time.Second, func() { faults.unblock("checkpoint") })
+		time.AfterFunc(2*time.Second, func() { faults.Unblock("checkpoint") })
 		held().WantBody(strconv.Itoa(i + 1)).WantWake("hibernated")
 	}
 }
@@ -88,25 +88,25 @@ func TestHungRuntimeCallsSettle(t *testing.T) {
 	s.Write("/kept", "data")
 	s.Get("/count").WantBody("1")
 
-	faults.block("checkpoint")
+	faults.Block("checkpoint")
 	s.API("POST", "/hibernate", "").WantProblem(503, "SLEEP_FAILED", "no answer within 6s")
-	faults.unblock("checkpoint")
+	faults.Unblock("checkpoint")
 	wantError(t, s.WantState("running"), "no answer within 6s")
 	s.Get("/count").WantBody("2")
 
 	s.Act("hibernate")
-	faults.block("restore")
+	faults.Block("restore")
 	record := s.Act("resume")
 	equal(t, "boot_mode", record.BootMode, "cold")
 	wantError(t, record, "no answer within 6s")
 
 	s.Act("stop")
-	faults.block("run")
+	faults.Block("run")
 	s.API("POST", "/resume", "").WantProblem(503, "SANDBOX_FAILED", "no answer within 6s")
 	wantError(t, s.WantState("failed"), "could not boot")
 	equal(t, "what the failed sandbox holds", strings.Join(rig.Traces(s.ID), ", "), "")
 	up.API("POST", "/v1/sandboxes", `{"name": "never"}`).WantProblem(503, "SANDBOX_FAILED", "no answer within 6s")
-	faults.unblock("run")
+	faults.Unblock("run")
 	up.Create(`"name": "never"`)
 	s.Read("/kept").WantBody("data")
 }

@@ -16,8 +16,8 @@ func TestWakeLongerThanTheHold(t *testing.T) {
 	s := up.CreateApp()
 	s.Get("/count").WantBody("1")
 	s.Act("hibernate")
-	faults.block("restore")
-	time.AfterFunc(15*time.Second, func() { faults.unblock("restore") })
+	faults.Block("restore")
+	time.AfterFunc(15*time.Second, func() { faults.Unblock("restore") })
 
 	const browser = "text/html,application/xhtml+xml,*/*;q=0.8"
 	get := func(header ...string) func() rig.Reply {
@@ -56,7 +56,7 @@ func TestWaitersOverTheCapAreRefusedAtOnce(t *testing.T) {
 	crowded, awake, asleep := up.CreateApp(), up.CreateApp(), up.CreateApp()
 	crowded.Act("hibernate")
 	asleep.Act("stop")
-	faults.block("restore")
+	faults.Block("restore")
 
 	const limit, excess = 1024, 76
 	replies := make(chan rig.Reply)
@@ -69,7 +69,7 @@ func TestWaitersOverTheCapAreRefusedAtOnce(t *testing.T) {
 	}
 	awake.Get("/hello").WantBody("hello")
 	asleep.Get("/hello").WantBody("hello").WantWake("stopped")
-	faults.unblock("restore")
+	faults.Unblock("restore")
 	for range limit {
 		(<-replies).WantBody("hello")
 	}

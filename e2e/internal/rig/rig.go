@@ -74,6 +74,9 @@ func Run(t T, name string, args ...string) string {
 
 // Process is a program that the rig started.
 type Process struct {
+	// Name heads its output in the log of a failed test.
+	Name string
+
 	t    T
 	cmd  *exec.Cmd
 	done chan struct{}
@@ -85,7 +88,7 @@ type Process struct {
 // Start starts a program, which is stopped at the end of the test. env is added to the rig's own.
 func Start(t T, env []string, name string, args ...string) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: exec.Command(name, args...), done: make(chan struct{})}
+	p := &Process{Name: filepath.Base(name), t: t, cmd: exec.Command(name, args...), done: make(chan struct{})}
 	home := t.TempDir()
 	p.cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + home}, env...)
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = p, p, time.Second
@@ -98,7 +101,7 @@ func Start(t T, env []string, name string, args ...string) *Process {
 		p.Signal(syscall.SIGTERM)
 		if t.Failed() {
 			out := p.Output()
-			t.Logf("end of the output of %s:\n%s", filepath.Base(name), out[max(0, len(out)-6000):])
+			t.Logf("end of the output of %s:\n%s", p.Name, out[max(0, len(out)-6000):])
 		}
 	})
 	return p

@@ -23,6 +23,7 @@ type Record struct {
 	DeletedReason     string `json:"deleted_reason"`
 	ParentID          string `json:"parent_id"`
 	TreeID            string `json:"tree_id"`
+	Durability        string
 }
 
 // Sandbox is one sandbox, seen through a client.
