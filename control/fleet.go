@@ -93,16 +93,15 @@ func (s *Service) fleet(ctx context.Context) (store.Fleet, error) {
 	if fleet.Born > m.fleet.Born && m.fleet.Born != 0 {
 		s.log.Error("Redis has lost its data; asking the hosts for their records")
 		for _, host := range m.fleet.Hosts {
-			if !host.Lost {
-				m.awaited++
-				s.chores.Go(func() { s.awaitRecords(host) })
-			}
+			m.awaited++
+			s.chores.Go(func() { s.awaitRecords(host) })
 		}
 	}
 	m.fleet = store.Fleet{Born: fleet.Born, Hosts: append(m.fleet.Hosts[:0:0], fleet.Hosts...)}
 	return fleet, nil
 }
 
+// awaitRecords gives up after a lease. Sandboxes of a host that stays away are then unknown until it returns.
 func (s *Service) awaitRecords(host store.Host) {
 	ctx, cancel := context.WithTimeout(s.life, s.store.Lease)
 	defer cancel()

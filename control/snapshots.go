@@ -79,9 +79,14 @@ func (s *Service) RemoveSnapshot(ctx context.Context, workspace, ref string) err
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), deleteWait)
 	defer cancel()
 	id, _ := sandbox.ParseSnapshotID(snapshot.ID)
+	// One host removes the replica: the one that may still be uploading it, if that is there.
+	first := max(0, slices.IndexFunc(holders, func(host store.Host) bool { return host.ID == snapshot.Host }))
+	if err := s.client(holders[first]).RemoveSnapshot(ctx, id, false); err != nil {
+		return err
+	}
 	var removals errgroup.Group
-	for _, host := range holders {
-		removals.Go(func() error { return s.client(host).RemoveSnapshot(ctx, id, false) })
+	for _, host := range slices.Delete(holders, first, first+1) {
+		removals.Go(func() error { return s.client(host).RemoveSnapshot(ctx, id, true) })
 	}
 	if err := removals.Wait(); err != nil {
 		return err

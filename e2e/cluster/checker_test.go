@@ -20,6 +20,8 @@ import (
 type checker struct {
 	c            *cluster
 	acknowledged atomic.Int64
+	// unknown is set while Redis is empty and a host is lost, when that host's sandboxes may be not found.
+	unknown atomic.Bool
 
 	mu         sync.Mutex // guards all below
 	writers    []*writer
@@ -69,6 +71,7 @@ func (w *writer) write() rig.Reply {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.last++
+	unknown := w.k.unknown.Load()
 	reply := w.Via(w.k.c.edges[w.last%2].Client).Post(fmt.Sprint("/journal?n=", w.last), "x")
 	switch whole := reply.Err == nil; {
 	case whole && reply.Status == http.StatusOK && w.deleted:
@@ -76,7 +79,7 @@ func (w *writer) write() rig.Reply {
 	case whole && reply.Status == http.StatusOK:
 		w.k.acknowledged.Add(1)
 		w.judge(strings.Fields(reply.Body))
-	case whole && reply.Status == http.StatusNotFound && !w.deleted:
+	case whole && reply.Status == http.StatusNotFound && !w.deleted && !unknown && !w.k.unknown.Load():
 		w.k.violate(w, "a sandbox has vanished", "%v", reply)
 	case whole && !slices.Contains([]int{http.StatusNotFound, http.StatusBadGateway, http.StatusServiceUnavailable}, reply.Status):
 		w.k.violate(w, "an unexpected answer", "%v", reply)

@@ -46,7 +46,9 @@ type edge struct {
 type host struct {
 	machine
 	id, dir string
-	faults  rig.Faults
+	// runDir is in the name of everything that it holds.
+	runDir string
+	faults rig.Faults
 }
 
 var clusters atomic.Int32
@@ -123,12 +125,12 @@ func (c *cluster) installHost(h *host) {
 	rig.Must(c.t, err)
 	c.startHost(h)
 	_, h.id, _ = strings.Cut(h.Output(), " host=")
-	h.id = strings.Fields(h.id)[0]
+	h.id, h.runDir = strings.Fields(h.id)[0], rig.RunDir(c.t, h.dir)
 }
 
 // scrap frees all that a host holds, whatever state it is in, by way of a daemon that reaches nobody.
 func (c *cluster) scrap(h *host) {
-	mark, last := filepath.Base(rig.RunDir(c.t, h.dir)), h.machine
+	mark, last := filepath.Base(h.runDir), h.machine
 	c.cutPower(h)
 	c.run(&last, nil, "bin/rouse-hostd", "--dir", h.dir, "--hibernate-on-exit")
 	last.AwaitOutput("using runtime")
@@ -151,7 +153,7 @@ func (c *cluster) startHost(h *host) {
 func (c *cluster) cutPower(h *host) {
 	c.unplug(h.machine)
 	h.Signal(syscall.SIGKILL)
-	rig.Kill(c.t, filepath.Base(rig.RunDir(c.t, h.dir)))
+	rig.Kill(c.t, filepath.Base(h.runDir))
 }
 
 // hostView is the part of a host's document that tests read.

@@ -141,7 +141,7 @@ func (r *trial) killHostInEachTransition() {
 		w.Clocks(fmt.Sprintf(`%q: {"cmd": "mkdir /%s && sleep 20", "timeout_seconds": 30}`, step.hook, mark))
 		go w.API("POST", "/"+step.action, "")
 		rig.Eventually(t, "the hook runs", func() bool {
-			found, _ := filepath.Glob(filepath.Join(rig.RunDir(t, h.dir), w.ID, "*", mark))
+			found, _ := filepath.Glob(filepath.Join(h.runDir, w.ID, "*", mark))
 			return len(found) > 0
 		})
 		restart()
@@ -217,16 +217,20 @@ func (r *trial) partition() {
 	outdated.mustWrite()
 
 	// With Redis emptied too, only object storage can tell the host what it has missed.
+	r.unknown.Store(true)
 	r.redis.empty()
 	r.plug(h.machine)
-	r.settle()
+	for _, w := range r.writers {
+		rig.Eventually(t, "each record is back", func() bool { return w.deleted || w.API("GET", "", "").Status == 200 })
+	}
+	r.unknown.Store(false)
 	patiently(t, func() rig.Reply { return local.Get("/count") }).WantBody("2")
 	rig.Eventually(t, "the old copy is set aside", func() bool {
 		kept, _ := filepath.Glob(filepath.Join(h.dir, "superseded", outdated.ID+"-*", "disk.img"))
 		return len(kept) == 1
 	})
 	for _, trace := range rig.Traces(outdated.ID) {
-		equal(t, trace+" is the old copy's", strings.Contains(trace, filepath.Base(rig.RunDir(t, h.dir))), false)
+		equal(t, trace+" is the old copy's", strings.Contains(trace, filepath.Base(h.runDir)), false)
 	}
 }
 

@@ -47,6 +47,16 @@ func Sync(path string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
+// SyncTree flushes a folder and all the files and folders in it.
+func SyncTree(dir string) error {
+	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return Sync(path)
+	})
+}
+
 // MkdirAll makes a folder and any missing parents.
 func MkdirAll(path string, mode fs.FileMode) error {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {

@@ -221,7 +221,7 @@ func (h *Host) download(m manifest.Manifest, bundle replica.Bundle, dir string) 
 	if err := checkSpace(dir, h.copyingBytes.Add(size)); err != nil {
 		return nil, sandbox.Errorf(sandbox.CodeHostFull, "%v", err)
 	}
-	if err := errors.Join(h.storage.Download(h.life, bundle, dir), h.fetchAgent(m)); err != nil {
+	if err := errors.Join(h.storage.Download(h.life, bundle, dir), durable.SyncTree(dir), h.fetchAgent(m)); err != nil {
 		return nil, err
 	}
 	if m.Image == nil {

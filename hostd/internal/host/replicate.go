@@ -12,6 +12,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 	"github.com/rouse-proxy/rouse/hostd/internal/replica"
+	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
 const (
@@ -223,14 +224,14 @@ func (h *Host) fetchAgent(m manifest.Manifest) error {
 	defer os.RemoveAll(dir)
 	if err = h.fetch(replica.Agent(m.Agent), dir); errors.Is(err, replica.ErrDamaged) {
 		return nil
-	} else if err != nil {
+	} else if err = errors.Join(err, durable.SyncTree(dir)); err != nil {
 		return err
 	}
 	// A link, unlike a rename, never replaces a file that a guest has just mapped.
-	if err := os.Link(filepath.Join(dir, m.Agent), h.agentPath(m.Agent)); !errors.Is(err, os.ErrExist) {
+	if err := os.Link(filepath.Join(dir, m.Agent), h.agentPath(m.Agent)); err != nil && !errors.Is(err, os.ErrExist) {
 		return err
 	}
-	return nil
+	return durable.Sync(h.agentPath(""))
 }
 
 func (h *Host) replicateSnapshot(id uuid.UUID, s *snapshot) error {

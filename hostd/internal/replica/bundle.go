@@ -14,8 +14,6 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"gocloud.dev/blob"
 	"gocloud.dev/gcerrors"
-
-	"github.com/rouse-proxy/rouse/hostd/internal/disk"
 )
 
 // stallLimit ends a transfer in which no byte moves. Its whole length has no limit, since disks can be large.
@@ -102,9 +100,9 @@ func (s *Store) scan(ctx context.Context, bundle Bundle, use func(ctx context.Co
 	return useErr
 }
 
-// Download unpacks a bundle into an empty folder, and syncs it. After a failure the folder's content must not be used.
+// Download unpacks a bundle into an empty folder, which it does not sync. After a failure the folder's content must not be used.
 func (s *Store) Download(ctx context.Context, bundle Bundle, dir string) error {
-	err := s.scan(ctx, bundle, func(ctx context.Context, packed io.Reader, alive io.Writer) error {
+	return s.scan(ctx, bundle, func(ctx context.Context, packed io.Reader, alive io.Writer) error {
 		unpacker, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1))
 		if err != nil {
 			return err
@@ -112,8 +110,4 @@ func (s *Store) Download(ctx context.Context, bundle Bundle, dir string) error {
 		defer unpacker.Close()
 		return runTar(ctx, io.TeeReader(unpacker, alive), nil, "--extract", "--same-permissions", "--directory", dir)
 	})
-	if err != nil {
-		return err
-	}
-	return disk.Sync(dir)
 }

@@ -26,7 +26,7 @@ import (
 const prefix = "v1/"
 
 // callTimeout bounds each call for a small object. A wake can be waiting behind it.
-const callTimeout = 3 * time.Second
+const callTimeout = 5 * time.Second
 
 // ErrDamaged means that object storage answers, and does not have what was stored.
 var ErrDamaged = errors.New("its copy in object storage is damaged")
