@@ -1,6 +1,6 @@
 # make run     build, and start Rouse on this machine with a demo app
 # make build   put every program in bin/
-# make test    unit tests with the race detector, then black-box tests on real sandboxes
+# make test    unit tests with the race detector, then black-box tests on real sandboxes and a cluster
 # make bench   compare the warm path and the wakes with their baselines
 # make lint    golangci-lint, eslint and shellcheck
 # make fuzz    run each fuzzer for FUZZTIME
@@ -22,7 +22,7 @@ PYTHON_TOOLS := .tools/python/bin/schemathesis
 INTERPRETER  := .tools/code-interpreter.tar
 SEAWEED      := .tools/seaweedfs/bin/weed
 
-PASSED  := ROUSE_API_KEY,ROUSE_TEST_SLOWDOWN,ROUSE_TEST_SEED,ROUSE_TEST_EXAMPLES,ROUSE_TEST_APPS,ROUSE_TEST_SCREENSHOTS,ROUSE_TEST_FIRECRACKER,ROUSE_TEST_KERNEL
+PASSED  := ROUSE_API_KEY,ROUSE_TEST_SLOWDOWN,ROUSE_TEST_SEED,ROUSE_TEST_FAULT,ROUSE_TEST_EXAMPLES,ROUSE_TEST_APPS,ROUSE_TEST_SCREENSHOTS,ROUSE_TEST_FIRECRACKER,ROUSE_TEST_KERNEL
 SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(PASSED))
 GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 
@@ -32,7 +32,7 @@ run: packages build
 	$(SUDO) bin/rouse up --demo --dir '$(DIR)' --listen '$(LISTEN)'
 
 packages:
-	@scripts/install-packages redis-server busybox mkfs.ext4 iptables ip curl
+	@scripts/install-packages redis-server busybox mkfs.ext4 iptables ip curl tar
 
 build:
 	@command -v go >/dev/null || { echo 'Rouse is built with Go 1.26 or later; install it from https://go.dev/dl/' >&2; exit 1; }

@@ -113,16 +113,16 @@ func (w *writer) judge(journal []string) {
 }
 
 // mustWrite is for a sandbox that has nothing left in its way.
-func (w *writer) mustWrite() (reply rig.Reply) {
+func (w *writer) mustWrite() {
+	var reply rig.Reply
 	t := w.k.c.t
 	t.Helper()
 	for deadline := time.Now().Add(isolated.Stretch(2 * time.Minute)); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
 		if reply = w.write(); reply.Err == nil && reply.Status == http.StatusOK {
-			return reply
+			return
 		}
 	}
 	t.Fatalf("a sandbox is stuck: %v; its record is %+v\n%s", reply, w.k.c.record(w.Sandbox), w.k.found())
-	return reply
 }
 
 // replicate also notes that no rollback may go back further.

@@ -33,7 +33,7 @@ const (
 // Run gives each folder a new key and certificate for a role.
 func Run(args []string, authorityDir string, days int, out io.Writer) error {
 	if len(args) < 2 {
-		return errors.New("usage: rouse certs " + Usage)
+		return errors.New("give a role and at least one folder, as in `rouse certs host host1 host2`")
 	}
 	role := hostapi.Role(strings.ToLower(args[0]))
 	if role != hostapi.EdgeRole && role != hostapi.HostRole {
