@@ -1,9 +1,15 @@
 package e2e
 
 import (
+	"bufio"
+	"bytes"
 	"fmt"
+	"net"
+	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/google/uuid"
 
 	"github.com/rouse-proxy/rouse/e2e/internal/rig"
 )
@@ -59,6 +65,28 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 	up.API("GET", "/v1/nothing", "").WantProblem(404, "NOT_FOUND")
 	up.API("PUT", "/v1/sandboxes", "").WantProblem(405, "METHOD_NOT_ALLOWED", "GET, POST")
 	up.API("GET", "/v1/sandboxes/", "").WantBody(`{"items":[],"next_cursor":null}` + "\n")
+}
+
+// Many clients, such as Python's urllib, read nothing until they have sent the whole body.
+func TestRefusalReachesClientThatIsStillSending(t *testing.T) {
+	t.Parallel()
+	up := rig.StartUp(t)
+	missing := &rig.Sandbox{Client: up.Client, ID: uuid.NewString()}
+	body := make([]byte, 8<<20) // More than the sockets' buffers hold.
+	for req, status := range map[*http.Request]int{
+		up.APIRequest("POST", "/v1/sandboxes", bytes.NewReader(body)):                   413,
+		up.APIRequest("PUT", "/v1/sandboxes/missing/fs?path=/a", bytes.NewReader(body)): 404,
+		up.Request("POST", missing.URL(3000, "/"), bytes.NewReader(body)):               404,
+	} {
+		conn, err := net.Dial("tcp", up.Address)
+		rig.Must(t, err)
+		defer conn.Close()
+		rig.Must(t, req.Write(conn))
+		resp, err := http.ReadResponse(bufio.NewReader(conn), req)
+		rig.Must(t, err)
+		defer resp.Body.Close()
+		equal(t, "the status for "+req.URL.Path, resp.StatusCode, status)
+	}
 }
 
 func TestInputAsPeopleTypeIt(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/linger"
 )
 
 //go:embed page.html
@@ -79,6 +80,9 @@ func (p Pages) Refuse(w http.ResponseWriter, r *http.Request, problem sandbox.Pr
 	if r.Context().Err() != nil {
 		w.WriteHeader(statusClientGone)
 		return
+	}
+	if problem.Code != sandbox.CodeBadGateway { // That one has had its time, in endUpload.
+		defer linger.Discard(w, r)
 	}
 	w.Header().Set("X-Request-Id", problem.RequestID)
 	if !isNavigation(r) {

@@ -18,6 +18,7 @@ import (
 	"github.com/rouse-proxy/rouse/control"
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/internal/linger"
 )
 
 // Gate gives a call the use of a running sandbox, by the same rules as a preview request.
@@ -110,6 +111,7 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r.URL.Path, r.URL.RawPath = cmp.Or(strings.TrimSuffix(r.URL.Path, "/"), "/"), strings.TrimSuffix(r.URL.RawPath, "/")
 	w.Header().Set("X-Request-Id", c.id)
 	w.Header().Set("Cache-Control", "no-store")
+	defer linger.Discard(w, c.request)
 	if err := a.serve(w, r, c); err != nil {
 		a.problem(r.Context(), err).Write(w)
 	}
