@@ -90,7 +90,11 @@ func TestEveryShippedCaddyfileLoads(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	rig.Run(t, "openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=*.preview.test", "-keyout", dir+"/key", "-out", dir+"/cert")
-	env := append([]string{"ROUSE_API_HOST=api.test", "ROUSE_DOMAIN=preview.test", "ROUSE_CERT=" + dir + "/cert", "ROUSE_CERT_KEY=" + dir + "/key"}, secrets...)
+	rig.Run(t, rig.Path("bin/rouse"), "certs", "--ca", dir+"/ca", "edge", dir+"/edge")
+	env := append([]string{
+		"ROUSE_API_HOST=api.test", "ROUSE_DOMAIN=preview.test", "ROUSE_CERT=" + dir + "/cert", "ROUSE_CERT_KEY=" + dir + "/key",
+		"ROUSE_TLS=" + dir + "/edge", "ROUSE_REDIS=redis://" + rig.Address(),
+	}, secrets...)
 	files := strings.Fields(rig.Run(t, "find", rig.Path("configs"), rig.Path("examples"), "-iname", "*caddyfile*"))
 	equal(t, "they are found", len(files) >= 3, true)
 	for _, file := range files {

@@ -34,7 +34,7 @@ var sleeps = []struct{ action, state string }{{"pause", "paused"}, {"hibernate",
 func equal[V comparable](t *testing.T, what string, got, want V) {
 	t.Helper()
 	if got != want {
-		t.Fatalf("%s: got %+.300v, want %+.300v", what, got, want)
+		t.Fatalf("%s: got %.300s, want %.300s", what, fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
 	}
 }
 

@@ -50,7 +50,7 @@ func Must(t T, err error) {
 // Eventually waits for a condition. Its limit is there to end a broken test, not to time anything.
 func Eventually(t T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(isolated.Stretch(time.Minute)); !holds(); time.Sleep(isolated.Stretch(10 * time.Millisecond)) {
+	for deadline := time.Now().Add(isolated.Stretch(2 * time.Minute)); !holds(); time.Sleep(isolated.Stretch(10 * time.Millisecond)) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
