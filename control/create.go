@@ -35,6 +35,7 @@ func (s *Service) Create(ctx context.Context, workspace string, request sandbox.
 	})
 	if err != nil {
 		s.undo(ctx, reserved, err)
+		s.restock(ctx, err)
 	}
 	return report.Record, err
 }

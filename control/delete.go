@@ -43,11 +43,11 @@ func (s *Service) delete(ctx context.Context, record sandbox.Record, reason sand
 func (s *Service) deleteOnHost(ctx context.Context, record sandbox.Record, reason sandbox.DeletedReason) error {
 	telling, cancel := context.WithTimeout(ctx, deleteWait)
 	defer cancel()
-	report, err := s.onHost(telling, record, func(host *hostapi.Client) (sandbox.Report, error) {
+	_, err := s.onHost(telling, record, func(host *hostapi.Client) (sandbox.Report, error) {
 		return host.Act(telling, record.ID, hostapi.Act{Action: sandbox.Delete, Reason: reason})
 	})
-	// A host that no longer had it has removed no replica.
-	if err != nil || report.Record.Workspace == "" && !record.ReplicatedAt.IsZero() {
+	// A host removes the replica only if it is still the owner.
+	if err != nil || !record.ReplicatedAt.IsZero() {
 		s.bury(ctx, record)
 	}
 	return err

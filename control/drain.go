@@ -61,6 +61,7 @@ func (s *Service) drain(ctx context.Context, fleet store.Fleet, host store.Host)
 			text := fmt.Sprintf("%v: %s", what, sandbox.ProblemFor(err, "").Detail)
 			s.log.Warn("could not move something off a draining host", "host", host.ID, "what", what, "error", err)
 			_ = s.store.SetDrainError(ctx, host.ID, text) // The log has it too.
+			s.restock(ctx, err)
 			return err
 		})
 	}
@@ -74,8 +75,10 @@ func (s *Service) drain(ctx context.Context, fleet store.Fleet, host store.Host)
 	for _, id := range holdings.Sandboxes {
 		each(id, func() error {
 			record, err := s.Locate(ctx, id)
-			if err != nil || record.Host != host.ID {
+			if err != nil {
 				return err
+			} else if record.Host != host.ID {
+				return s.client(host).Audit(ctx, id) // The copy here has been replaced.
 			}
 			return s.move(ctx, record, hostapi.Evict{EvenAwake: true})
 		})

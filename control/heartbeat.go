@@ -67,6 +67,11 @@ func (s *Service) takeHeartbeat(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 	}
+	for _, snapshot := range beat.Removed {
+		if err := s.store.RemoveSnapshot(ctx, snapshot); err != nil {
+			return err
+		}
+	}
 	if beat.Templates != nil {
 		if err := s.store.PutTemplates(ctx, beat.Host.ID, beat.Templates); err != nil {
 			return err

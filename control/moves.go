@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/internal/store"
@@ -35,7 +36,7 @@ func (s *Service) move(ctx context.Context, record sandbox.Record, evict hostapi
 		if _, err := s.store.Put(ctx, report); err != nil {
 			return err
 		}
-		return s.adopt(ctx, target, hostapi.Adopt{Record: report.Record, From: source.ID})
+		return s.adopt(ctx, target, hostapi.Adopt{Record: report.Record, From: source.ID, CanStay: true})
 	})
 }
 
@@ -80,6 +81,9 @@ func (s *Service) destinations(ctx context.Context, record sandbox.Record, n nee
 
 // adopt also settles a move that an edge or a host died in, which object storage knows of and Redis does not.
 func (s *Service) adopt(ctx context.Context, target store.Host, adopt hostapi.Adopt) error {
+	if !adopt.CanStay {
+		ctx = context.WithoutCancel(ctx) // The host goes on whoever gives up, and so must the telling of the old one.
+	}
 	adopted, err := s.client(target).Adopt(ctx, adopt)
 	if err == nil && adopted.Owner != "" {
 		owner, hostErr := s.store.Host(ctx, adopted.Owner)
@@ -96,7 +100,30 @@ func (s *Service) adopt(ctx context.Context, target store.Host, adopt hostapi.Ad
 	} else if adopted.Owner != "" {
 		return store.ErrOverruled
 	}
+	// A lost host that came back during the download saw nothing amiss, and edges may be using its copy again.
+	if from, err := s.reach(ctx, adopt.From); err == nil && !adopt.CanStay {
+		telling, cancel := context.WithTimeout(ctx, deleteWait)
+		_ = from.Audit(telling, adopt.Record.ID) // If it does not answer, it finds out at its next report.
+		cancel()
+	}
 	s.log.Info("sandbox has moved", "sandbox", adopt.Record.ID, "from", adopt.From, "to", target.ID, "request_id", hostapi.RequestID(ctx))
-	_, err = s.store.Put(context.WithoutCancel(ctx), adopted.Report)
+	_, err = s.store.Put(ctx, adopted.Report)
 	return err
+}
+
+// restock follows the discovery of a damaged replica. If it was that of a template or a snapshot, a host may still have the original.
+func (s *Service) restock(ctx context.Context, cause error) {
+	if !sandbox.Is(cause, sandbox.CodeReplicaDamaged) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, deleteWait)
+	defer cancel()
+	fleet, _ := s.fleet(ctx) // Hosts also check by themselves, from time to time.
+	var calls sync.WaitGroup
+	for _, host := range fleet.Hosts {
+		if host.HasStorage && !host.Lost {
+			calls.Go(func() { _ = s.client(host).Restock(ctx) })
+		}
+	}
+	calls.Wait()
 }

@@ -75,18 +75,17 @@ func (s *Service) sweep(ctx context.Context, id uuid.UUID, calm time.Duration) e
 		}
 		return s.store.Postpone(ctx, record, s.store.Lease)
 	}
-	_, err = s.onHost(ctx, record, func(host *hostapi.Client) (sandbox.Report, error) {
+	// Following it also finishes a move that was cut short.
+	_, err = s.onOwner(ctx, record, toRead, func(host *hostapi.Client) (sandbox.Report, error) {
 		return host.Expire(ctx, id, hostapi.Expire{Calm: calm})
 	})
 	lost := sandbox.Is(err, sandbox.CodeHostLost)
 	switch left := time.Until(record.DeadlineAt); {
-	case !lost && !sandbox.Is(err, sandbox.CodeNotFound) && !sandbox.Is(err, sandbox.CodeFailed) && !sandbox.Is(err, sandbox.CodeMoving):
+	case !lost && !sandbox.Is(err, sandbox.CodeNotFound) && !sandbox.Is(err, sandbox.CodeFailed):
 		return err
 	case record.State == sandbox.Creating:
 		record.LastError = "the create was interrupted"
 		return s.delete(ctx, record, sandbox.DeletedCreateFailed)
-	case sandbox.Is(err, sandbox.CodeMoving):
-		return err // Its new host's report reschedules it, and must not be undone.
 	case !lost:
 		return s.store.Unschedule(ctx, id)
 	case record.DeadlineAt.IsZero():

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -60,6 +61,7 @@ func TestNothingIsLostUnderFaults(t *testing.T) {
 		{"Redis stopped", r.stopRedis}, {"Redis emptied", r.emptyRedis}, {"a Sentinel failover", r.redis.failOver},
 		{"a partition, with a damaged replica", r.partition}, {"a host lost for good", r.loseHost},
 		{"storage down during an upload", r.cutUpload}, {"a drain, with a damaged replica", r.drain},
+		{"a host that returns during a rescue", r.returnDuringRescue}, {"kill -9 of both ends of a move", r.killDuringMove},
 	}
 	for _, i := range r.random.Perm(len(faults)) {
 		if only := os.Getenv("ROUSE_TEST_FAULT"); !strings.Contains(faults[i].name, only) {
@@ -199,7 +201,7 @@ func (r *trial) partition() {
 	}
 	asleep.replicate("hibernate")
 	damaged.replicate("stop")
-	r.storage.damage(damaged.ID)
+	r.storage.damage("sandboxes/" + damaged.ID)
 	timed.Clocks(`"deadline_seconds": 3`)
 	timed.deleted = true
 
@@ -234,13 +236,62 @@ func (r *trial) partition() {
 	}
 }
 
+func (r *trial) returnDuringRescue() {
+	t, h, asleep, outdated := r.t, r.hostOf(r.app), r.victim(), r.outdated()
+	asleep.replicate("hibernate")
+	r.unplug(h.machine)
+	r.awaitHost(h, "lost")
+	awaitFirst, releaseFirst := r.storage.hold(asleep.ID)
+	awaitSecond, releaseSecond := r.storage.hold(outdated.ID)
+	outdated.mayRollBack = true
+	rescues := make(chan []rig.Reply)
+	go func() {
+		rescues <- together(2, func(i int) rig.Reply {
+			return []*writer{asleep, outdated}[i].API("POST", "/resume", `{"accept_rollback": true}`)
+		})
+	}()
+	awaitFirst()
+	awaitSecond()
+
+	r.plug(h.machine)
+	outdated.Await("running")
+	for _, e := range r.edges {
+		patiently(t, func() rig.Reply { return outdated.Via(e.Client).Get("/hello") }).Want(200) // Both now have a route to the old copy.
+	}
+	patiently(t, func() rig.Reply { return asleep.API("PUT", "/ports/4000", `{"visibility": "public"}`) }).Want(200)
+	releaseFirst()
+	releaseSecond()
+	for _, reply := range <-rescues {
+		reply.Want(200)
+	}
+	equal(t, "the host still has the old copy", slices.Contains(r.copies(outdated.Sandbox), h), false)
+	equal(t, "the setting that was made meanwhile", strings.Contains(asleep.API("GET", "/ports", "").Want(200).Body, `"port":4000`), true)
+}
+
+func (r *trial) killDuringMove() {
+	w, source := r.victim(), r.hostOf(r.app)
+	w.replicate("hibernate")
+	await, release := r.storage.hold(w.ID)
+	r.API("POST", "/v1/hosts/"+source.id+"/drain", "").Want(200)
+	await()
+	for _, h := range r.hosts {
+		h.Signal(syscall.SIGKILL)
+	}
+	release()
+	for _, h := range r.hosts {
+		r.startHost(h)
+	}
+	r.awaitHost(source, "drained")
+	r.API("DELETE", "/v1/hosts/"+source.id+"/drain", "").Want(200)
+}
+
 func (r *trial) loseHost() {
 	t, h := r.t, r.hostOf(r.app)
 	asleep, stopped, outdated, local := r.victim(), r.victim(), r.outdated(), r.victim()
 	asleep.Get("/count").WantBody("1")
 	asleep.replicate("hibernate")
 	stopped.replicate("stop")
-	// A setting that is later than the replica must not be rolled back.
+	// A setting that is later than the copying must not be rolled back.
 	asleep.API("PUT", "/ports/4000", `{"visibility": "public"}`).Want(200)
 	r.API("DELETE", "/v1/hosts/"+h.id, "").WantProblem(409, "HOST_ALIVE")
 
@@ -290,8 +341,10 @@ func (r *trial) drain() {
 	busy.Get("/count").WantBody("1")
 	brief.Clocks(`"persistent": false`)
 	damaged.replicate("hibernate")
-	r.storage.damage(damaged.ID)
+	r.storage.damage("sandboxes/" + damaged.ID)
 	snapshot := damaged.Snapshot()
+	rig.Eventually(t, "the snapshot is replicated", func() bool { return strings.Contains(r.API("GET", "/v1/snapshots/"+snapshot, "").Body, `"replicated"`) })
+	r.storage.damage("snapshots/" + snapshot)
 	stop := busy.keepWriting(r.random.Uint64(), 50*time.Millisecond)
 
 	var progress hostView

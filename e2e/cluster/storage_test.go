@@ -11,7 +11,9 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -25,8 +27,8 @@ type storage struct {
 	direct *rig.Client
 	url    string
 	down   atomic.Bool
-	// trap, if set, sees each request first.
-	trap atomic.Pointer[func(*http.Request)]
+	// traps see each request first.
+	traps sync.Map // *func(*http.Request) to nothing
 }
 
 func startStorage(t *testing.T, ip string, n int) *storage {
@@ -54,8 +56,8 @@ func startStorage(t *testing.T, ip string, n int) *storage {
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.direct.Address})
 	proxy.ErrorLog = log.New(io.Discard, "", 0)
 	door := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if trap := s.trap.Load(); trap != nil {
-			(*trap)(r)
+		for trap := range s.traps.Range {
+			(*trap.(*func(*http.Request)))(r)
 		}
 		if s.down.Load() {
 			panic(http.ErrAbortHandler)
@@ -80,10 +82,13 @@ func (s *storage) keys(prefix string) []string {
 	return list.Keys
 }
 
-// damage flips a bit in a sandbox's replica.
-func (s *storage) damage(id string) {
+// damage flips a bit in the bundle under a prefix.
+func (s *storage) damage(prefix string) {
 	var keys []string
-	rig.Eventually(s.t, "the sandbox has one bundle", func() bool { keys = s.keys("sandboxes/" + id); return len(keys) == 1 })
+	rig.Eventually(s.t, prefix+" has one bundle", func() bool {
+		keys = slices.DeleteFunc(s.keys(prefix), func(key string) bool { return strings.HasSuffix(key, ".json") })
+		return len(keys) == 1
+	})
 	bundle := []byte(s.call("GET", "/"+keys[0], "").Want(200).Body)
 	bundle[len(bundle)/2] ^= 1
 	s.call("PUT", "/"+keys[0], string(bundle)).Want(200)
@@ -92,13 +97,23 @@ func (s *storage) damage(id string) {
 // during runs strike inside the next transfer of one of a sandbox's bundles, and returns a function that waits for that.
 func (s *storage) during(method, id string, strike func()) (await func()) {
 	var begun, struck atomic.Bool
-	s.trap.Store(new(func(r *http.Request) {
+	s.traps.Store(new(func(r *http.Request) {
 		if r.Method == method && strings.Contains(r.URL.Path, "/sandboxes/"+id) && begun.CompareAndSwap(false, true) {
 			start, _ := io.ReadAll(io.LimitReader(r.Body, 4096))
 			r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(start), r.Body))
 			strike()
 			struck.Store(true)
 		}
-	}))
+	}), nil)
 	return func() { rig.Eventually(s.t, "a bundle is in transfer", struck.Load) }
+}
+
+// hold keeps the next download of a sandbox's bundle waiting until release is called. await waits for it to begin.
+func (s *storage) hold(id string) (await, release func()) {
+	var begun atomic.Bool
+	released := make(chan struct{})
+	release = sync.OnceFunc(func() { close(released) })
+	s.t.Cleanup(release)
+	s.during("GET", id, func() { begun.Store(true); <-released })
+	return func() { rig.Eventually(s.t, "a bundle is being fetched", begun.Load) }, release
 }

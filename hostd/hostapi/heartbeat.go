@@ -19,6 +19,8 @@ type Heartbeat struct {
 	Beat      string             `json:"beat"`
 	Reports   []sandbox.Report   `json:"reports"`
 	Snapshots []sandbox.Snapshot `json:"snapshots,omitempty"`
+	// Removed are snapshots that were deleted while the host was away, and that it may have reported since.
+	Removed []sandbox.Snapshot `json:"removed,omitempty"`
 	// Templates are all of the host's, or are left out if none has changed.
 	Templates []HeldTemplate `json:"templates,omitempty"`
 }

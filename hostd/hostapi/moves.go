@@ -22,6 +22,8 @@ type Adopt struct {
 	// From is the host that the edge takes to be the owner, and to be gone or willing.
 	From           string `json:"from"`
 	AcceptRollback bool   `json:"accept_rollback,omitempty"`
+	// CanStay means that From answers, and carries on with the sandbox if this host refuses.
+	CanStay bool `json:"can_stay,omitempty"`
 }
 
 // Adopted answers Adopt with a report, or else with the owner that object storage names in place of From.
@@ -48,6 +50,18 @@ func (c *Client) Evict(ctx context.Context, id uuid.UUID, evict Evict, move func
 // Adopt makes the host the owner of a replicated sandbox. Repeating it changes nothing.
 func (c *Client) Adopt(ctx context.Context, adopt Adopt) (Adopted, error) {
 	return call[Adopted](ctx, c, pathOf(adopt.Record.ID)+"/adopt", adopt)
+}
+
+// Audit has the host check in object storage that a sandbox is still its own, and give it up if not.
+func (c *Client) Audit(ctx context.Context, id uuid.UUID) error {
+	_, err := call[struct{}](ctx, c, pathOf(id)+"/audit", nil)
+	return err
+}
+
+// Restock has the host store again those of its templates and snapshots that object storage has lost.
+func (c *Client) Restock(ctx context.Context) error {
+	_, err := call[struct{}](ctx, c, "/v1/restock", nil)
+	return err
 }
 
 // Bury has the host record in object storage that another host's sandbox is deleted, and remove its replica.

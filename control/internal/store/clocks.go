@@ -106,9 +106,14 @@ func (s *Store) Postpone(ctx context.Context, record sandbox.Record, wait time.D
 	return unavailable(postponeScript.Run(ctx, s.redis, []string{dueKey, leasesKey}, record.ID.String(), milliseconds(wait), record.Host).Err())
 }
 
-// Unschedule takes a sandbox out of the due set. Its host's next report puts it back.
+var unscheduleScript = redis.NewScript(`
+if redis.call('HEXISTS', KEYS[2], 'deleted') == 0 then redis.call('ZREM', KEYS[1], ARGV[1]) end
+return 0
+`)
+
+// Unschedule takes a sandbox out of the due set, unless it has been deleted meanwhile. Its host's next report puts it back.
 func (s *Store) Unschedule(ctx context.Context, id uuid.UUID) error {
-	return unavailable(s.redis.ZRem(ctx, dueKey, id.String()).Err())
+	return unavailable(unscheduleScript.Run(ctx, s.redis, []string{dueKey, sandboxKey(id)}, id.String()).Err())
 }
 
 var purgeScript = redis.NewScript(nowLua + `

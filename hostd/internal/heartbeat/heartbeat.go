@@ -168,6 +168,8 @@ func (s *Sender) compose() (beat hostapi.Heartbeat, taken []uuid.UUID) {
 			beat.Reports = append(beat.Reports, report)
 		} else if snapshot, ok := s.Host.ReportSnapshot(id); ok {
 			beat.Snapshots = append(beat.Snapshots, snapshot)
+		} else if snapshot, ok := s.Host.ReportRemoved(id); ok {
+			beat.Removed = append(beat.Removed, snapshot)
 		}
 	}
 	if templates := s.Host.HeldTemplates(); !reflect.DeepEqual(templates, s.templates) {

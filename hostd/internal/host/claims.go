@@ -56,14 +56,14 @@ func (h *Host) Claim(ctx context.Context, id uuid.UUID, demand sandbox.Demand, a
 	return nil
 }
 
-// wakeOnDemand is wake for traffic, which wakes only persistent sandboxes.
+// wakeOnDemand is wake for traffic, which wakes only persistent sandboxes, and those that were meant to be running.
 func (b *box) wakeOnDemand(ctx context.Context, demand sandbox.Demand) error {
 	record := b.record()
 	if err := demand.Admits(&record); err != nil {
 		return err
 	}
 	b.because(sandbox.ByTraffic, demand.Request)
-	if record.State == sandbox.Creating || record.State != sandbox.Running && !record.Persistent {
+	if record.State == sandbox.Creating || record.State != sandbox.Running && !record.Persistent && !b.manifest().ResumeOnStart {
 		return sandbox.Errorf(sandbox.CodeNotRunning, "the sandbox is %s and is not persistent; resume it, or make it persistent so that requests wake it", record.State)
 	}
 	return b.wake(ctx)

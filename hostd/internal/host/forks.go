@@ -145,7 +145,7 @@ func (h *Host) Promote(ctx context.Context, id uuid.UUID, promote hostapi.Promot
 		b.touch("its promotion")
 		b.bequeathActivity()
 		m.Record.Promoted = true
-		return b.commit(m)
+		return b.amend(ctx, m)
 	})
 	if err == nil && promote.CleanupSiblings {
 		siblings := slices.DeleteFunc(h.forksOf(report.Record.ParentID), func(b *box) bool { return b.record().TreeID != report.Record.TreeID })

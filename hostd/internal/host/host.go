@@ -101,8 +101,10 @@ type Host struct {
 	seeds     map[string]*box                 // by seedKey
 	forks     map[uuid.UUID]map[*box]struct{} // by parent
 	snapshots map[uuid.UUID]*snapshot
-	usedMB    int
-	pinned    map[string]int // the templates of sandboxes and snapshots that are on their way here
+	// removed has the snapshots that an audit found deleted, and that Redis may have been told of since.
+	removed map[uuid.UUID]sandbox.Snapshot
+	usedMB  int
+	pinned  map[string]int // the templates of sandboxes and snapshots that are on their way here
 	// unreadable holds the sandboxes and snapshots whose manifests did not load. Nothing of theirs is touched.
 	unreadable map[uuid.UUID]error
 }
@@ -227,7 +229,7 @@ func (h *Host) Change(ctx context.Context, id uuid.UUID, change sandbox.Change) 
 			(state.HasMachine() || state == sandbox.Hibernated && !h.Runtime.Traits().GrowsUnderAnImage) {
 			return sandbox.Errorf(sandbox.CodeCannotResize, "the disk of a %s sandbox cannot grow on this runtime; stop it first", state)
 		}
-		if err := b.commit(m); err != nil {
+		if err := b.amend(ctx, m); err != nil {
 			return err
 		}
 		b.touch("a change of its settings")

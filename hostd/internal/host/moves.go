@@ -12,6 +12,7 @@ import (
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 	"github.com/rouse-proxy/rouse/hostd/internal/replica"
 	"github.com/rouse-proxy/rouse/internal/durable"
@@ -145,15 +146,25 @@ func (h *Host) adopt(ctx context.Context, id uuid.UUID, adopt hostapi.Adopt) (ad
 		}
 	}
 	m := h.inherit(from.Manifest, adopt.Record, latest)
+	// One that was running is better off staying than arriving with no memory to run in.
+	room := new(box)
+	defer func() { _ = h.reserve(room, 0, true) }() // Cannot fail with force.
+	if m.ResumeOnStart && adopt.CanStay {
+		if err := h.reserve(room, m.Record.MemoryMB, false); err != nil {
+			return adopted, err
+		}
+	}
 	b, err := h.receive(ctx, m, from.Bundle)
 	if err != nil {
 		return adopted, err
 	}
 	adopted.Report, err = b.inTurn(ctx, func(ctx context.Context) error {
 		b.because(sandbox.ByMove, "")
+		m := b.manifest()
 		_ = b.save(m) // Without it, only an event could be lost.
 		b.publishAs(m, sandbox.EventMoved, fmt.Sprintf("from %s to %s", latest.Host, h.id))
 		if m.ResumeOnStart {
+			_ = h.reserve(room, 0, true) // Cannot fail with force.
 			if err := b.wake(ctx); err != nil {
 				b.log.Error("could not resume the sandbox", "error", err)
 			}
@@ -187,13 +198,20 @@ func (h *Host) receive(ctx context.Context, m manifest.Manifest, bundle replica.
 	id := m.Record.ID
 	dir := filepath.Join(h.incomingDir(), id.String())
 	defer os.RemoveAll(dir)
-	unpin, err := h.download(m, bundle, dir)
+	unpin, err := h.prepare(m, dir, func() error { return h.storage.Download(ctx, bundle, dir) })
 	if err != nil {
 		return nil, err
 	}
 	defer unpin()
-	if err := m.Save(dir); err != nil {
-		return nil, err
+	home := filepath.Join(h.sandboxesDir(), id.String())
+	if _, found := os.Stat(home); found == nil {
+		// An old copy that could not be read or cleared away.
+		if err = h.Runtime.Release(ctx, machine.Guest{ID: id, Dir: home}); err == nil {
+			err = h.setAside(home)
+		}
+	}
+	if err = errors.Join(err, m.Save(dir)); err != nil {
+		return nil, sandbox.Errorf(sandbox.CodeFailed, "the host cannot take the replica: %v", err)
 	}
 	won, err := h.storage.Append(ctx, id, replica.Entry{Generation: m.Record.Generation, Replica: &replica.Replica{Bundle: bundle, Manifest: m.Stamped()}})
 	if err != nil {
@@ -201,14 +219,14 @@ func (h *Host) receive(ctx context.Context, m manifest.Manifest, bundle replica.
 	} else if !won {
 		return nil, moved()
 	}
-	if err := durable.Rename(dir, filepath.Join(h.sandboxesDir(), id.String())); err != nil {
+	if err := durable.Rename(dir, home); err != nil {
 		return nil, sandbox.Errorf(sandbox.CodeFailed, "the sandbox's folder could not be put in place: %v", err)
 	}
 	return h.add(m), nil
 }
 
-// download fills a new folder with a bundle, and fetches what its manifest needs. The template stays until unpin is called.
-func (h *Host) download(m manifest.Manifest, bundle replica.Bundle, dir string) (unpin func(), err error) {
+// prepare has download fill a new folder, and fetches what its manifest needs. The template stays until unpin is called.
+func (h *Host) prepare(m manifest.Manifest, dir string, download func() error) (unpin func(), err error) {
 	if m.Record.Runtime != h.Runtime.Name() {
 		// The host must never mount a disk that a guest's kernel wrote.
 		return nil, sandbox.Errorf(sandbox.CodeNoHost, "it was made by the %s runtime, and the host uses %s", m.Record.Runtime, h.Runtime.Name())
@@ -221,7 +239,7 @@ func (h *Host) download(m manifest.Manifest, bundle replica.Bundle, dir string) 
 	if err := checkSpace(dir, h.copyingBytes.Add(size)); err != nil {
 		return nil, sandbox.Errorf(sandbox.CodeHostFull, "%v", err)
 	}
-	if err := errors.Join(h.storage.Download(h.life, bundle, dir), durable.SyncTree(dir), h.fetchAgent(m)); err != nil {
+	if err := errors.Join(download(), durable.SyncTree(dir), h.fetchAgent(m)); err != nil {
 		return nil, err
 	}
 	if m.Image == nil {
@@ -245,7 +263,7 @@ func (h *Host) AdoptSnapshot(id uuid.UUID) (sandbox.Snapshot, error) {
 		}
 		stored, dir := *index.Snapshot, h.snapshotDir(name)
 		stored.Snapshot.Host = h.id
-		unpin, err := h.download(stored.Source, index.Bundle, dir)
+		unpin, err := h.prepare(stored.Source, dir, func() error { return h.storage.Fetch(h.life, replica.Snapshot(name), dir) })
 		if err == nil {
 			defer unpin()
 			err = stored.Save(dir)

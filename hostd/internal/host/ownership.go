@@ -3,22 +3,17 @@ package host
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/google/uuid"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 	"github.com/rouse-proxy/rouse/hostd/internal/replica"
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
-
-// auditRetry is the pause after an audit that object storage did not answer.
-const auditRetry = 5 * time.Second
 
 func moved() error {
 	return sandbox.Errorf(sandbox.CodeMoving, "the sandbox is moving to another host")
@@ -65,6 +60,32 @@ func (b *box) withdraw(ctx context.Context) error {
 	return nil
 }
 
+// amend commits new settings. While the replica is current it first takes a generation
+// for them, or a host that is already fetching the sandbox would start it with the old ones. It runs in a turn.
+func (b *box) amend(ctx context.Context, m manifest.Manifest) error {
+	if !m.Offered {
+		return b.commit(m)
+	} else if b.host.storage == nil {
+		return noStorage()
+	}
+	latest, err := b.host.storage.Latest(ctx, b.id)
+	if err == nil {
+		var entry replica.Entry
+		if latest.Replica != nil && m.Record.Durability == sandbox.Replicated {
+			entry.Replica = &replica.Replica{Bundle: latest.Replica.Bundle, Manifest: m.Stamped()}
+		} else {
+			m.Record.Durability, m.Offered = "", false
+		}
+		m.Record.Generation, err = b.host.storage.Advance(ctx, b.id, m.Record.Generation, entry)
+	}
+	if later, ok := errors.AsType[replica.Superseded](err); ok {
+		return b.yield(later.By)
+	} else if err != nil {
+		return storageError("the settings of a replicated sandbox cannot change", err)
+	}
+	return b.commit(m)
+}
+
 // yield gives up a sandbox that has been deleted or taken elsewhere, and returns the error for the caller. It runs in a turn.
 func (b *box) yield(to replica.Entry) error {
 	if to.Deleted {
@@ -83,9 +104,7 @@ func (b *box) yield(to replica.Entry) error {
 		err = errors.Join(manifest.Strip(b.dir), os.RemoveAll(b.dir))
 	} else if err == nil {
 		// It holds writes that no replica has. Giving them up was the user's choice, but destroying them is the operator's.
-		kept := filepath.Join(b.host.Dir, "superseded", fmt.Sprintf("%s-%d", b.id, record.Generation))
-		b.log.Warn("sandbox was rolled back on another host; this copy is stopped and set aside", "to", to.Host, "folder", kept)
-		err = errors.Join(durable.MkdirAll(filepath.Dir(kept), 0o700), durable.Rename(b.dir, kept))
+		err = b.host.setAside(b.dir)
 	}
 	if err != nil {
 		b.log.Error("could not clear away a sandbox that has moved; the next start tries again", "error", err)
@@ -93,6 +112,13 @@ func (b *box) yield(to replica.Entry) error {
 	b.host.forget(b)
 	b.host.changes.Add(uuid.Nil) // The count of sandboxes has changed.
 	return moved()
+}
+
+// setAside keeps the folder of a copy that a replica has replaced.
+func (h *Host) setAside(dir string) error {
+	kept := filepath.Join(h.Dir, "superseded", filepath.Base(dir)+time.Now().UTC().Format("-20060102T150405.000"))
+	h.Log.Warn("a replica has replaced this copy of a sandbox, which is stopped and set aside", "folder", kept)
+	return errors.Join(durable.MkdirAll(filepath.Dir(kept), 0o700), durable.Rename(dir, kept))
 }
 
 // overrule is yield from outside a turn, if entry is later than what the host has.
@@ -121,81 +147,6 @@ func (h *Host) Overrule(record sandbox.Record) {
 	}
 }
 
-// Audit has the host ask object storage what became of its sandboxes and snapshots while it was out of
-// touch. Redis may not remember. Audit returns after the first try or when ctx ends, and the host keeps trying.
-func (h *Host) Audit(ctx context.Context) {
-	if h.storage == nil {
-		return
-	}
-	tried := make(chan struct{})
-	select {
-	case h.audits <- tried:
-	case <-ctx.Done():
-	}
-	select {
-	case <-tried:
-	case <-ctx.Done():
-	}
-}
-
-func (h *Host) keepAuditing() {
-	for retry := (<-chan time.Time)(nil); ; {
-		tried := make(chan struct{})
-		select {
-		case tried = <-h.audits:
-		case <-retry:
-		case <-h.life.Done():
-			return
-		}
-		if retry = nil; h.audit() != nil {
-			retry = time.After(auditRetry)
-		}
-		close(tried)
-	}
-}
-
-func (h *Host) audit() error {
-	checks, ctx := errgroup.WithContext(h.life)
-	checks.SetLimit(parallelism)
-	for _, b := range h.all() {
-		checks.Go(func() error { return b.audit(ctx) })
-	}
-	for _, id := range h.Holdings().Snapshots {
-		checks.Go(func() error {
-			removed, err := h.storage.Removed(ctx, replica.Snapshot(sandbox.SnapshotID(id)))
-			if removed {
-				err = h.RemoveSnapshot(ctx, id, false)
-			}
-			return err
-		})
-	}
-	return checks.Wait()
-}
-
-func (b *box) audit(ctx context.Context) error {
-	before := b.record()
-	latest, err := b.host.storage.Latest(ctx, b.id)
-	if errors.Is(err, replica.ErrDamaged) {
-		b.log.Error("cannot tell who owns the sandbox", "error", err)
-		return nil // It must not keep the others from being checked.
-	} else if err != nil {
-		return err
-	}
-	if latest.Generation > 0 || before.Durability != sandbox.Replicated {
-		b.overrule(latest)
-		return nil
-	}
-	// The bucket has been emptied or replaced.
-	_, _ = b.inTurn(ctx, func(context.Context) error {
-		if m := b.manifest(); m.Record.Generation == before.Generation {
-			m.Record.Durability = ""
-			b.settle(m)
-		}
-		return nil
-	})
-	return nil
-}
-
 // Bury records in object storage that another host's sandbox is deleted, and removes its replica.
 func (h *Host) Bury(ctx context.Context, id uuid.UUID) error {
 	if h.storage == nil {
@@ -209,8 +160,11 @@ func (b *box) erase(ctx context.Context) error {
 	if !b.manifest().Stored || b.host.storage == nil {
 		return nil
 	}
-	// A copy that another host has superseded is deleted alone, or its old deadline would end the real one.
-	if err := b.host.storage.Bury(ctx, b.id, true); err != nil && !errors.As(err, new(replica.Superseded)) {
+	err := b.host.storage.Bury(ctx, b.id, true)
+	if later, ok := errors.AsType[replica.Superseded](err); ok {
+		// This copy goes alone, tombstone and all, or its old deadline would end the real one.
+		b.overrule(later.By)
+	} else if err != nil {
 		return err
 	}
 	b.turn <- struct{}{}

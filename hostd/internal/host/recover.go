@@ -27,7 +27,8 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 	h := &Host{
 		Config: config, opened: time.Now(), changes: newChanges(), boxes: map[uuid.UUID]*box{}, seeds: map[string]*box{},
 		forks: map[uuid.UUID]map[*box]struct{}{}, snapshots: map[uuid.UUID]*snapshot{}, unreadable: map[uuid.UUID]error{},
-		deadlineSet: make(chan struct{}, 1), unreplicated: newChanges(), audits: make(chan chan struct{}, 1), pinned: map[string]int{},
+		deadlineSet: make(chan struct{}, 1), unreplicated: newChanges(), audits: make(chan chan struct{}, 1),
+		pinned: map[string]int{}, removed: map[uuid.UUID]sandbox.Snapshot{},
 	}
 	err := durable.MkdirAll(h.sandboxesDir(), 0o700)
 	if err == nil {

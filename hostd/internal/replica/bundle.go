@@ -49,16 +49,30 @@ func runTar(ctx context.Context, in io.Reader, out io.Writer, args ...string) er
 	return nil
 }
 
-// upload stores the named files of dir, and reads them back.
-func (s *Store) upload(ctx context.Context, key, dir string, names []string) (Bundle, error) {
+// upload stores the named files of dir, and reads them back. After a failure it removes what it has stored.
+func (s *Store) upload(ctx context.Context, key, dir string, names []string) (bundle Bundle, err error) {
 	if err := s.prove(ctx); err != nil {
-		return Bundle{}, err
+		return bundle, err
 	}
-	ctx, alive, cancel := withPulse(ctx)
-	defer cancel()
-	object, err := s.bucket.NewWriter(ctx, prefix+key, &blob.WriterOptions{ContentType: "application/zstd", MaxConcurrency: 2})
+	bundle.Key = key
+	if bundle.SHA256, err = s.pack(ctx, key, dir, names); err == nil {
+		err = s.verify(ctx, bundle)
+	}
 	if err != nil {
-		return Bundle{}, err
+		s.Discard(context.WithoutCancel(ctx), bundle)
+	}
+	return bundle, err
+}
+
+func (s *Store) pack(ctx context.Context, key, dir string, names []string) (digest string, _ error) {
+	// An upload that is cancelled leaves its parts in the bucket, unlisted. So only tar
+	// ends with ctx, and the upload gets a moment to finish as an object that can be removed.
+	writing, alive, cancel := withPulse(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(callTimeout, cancel) })()
+	object, err := s.bucket.NewWriter(writing, prefix+key, &blob.WriterOptions{ContentType: "application/zstd", MaxConcurrency: 2})
+	if err != nil {
+		return "", err
 	}
 	sum := sha256.New()
 	packer, err := zstd.NewWriter(io.MultiWriter(object, sum), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
@@ -66,15 +80,11 @@ func (s *Store) upload(ctx context.Context, key, dir string, names []string) (Bu
 		err = runTar(ctx, nil, io.MultiWriter(packer, alive), append([]string{"--create", "--sparse", "--format=posix", "--directory", dir, "--"}, names...)...)
 		err = errors.Join(err, packer.Close())
 	}
-	if err != nil {
-		cancel() // So that Close stores nothing.
-	}
-	if err = errors.Join(err, object.Close()); err != nil {
-		return Bundle{}, err
-	}
-	alive.Stop()
-	bundle := Bundle{Key: key, SHA256: hex.EncodeToString(sum.Sum(nil))}
-	return bundle, s.scan(ctx, bundle, func(context.Context, io.Reader, io.Writer) error { return nil })
+	return hex.EncodeToString(sum.Sum(nil)), errors.Join(err, object.Close())
+}
+
+func (s *Store) verify(ctx context.Context, bundle Bundle) error {
+	return s.scan(ctx, bundle, func(context.Context, io.Reader, io.Writer) error { return nil })
 }
 
 // scan passes a bundle's bytes to use, and checks them all. Damage explains any failure of use, and so comes first.

@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
@@ -64,13 +65,17 @@ func (s *Store) Index(ctx context.Context, item Item) (index Index, _ error) {
 	return index, err
 }
 
-// Fetch is Download for an item.
-func (s *Store) Fetch(ctx context.Context, item Item, dir string) (Index, error) {
+// Fetch is Download for an item. One that is damaged loses its index, so that a host which has it stores it again.
+func (s *Store) Fetch(ctx context.Context, item Item, dir string) error {
 	index, err := s.Index(ctx, item)
-	if err == nil {
-		err = s.Download(ctx, index.Bundle, dir)
+	if err != nil {
+		return err
 	}
-	return index, err
+	// It could be the last copy, so one bad reading is not enough.
+	if err = s.Download(ctx, index.Bundle, dir); errors.Is(err, ErrDamaged) && errors.Is(s.verify(ctx, index.Bundle), ErrDamaged) {
+		_ = s.bucket.Delete(ctx, prefix+string(item)+indexName) // The next Fetch tries again.
+	}
+	return err
 }
 
 // Remove deletes an item, and leaves a mark for the hosts that are away.

@@ -68,6 +68,8 @@ func New(config Config) http.Handler {
 		"POST " + box + "/logs":          stay(h.Logs),
 		"POST " + box + "/evict":         stay(h.Evict),
 		"POST " + box + "/adopt":         call(h.Adopt),
+		"POST /v1/restock":               do(func(ctx context.Context, _ uuid.UUID, _ struct{}) error { return h.Restock(ctx) }),
+		"POST " + box + "/audit":         do(func(ctx context.Context, id uuid.UUID, _ struct{}) error { return h.AuditOne(ctx, id) }),
 		"POST " + box + "/bury":          do(func(ctx context.Context, id uuid.UUID, _ struct{}) error { return h.Bury(ctx, id) }),
 		"POST /v1/snapshots/{id}/remove": do(h.RemoveSnapshot),
 		"POST /v1/snapshots/{id}/adopt": call(func(_ context.Context, id uuid.UUID, _ struct{}) (sandbox.Snapshot, error) {
