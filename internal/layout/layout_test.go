@@ -22,7 +22,7 @@ func TestImportsPointOneWay(t *testing.T) {
 	parts := [][]string{
 		{"control/sandbox"},
 		{"internal/", "internal/", "control/sandbox"},
-		{"preview/", "control/sandbox"},
+		{"preview/", "control/sandbox", "internal/linger"},
 		{"hostd/", "hostd/", "control/sandbox", "internal/"},
 		{"control/", "control/", "hostd/hostapi", "internal/"},
 		{"caddymodule/", "preview", "control/", "hostd/hostapi", "internal/"},
