@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -122,7 +123,7 @@ func parseInput(text []byte) (input sandbox.Input, err error) {
 		Signal     any
 		sandbox.Terminal
 	}
-	if err := decodeStrictly(text, &message); err != nil {
+	if err := decodeStrictly(bytes.TrimSpace(text), &message); err != nil {
 		return input, fmt.Errorf("a text message must be JSON such as {\"type\": \"input\", \"data\": \"ls\\n\"}: %w", err)
 	}
 	switch strings.ToLower(message.Type) {
