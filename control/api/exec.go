@@ -37,7 +37,7 @@ type runView struct {
 
 type chunkEvent struct {
 	Chunk string `json:"chunk"`
-	Bytes []byte `json:"chunk_base64,omitempty"`
+	Bytes []byte `json:"chunk_base64,omitempty" doc:"The chunk's bytes, if they are not UTF-8."`
 }
 
 func (a *api) addExecRoutes() {
@@ -45,7 +45,7 @@ func (a *api) addExecRoutes() {
 	route(a, operation{id: "exec", pattern: "POST " + sandboxPath + "/exec", tag: tag, access: keysAndTokens, summary: "Run a command to its end"}, a.exec)
 	stream(a, operation{
 		id: "exec-stream", pattern: "POST " + sandboxPath + "/exec/stream", tag: tag, access: keysAndTokens, summary: "Run a command and stream its output",
-		answers: map[string]any{eventStream: nil},
+		answers: map[string]any{eventStream: nil}, events: map[string]any{"stdout": chunkEvent{}, "stderr": chunkEvent{}, "exit": sandbox.Exit{}},
 		details: "The events are stdout and stderr with {chunk}, then exit with {exit_code, timed_out} or error with {error, code}. " +
 			"A chunk never splits a character, and one that is not UTF-8 also has its bytes in chunk_base64.",
 	}, a.execStream)

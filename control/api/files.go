@@ -91,7 +91,7 @@ func (a *api) addFileRoutes() {
 	})
 
 	watch := op("watch-folder", "GET "+path+"/watch", "Stream the changes in a folder")
-	watch.answers = map[string]any{eventStream: nil}
+	watch.answers, watch.events = map[string]any{eventStream: nil}, map[string]any{"ready": sandbox.FileChange{}, "change": sandbox.FileChange{}}
 	watch.details = "The first event is ready. Each later one is change, with {type, path, is_dir}, where type is create, write, remove, chmod or overflow."
 	stream(a, watch, a.watch)
 }

@@ -106,6 +106,13 @@ func (a *api) describe(op operation) {
 		if success.Content[mediaType] = new(huma.MediaType); example != nil {
 			success.Content[mediaType].Schema = a.schemaOf(example)
 		}
+		if mediaType == eventStream && op.events != nil {
+			schemas := map[string]*huma.Schema{}
+			for name, example := range op.events {
+				schemas[name] = a.schemaOf(example)
+			}
+			success.Content[mediaType].Extensions = map[string]any{"x-events": schemas}
+		}
 	}
 }
 

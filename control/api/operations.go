@@ -24,6 +24,8 @@ type operation struct {
 	upload string
 	// answers maps each media type that a stream may have to a value of its schema, or to nil for text or bytes.
 	answers map[string]any
+	// events maps the names of a stream's events to values of their schemas.
+	events map[string]any
 
 	hasBody bool
 	order   int
