@@ -1,13 +1,18 @@
 # make run     build, and start Rouse on this machine with a demo app
 # make build   put every program in bin/
+# make install copy the programs, units and shell completions to PREFIX
+# make dist    put tarballs, .deb files and the SDKs' packages in dist/
 # make test    unit tests with the race detector, then black-box tests on real sandboxes and a cluster
 # make bench   compare the warm path and the wakes with their baselines
-# make lint    golangci-lint, eslint and shellcheck
+# make lint    the linters and the type checkers
 # make fuzz    run each fuzzer for FUZZTIME
 
 DIR      ?= $(CURDIR)/.rouse
 LISTEN   ?= 127.0.0.1:8080
 FUZZTIME ?= 20s
+PREFIX   ?= /usr/local
+VERSION  ?= 0.1.0
+ARCHES   ?= amd64 arm64
 
 # Every program is static, because some of them run inside guests. One setting
 # for builds and linters also lets them share the compiled packages.
@@ -17,16 +22,20 @@ export PATH := $(PATH):/usr/sbin:/sbin
 # gVisor needs a newer Go than the rest. The go command downloads it.
 GVISOR_GO := GOTOOLCHAIN=go1.27.3
 LINTER    := .tools/golangci-lint-v2.15.0
+GENERATOR := .tools/oapi-codegen-v2.9.0
+NFPM      := .tools/nfpm-v2.48.0
 NODE_TOOLS   := node_modules/.package-lock.json
-PYTHON_TOOLS := .tools/python/bin/schemathesis
+PYTHON_TOOLS := .tools/python/installed
 INTERPRETER  := .tools/code-interpreter.tar
 SEAWEED      := .tools/seaweedfs/bin/weed
+SDK_PROJECTS := .tools/python-project/installed .tools/node-project/installed
 
-PASSED  := ROUSE_API_KEY,ROUSE_TEST_SLOWDOWN,ROUSE_TEST_SEED,ROUSE_TEST_FAULT,ROUSE_TEST_EXAMPLES,ROUSE_TEST_APPS,ROUSE_TEST_SCREENSHOTS,ROUSE_TEST_FIRECRACKER,ROUSE_TEST_KERNEL
+PASSED  := ROUSE_API_KEY,ROUSE_TEST_SLOWDOWN,ROUSE_TEST_SEED,ROUSE_TEST_FAULT,ROUSE_TEST_EXAMPLES,ROUSE_TEST_APPS,ROUSE_TEST_PACKAGES,ROUSE_TEST_SCREENSHOTS,ROUSE_TEST_FIRECRACKER,ROUSE_TEST_KERNEL
 SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(PASSED))
 GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 
-.PHONY: run build test test-unit test-e2e test-cluster test-cluster-short test-apps test-firecracker test-firecracker-guest bench lint openapi fuzz clean packages
+.PHONY: run build install uninstall dist python-package node-package test-packages
+.PHONY: test test-unit test-e2e test-cluster test-cluster-short test-apps test-firecracker test-firecracker-guest bench lint openapi fuzz clean packages
 
 run: packages build
 	$(SUDO) bin/rouse up --demo --dir '$(DIR)' --listen '$(LISTEN)'
@@ -37,12 +46,58 @@ packages:
 build:
 	@command -v go >/dev/null || { echo 'Rouse is built with Go 1.26 or later; install it from https://go.dev/dl/' >&2; exit 1; }
 	@test -e bin/rouse || echo 'The first build compiles Caddy and gVisor, which takes a few minutes.'
-	go build -o bin/ ./cmd/...
-	cd cmd/rouse-runsc && $(GVISOR_GO) go build -o ../../bin/ .
+	$(call BUILD,bin)
+
+# BUILD takes a folder, the linker's flags and the go command's environment.
+define BUILD
+$(strip $3 go build -ldflags='$(strip $2 -X main.version=$(VERSION))' -o $1/ ./cmd/...)
+$(strip cd cmd/rouse-runsc && $3 $(GVISOR_GO) go build $(2:%=-ldflags=%) -o ../../$1/ .)
+endef
+
+INSTALLER = $(shell mkdir -p '$(DESTDIR)$(PREFIX)' 2>/dev/null && test -w '$(DESTDIR)$(PREFIX)' || echo sudo)
+
+install: $(if $(DESTDIR),,packages) build
+	$(INSTALLER) scripts/stage bin '$(PREFIX)' '$(DESTDIR)$(PREFIX)'
+	@echo 'Installed. Start it with: sudo $(PREFIX)/bin/rouse up --demo'
+
+uninstall:
+	cd '$(DESTDIR)$(PREFIX)' && $(INSTALLER) rm -rf $(addprefix bin/rouse,'' -hostd -agent -runsc -demo) share/rouse share/doc/rouse \
+		$(patsubst configs/%,lib/systemd/system/%,$(wildcard configs/*.service)) \
+		share/bash-completion/completions/rouse share/fish/vendor_completions.d/rouse.fish share/zsh/*/_rouse
+
+dist: $(addprefix dist-,$(ARCHES)) python-package node-package
+
+dist-%: build $(NFPM)
+	@mkdir -p dist
+	$(call BUILD,.tools/linux-$*,-s,GOARCH=$* GOFLAGS=-trimpath)
+	scripts/dist $(VERSION) $* .tools/linux-$*
+
+python-package: $(PYTHON_TOOLS)
+	rm -f dist/*.whl
+	.tools/python/bin/pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist ./sdk/python
+
+node-package: $(NODE_TOOLS)
+	rm -rf sdk/typescript/dist dist/*.tgz && mkdir -p dist
+	node_modules/.bin/tsc -p sdk/typescript
+	npm pack --loglevel=error --pack-destination dist ./sdk/typescript
+
+# The SDKs are tested as users get them: each package is installed into an empty project.
+.tools/python-project/installed: $(shell find sdk/python -name '*.py' -o -name '*.toml') | $(PYTHON_TOOLS)
+	$(MAKE) --no-print-directory python-package
+	python3 -m venv --clear --without-pip $(@D)
+	.tools/python/bin/pip --python $(@D) install --quiet --disable-pip-version-check --constraint requirements.txt dist/*.whl pytest
+	touch $@
+
+.tools/node-project/installed: $(wildcard sdk/typescript/*.json sdk/typescript/src/* sdk/typescript/test/* examples/*.ts) | $(NODE_TOOLS)
+	$(MAKE) --no-print-directory node-package
+	rm -rf $(@D) && mkdir $(@D) && cp sdk/typescript/test/* examples/*.ts $(@D) && echo '{"type": "module"}' >$(@D)/package.json
+	cd $(@D) && npm install --no-audit --no-fund --loglevel=error ../../dist/*.tgz && ../../node_modules/.bin/tsc --strict --target es2022 --module nodenext *.ts
+	touch $@
 
 test: test-unit test-e2e test-cluster-short
 	@echo 'NOT RUN: the Firecracker tests. They need KVM; see `make test-firecracker`.'
 	@echo 'NOT RUN: the tests of Next.js and Jupyter. They are large; see `make test-apps`.'
+	@echo 'NOT RUN: the tests of installed packages. They need a second build; see `make test-packages`.'
 
 # The packages with tests, apart from e2e. Naming only those spares a second, race-enabled build of Caddy.
 UNIT = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /e2e)
@@ -51,7 +106,7 @@ test-unit: packages build
 	@scripts/install-packages gcc
 	CGO_ENABLED=1 $(GO_TEST) -race $(UNIT)
 
-test-e2e: packages build guest-app $(NODE_TOOLS) $(PYTHON_TOOLS) $(INTERPRETER) e2e/apps/vite/$(NODE_TOOLS)
+test-e2e: packages build guest-app $(NODE_TOOLS) $(PYTHON_TOOLS) $(SDK_PROJECTS) $(INTERPRETER) e2e/apps/vite/$(NODE_TOOLS)
 	@scripts/install-packages jq openssl chromium
 	go build -ldflags=-s -o .tools/ ./e2e/guestgrpc
 	scripts/build-caddy .tools/caddy
@@ -67,6 +122,11 @@ test-apps: export ROUSE_TEST_APPS = 1
 test-apps: packages build guest-app $(NODE_TOOLS) $(INTERPRETER) e2e/apps/next/$(NODE_TOOLS) .tools/jupyter
 	@scripts/install-packages chromium
 	$(GO_TEST) -timeout 20m -v -run DevServer ./e2e
+
+test-packages: export ROUSE_TEST_PACKAGES = $(VERSION)
+test-packages: packages guest-app dist-$(shell go env GOARCH 2>/dev/null)
+	@scripts/install-packages git
+	$(GO_TEST) -timeout 20m -v -run Installed ./e2e
 
 # The tests that depend on the runtime and need no injected fault.
 WAKE_TESTS    := WakeFromEach|LateListener|LargePost|AnyLocalAddress|PassThrough|OutlivesSleep|DeletedSandboxNever|DamagedImage
@@ -103,10 +163,11 @@ $(NODE_TOOLS) e2e/apps/vite/$(NODE_TOOLS) e2e/apps/next/$(NODE_TOOLS): %node_mod
 .tools/jupyter: $(PYTHON_TOOLS)
 	.tools/python/bin/pip install --quiet --disable-pip-version-check --no-compile --target $@ --python-version 3.13 --only-binary :all: jupyterlab
 
-$(PYTHON_TOOLS):
+$(PYTHON_TOOLS): requirements.txt
 	@scripts/install-packages python3
 	python3 -m venv .tools/python
-	.tools/python/bin/pip install --quiet --disable-pip-version-check schemathesis==4.32.5
+	.tools/python/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
 
 $(SEAWEED):
 	scripts/install-seaweedfs .tools/seaweedfs
@@ -116,22 +177,34 @@ $(INTERPRETER): configs/code-interpreter.sh
 	@mkdir -p .tools
 	$(SUDO) env OUT=$@ $< --quiet
 
-lint: $(LINTER) $(NODE_TOOLS)
-	@scripts/install-packages shellcheck
+lint: $(LINTER) $(GENERATOR) $(NODE_TOOLS) $(PYTHON_TOOLS)
+	@scripts/install-packages shellcheck jq
 	$(LINTER) run
 	cd cmd/rouse-runsc && $(GVISOR_GO) ../../$(LINTER) run
 	node_modules/.bin/eslint
+	node_modules/.bin/tsc -p sdk/typescript --noEmit
+	node_modules/.bin/tsc -p control/internal/dashboard
+	.tools/python/bin/ruff check --no-cache
+	.tools/python/bin/ruff format --no-cache --check sdk examples
+	.tools/python/bin/mypy --strict --cache-dir .tools/mypy sdk/python/src examples/*.py
 	shellcheck scripts/* configs/*.sh examples/*.sh .ci/run
+	scripts/generate-sdk-types --check
 
-$(LINTER):
-	$(GVISOR_GO) GOBIN='$(CURDIR)/.tools' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-	mv .tools/golangci-lint $@
+$(LINTER): COMMAND = github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+$(GENERATOR): COMMAND = github.com/oapi-codegen/oapi-codegen/v2/cmd/oapi-codegen
+$(NFPM): COMMAND = github.com/goreleaser/nfpm/v2/cmd/nfpm
+$(LINTER) $(GENERATOR) $(NFPM):
+	rm -f .tools/$(notdir $(COMMAND))-v*
+	$(GVISOR_GO) GOBIN='$(CURDIR)/.tools' go install $(COMMAND)@$(lastword $(subst -, ,$@))
+	mv .tools/$(notdir $(COMMAND)) $@
 
-openapi:
+openapi: $(GENERATOR) $(NODE_TOOLS) $(PYTHON_TOOLS)
+	@scripts/install-packages jq
 	go test ./control/api -run Document -update
+	scripts/generate-sdk-types
 
 fuzz:
 	scripts/fuzz $(FUZZTIME) $(UNIT)
 
 clean:
-	rm -rf bin .tools node_modules
+	rm -rf bin dist .tools node_modules

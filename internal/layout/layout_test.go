@@ -26,7 +26,8 @@ func TestImportsPointOneWay(t *testing.T) {
 		{"hostd/", "hostd/", "control/sandbox", "internal/"},
 		{"control/", "control/", "hostd/hostapi", "internal/"},
 		{"caddymodule/", "preview", "control/", "hostd/hostapi", "internal/"},
-		{"e2e/", "e2e/", "internal/"},
+		{"sdk/"},
+		{"e2e/", "e2e/", "internal/", "sdk/"},
 	}
 	importers := map[string][]string{
 		"github.com/caddyserver/caddy/": {"caddymodule/", "cmd/rouse/"},

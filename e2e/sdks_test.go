@@ -1,0 +1,108 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+)
+
+// faultProxy stands between an SDK and the API. It also makes a folder's pages two entries long.
+type faultProxy struct {
+	api, control *httptest.Server
+
+	mu            sync.Mutex // guards all below
+	paths         []string
+	fault, suffix string
+}
+
+func startFaultProxy(t *testing.T, up *rig.Up) *faultProxy {
+	p := new(faultProxy)
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: up.Address})
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
+	p.api = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == "GET" && strings.HasSuffix(r.URL.Path, "/fs/dir") {
+			r.URL.RawQuery += "&limit=2"
+		}
+		switch p.take(r.URL.Path) {
+		case "busy":
+			_, _ = io.Copy(io.Discard, r.Body)
+			w.Header().Set("Retry-After", "1")
+			w.WriteHeader(503)
+			fmt.Fprint(w, `{"type": "about:blank", "title": "", "status": 503, "detail": "waking", "code": "SANDBOX_WAKING", "retryable": true, "request_id": "1"}`)
+		case "gateway":
+			proxy.ServeHTTP(httptest.NewRecorder(), r)
+			w.Header().Set("Retry-After", "1")
+			http.Error(w, "a load balancer's page", http.StatusServiceUnavailable)
+		case "drop":
+			proxy.ServeHTTP(httptest.NewRecorder(), r)
+			panic(http.ErrAbortHandler)
+		default:
+			proxy.ServeHTTP(w, r)
+		}
+	}))
+	p.control = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		suffix, _ := io.ReadAll(r.Body)
+		fmt.Fprint(w, p.do(r.URL.Path[1:], string(suffix)))
+	}))
+	t.Cleanup(func() {
+		p.api.CloseClientConnections()
+		p.api.Close()
+		p.control.Close()
+	})
+	return p
+}
+
+// do cuts every connection, or sets a fault for the next path with a suffix. It returns how many such paths there have been.
+func (p *faultProxy) do(action, suffix string) (seen int) {
+	if action == "cut" {
+		p.api.CloseClientConnections()
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.fault, p.suffix = action, suffix
+	for _, path := range p.paths {
+		if strings.HasSuffix(path, suffix) {
+			seen++
+		}
+	}
+	return seen
+}
+
+func (p *faultProxy) take(path string) (fault string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.paths = append(p.paths, path); strings.HasSuffix(path, p.suffix) {
+		fault, p.fault = p.fault, ""
+	}
+	return fault
+}
+
+// testSDK runs an SDK's own tests and its example, from a project that has only its package installed.
+func testSDK(t *testing.T, tests, example []string) {
+	t.Parallel()
+	up := rig.StartUp(t)
+	proxy := startFaultProxy(t, up)
+	env := []string{"ROUSE_URL=" + proxy.api.URL, "ROUSE_API_KEY=" + rig.Key, "FAULTS_URL=" + proxy.control.URL, "PYTHONDONTWRITEBYTECODE=1"}
+	t.Log(wantSuccess(t, rig.Start(t, env, tests[0], tests[1:]...)))
+	equal(t, "the example's output", wantSuccess(t, rig.Start(t, env, example[0], example[1:]...)), "hello\nfirst: 1\nafter a sleep: 2\nin a fork: 3\n")
+	equal(t, "what they left", listed(up.Client, "/v1/sandboxes")+listed(up.Client, "/v1/snapshots"), "")
+}
+
+func TestPythonSDK(t *testing.T) {
+	python := rig.Path(".tools/python-project/bin/python")
+	testSDK(t, []string{python, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", rig.Path("sdk/python/tests")}, []string{python, rig.Path("examples/sleeping_worker.py")})
+}
+
+func TestTypeScriptSDK(t *testing.T) {
+	project := rig.Path(".tools/node-project")
+	testSDK(t, []string{"node", "--test-reporter=spec", project + "/sdk.test.js"}, []string{"node", project + "/sleeping-worker.js"})
+}

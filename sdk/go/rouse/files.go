@@ -1,0 +1,109 @@
+package rouse
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"math"
+	"net/http"
+	"strconv"
+)
+
+// Open streams a file's bytes.
+func (s *Sandbox) Open(ctx context.Context, path string) (io.ReadCloser, error) {
+	resp, err := s.client.send(ctx, call{method: http.MethodGet, path: s.path("/fs"), query: params("path", path)})
+	if err != nil {
+		return nil, err
+	}
+	return resp.Body, nil
+}
+
+// ReadFile returns a file's bytes.
+func (s *Sandbox) ReadFile(ctx context.Context, path string) ([]byte, error) {
+	file, err := s.Open(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(file)
+	if err != nil {
+		return nil, disconnected(err)
+	}
+	return data, nil
+}
+
+// WriteFile is Upload for bytes in memory.
+func (s *Sandbox) WriteFile(ctx context.Context, path string, data []byte, mode fs.FileMode) error {
+	return s.Upload(ctx, path, bytes.NewReader(data), mode)
+}
+
+// Upload replaces a file in one step, and makes its folders. A mode of 0 keeps the file's own, or is 0644.
+// It can be tried again only if content is an io.ReaderAt and an io.Seeker, as a regular file is.
+func (s *Sandbox) Upload(ctx context.Context, path string, content io.Reader, mode fs.FileMode) error {
+	r := call{method: http.MethodPut, path: s.path("/fs"), query: params("path", path), harmless: true, once: true}
+	r.upload = func() io.Reader { return io.NopCloser(content) }
+	if file, ok := content.(interface {
+		io.ReaderAt
+		io.Seeker
+	}); ok {
+		// Each try has its own reader, because the transport may still be reading the last one.
+		if start, err := file.Seek(0, io.SeekCurrent); err == nil {
+			r.upload, r.once = func() io.Reader { return io.NewSectionReader(file, start, math.MaxInt64-start) }, false
+		}
+	}
+	if mode != 0 {
+		r.query.Set("mode", fmt.Sprintf("%04o", mode.Perm()))
+	}
+	if r.once {
+		// This call can wait out a wake and renew a token in its place.
+		if _, err := s.Stat(ctx, "/"); err != nil {
+			return err
+		}
+	}
+	return s.client.tell(ctx, r)
+}
+
+// Stat describes a file, or what a link points to.
+func (s *Sandbox) Stat(ctx context.Context, path string) (FileEntry, error) {
+	return ask[FileEntry](ctx, s.client, call{method: http.MethodGet, path: s.path("/fs/stat"), query: params("path", path)})
+}
+
+// ReadDir yields a folder's entries by name. It does not follow links.
+func (s *Sandbox) ReadDir(ctx context.Context, path string) iter.Seq2[FileEntry, error] {
+	return pages[FileEntry](ctx, s.client, s.path("/fs/dir"), params("path", path))
+}
+
+// MakeDir makes a folder and its parents.
+func (s *Sandbox) MakeDir(ctx context.Context, path string) error {
+	return s.client.tell(ctx, call{method: http.MethodPost, path: s.path("/fs/dir"), query: params("path", path), harmless: true})
+}
+
+// Move renames a file or a folder.
+func (s *Sandbox) Move(ctx context.Context, request MoveRequest) (FileEntry, error) {
+	return ask[FileEntry](ctx, s.client, call{method: http.MethodPost, path: s.path("/fs/move"), json: request})
+}
+
+// Remove deletes a file or a folder, which must be empty unless recursive is set.
+func (s *Sandbox) Remove(ctx context.Context, path string, recursive bool) error {
+	return s.client.tell(ctx, call{method: http.MethodDelete, path: s.path("/fs"), query: params("path", path, "recursive", strconv.FormatBool(recursive))})
+}
+
+// Watch returns once it is watching a folder. The changes end with ctx, with the loop over them, or with the folder.
+func (s *Sandbox) Watch(ctx context.Context, path string, recursive bool) (iter.Seq2[FileChange, error], error) {
+	messages, err := s.client.open(ctx, call{method: http.MethodGet, path: s.path("/fs/watch"), query: params("path", path, "recursive", strconv.FormatBool(recursive))})
+	if err != nil {
+		return nil, err
+	}
+	// The headers come with the event ready.
+	return func(yield func(FileChange, error) bool) {
+		for change, err := range decoded[FileChange](messages) {
+			if errors.Is(err, context.Canceled) || change.Type != "ready" && !yield(change, err) {
+				return
+			}
+		}
+	}, nil
+}

@@ -1,0 +1,895 @@
+// Code generated from docs/openapi.json by make openapi. DO NOT EDIT.
+
+package rouse
+
+import (
+	"time"
+)
+
+// Capacity defines model for Capacity.
+type Capacity struct {
+	// CPU As a limit, 0 is none.
+	CPU float64 `json:"cpu"`
+
+	// DiskGB As a limit, 0 is none.
+	DiskGB   int `json:"disk_gb"`
+	MemoryMB int `json:"memory_mb"`
+}
+
+// ChunkEvent defines model for ChunkEvent.
+type ChunkEvent struct {
+	Chunk string `json:"chunk"`
+
+	// ChunkBase64 The chunk's bytes, if they are not UTF-8.
+	ChunkBase64 []byte `json:"chunk_base64,omitzero"`
+}
+
+// ClockChange defines model for ClockChange.
+type ClockChange struct {
+	AfterWake   *Hook `json:"after_wake,omitempty"`
+	BeforeSleep *Hook `json:"before_sleep,omitempty"`
+
+	// BusyCPU Using this many cores counts as activity; 0 is off.
+	BusyCPU *float64 `json:"busy_cpu,omitempty"`
+
+	// DeadlineSeconds Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
+	DeadlineSeconds *int `json:"deadline_seconds,omitempty"`
+
+	// IdleAction is one of hibernate, pause, stop.
+	IdleAction string `json:"idle_action,omitzero"`
+
+	// IdleTimeoutSeconds Idle time before a persistent sandbox sleeps; 0 is never.
+	IdleTimeoutSeconds *int `json:"idle_timeout_seconds,omitempty"`
+
+	// Ignore Preview requests that neither wake the sandbox nor count as activity.
+	Ignore []IgnoreRule `json:"ignore,omitzero"`
+
+	// KeepAwakeSeconds Hold off idle sleep and the TTL for this long from now; 0 ends that.
+	KeepAwakeSeconds *int `json:"keep_awake_seconds,omitempty"`
+
+	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
+	Persistent *bool `json:"persistent,omitempty"`
+
+	// TTLSeconds A sandbox that is not persistent is deleted after this long without activity.
+	TTLSeconds *int `json:"ttl_seconds,omitempty"`
+}
+
+// CreateKeyRequest defines model for CreateKeyRequest.
+type CreateKeyRequest struct {
+	Name      string `json:"name,omitzero"`
+	Operator  *bool  `json:"operator,omitempty"`
+	Workspace string `json:"workspace,omitzero"`
+}
+
+// Domain defines model for Domain.
+type Domain struct {
+	Domain string `json:"domain"`
+	Port   int    `json:"port"`
+}
+
+// Domains defines model for Domains.
+type Domains struct {
+	Domains []Domain `json:"domains"`
+}
+
+// Egress defines model for Egress.
+type Egress struct {
+	Allow []string `json:"allow,omitzero"`
+	Deny  []string `json:"deny,omitzero"`
+}
+
+// EgressRequest defines model for EgressRequest.
+type EgressRequest struct {
+	Allow []string `json:"allow,omitzero"`
+	Deny  []string `json:"deny,omitzero"`
+}
+
+// Event defines model for Event.
+type Event struct {
+	At         time.Time `json:"at"`
+	Detail     string    `json:"detail,omitzero"`
+	DurationMS float64   `json:"duration_ms"`
+	Epoch      int       `json:"epoch"`
+	From       string    `json:"from"`
+
+	// ID Orders events, and resumes a list or a stream.
+	ID        string `json:"id,omitzero"`
+	Reason    string `json:"reason"`
+	SandboxID string `json:"sandbox_id"`
+	To        string `json:"to"`
+
+	// Type is one of state, sleep_failed, hook_failed, snapshot, moved. A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, or a move to another host.
+	Type string `json:"type"`
+
+	// Version Rises with each of the sandbox's events, apart from the loss of its host.
+	Version int `json:"version"`
+}
+
+// EventPage defines model for EventPage.
+type EventPage struct {
+	Items      []Event `json:"items"`
+	NextCursor *string `json:"next_cursor"`
+}
+
+// Exec defines model for Exec.
+type Exec struct {
+	Args []string `json:"args,omitzero"`
+
+	// Cmd A line for /bin/sh. Give this or command.
+	Cmd string `json:"cmd,omitzero"`
+
+	// Command A program to run with args and no shell.
+	Command string            `json:"command,omitzero"`
+	Cwd     string            `json:"cwd,omitzero"`
+	Env     map[string]string `json:"env,omitzero"`
+	Stdin   string            `json:"stdin,omitzero"`
+
+	// TimeoutSeconds Kill the command after this long; 0 is never.
+	TimeoutSeconds *float64 `json:"timeout_seconds,omitempty"`
+}
+
+// Exit defines model for Exit.
+type Exit struct {
+	// ExitCode After a signal, 128 plus its number.
+	ExitCode int `json:"exit_code"`
+
+	// OutOfMemory The guest's kernel killed a process for lack of memory, and the command failed.
+	OutOfMemory *bool `json:"out_of_memory,omitempty"`
+	TimedOut    bool  `json:"timed_out"`
+}
+
+// FileChange defines model for FileChange.
+type FileChange struct {
+	IsDir bool   `json:"is_dir"`
+	Path  string `json:"path"`
+
+	// Type is one of ready, create, write, remove, chmod, overflow. A move is a remove and a create. After overflow, changes were missed.
+	Type string `json:"type"`
+}
+
+// FileEntry defines model for FileEntry.
+type FileEntry struct {
+	// IsDir Also true of a link to a folder when the link itself is asked about.
+	IsDir bool `json:"is_dir"`
+
+	// Link Where a symbolic link points.
+	Link string `json:"link,omitzero"`
+
+	// Mode Octal permissions, such as 0644.
+	Mode string `json:"mode"`
+
+	// Mtime Unix seconds.
+	Mtime int64  `json:"mtime"`
+	Name  string `json:"name"`
+	Size  int64  `json:"size"`
+}
+
+// Folder defines model for Folder.
+type Folder struct {
+	Entries    []FileEntry `json:"entries"`
+	NextCursor *string     `json:"next_cursor"`
+	Path       string      `json:"path"`
+}
+
+// ForkRequest defines model for ForkRequest.
+type ForkRequest struct {
+	// DiskGB is one of 10, 20, 40.
+	DiskGB   *int              `json:"disk_gb,omitempty"`
+	Metadata map[string]string `json:"metadata,omitzero"`
+}
+
+// Hook defines model for Hook.
+type Hook struct {
+	// Cmd A line for /bin/sh. Leave it out to remove the hook.
+	Cmd string `json:"cmd,omitzero"`
+
+	// TimeoutSeconds Default: 10.
+	TimeoutSeconds *int `json:"timeout_seconds,omitempty"`
+}
+
+// Host defines model for Host.
+type Host struct {
+	Address string `json:"address"`
+	Cores   int    `json:"cores"`
+
+	// CPU As a limit, 0 is none.
+	CPU float64 `json:"cpu"`
+
+	// DiskGB As a limit, 0 is none.
+	DiskGB int `json:"disk_gb"`
+
+	// DrainError Why the last try at moving something failed.
+	DrainError string `json:"drain_error,omitzero"`
+	Draining   bool   `json:"draining"`
+
+	// FreeDiskMB On the filesystem of its folder.
+	FreeDiskMB   int `json:"free_disk_mb"`
+	FreeMemoryMB int `json:"free_memory_mb"`
+
+	// HasStorage Whether it copies sleepers to object storage.
+	HasStorage bool   `json:"has_storage"`
+	ID         string `json:"id"`
+
+	// Load What its sandboxes add up to.
+	Load     Capacity `json:"load"`
+	MemoryMB int      `json:"memory_mb"`
+	Runtime  string   `json:"runtime"`
+
+	// RuntimeVersion A memory image restores only where this is the same.
+	RuntimeVersion string `json:"runtime_version"`
+	Sandboxes      int    `json:"sandboxes"`
+	Snapshots      int    `json:"snapshots"`
+
+	// State is one of alive, draining, drained, lost. A drained host holds nothing that is not elsewhere too, and can be shut down.
+	State string `json:"state"`
+}
+
+// HostPage defines model for HostPage.
+type HostPage struct {
+	Items      []Host  `json:"items"`
+	NextCursor *string `json:"next_cursor"`
+}
+
+// IgnoreRule defines model for IgnoreRule.
+type IgnoreRule struct {
+	Method string `json:"method,omitzero"`
+
+	// Path The whole path, or its start and a *.
+	Path string `json:"path,omitzero"`
+
+	// Status The answer while the sandbox sleeps, with no body. Default: a 503 problem.
+	Status *int `json:"status,omitempty"`
+
+	// UserAgent Any part of it, in any letter case.
+	UserAgent         string `json:"user_agent,omitzero"`
+	WebsocketProtocol string `json:"websocket_protocol,omitzero"`
+}
+
+// Key defines model for Key.
+type Key struct {
+	CreatedAt time.Time `json:"created_at"`
+	ID        string    `json:"id"`
+	Name      string    `json:"name,omitzero"`
+	Operator  bool      `json:"operator"`
+	Workspace string    `json:"workspace"`
+}
+
+// KeyPage defines model for KeyPage.
+type KeyPage struct {
+	Items      []Key   `json:"items"`
+	NextCursor *string `json:"next_cursor"`
+}
+
+// Lifecycle defines model for Lifecycle.
+type Lifecycle struct {
+	AfterWake Hook `json:"after_wake"`
+
+	// AwakeBecause Empty unless it is running.
+	AwakeBecause []Obstacle `json:"awake_because"`
+	BeforeSleep  Hook       `json:"before_sleep"`
+	BusyCPU      float64    `json:"busy_cpu"`
+
+	// DeadlineSeconds Seconds left until the deadline.
+	DeadlineSeconds    *int         `json:"deadline_seconds"`
+	IdleAction         string       `json:"idle_action"`
+	IdleSeconds        int          `json:"idle_seconds"`
+	IdleTimeoutSeconds int          `json:"idle_timeout_seconds"`
+	Ignore             []IgnoreRule `json:"ignore"`
+
+	// KeepAwakeSeconds Seconds left of it.
+	KeepAwakeSeconds int   `json:"keep_awake_seconds"`
+	LastWake         *Wake `json:"last_wake"`
+	Persistent       bool  `json:"persistent"`
+	TTLSeconds       int   `json:"ttl_seconds"`
+}
+
+// LogLine defines model for LogLine.
+type LogLine struct {
+	Line    string `json:"line"`
+	Service string `json:"service"`
+
+	// Stream is one of stdout, stderr, system. Lines of the system stream are Rouse's own, such as an exit code.
+	Stream string    `json:"stream"`
+	Time   time.Time `json:"time"`
+}
+
+// LogLinePage defines model for LogLinePage.
+type LogLinePage struct {
+	Items      []LogLine `json:"items"`
+	NextCursor *string   `json:"next_cursor"`
+}
+
+// MakeFolderRequest defines model for MakeFolderRequest.
+type MakeFolderRequest struct {
+	Path string `json:"path,omitzero"`
+}
+
+// Meter defines model for Meter.
+type Meter struct {
+	At time.Time `json:"at"`
+
+	// BytesIn Over the guest's network link, which also carries previews and API calls.
+	BytesIn           int64   `json:"bytes_in"`
+	BytesOut          int64   `json:"bytes_out"`
+	CPUSeconds        float64 `json:"cpu_seconds"`
+	HibernatedSeconds float64 `json:"hibernated_seconds"`
+	PausedSeconds     float64 `json:"paused_seconds"`
+	RunningSeconds    float64 `json:"running_seconds"`
+
+	// StoppedSeconds Includes the time as failed.
+	StoppedSeconds float64 `json:"stopped_seconds"`
+
+	// StoredBytes Its disk and memory image, with the blocks that they share with others.
+	StoredBytes      int64   `json:"stored_bytes"`
+	StoredGibSeconds float64 `json:"stored_gib_seconds"`
+}
+
+// MoveRequest defines model for MoveRequest.
+type MoveRequest struct {
+	From string `json:"from"`
+
+	// Overwrite Replace a file or an empty folder.
+	Overwrite *bool `json:"overwrite,omitempty"`
+
+	// To The new path itself, not the folder to move into.
+	To string `json:"to"`
+}
+
+// NewKey defines model for NewKey.
+type NewKey struct {
+	CreatedAt time.Time `json:"created_at"`
+	ID        string    `json:"id"`
+
+	// Key Shown only this once.
+	Key       string `json:"key"`
+	Name      string `json:"name,omitzero"`
+	Operator  bool   `json:"operator"`
+	Workspace string `json:"workspace"`
+}
+
+// Obstacle defines model for Obstacle.
+type Obstacle struct {
+	Detail string `json:"detail"`
+
+	// Reason is one of not_persistent, no_idle_timeout, keep_awake, requests_in_flight, recent_activity, sleep_failed.
+	Reason string `json:"reason"`
+
+	// Until When it ends, if nothing else happens.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Port defines model for Port.
+type Port struct {
+	Port int `json:"port"`
+
+	// Protocol is one of http, h2c. h2c is for gRPC.
+	Protocol string `json:"protocol,omitzero"`
+
+	// RewriteHost Make requests look as if they were for localhost, as dev servers want.
+	RewriteHost *bool `json:"rewrite_host,omitempty"`
+
+	// Visibility is one of private, public.
+	Visibility string `json:"visibility,omitzero"`
+}
+
+// PortSettings defines model for PortSettings.
+type PortSettings struct {
+	// Protocol is one of http, h2c. h2c is for gRPC.
+	Protocol string `json:"protocol,omitzero"`
+
+	// RewriteHost Make requests look as if they were for localhost, as dev servers want.
+	RewriteHost *bool `json:"rewrite_host,omitempty"`
+
+	// Visibility is one of private, public.
+	Visibility string `json:"visibility,omitzero"`
+}
+
+// PortState defines model for PortState.
+type PortState struct {
+	// Listening Given by the ports routes only.
+	Listening *bool `json:"listening,omitempty"`
+	Port      int   `json:"port"`
+
+	// Protocol is one of http, h2c. h2c is for gRPC.
+	Protocol string `json:"protocol,omitzero"`
+
+	// RewriteHost Make requests look as if they were for localhost, as dev servers want.
+	RewriteHost *bool  `json:"rewrite_host,omitempty"`
+	URL         string `json:"url"`
+
+	// Visibility is one of private, public.
+	Visibility string `json:"visibility,omitzero"`
+}
+
+// Ports defines model for Ports.
+type Ports struct {
+	Ports []PortState `json:"ports"`
+}
+
+// PreviewToken defines model for PreviewToken.
+type PreviewToken struct {
+	ExpiresAt time.Time `json:"expires_at"`
+	ID        string    `json:"id"`
+	Token     string    `json:"token"`
+
+	// URL A share link.
+	URL string `json:"url"`
+}
+
+// PreviewTokenRequest defines model for PreviewTokenRequest.
+type PreviewTokenRequest struct {
+	Port int `json:"port"`
+
+	// TTLSeconds Default: 3600.
+	TTLSeconds *int `json:"ttl_seconds,omitempty"`
+}
+
+// Problem defines model for Problem.
+type Problem struct {
+	Code      string `json:"code"`
+	Detail    string `json:"detail"`
+	RequestID string `json:"request_id"`
+	Retryable bool   `json:"retryable"`
+	Status    int    `json:"status"`
+	Title     string `json:"title"`
+	Type      string `json:"type"`
+}
+
+// Process defines model for Process.
+type Process struct {
+	// Cmd The start of its command line.
+	Cmd  string `json:"cmd"`
+	Exit *Exit  `json:"exit,omitempty"`
+
+	// OutputBytes The offset of its next byte of output.
+	OutputBytes int64     `json:"output_bytes"`
+	PID         int       `json:"pid"`
+	PTY         bool      `json:"pty"`
+	Running     bool      `json:"running"`
+	StartedAt   time.Time `json:"started_at"`
+}
+
+// ProcessPage defines model for ProcessPage.
+type ProcessPage struct {
+	Items      []Process `json:"items"`
+	NextCursor *string   `json:"next_cursor"`
+}
+
+// ProcessRequest defines model for ProcessRequest.
+type ProcessRequest struct {
+	Args []string `json:"args,omitzero"`
+
+	// Cmd A line for /bin/sh. Give this or command.
+	Cmd string `json:"cmd,omitzero"`
+
+	// Command A program to run with args and no shell.
+	Command string            `json:"command,omitzero"`
+	Cwd     string            `json:"cwd,omitzero"`
+	Env     map[string]string `json:"env,omitzero"`
+
+	// PTY Run it on a terminal of this size.
+	PTY   *Terminal `json:"pty,omitempty"`
+	Stdin string    `json:"stdin,omitzero"`
+
+	// TimeoutSeconds Kill the command after this long; 0 is never.
+	TimeoutSeconds *float64 `json:"timeout_seconds,omitempty"`
+}
+
+// Promote defines model for Promote.
+type Promote struct {
+	// CleanupSiblings Delete the other forks of its tree that have not been promoted.
+	CleanupSiblings *bool `json:"cleanup_siblings,omitempty"`
+
+	// TreeID If given, it must be the fork's.
+	TreeID string `json:"tree_id,omitzero"`
+}
+
+// Promotion defines model for Promotion.
+type Promotion struct {
+	// Deleted The siblings that this call deleted.
+	Deleted []string    `json:"deleted"`
+	Sandbox SandboxInfo `json:"sandbox"`
+	TreeID  string      `json:"tree_id"`
+
+	// Winner The fork's ID.
+	Winner string `json:"winner"`
+}
+
+// PullRequest defines model for PullRequest.
+type PullRequest struct {
+	Image string `json:"image"`
+	Name  string `json:"name"`
+
+	// Shared For all workspaces, which needs an operator's key.
+	Shared *bool `json:"shared,omitempty"`
+}
+
+// PutDomainRequest defines model for PutDomainRequest.
+type PutDomainRequest struct {
+	Port int `json:"port"`
+}
+
+// PutServiceRequest defines model for PutServiceRequest.
+type PutServiceRequest struct {
+	Cmd string            `json:"cmd"`
+	Cwd string            `json:"cwd,omitzero"`
+	Env map[string]string `json:"env,omitzero"`
+}
+
+// Quotas defines model for Quotas.
+type Quotas struct {
+	// CreatesPerMinute New sandboxes, forks included.
+	CreatesPerMinute *int `json:"creates_per_minute"`
+
+	// MemoryMB The sum of memory_mb over those sandboxes, asleep or not.
+	MemoryMB *int `json:"memory_mb"`
+
+	// Sandboxes Sandboxes that are not deleted.
+	Sandboxes *int `json:"sandboxes"`
+	Snapshots *int `json:"snapshots"`
+}
+
+// Result defines model for Result.
+type Result struct {
+	// ExitCode After a signal, 128 plus its number.
+	ExitCode int `json:"exit_code"`
+
+	// OutOfMemory The guest's kernel killed a process for lack of memory, and the command failed.
+	OutOfMemory *bool  `json:"out_of_memory,omitempty"`
+	Stderr      string `json:"stderr"`
+	Stdout      string `json:"stdout"`
+	TimedOut    bool   `json:"timed_out"`
+
+	// Truncated Output stops at 8 MiB for both streams together.
+	Truncated bool `json:"truncated"`
+}
+
+// ResumeRequest defines model for ResumeRequest.
+type ResumeRequest struct {
+	// AcceptRollback If its host is lost, use its replica even though it has run since, and give up what it did then.
+	AcceptRollback  *bool `json:"accept_rollback,omitempty"`
+	DeadlineSeconds *int  `json:"deadline_seconds,omitempty"`
+
+	// DiskGB is one of 10, 20, 40.
+	DiskGB *int `json:"disk_gb,omitempty"`
+}
+
+// Run defines model for Run.
+type Run struct {
+	Result  Result      `json:"result"`
+	Sandbox SandboxInfo `json:"sandbox"`
+}
+
+// RunRequest defines model for RunRequest.
+type RunRequest struct {
+	AfterWake   *Hook    `json:"after_wake,omitempty"`
+	Args        []string `json:"args,omitzero"`
+	BeforeSleep *Hook    `json:"before_sleep,omitempty"`
+
+	// BusyCPU Using this many cores counts as activity; 0 is off.
+	BusyCPU *float64 `json:"busy_cpu,omitempty"`
+
+	// Cmd A line for /bin/sh. Give this or command.
+	Cmd     string   `json:"cmd,omitzero"`
+	Command string   `json:"command,omitzero"`
+	CPU     *float64 `json:"cpu,omitempty"`
+	Cwd     string   `json:"cwd,omitzero"`
+
+	// DeadlineSeconds Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
+	DeadlineSeconds *int `json:"deadline_seconds,omitempty"`
+
+	// DiskGB is one of 10, 20, 40.
+	DiskGB *int           `json:"disk_gb,omitempty"`
+	Egress *EgressRequest `json:"egress,omitempty"`
+
+	// Entrypoint Run the template's entry point as a service.
+	Entrypoint *bool             `json:"entrypoint,omitempty"`
+	Env        map[string]string `json:"env,omitzero"`
+
+	// FromSnapshot A snapshot to copy. It wins over template.
+	FromSnapshot string `json:"from_snapshot,omitzero"`
+
+	// IdleAction is one of hibernate, pause, stop.
+	IdleAction string `json:"idle_action,omitzero"`
+
+	// IdleTimeoutSeconds Idle time before a persistent sandbox sleeps; 0 is never.
+	IdleTimeoutSeconds *int `json:"idle_timeout_seconds,omitempty"`
+
+	// Ignore Preview requests that neither wake the sandbox nor count as activity.
+	Ignore []IgnoreRule `json:"ignore,omitzero"`
+
+	// KeepAwakeSeconds Hold off idle sleep and the TTL for this long from now; 0 ends that.
+	KeepAwakeSeconds *int              `json:"keep_awake_seconds,omitempty"`
+	MemoryMB         *int              `json:"memory_mb,omitempty"`
+	Metadata         map[string]string `json:"metadata,omitzero"`
+	Name             string            `json:"name,omitzero"`
+
+	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
+	Persistent     *bool     `json:"persistent,omitempty"`
+	Ports          []Port    `json:"ports,omitzero"`
+	Services       []Service `json:"services,omitzero"`
+	Stdin          string    `json:"stdin,omitzero"`
+	Template       string    `json:"template,omitzero"`
+	TimeoutSeconds *float64  `json:"timeout_seconds,omitempty"`
+
+	// TTLSeconds A sandbox that is not persistent is deleted after this long without activity.
+	TTLSeconds *int `json:"ttl_seconds,omitempty"`
+}
+
+// SandboxInfo defines model for SandboxInfo.
+type SandboxInfo struct {
+	BootMode      string    `json:"boot_mode"`
+	BootMS        int       `json:"boot_ms"`
+	CPU           float64   `json:"cpu"`
+	CreatedAt     time.Time `json:"created_at"`
+	DeletedReason string    `json:"deleted_reason,omitzero"`
+	DiskGB        int       `json:"disk_gb"`
+
+	// Durability is one of local_only, replicating, replicated.
+	Durability   string            `json:"durability"`
+	Egress       Egress            `json:"egress"`
+	Epoch        int               `json:"epoch"`
+	FromSnapshot string            `json:"from_snapshot,omitzero"`
+	GuestIP      string            `json:"guest_ip"`
+	Host         string            `json:"host"`
+	ID           string            `json:"id"`
+	LastError    *string           `json:"last_error"`
+	MemoryMB     int               `json:"memory_mb"`
+	Metadata     map[string]string `json:"metadata"`
+	Name         string            `json:"name"`
+
+	// ParentID The sandbox that it is a fork of.
+	ParentID   *string     `json:"parent_id"`
+	Persistent bool        `json:"persistent"`
+	Ports      []PortState `json:"ports"`
+	Promoted   *bool       `json:"promoted,omitempty"`
+	Ready      bool        `json:"ready"`
+
+	// ReplicatedAt When its latest replica was made, which is what accept_rollback goes back to.
+	ReplicatedAt time.Time      `json:"replicated_at,omitzero"`
+	Runtime      string         `json:"runtime"`
+	Services     []ServiceState `json:"services"`
+
+	// State is one of creating, running, paused, hibernated, stopped, failed, deleted.
+	State string `json:"state"`
+
+	// Status A copy of state.
+	Status     string `json:"status"`
+	Template   string `json:"template"`
+	TemplateID string `json:"template_id"`
+	TreeID     string `json:"tree_id,omitzero"`
+
+	// Usage All that a deleted sandbox used.
+	Usage     *Meter `json:"usage,omitempty"`
+	Workspace string `json:"workspace"`
+}
+
+// SandboxPage defines model for SandboxPage.
+type SandboxPage struct {
+	Items      []SandboxInfo `json:"items"`
+	NextCursor *string       `json:"next_cursor"`
+}
+
+// SandboxRequest defines model for SandboxRequest.
+type SandboxRequest struct {
+	AfterWake   *Hook `json:"after_wake,omitempty"`
+	BeforeSleep *Hook `json:"before_sleep,omitempty"`
+
+	// BusyCPU Using this many cores counts as activity; 0 is off.
+	BusyCPU *float64 `json:"busy_cpu,omitempty"`
+	CPU     *float64 `json:"cpu,omitempty"`
+
+	// DeadlineSeconds Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
+	DeadlineSeconds *int `json:"deadline_seconds,omitempty"`
+
+	// DiskGB is one of 10, 20, 40.
+	DiskGB *int           `json:"disk_gb,omitempty"`
+	Egress *EgressRequest `json:"egress,omitempty"`
+
+	// Entrypoint Run the template's entry point as a service.
+	Entrypoint *bool             `json:"entrypoint,omitempty"`
+	Env        map[string]string `json:"env,omitzero"`
+
+	// FromSnapshot A snapshot to copy. It wins over template.
+	FromSnapshot string `json:"from_snapshot,omitzero"`
+
+	// IdleAction is one of hibernate, pause, stop.
+	IdleAction string `json:"idle_action,omitzero"`
+
+	// IdleTimeoutSeconds Idle time before a persistent sandbox sleeps; 0 is never.
+	IdleTimeoutSeconds *int `json:"idle_timeout_seconds,omitempty"`
+
+	// Ignore Preview requests that neither wake the sandbox nor count as activity.
+	Ignore []IgnoreRule `json:"ignore,omitzero"`
+
+	// KeepAwakeSeconds Hold off idle sleep and the TTL for this long from now; 0 ends that.
+	KeepAwakeSeconds *int              `json:"keep_awake_seconds,omitempty"`
+	MemoryMB         *int              `json:"memory_mb,omitempty"`
+	Metadata         map[string]string `json:"metadata,omitzero"`
+	Name             string            `json:"name,omitzero"`
+
+	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
+	Persistent *bool     `json:"persistent,omitempty"`
+	Ports      []Port    `json:"ports,omitzero"`
+	Services   []Service `json:"services,omitzero"`
+	Template   string    `json:"template,omitzero"`
+
+	// TTLSeconds A sandbox that is not persistent is deleted after this long without activity.
+	TTLSeconds *int `json:"ttl_seconds,omitempty"`
+}
+
+// Service defines model for Service.
+type Service struct {
+	Cmd  string            `json:"cmd"`
+	Cwd  string            `json:"cwd,omitzero"`
+	Env  map[string]string `json:"env,omitzero"`
+	Name string            `json:"name"`
+}
+
+// ServiceState defines model for ServiceState.
+type ServiceState struct {
+	Cmd string            `json:"cmd"`
+	Cwd string            `json:"cwd,omitzero"`
+	Env map[string]string `json:"env,omitzero"`
+
+	// LastExit How the previous run ended, with the tail of its output.
+	LastExit string `json:"last_exit,omitzero"`
+	Name     string `json:"name"`
+	Restarts *int   `json:"restarts,omitempty"`
+
+	// Running Given by the services routes only, as are the next two.
+	Running *bool `json:"running,omitempty"`
+}
+
+// Services defines model for Services.
+type Services struct {
+	Services []ServiceState `json:"services"`
+}
+
+// Snapshot defines model for Snapshot.
+type Snapshot struct {
+	CPU       float64   `json:"cpu"`
+	CreatedAt time.Time `json:"created_at"`
+	DiskGB    int       `json:"disk_gb"`
+
+	// Durability is one of local_only, replicating, replicated.
+	Durability string `json:"durability"`
+
+	// HasMemory False if the sandbox was stopped. Its copies then boot.
+	HasMemory bool   `json:"has_memory"`
+	ID        string `json:"id"`
+	MemoryMB  int    `json:"memory_mb"`
+	Name      string `json:"name"`
+	SandboxID string `json:"sandbox_id"`
+
+	// SizeBytes With the blocks that it shares with others.
+	SizeBytes int64  `json:"size_bytes"`
+	Template  string `json:"template"`
+	Workspace string `json:"workspace"`
+}
+
+// SnapshotPage defines model for SnapshotPage.
+type SnapshotPage struct {
+	Items      []Snapshot `json:"items"`
+	NextCursor *string    `json:"next_cursor"`
+}
+
+// SnapshotRequest defines model for SnapshotRequest.
+type SnapshotRequest struct {
+	// Name A label of up to 256 bytes.
+	Name string `json:"name,omitzero"`
+}
+
+// Template defines model for Template.
+type Template struct {
+	CreatedAt  time.Time         `json:"created_at"`
+	Cwd        string            `json:"cwd,omitzero"`
+	Entrypoint []string          `json:"entrypoint,omitzero"`
+	Env        map[string]string `json:"env,omitzero"`
+	ID         string            `json:"id"`
+	Name       string            `json:"name"`
+	Workspace  string            `json:"workspace"`
+}
+
+// TemplatePage defines model for TemplatePage.
+type TemplatePage struct {
+	Items      []Template `json:"items"`
+	NextCursor *string    `json:"next_cursor"`
+}
+
+// Terminal defines model for Terminal.
+type Terminal struct {
+	Cols int `json:"cols"`
+	Rows int `json:"rows"`
+}
+
+// Token defines model for Token.
+type Token struct {
+	Epoch     int       `json:"epoch"`
+	ExpiresAt time.Time `json:"expires_at"`
+	Token     string    `json:"token"`
+}
+
+// TokenRequest defines model for TokenRequest.
+type TokenRequest struct {
+	// TTLSeconds Default: 3600.
+	TTLSeconds *int `json:"ttl_seconds,omitempty"`
+}
+
+// Tree defines model for Tree.
+type Tree struct {
+	Children []SandboxInfo `json:"children"`
+	ParentID string        `json:"parent_id"`
+	TreeID   string        `json:"tree_id"`
+}
+
+// TreeRequest defines model for TreeRequest.
+type TreeRequest struct {
+	Count int `json:"count"`
+
+	// DiskGB is one of 10, 20, 40.
+	DiskGB   *int              `json:"disk_gb,omitempty"`
+	Metadata map[string]string `json:"metadata,omitzero"`
+}
+
+// Usage defines model for Usage.
+type Usage struct {
+	At time.Time `json:"at"`
+
+	// BytesIn Over the guest's network link, which also carries previews and API calls.
+	BytesIn           int64   `json:"bytes_in"`
+	BytesOut          int64   `json:"bytes_out"`
+	CPU               float64 `json:"cpu"`
+	CPUSeconds        float64 `json:"cpu_seconds"`
+	HibernatedSeconds float64 `json:"hibernated_seconds"`
+	MemoryMB          int     `json:"memory_mb"`
+	PausedSeconds     float64 `json:"paused_seconds"`
+
+	// RSSBytes What its machine holds now.
+	RSSBytes       int64   `json:"rss_bytes"`
+	RunningSeconds float64 `json:"running_seconds"`
+	State          string  `json:"state"`
+
+	// StoppedSeconds Includes the time as failed.
+	StoppedSeconds float64 `json:"stopped_seconds"`
+
+	// StoredBytes Its disk and memory image, with the blocks that they share with others.
+	StoredBytes      int64   `json:"stored_bytes"`
+	StoredGibSeconds float64 `json:"stored_gib_seconds"`
+}
+
+// Wake defines model for Wake.
+type Wake struct {
+	At         time.Time `json:"at"`
+	DurationMS float64   `json:"duration_ms"`
+	From       string    `json:"from"`
+
+	// GuestMS The part until its agent answered and had started the services.
+	GuestMS float64 `json:"guest_ms"`
+
+	// HookMS The part in after_wake.
+	HookMS float64 `json:"hook_ms"`
+
+	// PortMS After duration_ms, how long the request's port took to accept.
+	PortMS *float64 `json:"port_ms,omitempty"`
+	Reason string   `json:"reason"`
+
+	// Request The request that woke it, without its query.
+	Request string `json:"request,omitzero"`
+
+	// RuntimeMS The part of duration_ms in which the machine was unpaused, restored or started.
+	RuntimeMS float64 `json:"runtime_ms"`
+}
+
+// WorkspaceQuotas defines model for WorkspaceQuotas.
+type WorkspaceQuotas struct {
+	Limits    Quotas `json:"limits"`
+	Used      Quotas `json:"used"`
+	Workspace string `json:"workspace"`
+}
+
+// WrittenFile defines model for WrittenFile.
+type WrittenFile struct {
+	Bytes int64  `json:"bytes"`
+	Path  string `json:"path"`
+}

@@ -1,0 +1,76 @@
+"""A sandbox's files."""
+
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from typing import BinaryIO
+
+from ._http import HTTP, Call, connected
+from ._streams import Stream, messages
+from .models import FileChange, FileEntry, WrittenFile
+
+
+class Files:
+    """A relative path starts at /. Every change is on disk when its call returns."""
+
+    def __init__(self, http: HTTP, path: str) -> None:
+        self._http = http
+        self._path = path + "/fs"
+
+    def read(self, path: str) -> bytes:
+        return self._http.read(Call("GET", self._path, query={"path": path})).content
+
+    def read_text(self, path: str) -> str:
+        return self.read(path).decode()
+
+    def download(self, path: str) -> Stream[bytes]:
+        """Yields a file of any size in parts."""
+        response = self._http.send(Call("GET", self._path, query={"path": path}))
+
+        def parts() -> Generator[bytes, None, None]:
+            with closing(response), connected():
+                yield from response.iter_bytes()
+
+        return Stream(parts(), response)
+
+    def write(self, path: str, content: str | bytes | BinaryIO, *, mode: int | None = None) -> WrittenFile:
+        """Replaces a file in one step, and makes its folders. An open file is streamed from its position."""
+        source = content.encode() if isinstance(content, str) else content
+        call = Call("PUT", self._path, query={"path": path, "mode": mode if mode is None else f"{mode:04o}"})
+        call.harmless = True
+        if isinstance(source, bytes):
+            call.upload = lambda: source
+        else:
+            call.once = not source.seekable()
+            start = 0 if call.once else source.tell()
+
+            def parts() -> Iterable[bytes]:
+                if not call.once:
+                    source.seek(start)
+                return iter(lambda: source.read(256 << 10), b"")
+
+            call.upload = parts
+            self.stat("/")  # This call waits out a wake and renews a token, which a long upload would hear of late.
+        return self._http.ask(WrittenFile, call)
+
+    def stat(self, path: str) -> FileEntry:
+        return self._http.ask(FileEntry, Call("GET", self._path + "/stat", query={"path": path}))
+
+    def list(self, path: str) -> Iterator[FileEntry]:
+        """Yields a folder's entries by name. It does not follow links."""
+        return self._http.pages(FileEntry, self._path + "/dir", {"path": path}, "entries")
+
+    def make_dir(self, path: str) -> None:
+        self._http.read(Call("POST", self._path + "/dir", query={"path": path}, harmless=True))
+
+    def move(self, source: str, target: str, *, overwrite: bool = False) -> FileEntry:
+        request = {"from": source, "to": target, "overwrite": overwrite}
+        return self._http.ask(FileEntry, Call("POST", self._path + "/move", request))
+
+    def remove(self, path: str, *, recursive: bool = False) -> None:
+        self._http.read(Call("DELETE", self._path, query={"path": path, "recursive": recursive}))
+
+    def watch(self, path: str, *, recursive: bool = False) -> Stream[FileChange]:
+        """Returns once it is watching. The changes end when the folder is removed."""
+        response = self._http.send(Call("GET", self._path + "/watch", query={"path": path, "recursive": recursive}))
+        changes = (FileChange.model_validate_json(data) for name, data in messages(response) if name == "change")
+        return Stream(changes, response)

@@ -1,0 +1,595 @@
+# Generated from docs/openapi.json by make openapi. Do not edit.
+
+from __future__ import annotations
+
+from pydantic import AwareDatetime, BaseModel, Field
+
+
+class Capacity(BaseModel):
+    cpu: float
+    """
+    As a limit, 0 is none.
+    """
+    disk_gb: int
+    """
+    As a limit, 0 is none.
+    """
+    memory_mb: int
+
+
+class ChunkEvent(BaseModel):
+    chunk: str
+    chunk_base64: str | None = None
+    """
+    The chunk's bytes, if they are not UTF-8.
+    """
+
+
+class Domain(BaseModel):
+    domain: str
+    port: int
+
+
+class Domains(BaseModel):
+    domains: list[Domain]
+
+
+class Egress(BaseModel):
+    allow: list[str] | None = None
+    deny: list[str] | None = None
+
+
+class Event(BaseModel):
+    at: AwareDatetime
+    detail: str | None = None
+    duration_ms: float
+    epoch: int
+    from_: str = Field(..., alias="from")
+    id: str | None = None
+    """
+    Orders events, and resumes a list or a stream.
+    """
+    reason: str
+    sandbox_id: str
+    to: str
+    type: str
+    """
+    A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, or a move to another host.
+    """
+    version: int
+    """
+    Rises with each of the sandbox's events, apart from the loss of its host.
+    """
+
+
+class EventPage(BaseModel):
+    items: list[Event]
+    next_cursor: str | None
+
+
+class Exit(BaseModel):
+    exit_code: int
+    """
+    After a signal, 128 plus its number.
+    """
+    out_of_memory: bool | None = None
+    """
+    The guest's kernel killed a process for lack of memory, and the command failed.
+    """
+    timed_out: bool
+
+
+class FileChange(BaseModel):
+    is_dir: bool
+    path: str
+    type: str
+    """
+    A move is a remove and a create. After overflow, changes were missed.
+    """
+
+
+class FileEntry(BaseModel):
+    is_dir: bool
+    """
+    Also true of a link to a folder when the link itself is asked about.
+    """
+    link: str | None = None
+    """
+    Where a symbolic link points.
+    """
+    mode: str
+    """
+    Octal permissions, such as 0644.
+    """
+    mtime: int
+    """
+    Unix seconds.
+    """
+    name: str
+    size: int
+
+
+class Folder(BaseModel):
+    entries: list[FileEntry]
+    next_cursor: str | None
+    path: str
+
+
+class Hook(BaseModel):
+    cmd: str | None = None
+    """
+    A line for /bin/sh. Leave it out to remove the hook.
+    """
+    timeout_seconds: int | None = None
+    """
+    Default: 10.
+    """
+
+
+class Host(BaseModel):
+    address: str
+    cores: int
+    cpu: float
+    """
+    As a limit, 0 is none.
+    """
+    disk_gb: int
+    """
+    As a limit, 0 is none.
+    """
+    drain_error: str | None = None
+    """
+    Why the last try at moving something failed.
+    """
+    draining: bool
+    free_disk_mb: int
+    """
+    On the filesystem of its folder.
+    """
+    free_memory_mb: int
+    has_storage: bool
+    """
+    Whether it copies sleepers to object storage.
+    """
+    id: str
+    load: Capacity
+    """
+    What its sandboxes add up to.
+    """
+    memory_mb: int
+    runtime: str
+    runtime_version: str
+    """
+    A memory image restores only where this is the same.
+    """
+    sandboxes: int
+    snapshots: int
+    state: str
+    """
+    A drained host holds nothing that is not elsewhere too, and can be shut down.
+    """
+
+
+class HostPage(BaseModel):
+    items: list[Host]
+    next_cursor: str | None
+
+
+class IgnoreRule(BaseModel):
+    method: str | None = None
+    path: str | None = None
+    """
+    The whole path, or its start and a *.
+    """
+    status: int | None = None
+    """
+    The answer while the sandbox sleeps, with no body. Default: a 503 problem.
+    """
+    user_agent: str | None = None
+    """
+    Any part of it, in any letter case.
+    """
+    websocket_protocol: str | None = None
+
+
+class Key(BaseModel):
+    created_at: AwareDatetime
+    id: str
+    name: str | None = None
+    operator: bool
+    workspace: str
+
+
+class KeyPage(BaseModel):
+    items: list[Key]
+    next_cursor: str | None
+
+
+class LogLine(BaseModel):
+    line: str
+    service: str
+    stream: str
+    """
+    Lines of the system stream are Rouse's own, such as an exit code.
+    """
+    time: AwareDatetime
+
+
+class LogLinePage(BaseModel):
+    items: list[LogLine]
+    next_cursor: str | None
+
+
+class Meter(BaseModel):
+    at: AwareDatetime
+    bytes_in: int
+    """
+    Over the guest's network link, which also carries previews and API calls.
+    """
+    bytes_out: int
+    cpu_seconds: float
+    hibernated_seconds: float
+    paused_seconds: float
+    running_seconds: float
+    stopped_seconds: float
+    """
+    Includes the time as failed.
+    """
+    stored_bytes: int
+    """
+    Its disk and memory image, with the blocks that they share with others.
+    """
+    stored_gib_seconds: float
+
+
+class NewKey(BaseModel):
+    created_at: AwareDatetime
+    id: str
+    key: str
+    """
+    Shown only this once.
+    """
+    name: str | None = None
+    operator: bool
+    workspace: str
+
+
+class Obstacle(BaseModel):
+    detail: str
+    reason: str
+    until: AwareDatetime | None = None
+    """
+    When it ends, if nothing else happens.
+    """
+
+
+class PortState(BaseModel):
+    listening: bool | None = None
+    """
+    Given by the ports routes only.
+    """
+    port: int
+    protocol: str | None = None
+    """
+    h2c is for gRPC.
+    """
+    rewrite_host: bool | None = None
+    """
+    Make requests look as if they were for localhost, as dev servers want.
+    """
+    url: str
+    visibility: str | None = None
+
+
+class Ports(BaseModel):
+    ports: list[PortState]
+
+
+class PreviewToken(BaseModel):
+    expires_at: AwareDatetime
+    id: str
+    token: str
+    url: str
+    """
+    A share link.
+    """
+
+
+class Problem(BaseModel):
+    code: str
+    detail: str
+    request_id: str
+    retryable: bool
+    status: int
+    title: str
+    type: str
+
+
+class Process(BaseModel):
+    cmd: str
+    """
+    The start of its command line.
+    """
+    exit: Exit | None = None
+    output_bytes: int
+    """
+    The offset of its next byte of output.
+    """
+    pid: int
+    pty: bool
+    running: bool
+    started_at: AwareDatetime
+
+
+class ProcessPage(BaseModel):
+    items: list[Process]
+    next_cursor: str | None
+
+
+class Quotas(BaseModel):
+    creates_per_minute: int | None = None
+    """
+    New sandboxes, forks included.
+    """
+    memory_mb: int | None = None
+    """
+    The sum of memory_mb over those sandboxes, asleep or not.
+    """
+    sandboxes: int | None = None
+    """
+    Sandboxes that are not deleted.
+    """
+    snapshots: int | None = None
+
+
+class Result(BaseModel):
+    exit_code: int
+    """
+    After a signal, 128 plus its number.
+    """
+    out_of_memory: bool | None = None
+    """
+    The guest's kernel killed a process for lack of memory, and the command failed.
+    """
+    stderr: str
+    stdout: str
+    timed_out: bool
+    truncated: bool
+    """
+    Output stops at 8 MiB for both streams together.
+    """
+
+
+class ServiceState(BaseModel):
+    cmd: str
+    cwd: str | None = None
+    env: dict[str, str] | None = None
+    last_exit: str | None = None
+    """
+    How the previous run ended, with the tail of its output.
+    """
+    name: str
+    restarts: int | None = None
+    running: bool | None = None
+    """
+    Given by the services routes only, as are the next two.
+    """
+
+
+class Services(BaseModel):
+    services: list[ServiceState]
+
+
+class Snapshot(BaseModel):
+    cpu: float
+    created_at: AwareDatetime
+    disk_gb: int
+    durability: str
+    has_memory: bool
+    """
+    False if the sandbox was stopped. Its copies then boot.
+    """
+    id: str
+    memory_mb: int
+    name: str
+    sandbox_id: str
+    size_bytes: int
+    """
+    With the blocks that it shares with others.
+    """
+    template: str
+    workspace: str
+
+
+class SnapshotPage(BaseModel):
+    items: list[Snapshot]
+    next_cursor: str | None
+
+
+class Template(BaseModel):
+    created_at: AwareDatetime
+    cwd: str | None = None
+    entrypoint: list[str] | None = None
+    env: dict[str, str] | None = None
+    id: str
+    name: str
+    workspace: str
+
+
+class TemplatePage(BaseModel):
+    items: list[Template]
+    next_cursor: str | None
+
+
+class Token(BaseModel):
+    epoch: int
+    expires_at: AwareDatetime
+    token: str
+
+
+class Usage(BaseModel):
+    at: AwareDatetime
+    bytes_in: int
+    """
+    Over the guest's network link, which also carries previews and API calls.
+    """
+    bytes_out: int
+    cpu: float
+    cpu_seconds: float
+    hibernated_seconds: float
+    memory_mb: int
+    paused_seconds: float
+    rss_bytes: int
+    """
+    What its machine holds now.
+    """
+    running_seconds: float
+    state: str
+    stopped_seconds: float
+    """
+    Includes the time as failed.
+    """
+    stored_bytes: int
+    """
+    Its disk and memory image, with the blocks that they share with others.
+    """
+    stored_gib_seconds: float
+
+
+class Wake(BaseModel):
+    at: AwareDatetime
+    duration_ms: float
+    from_: str = Field(..., alias="from")
+    guest_ms: float
+    """
+    The part until its agent answered and had started the services.
+    """
+    hook_ms: float
+    """
+    The part in after_wake.
+    """
+    port_ms: float | None = None
+    """
+    After duration_ms, how long the request's port took to accept.
+    """
+    reason: str
+    request: str | None = None
+    """
+    The request that woke it, without its query.
+    """
+    runtime_ms: float
+    """
+    The part of duration_ms in which the machine was unpaused, restored or started.
+    """
+
+
+class WorkspaceQuotas(BaseModel):
+    limits: Quotas
+    used: Quotas
+    workspace: str
+
+
+class WrittenFile(BaseModel):
+    bytes: int
+    path: str
+
+
+class Lifecycle(BaseModel):
+    after_wake: Hook
+    awake_because: list[Obstacle]
+    """
+    Empty unless it is running.
+    """
+    before_sleep: Hook
+    busy_cpu: float
+    deadline_seconds: int | None
+    """
+    Seconds left until the deadline.
+    """
+    idle_action: str
+    idle_seconds: int
+    idle_timeout_seconds: int
+    ignore: list[IgnoreRule]
+    keep_awake_seconds: int
+    """
+    Seconds left of it.
+    """
+    last_wake: Wake | None
+    persistent: bool
+    ttl_seconds: int
+
+
+class SandboxInfo(BaseModel):
+    boot_mode: str
+    boot_ms: int
+    cpu: float
+    created_at: AwareDatetime
+    deleted_reason: str | None = None
+    disk_gb: int
+    durability: str
+    egress: Egress
+    epoch: int
+    from_snapshot: str | None = None
+    guest_ip: str
+    host: str
+    id: str
+    last_error: str | None
+    memory_mb: int
+    metadata: dict[str, str]
+    name: str
+    parent_id: str | None
+    """
+    The sandbox that it is a fork of.
+    """
+    persistent: bool
+    ports: list[PortState]
+    promoted: bool | None = None
+    ready: bool
+    replicated_at: AwareDatetime | None = None
+    """
+    When its latest replica was made, which is what accept_rollback goes back to.
+    """
+    runtime: str
+    services: list[ServiceState]
+    state: str
+    status: str
+    """
+    A copy of state.
+    """
+    template: str
+    template_id: str
+    tree_id: str | None = None
+    usage: Meter | None = None
+    """
+    All that a deleted sandbox used.
+    """
+    workspace: str
+
+
+class SandboxPage(BaseModel):
+    items: list[SandboxInfo]
+    next_cursor: str | None
+
+
+class Tree(BaseModel):
+    children: list[SandboxInfo]
+    parent_id: str
+    tree_id: str
+
+
+class Promotion(BaseModel):
+    deleted: list[str]
+    """
+    The siblings that this call deleted.
+    """
+    sandbox: SandboxInfo
+    tree_id: str
+    winner: str
+    """
+    The fork's ID.
+    """
+
+
+class Run(BaseModel):
+    result: Result
+    sandbox: SandboxInfo

@@ -1,0 +1,372 @@
+# Generated from docs/openapi.json by make openapi. Do not edit.
+
+from __future__ import annotations
+
+from typing import Literal, NotRequired, TypedDict
+
+
+class CreateKeyRequest(TypedDict):
+    name: NotRequired[str]
+    operator: NotRequired[bool]
+    workspace: NotRequired[str]
+
+
+class EgressRequest(TypedDict):
+    allow: NotRequired[list[str]]
+    deny: NotRequired[list[str]]
+
+
+class Exec(TypedDict):
+    args: NotRequired[list[str]]
+    cmd: NotRequired[str]
+    """
+    A line for /bin/sh. Give this or command.
+    """
+    command: NotRequired[str]
+    """
+    A program to run with args and no shell.
+    """
+    cwd: NotRequired[str]
+    env: NotRequired[dict[str, str]]
+    stdin: NotRequired[str]
+    timeout_seconds: NotRequired[float]
+    """
+    Kill the command after this long; 0 is never.
+    """
+
+
+class ForkRequest(TypedDict):
+    disk_gb: NotRequired[Literal[10, 20, 40]]
+    metadata: NotRequired[dict[str, str]]
+
+
+class Hook(TypedDict):
+    cmd: NotRequired[str]
+    """
+    A line for /bin/sh. Leave it out to remove the hook.
+    """
+    timeout_seconds: NotRequired[int]
+    """
+    Default: 10.
+    """
+
+
+class IgnoreRule(TypedDict):
+    method: NotRequired[str]
+    path: NotRequired[str]
+    """
+    The whole path, or its start and a *.
+    """
+    status: NotRequired[int]
+    """
+    The answer while the sandbox sleeps, with no body. Default: a 503 problem.
+    """
+    user_agent: NotRequired[str]
+    """
+    Any part of it, in any letter case.
+    """
+    websocket_protocol: NotRequired[str]
+
+
+class MakeFolderRequest(TypedDict):
+    path: NotRequired[str]
+
+
+MoveRequest = TypedDict(
+    "MoveRequest",
+    {
+        "from": str,
+        "overwrite": NotRequired[bool],
+        "to": str,
+    },
+)
+
+
+class Port(TypedDict):
+    port: int
+    protocol: NotRequired[Literal["http", "h2c"]]
+    """
+    h2c is for gRPC.
+    """
+    rewrite_host: NotRequired[bool]
+    """
+    Make requests look as if they were for localhost, as dev servers want.
+    """
+    visibility: NotRequired[Literal["private", "public"]]
+
+
+class PortSettings(TypedDict):
+    protocol: NotRequired[Literal["http", "h2c"]]
+    """
+    h2c is for gRPC.
+    """
+    rewrite_host: NotRequired[bool]
+    """
+    Make requests look as if they were for localhost, as dev servers want.
+    """
+    visibility: NotRequired[Literal["private", "public"]]
+
+
+class PreviewTokenRequest(TypedDict):
+    port: int
+    ttl_seconds: NotRequired[int]
+    """
+    Default: 3600.
+    """
+
+
+class Promote(TypedDict):
+    cleanup_siblings: NotRequired[bool]
+    """
+    Delete the other forks of its tree that have not been promoted.
+    """
+    tree_id: NotRequired[str]
+    """
+    If given, it must be the fork's.
+    """
+
+
+class PullRequest(TypedDict):
+    image: str
+    name: str
+    shared: NotRequired[bool]
+    """
+    For all workspaces, which needs an operator's key.
+    """
+
+
+class PutDomainRequest(TypedDict):
+    port: int
+
+
+class PutServiceRequest(TypedDict):
+    cmd: str
+    cwd: NotRequired[str]
+    env: NotRequired[dict[str, str]]
+
+
+class Quotas(TypedDict):
+    creates_per_minute: NotRequired[int | None]
+    """
+    New sandboxes, forks included.
+    """
+    memory_mb: NotRequired[int | None]
+    """
+    The sum of memory_mb over those sandboxes, asleep or not.
+    """
+    sandboxes: NotRequired[int | None]
+    """
+    Sandboxes that are not deleted.
+    """
+    snapshots: NotRequired[int | None]
+
+
+class ResumeRequest(TypedDict):
+    accept_rollback: NotRequired[bool]
+    """
+    If its host is lost, use its replica even though it has run since, and give up what it did then.
+    """
+    deadline_seconds: NotRequired[int]
+    disk_gb: NotRequired[Literal[10, 20, 40]]
+
+
+class Service(TypedDict):
+    cmd: str
+    cwd: NotRequired[str]
+    env: NotRequired[dict[str, str]]
+    name: str
+
+
+class SnapshotRequest(TypedDict):
+    name: NotRequired[str]
+    """
+    A label of up to 256 bytes.
+    """
+
+
+class Terminal(TypedDict):
+    cols: int
+    rows: int
+
+
+class TokenRequest(TypedDict):
+    ttl_seconds: NotRequired[int]
+    """
+    Default: 3600.
+    """
+
+
+class TreeRequest(TypedDict):
+    count: int
+    disk_gb: NotRequired[Literal[10, 20, 40]]
+    metadata: NotRequired[dict[str, str]]
+
+
+class ClockChange(TypedDict):
+    after_wake: NotRequired[Hook]
+    before_sleep: NotRequired[Hook]
+    busy_cpu: NotRequired[float]
+    """
+    Using this many cores counts as activity; 0 is off.
+    """
+    deadline_seconds: NotRequired[int]
+    """
+    Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
+    """
+    idle_action: NotRequired[Literal["hibernate", "pause", "stop"]]
+    idle_timeout_seconds: NotRequired[int]
+    """
+    Idle time before a persistent sandbox sleeps; 0 is never.
+    """
+    ignore: NotRequired[list[IgnoreRule]]
+    """
+    Preview requests that neither wake the sandbox nor count as activity.
+    """
+    keep_awake_seconds: NotRequired[int]
+    """
+    Hold off idle sleep and the TTL for this long from now; 0 ends that.
+    """
+    persistent: NotRequired[bool]
+    """
+    A persistent sandbox has no TTL, sleeps when idle and wakes on request.
+    """
+    ttl_seconds: NotRequired[int]
+    """
+    A sandbox that is not persistent is deleted after this long without activity.
+    """
+
+
+class ProcessRequest(TypedDict):
+    args: NotRequired[list[str]]
+    cmd: NotRequired[str]
+    """
+    A line for /bin/sh. Give this or command.
+    """
+    command: NotRequired[str]
+    """
+    A program to run with args and no shell.
+    """
+    cwd: NotRequired[str]
+    env: NotRequired[dict[str, str]]
+    pty: NotRequired[Terminal]
+    """
+    Run it on a terminal of this size.
+    """
+    stdin: NotRequired[str]
+    timeout_seconds: NotRequired[float]
+    """
+    Kill the command after this long; 0 is never.
+    """
+
+
+class RunRequest(TypedDict):
+    after_wake: NotRequired[Hook]
+    args: NotRequired[list[str]]
+    before_sleep: NotRequired[Hook]
+    busy_cpu: NotRequired[float]
+    """
+    Using this many cores counts as activity; 0 is off.
+    """
+    cmd: NotRequired[str]
+    """
+    A line for /bin/sh. Give this or command.
+    """
+    command: NotRequired[str]
+    cpu: NotRequired[float]
+    cwd: NotRequired[str]
+    deadline_seconds: NotRequired[int]
+    """
+    Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
+    """
+    disk_gb: NotRequired[Literal[10, 20, 40]]
+    egress: NotRequired[EgressRequest]
+    entrypoint: NotRequired[bool]
+    """
+    Run the template's entry point as a service.
+    """
+    env: NotRequired[dict[str, str]]
+    from_snapshot: NotRequired[str]
+    """
+    A snapshot to copy. It wins over template.
+    """
+    idle_action: NotRequired[Literal["hibernate", "pause", "stop"]]
+    idle_timeout_seconds: NotRequired[int]
+    """
+    Idle time before a persistent sandbox sleeps; 0 is never.
+    """
+    ignore: NotRequired[list[IgnoreRule]]
+    """
+    Preview requests that neither wake the sandbox nor count as activity.
+    """
+    keep_awake_seconds: NotRequired[int]
+    """
+    Hold off idle sleep and the TTL for this long from now; 0 ends that.
+    """
+    memory_mb: NotRequired[int]
+    metadata: NotRequired[dict[str, str]]
+    name: NotRequired[str]
+    persistent: NotRequired[bool]
+    """
+    A persistent sandbox has no TTL, sleeps when idle and wakes on request.
+    """
+    ports: NotRequired[list[Port]]
+    services: NotRequired[list[Service]]
+    stdin: NotRequired[str]
+    template: NotRequired[str]
+    timeout_seconds: NotRequired[float]
+    ttl_seconds: NotRequired[int]
+    """
+    A sandbox that is not persistent is deleted after this long without activity.
+    """
+
+
+class SandboxRequest(TypedDict):
+    after_wake: NotRequired[Hook]
+    before_sleep: NotRequired[Hook]
+    busy_cpu: NotRequired[float]
+    """
+    Using this many cores counts as activity; 0 is off.
+    """
+    cpu: NotRequired[float]
+    deadline_seconds: NotRequired[int]
+    """
+    Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
+    """
+    disk_gb: NotRequired[Literal[10, 20, 40]]
+    egress: NotRequired[EgressRequest]
+    entrypoint: NotRequired[bool]
+    """
+    Run the template's entry point as a service.
+    """
+    env: NotRequired[dict[str, str]]
+    from_snapshot: NotRequired[str]
+    """
+    A snapshot to copy. It wins over template.
+    """
+    idle_action: NotRequired[Literal["hibernate", "pause", "stop"]]
+    idle_timeout_seconds: NotRequired[int]
+    """
+    Idle time before a persistent sandbox sleeps; 0 is never.
+    """
+    ignore: NotRequired[list[IgnoreRule]]
+    """
+    Preview requests that neither wake the sandbox nor count as activity.
+    """
+    keep_awake_seconds: NotRequired[int]
+    """
+    Hold off idle sleep and the TTL for this long from now; 0 ends that.
+    """
+    memory_mb: NotRequired[int]
+    metadata: NotRequired[dict[str, str]]
+    name: NotRequired[str]
+    persistent: NotRequired[bool]
+    """
+    A persistent sandbox has no TTL, sleeps when idle and wakes on request.
+    """
+    ports: NotRequired[list[Port]]
+    services: NotRequired[list[Service]]
+    template: NotRequired[str]
+    ttl_seconds: NotRequired[int]
+    """
+    A sandbox that is not persistent is deleted after this long without activity.
+    """

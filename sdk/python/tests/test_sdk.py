@@ -1,0 +1,195 @@
+"""e2e/sdks_test.go runs these against a real Rouse, behind a proxy that injects faults."""
+
+import io
+import os
+import time
+
+import httpx
+import pytest
+
+import rouse
+
+assert os.environ["ROUSE_URL"].startswith("http://127.0.0.1:")
+BYTES = bytes(range(256)) * 4096
+
+
+def proxy(action, suffix=""):
+    """Returns how many requests for a path with that suffix the proxy has seen."""
+    return int(httpx.post(f"{os.environ['FAULTS_URL']}/{action}", content=suffix).raise_for_status().text)
+
+
+def visit(url):
+    url = httpx.URL(url)
+    return httpx.get(url.copy_with(host="127.0.0.1"), headers={"Host": url.netloc.decode()})
+
+
+@pytest.fixture(scope="module")
+def client():
+    with rouse.Client() as client:
+        yield client
+
+
+@pytest.fixture
+def sandbox(client):
+    with client.create(persistent=True, memory_mb=128) as sandbox:
+        yield sandbox
+
+
+def test_lifecycle_and_deletion_on_exit(client):
+    with pytest.raises(ZeroDivisionError), client.create(name="Life", metadata={"a": "b=c"}) as sandbox:
+        assert [s.id for s in client.list(metadata={"a": "b=c"})] == [sandbox.id]
+        steps = [sandbox.pause, sandbox.resume, sandbox.hibernate, sandbox.resume, sandbox.restart, sandbox.stop]
+        assert [step().state for step in steps] == ["paused", "running", "hibernated", "running", "running", "stopped"]
+        with pytest.raises(rouse.ConflictError) as refused:
+            client.sandbox("life").exec("true")
+        assert (refused.value.status, refused.value.code) == (409, "SANDBOX_NOT_RUNNING")
+        assert sandbox.set_lifecycle(persistent=True, idle_timeout_seconds=0).persistent
+        assert sandbox.lifecycle().idle_timeout_seconds == 0
+        assert sandbox.usage().running_seconds > 0
+        raise ZeroDivisionError
+    assert sandbox.info().state == "deleted"
+
+
+def test_errors_are_typed(client):
+    with pytest.raises(rouse.InvalidError, match="disk_gb"):
+        client.create(disk_gb=15)
+    with pytest.raises(rouse.UnauthorizedError):
+        next(rouse.Client(api_key="wrong").list())
+    for ref in ["nobody", "", "..", "../keys"]:
+        with pytest.raises(rouse.NotFoundError):
+            client.sandbox(ref).info()
+    with pytest.raises(rouse.DisconnectedError):
+        rouse.Client("http://127.0.0.1:1").create()
+    with pytest.raises(rouse.RouseError, match="must look like"):
+        rouse.Client("127.0.0.1:8080")
+    next(rouse.Client(os.environ["ROUSE_URL"] + "/\r\n", "\ufeff" + os.environ["ROUSE_API_KEY"] + "\r\n").events())
+
+
+def test_commands(sandbox):
+    result = sandbox.exec("cat; echo $A >&2; exit 3", stdin="é", env={"A": "b"})
+    assert (result.stdout, result.stderr, result.exit_code) == ("é", "b\n", 3)
+    assert sandbox.exec(["echo", "$A; b"]).stdout == "$A; b\n"
+    sandbox.files.write("/a", BYTES)
+    for command, want in {"cat /a": BYTES, "printf 'a\u2028b\x85c'": "a\u2028b\x85c".encode()}.items():
+        outputs = []
+        assert sandbox.stream(command + "; exit 2", outputs.append).exit_code == 2
+        assert b"".join(output.data for output in outputs) == want
+    assert sandbox.stream("sleep 60", print, timeout_seconds=0.1).timed_out
+
+
+def test_terminal(sandbox):
+    pid = sandbox.start("read -r _; stty size; read -r _; exit 7", pty={"cols": 80, "rows": 24}).pid
+    with sandbox.attach(pid) as terminal:
+        terminal.resize(100, 30)
+        terminal.write("\n")
+        seen = b""
+        for output in terminal:
+            seen += output.data
+            if b"30 100" in seen:
+                break
+    with sandbox.attach(pid, terminal.offset) as again:
+        again.write("\n")
+        assert b"30 100" not in b"".join(output.data for output in again)
+        assert again.wait().exit_code == 7
+    pid = sandbox.start("cat; exec sleep 60").pid
+    assert pid in [process.pid for process in sandbox.processes()]
+    with sandbox.attach(pid) as process:
+        process.end_input()
+        sandbox.kill(pid, "TERM")
+        assert process.wait().exit_code == 143
+
+
+def test_files_and_watch(sandbox):
+    files = sandbox.files
+    files.make_dir("/w")
+    with files.watch("/w") as changes:
+        files.write("/w/a b&é", io.BytesIO(BYTES), mode=0o600)
+        change = next(changes)
+        assert (change.type, change.path) == ("create", "/w/a b&é")
+    assert files.move("/w/a b&é", "/w/b").mode == "0600"
+    assert files.read("/w/b") == b"".join(files.download("/w/b")) == BYTES
+    assert [(entry.name, entry.size) for entry in files.list("/w")] == [("b", len(BYTES))]
+    files.remove("/w", recursive=True)
+    with pytest.raises(rouse.NotFoundError):
+        files.stat("/w")
+
+
+def test_snapshots_and_forks(client, sandbox):
+    sandbox.files.write("/a", "kept")
+    snapshot = sandbox.snapshot(name="s")
+    assert list(client.snapshots(sandbox_id=sandbox.id)) == [snapshot]
+    with client.create(from_snapshot=snapshot.id) as copy:
+        assert copy.files.read_text("/a") == "kept"
+    client.delete_snapshot(snapshot.id)
+    winner, loser = sandbox.fork_tree(count=2)
+    with winner:
+        assert winner.promote(cleanup_siblings=True).deleted == [loser.id]
+
+
+def test_previews_and_logs(sandbox):
+    sandbox.files.write("/home/index.html", "hi")
+    with sandbox.follow_logs() as lines:
+        sandbox.set_service("web", cmd="echo started; exec httpd -f -p 8000 -h /home")
+        assert next(lines).line == next(sandbox.logs(service="web")).line == "started"
+    url, link = sandbox.set_port(8000).url, sandbox.share(8000)
+    assert (visit(url).status_code, visit(link.url).text) == (401, "hi")
+    sandbox.unshare(link.id)
+    assert sandbox.set_port(8000, visibility="public").url == sandbox.ports()[0].url == url
+    sandbox.remove_port(8000)
+    sandbox.remove_service("web")
+    assert sandbox.services() == []
+
+
+def test_events_go_on_after_a_lost_connection(sandbox):
+    with sandbox.follow_events(after=list(sandbox.events())[-1].id) as events:
+        sandbox.pause()
+        assert next(events).to == "paused"
+        proxy("cut")
+        sandbox.resume()
+        assert next(events).to == "running"
+        proxy("cut")
+        sandbox.delete()
+        assert list(events) == []
+
+
+def test_pages_are_fetched_when_needed(sandbox):
+    sandbox.exec("mkdir /many; cd /many; touch a b c d e")
+    before, entries = proxy("count", "/fs/dir"), sandbox.files.list("/many")
+    assert next(entries).name == "a"
+    assert proxy("count", "/fs/dir") == before + 1
+    assert [entry.name for entry in entries] == list("bcde")
+    assert proxy("count", "/fs/dir") == before + 3
+
+
+def test_a_lost_answer_creates_one_sandbox(client):
+    before = proxy("drop", "/v1/sandboxes")
+    with client.create(metadata={"once": "1"}, memory_mb=128) as sandbox:
+        assert proxy("count", "/v1/sandboxes") == before + 2
+        assert [s.id for s in client.list(metadata={"once": "1"})] == [sandbox.id]
+
+
+def test_a_command_is_repeated_only_if_it_did_not_run(sandbox):
+    for fault, error in {"drop": rouse.DisconnectedError, "gateway": rouse.UnavailableError}.items():
+        proxy(fault, "/exec")
+        with pytest.raises(error):
+            sandbox.exec("echo -n x >>/runs")
+    proxy("busy", "/exec")
+    began = time.monotonic()
+    assert sandbox.exec("echo -n y >>/runs; cat /runs").stdout == "xxy"
+    assert time.monotonic() - began >= 1, "Retry-After"
+    proxy("busy", "/fs")
+    assert sandbox.files.write("/a", io.BytesIO(BYTES)).bytes == len(BYTES)
+    proxy("busy", "/exec")
+    with pytest.raises(rouse.UnavailableError) as refused:
+        rouse.Client(retry_for=0).sandbox(sandbox.id).exec("true")
+    assert refused.value.retry_after == 1
+
+
+def test_a_token_is_renewed_after_a_resume(sandbox):
+    scoped, fixed = sandbox.scoped(), rouse.Client(api_key=sandbox.token().token).sandbox(sandbox.id)
+    assert scoped.exec("true").exit_code == fixed.exec("true").exit_code == 0
+    sandbox.hibernate()
+    sandbox.resume()
+    assert scoped.exec("echo -n x >>/runs; cat /runs").stdout == "x"
+    with pytest.raises(rouse.UnauthorizedError):
+        fixed.exec("true")

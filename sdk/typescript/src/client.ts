@@ -1,0 +1,71 @@
+import { RouseError } from "./errors.js";
+import { HTTP, type Secret, segment } from "./http.js";
+import { Sandbox } from "./sandbox.js";
+import { type Stream, followEvents } from "./streams.js";
+import type { Event, SandboxInfo, SandboxRequest, Snapshot } from "./types.gen.js";
+
+const defaultURL = "http://127.0.0.1:8080";
+
+export interface ClientOptions {
+  /** It defaults to ROUSE_URL, and then to where `rouse up` listens. */
+  url?: string;
+  /** It defaults to ROUSE_API_KEY. It can also be a sandbox token, or a function that gives a new one whenever the last is void. */
+  apiKey?: Secret;
+  /** How long a call is tried again after it first fails. The default is a minute. */
+  retryForMs?: number;
+}
+
+/** Deleted sandboxes are listed only by their state. */
+export interface Filter {
+  state?: SandboxInfo["state"];
+  name?: string;
+  parent_id?: string;
+  metadata?: Record<string, string>;
+}
+
+/** Calls one Rouse. */
+export class Client {
+  readonly #http: HTTP;
+
+  constructor(options: ClientOptions = {}) {
+    const env = globalThis.process?.env ?? {};
+    const url = (options.url || env.ROUSE_URL || defaultURL).trim().replace(/\/+$/, "");
+    if (!/^https?:\/\/./i.test(url)) throw new RouseError(`the URL, or ROUSE_URL, must look like ${defaultURL}, not "${url}"`);
+    const given = options.apiKey || env.ROUSE_API_KEY;
+    const secret = typeof given === "string" ? given.trim() : given;
+    if (!secret) throw new RouseError("set ROUSE_API_KEY to the key that `rouse up` printed");
+    this.#http = new HTTP(url, secret, options.retryForMs ?? 60_000);
+  }
+
+  /** Resolves to a new sandbox once it runs. */
+  async create(request: SandboxRequest = {}): Promise<Sandbox> {
+    return this.sandbox((await this.#http.ask<SandboxInfo>("POST", "/v1/sandboxes", { json: request, creates: true })).id);
+  }
+
+  /** Returns a handle, and makes no call. */
+  sandbox(idOrName: string): Sandbox {
+    return new Sandbox(this.#http, idOrName);
+  }
+
+  /** Yields the workspace's sandboxes, oldest first. */
+  list({ metadata = {}, ...filter }: Filter = {}): AsyncGenerator<SandboxInfo, void> {
+    return this.#http.pages("/v1/sandboxes", { ...filter, metadata: Object.entries(metadata).map((pair) => pair.join("=")) });
+  }
+
+  snapshots(filter: { sandbox_id?: string } = {}): AsyncGenerator<Snapshot, void> {
+    return this.#http.pages("/v1/snapshots", filter);
+  }
+
+  deleteSnapshot(id: string): Promise<void> {
+    return this.#http.tell("DELETE", "/v1/snapshots" + segment(id));
+  }
+
+  events(query: { after?: string } = {}): AsyncGenerator<Event, void> {
+    return this.#http.pages("/v1/events", { cursor: query.after });
+  }
+
+  /** Yields the workspace's new events, or those after an ID, across lost connections. */
+  followEvents(query: { after?: string } = {}): Promise<Stream<Event>> {
+    return followEvents(this.#http, "/v1/events", query.after, () => false);
+  }
+}

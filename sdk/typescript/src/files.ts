@@ -1,0 +1,62 @@
+import { disconnected } from "./errors.js";
+import type { HTTP } from "./http.js";
+import { type Stream, openStream } from "./streams.js";
+import type { FileChange, FileEntry, WrittenFile } from "./types.gen.js";
+
+/** A sandbox's files. A relative path starts at /. Every change is on disk when its call returns. */
+export class Files {
+  readonly #http: HTTP;
+  readonly #path: string;
+
+  /** @internal */
+  constructor(http: HTTP, path: string) {
+    this.#http = http;
+    this.#path = path + "/fs";
+  }
+
+  async read(path: string): Promise<Uint8Array> {
+    return new Uint8Array(await new Response(await this.download(path)).arrayBuffer().catch(disconnected));
+  }
+
+  async readText(path: string): Promise<string> {
+    return new TextDecoder("utf-8", { ignoreBOM: true }).decode(await this.read(path));
+  }
+
+  /** Streams a file of any size. */
+  async download(path: string): Promise<ReadableStream<Uint8Array>> {
+    return (await this.#http.send("GET", this.#path, { query: { path } })).body!;
+  }
+
+  /** Replaces a file in one step, and makes its folders. A stream is not tried again. */
+  async write(path: string, content: string | Uint8Array | Blob | ReadableStream<Uint8Array>, options: { mode?: number } = {}): Promise<WrittenFile> {
+    if (content instanceof ReadableStream) await this.stat("/"); // This call can wait out a wake and renew a token in its place.
+    const query = { path, mode: options.mode?.toString(8).padStart(4, "0") };
+    return this.#http.ask("PUT", this.#path, { query, upload: content as BodyInit, harmless: true });
+  }
+
+  stat(path: string): Promise<FileEntry> {
+    return this.#http.ask("GET", this.#path + "/stat", { query: { path } });
+  }
+
+  /** Yields a folder's entries by name. It does not follow links. */
+  list(path: string): AsyncGenerator<FileEntry, void> {
+    return this.#http.pages(this.#path + "/dir", { path });
+  }
+
+  makeDir(path: string): Promise<void> {
+    return this.#http.tell("POST", this.#path + "/dir", { query: { path }, harmless: true });
+  }
+
+  move(from: string, to: string, options: { overwrite?: boolean } = {}): Promise<FileEntry> {
+    return this.#http.ask("POST", this.#path + "/move", { json: { from, to, ...options } });
+  }
+
+  remove(path: string, options: { recursive?: boolean } = {}): Promise<void> {
+    return this.#http.tell("DELETE", this.#path, { query: { path, ...options } });
+  }
+
+  /** Resolves once it is watching. The changes end when the folder is removed. */
+  watch(path: string, options: { recursive?: boolean } = {}): Promise<Stream<FileChange>> {
+    return openStream(this.#http, this.#path + "/watch", { path, ...options }, "change");
+  }
+}

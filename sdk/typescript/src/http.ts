@@ -1,0 +1,117 @@
+import { APIError, DisconnectedError, disconnected, refusal } from "./errors.js";
+
+export type Query = Record<string, string | number | boolean | string[] | undefined>;
+export type Secret = string | (() => string | Promise<string>);
+
+/** One request, however often it is sent. */
+export interface Call {
+  json?: object;
+  query?: Query;
+  upload?: BodyInit;
+  /** It takes an idempotency key. */
+  creates?: boolean;
+  /** A repeat changes nothing. */
+  harmless?: boolean;
+  signal?: AbortSignal | undefined;
+}
+
+/** Keeps text within one part of a path. An empty part, or dots, would lead to another route. */
+export const segment = (text: string): string => "/" + encodeURIComponent(/^\.*$/.test(text) ? " " + text : text);
+
+export const sleep = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** Sends requests, and repeats those that are safe to repeat. */
+export class HTTP {
+  #token: Promise<string> | undefined;
+  /** It tells a server that is restarting, which is worth waiting for, from a wrong URL. */
+  #reached = false;
+  readonly #secret: Secret;
+
+  constructor(
+    readonly url: string,
+    secret: Secret,
+    readonly retryForMs: number,
+  ) {
+    this.#secret = secret;
+  }
+
+  credential(): Promise<string> {
+    const secret = this.#secret;
+    if (typeof secret === "string") return Promise.resolve(secret);
+    return (this.#token ??= Promise.resolve()
+      .then(secret)
+      .catch((error: unknown) => {
+        this.#token = undefined;
+        throw error;
+      }));
+  }
+
+  /** Returns a successful response, whose body is still to be read. */
+  async send(method: string, path: string, call: Call = {}): Promise<Response> {
+    const headers = new Headers(call.json && { "Content-Type": "application/json" });
+    // Unlike randomUUID, this also exists in a page that is not served over HTTPS.
+    if (call.creates) headers.set("Idempotency-Key", crypto.getRandomValues(new Uint32Array(4)).join("-"));
+    let renewed = false;
+    let giveUp: number | undefined;
+    for (let pause = 250; ; pause = Math.min(2 * pause, 4000)) {
+      const credential = this.credential();
+      headers.set("Authorization", `Bearer ${await credential}`);
+      try {
+        return await this.#sendOnce(method, path, call, headers);
+      } catch (error) {
+        call.signal?.throwIfAborted();
+        if (call.upload instanceof ReadableStream) throw error;
+        if (error instanceof APIError && error.code === "TOKEN_VOID" && typeof this.#secret !== "string" && !renewed) {
+          renewed = true;
+          if (this.#token === credential) this.#token = undefined;
+          continue;
+        }
+        if (error instanceof APIError) pause = error.retryAfter * 1000 || pause;
+        giveUp ??= Date.now() + this.retryForMs;
+        const repeatable = method === "GET" || call.creates || call.harmless || false;
+        if (!this.#mayRepeat(repeatable, error, pause) || Date.now() + pause > giveUp) throw error;
+      }
+      await sleep(pause);
+    }
+  }
+
+  #mayRepeat(repeatable: boolean, error: unknown, pause: number): boolean {
+    // A 502 to 504 with no code is a load balancer's, and says nothing of what became of the request.
+    if (error instanceof APIError) return error.retryable || (repeatable && !error.code && [502, 503, 504].includes(error.status));
+    if (!(error instanceof DisconnectedError)) return false;
+    if ((error.cause as { code?: string }).code === "ECONNREFUSED") return this.#reached;
+    return repeatable && (this.#reached || pause <= 1000);
+  }
+
+  async #sendOnce(method: string, path: string, call: Call, headers: Headers): Promise<Response> {
+    const url = new URL(this.url + path);
+    for (const [name, values] of Object.entries(call.query ?? {})) {
+      for (const value of [values ?? []].flat()) url.searchParams.append(name, String(value));
+    }
+    const body = call.json ? JSON.stringify(call.json) : (call.upload ?? null);
+    // With any other redirect and window, fetch keeps a copy of the whole upload.
+    const init = { method, headers, body, signal: call.signal ?? null, redirect: "error", window: null, duplex: "half" } as const;
+    const response = await fetch(url, init).catch(disconnected);
+    this.#reached = true;
+    if (response.ok) return response;
+    throw refusal(await response.json().catch(() => null), response.status, Number(response.headers.get("Retry-After")) || 0);
+  }
+
+  async ask<T>(method: string, path: string, call: Call = {}): Promise<T> {
+    return (await this.send(method, path, call)).json().catch(disconnected);
+  }
+
+  async tell(method: string, path: string, call: Call = {}): Promise<void> {
+    await (await this.send(method, path, call)).arrayBuffer().catch(disconnected);
+  }
+
+  /** Fetches a page of a list only when its first item is wanted. */
+  async *pages<T>(path: string, query: Query = {}): AsyncGenerator<T, void> {
+    for (;;) {
+      const page = await this.ask<{ items?: T[]; entries?: T[]; next_cursor: string | null }>("GET", path, { query });
+      yield* page.items ?? page.entries ?? [];
+      if (!page.next_cursor) return;
+      query = { ...query, cursor: page.next_cursor };
+    }
+  }
+}

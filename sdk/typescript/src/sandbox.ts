@@ -1,0 +1,151 @@
+import { NotFoundError } from "./errors.js";
+import { Guest } from "./guest.js";
+import { HTTP, segment } from "./http.js";
+import { type Stream, followEvents, openStream } from "./streams.js";
+import type * as api from "./types.gen.js";
+
+export type LogQuery = { service?: string; tail?: number };
+
+/** A handle on a sandbox, which holds no state. `await using` deletes the sandbox. */
+export class Sandbox extends Guest implements AsyncDisposable {
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.delete().catch((error: unknown) => {
+      if (!(error instanceof NotFoundError)) throw error;
+    });
+  }
+
+  #set<T>(method: string, route: string, json: object = {}): Promise<T> {
+    return this.http.ask(method, this.path + route, { json, harmless: true });
+  }
+
+  #create<T>(route: string, json: object): Promise<T> {
+    return this.http.ask("POST", this.path + route, { json, creates: true });
+  }
+
+  info(): Promise<api.SandboxInfo> {
+    return this.http.ask("GET", this.path);
+  }
+
+  /** Deletes it in any state, with its forks that are not promoted. */
+  delete(): Promise<void> {
+    return this.http.tell("DELETE", this.path, { harmless: true });
+  }
+
+  pause(): Promise<api.SandboxInfo> {
+    return this.#set("POST", "/pause");
+  }
+
+  hibernate(): Promise<api.SandboxInfo> {
+    return this.#set("POST", "/hibernate");
+  }
+
+  stop(): Promise<api.SandboxInfo> {
+    return this.#set("POST", "/stop");
+  }
+
+  /** Wakes it from any sleep. */
+  resume(request: api.ResumeRequest = {}): Promise<api.SandboxInfo> {
+    return this.#set("POST", "/resume", request);
+  }
+
+  restart(): Promise<api.SandboxInfo> {
+    return this.http.ask("POST", this.path + "/restart");
+  }
+
+  /** Returns its clocks, and why it is awake. */
+  lifecycle(): Promise<api.Lifecycle> {
+    return this.http.ask("GET", this.path + "/lifecycle");
+  }
+
+  setLifecycle(change: api.ClockChange): Promise<api.Lifecycle> {
+    return this.#set("PATCH", "/lifecycle", change);
+  }
+
+  /** Returns a bearer for its commands and files, which is void once it hibernates, stops or restarts. */
+  token(request: api.TokenRequest = {}): Promise<api.Token> {
+    return this.#create("/token", request);
+  }
+
+  /** Returns a handle that has only this sandbox's commands and files, and renews its token by itself. */
+  scoped(): Guest {
+    return new Guest(new HTTP(this.http.url, async () => (await this.token()).token, this.http.retryForMs), this.id);
+  }
+
+  async services(): Promise<api.ServiceState[]> {
+    return (await this.http.ask<api.Services>("GET", this.path + "/services")).services;
+  }
+
+  /** Adds a command that is kept running, or restarts one whose settings change. */
+  async setService(name: string, service: api.PutServiceRequest): Promise<void> {
+    await this.#set("PUT", "/services" + segment(name), service);
+  }
+
+  removeService(name: string): Promise<void> {
+    return this.http.tell("DELETE", this.path + "/services" + segment(name));
+  }
+
+  /** Returns those that are declared or listening, with their URLs. */
+  async ports(): Promise<api.PortState[]> {
+    return (await this.http.ask<api.Ports>("GET", this.path + "/ports")).ports;
+  }
+
+  /** Declares a port or replaces its settings, and returns it with its URL. */
+  async setPort(port: number, settings: api.PortSettings = {}): Promise<api.PortState> {
+    return (await this.#set<api.Ports>("PUT", `/ports/${port}`, settings)).ports.find((state) => state.port === Number(port))!;
+  }
+
+  removePort(port: number): Promise<void> {
+    return this.http.tell("DELETE", `${this.path}/ports/${port}`);
+  }
+
+  /** Returns a link to a private port. */
+  share(port: number, request: Omit<api.PreviewTokenRequest, "port"> = {}): Promise<api.PreviewToken> {
+    return this.#create("/preview-token", { ...request, port });
+  }
+
+  unshare(linkId: string): Promise<void> {
+    return this.http.tell("DELETE", this.path + "/preview-token" + segment(linkId), { harmless: true });
+  }
+
+  /** Keeps a copy of its disk and memory, for a create's from_snapshot. */
+  snapshot(request: api.SnapshotRequest = {}): Promise<api.Snapshot> {
+    return this.#create("/snapshots", request);
+  }
+
+  /** Returns a running copy, with its processes. */
+  async fork(request: api.ForkRequest = {}): Promise<Sandbox> {
+    return new Sandbox(this.http, (await this.#create<api.SandboxInfo>("/fork", request)).id);
+  }
+
+  /** Makes several forks of one instant, or none. */
+  async forkTree(request: api.TreeRequest): Promise<Sandbox[]> {
+    return (await this.#create<api.Tree>("/fork-tree", request)).children.map((child) => new Sandbox(this.http, child.id));
+  }
+
+  /** Lets a fork outlive its parent. */
+  promote(request: api.Promote = {}): Promise<api.Promotion> {
+    return this.http.ask("POST", this.path + "/promote", { json: request });
+  }
+
+  events(query: { after?: string } = {}): AsyncGenerator<api.Event, void> {
+    return this.http.pages(this.path + "/events", { cursor: query.after });
+  }
+
+  /** Yields new events, or those after an ID, across lost connections until the sandbox is deleted. */
+  followEvents(query: { after?: string } = {}): Promise<Stream<api.Event>> {
+    return followEvents(this.http, this.path + "/events", query.after, (event) => event.to === "deleted");
+  }
+
+  /** Yields the output of its services. It wakes nothing. */
+  logs(query: LogQuery = {}): AsyncGenerator<api.LogLine, void> {
+    return this.http.pages(this.path + "/logs", query);
+  }
+
+  followLogs(query: LogQuery = {}): Promise<Stream<api.LogLine>> {
+    return openStream(this.http, this.path + "/logs", { ...query, follow: true }, "log");
+  }
+
+  usage(): Promise<api.Usage> {
+    return this.http.ask("GET", this.path + "/usage");
+  }
+}

@@ -1,0 +1,1002 @@
+// Generated from docs/openapi.json by make openapi. Do not edit.
+
+export type paths = Record<string, never>;
+export type webhooks = Record<string, never>;
+export interface components {
+    schemas: {
+        Capacity: {
+            /**
+             * Format: double
+             * @description As a limit, 0 is none.
+             */
+            cpu: number;
+            /**
+             * Format: int64
+             * @description As a limit, 0 is none.
+             */
+            disk_gb: number;
+            /** Format: int64 */
+            memory_mb: number;
+        };
+        ChunkEvent: {
+            chunk: string;
+            /** @description The chunk's bytes, if they are not UTF-8. */
+            chunk_base64?: string;
+        };
+        ClockChange: {
+            after_wake?: components["schemas"]["Hook"];
+            before_sleep?: components["schemas"]["Hook"];
+            /**
+             * Format: double
+             * @description Using this many cores counts as activity; 0 is off.
+             */
+            busy_cpu?: number;
+            /**
+             * Format: int64
+             * @description Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
+             */
+            deadline_seconds?: number;
+            /** @enum {string} */
+            idle_action?: "hibernate" | "pause" | "stop";
+            /**
+             * Format: int64
+             * @description Idle time before a persistent sandbox sleeps; 0 is never.
+             */
+            idle_timeout_seconds?: number;
+            /** @description Preview requests that neither wake the sandbox nor count as activity. */
+            ignore?: components["schemas"]["IgnoreRule"][];
+            /**
+             * Format: int64
+             * @description Hold off idle sleep and the TTL for this long from now; 0 ends that.
+             */
+            keep_awake_seconds?: number;
+            /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
+            persistent?: boolean;
+            /**
+             * Format: int64
+             * @description A sandbox that is not persistent is deleted after this long without activity.
+             */
+            ttl_seconds?: number;
+        };
+        CreateKeyRequest: {
+            name?: string;
+            operator?: boolean;
+            workspace?: string;
+        };
+        Domain: {
+            domain: string;
+            /** Format: int64 */
+            port: number;
+        };
+        Domains: {
+            domains: components["schemas"]["Domain"][];
+        };
+        Egress: {
+            allow?: string[];
+            deny?: string[];
+        };
+        EgressRequest: {
+            allow?: string[];
+            deny?: string[];
+        };
+        Event: {
+            /** Format: date-time */
+            at: string;
+            detail?: string;
+            /** Format: double */
+            duration_ms: number;
+            /** Format: int64 */
+            epoch: number;
+            from: string;
+            /** @description Orders events, and resumes a list or a stream. */
+            id?: string;
+            reason: string;
+            sandbox_id: string;
+            to: string;
+            /**
+             * @description A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, or a move to another host.
+             * @enum {string}
+             */
+            type: "state" | "sleep_failed" | "hook_failed" | "snapshot" | "moved";
+            /**
+             * Format: int64
+             * @description Rises with each of the sandbox's events, apart from the loss of its host.
+             */
+            version: number;
+        };
+        EventPage: {
+            items: components["schemas"]["Event"][];
+            next_cursor: string | null;
+        };
+        Exec: {
+            args?: string[];
+            /** @description A line for /bin/sh. Give this or command. */
+            cmd?: string;
+            /** @description A program to run with args and no shell. */
+            command?: string;
+            cwd?: string;
+            env?: {
+                [key: string]: string;
+            };
+            stdin?: string;
+            /**
+             * Format: double
+             * @description Kill the command after this long; 0 is never.
+             */
+            timeout_seconds?: number;
+        };
+        Exit: {
+            /**
+             * Format: int64
+             * @description After a signal, 128 plus its number.
+             */
+            exit_code: number;
+            /** @description The guest's kernel killed a process for lack of memory, and the command failed. */
+            out_of_memory?: boolean;
+            timed_out: boolean;
+        };
+        FileChange: {
+            is_dir: boolean;
+            path: string;
+            /**
+             * @description A move is a remove and a create. After overflow, changes were missed.
+             * @enum {string}
+             */
+            type: "ready" | "create" | "write" | "remove" | "chmod" | "overflow";
+        };
+        FileEntry: {
+            /** @description Also true of a link to a folder when the link itself is asked about. */
+            is_dir: boolean;
+            /** @description Where a symbolic link points. */
+            link?: string;
+            /** @description Octal permissions, such as 0644. */
+            mode: string;
+            /**
+             * Format: int64
+             * @description Unix seconds.
+             */
+            mtime: number;
+            name: string;
+            /** Format: int64 */
+            size: number;
+        };
+        Folder: {
+            entries: components["schemas"]["FileEntry"][];
+            next_cursor: string | null;
+            path: string;
+        };
+        ForkRequest: {
+            /**
+             * Format: int64
+             * @enum {integer}
+             */
+            disk_gb?: 10 | 20 | 40;
+            metadata?: {
+                [key: string]: string;
+            };
+        };
+        Hook: {
+            /** @description A line for /bin/sh. Leave it out to remove the hook. */
+            cmd?: string;
+            /**
+             * Format: int64
+             * @description Default: 10.
+             */
+            timeout_seconds?: number;
+        };
+        Host: {
+            address: string;
+            /** Format: int64 */
+            cores: number;
+            /**
+             * Format: double
+             * @description As a limit, 0 is none.
+             */
+            cpu: number;
+            /**
+             * Format: int64
+             * @description As a limit, 0 is none.
+             */
+            disk_gb: number;
+            /** @description Why the last try at moving something failed. */
+            drain_error?: string;
+            draining: boolean;
+            /**
+             * Format: int64
+             * @description On the filesystem of its folder.
+             */
+            free_disk_mb: number;
+            /** Format: int64 */
+            free_memory_mb: number;
+            /** @description Whether it copies sleepers to object storage. */
+            has_storage: boolean;
+            id: string;
+            /** @description What its sandboxes add up to. */
+            load: components["schemas"]["Capacity"];
+            /** Format: int64 */
+            memory_mb: number;
+            runtime: string;
+            /** @description A memory image restores only where this is the same. */
+            runtime_version: string;
+            /** Format: int64 */
+            sandboxes: number;
+            /** Format: int64 */
+            snapshots: number;
+            /**
+             * @description A drained host holds nothing that is not elsewhere too, and can be shut down.
+             * @enum {string}
+             */
+            state: "alive" | "draining" | "drained" | "lost";
+        };
+        HostPage: {
+            items: components["schemas"]["Host"][];
+            next_cursor: string | null;
+        };
+        IgnoreRule: {
+            method?: string;
+            /** @description The whole path, or its start and a *. */
+            path?: string;
+            /**
+             * Format: int64
+             * @description The answer while the sandbox sleeps, with no body. Default: a 503 problem.
+             */
+            status?: number;
+            /** @description Any part of it, in any letter case. */
+            user_agent?: string;
+            websocket_protocol?: string;
+        };
+        Key: {
+            /** Format: date-time */
+            created_at: string;
+            id: string;
+            name?: string;
+            operator: boolean;
+            workspace: string;
+        };
+        KeyPage: {
+            items: components["schemas"]["Key"][];
+            next_cursor: string | null;
+        };
+        Lifecycle: {
+            after_wake: components["schemas"]["Hook"];
+            /** @description Empty unless it is running. */
+            awake_because: components["schemas"]["Obstacle"][];
+            before_sleep: components["schemas"]["Hook"];
+            /** Format: double */
+            busy_cpu: number;
+            /**
+             * Format: int64
+             * @description Seconds left until the deadline.
+             */
+            deadline_seconds: number | null;
+            idle_action: string;
+            /** Format: int64 */
+            idle_seconds: number;
+            /** Format: int64 */
+            idle_timeout_seconds: number;
+            ignore: components["schemas"]["IgnoreRule"][];
+            /**
+             * Format: int64
+             * @description Seconds left of it.
+             */
+            keep_awake_seconds: number;
+            last_wake: components["schemas"]["Wake"] | null;
+            persistent: boolean;
+            /** Format: int64 */
+            ttl_seconds: number;
+        };
+        LogLine: {
+            line: string;
+            service: string;
+            /**
+             * @description Lines of the system stream are Rouse's own, such as an exit code.
+             * @enum {string}
+             */
+            stream: "stdout" | "stderr" | "system";
+            /** Format: date-time */
+            time: string;
+        };
+        LogLinePage: {
+            items: components["schemas"]["LogLine"][];
+            next_cursor: string | null;
+        };
+        MakeFolderRequest: {
+            path?: string;
+        };
+        Meter: {
+            /** Format: date-time */
+            at: string;
+            /**
+             * Format: int64
+             * @description Over the guest's network link, which also carries previews and API calls.
+             */
+            bytes_in: number;
+            /** Format: int64 */
+            bytes_out: number;
+            /** Format: double */
+            cpu_seconds: number;
+            /** Format: double */
+            hibernated_seconds: number;
+            /** Format: double */
+            paused_seconds: number;
+            /** Format: double */
+            running_seconds: number;
+            /**
+             * Format: double
+             * @description Includes the time as failed.
+             */
+            stopped_seconds: number;
+            /**
+             * Format: int64
+             * @description Its disk and memory image, with the blocks that they share with others.
+             */
+            stored_bytes: number;
+            /** Format: double */
+            stored_gib_seconds: number;
+        };
+        MoveRequest: {
+            from: string;
+            /** @description Replace a file or an empty folder. */
+            overwrite?: boolean;
+            /** @description The new path itself, not the folder to move into. */
+            to: string;
+        };
+        NewKey: {
+            /** Format: date-time */
+            created_at: string;
+            id: string;
+            /** @description Shown only this once. */
+            key: string;
+            name?: string;
+            operator: boolean;
+            workspace: string;
+        };
+        Obstacle: {
+            detail: string;
+            /** @enum {string} */
+            reason: "not_persistent" | "no_idle_timeout" | "keep_awake" | "requests_in_flight" | "recent_activity" | "sleep_failed";
+            /**
+             * Format: date-time
+             * @description When it ends, if nothing else happens.
+             */
+            until?: string;
+        };
+        Port: {
+            /** Format: int64 */
+            port: number;
+            /**
+             * @description h2c is for gRPC.
+             * @enum {string}
+             */
+            protocol?: "http" | "h2c";
+            /** @description Make requests look as if they were for localhost, as dev servers want. */
+            rewrite_host?: boolean;
+            /** @enum {string} */
+            visibility?: "private" | "public";
+        };
+        PortSettings: {
+            /**
+             * @description h2c is for gRPC.
+             * @enum {string}
+             */
+            protocol?: "http" | "h2c";
+            /** @description Make requests look as if they were for localhost, as dev servers want. */
+            rewrite_host?: boolean;
+            /** @enum {string} */
+            visibility?: "private" | "public";
+        };
+        PortState: {
+            /** @description Given by the ports routes only. */
+            listening?: boolean;
+            /** Format: int64 */
+            port: number;
+            /**
+             * @description h2c is for gRPC.
+             * @enum {string}
+             */
+            protocol?: "http" | "h2c";
+            /** @description Make requests look as if they were for localhost, as dev servers want. */
+            rewrite_host?: boolean;
+            url: string;
+            /** @enum {string} */
+            visibility?: "private" | "public";
+        };
+        Ports: {
+            ports: components["schemas"]["PortState"][];
+        };
+        PreviewToken: {
+            /** Format: date-time */
+            expires_at: string;
+            id: string;
+            token: string;
+            /** @description A share link. */
+            url: string;
+        };
+        PreviewTokenRequest: {
+            /** Format: int64 */
+            port: number;
+            /**
+             * Format: int64
+             * @description Default: 3600.
+             */
+            ttl_seconds?: number;
+        };
+        Problem: {
+            code: string;
+            detail: string;
+            request_id: string;
+            retryable: boolean;
+            /** Format: int64 */
+            status: number;
+            title: string;
+            type: string;
+        };
+        Process: {
+            /** @description The start of its command line. */
+            cmd: string;
+            exit?: components["schemas"]["Exit"];
+            /**
+             * Format: int64
+             * @description The offset of its next byte of output.
+             */
+            output_bytes: number;
+            /** Format: int64 */
+            pid: number;
+            pty: boolean;
+            running: boolean;
+            /** Format: date-time */
+            started_at: string;
+        };
+        ProcessPage: {
+            items: components["schemas"]["Process"][];
+            next_cursor: string | null;
+        };
+        ProcessRequest: {
+            args?: string[];
+            /** @description A line for /bin/sh. Give this or command. */
+            cmd?: string;
+            /** @description A program to run with args and no shell. */
+            command?: string;
+            cwd?: string;
+            env?: {
+                [key: string]: string;
+            };
+            /** @description Run it on a terminal of this size. */
+            pty?: components["schemas"]["Terminal"];
+            stdin?: string;
+            /**
+             * Format: double
+             * @description Kill the command after this long; 0 is never.
+             */
+            timeout_seconds?: number;
+        };
+        Promote: {
+            /** @description Delete the other forks of its tree that have not been promoted. */
+            cleanup_siblings?: boolean;
+            /** @description If given, it must be the fork's. */
+            tree_id?: string;
+        };
+        Promotion: {
+            /** @description The siblings that this call deleted. */
+            deleted: string[];
+            sandbox: components["schemas"]["SandboxInfo"];
+            tree_id: string;
+            /** @description The fork's ID. */
+            winner: string;
+        };
+        PullRequest: {
+            image: string;
+            name: string;
+            /** @description For all workspaces, which needs an operator's key. */
+            shared?: boolean;
+        };
+        PutDomainRequest: {
+            /** Format: int64 */
+            port: number;
+        };
+        PutServiceRequest: {
+            cmd: string;
+            cwd?: string;
+            env?: {
+                [key: string]: string;
+            };
+        };
+        Quotas: {
+            /**
+             * Format: int64
+             * @description New sandboxes, forks included.
+             */
+            creates_per_minute?: number | null;
+            /**
+             * Format: int64
+             * @description The sum of memory_mb over those sandboxes, asleep or not.
+             */
+            memory_mb?: number | null;
+            /**
+             * Format: int64
+             * @description Sandboxes that are not deleted.
+             */
+            sandboxes?: number | null;
+            /** Format: int64 */
+            snapshots?: number | null;
+        };
+        Result: {
+            /**
+             * Format: int64
+             * @description After a signal, 128 plus its number.
+             */
+            exit_code: number;
+            /** @description The guest's kernel killed a process for lack of memory, and the command failed. */
+            out_of_memory?: boolean;
+            stderr: string;
+            stdout: string;
+            timed_out: boolean;
+            /** @description Output stops at 8 MiB for both streams together. */
+            truncated: boolean;
+        };
+        ResumeRequest: {
+            /** @description If its host is lost, use its replica even though it has run since, and give up what it did then. */
+            accept_rollback?: boolean;
+            /** Format: int64 */
+            deadline_seconds?: number;
+            /**
+             * Format: int64
+             * @enum {integer}
+             */
+            disk_gb?: 10 | 20 | 40;
+        };
+        Run: {
+            result: components["schemas"]["Result"];
+            sandbox: components["schemas"]["SandboxInfo"];
+        };
+        RunRequest: {
+            after_wake?: components["schemas"]["Hook"];
+            args?: string[];
+            before_sleep?: components["schemas"]["Hook"];
+            /**
+             * Format: double
+             * @description Using this many cores counts as activity; 0 is off.
+             */
+            busy_cpu?: number;
+            /** @description A line for /bin/sh. Give this or command. */
+            cmd?: string;
+            command?: string;
+            /** Format: double */
+            cpu?: number;
+            cwd?: string;
+            /**
+             * Format: int64
+             * @description Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
+             */
+            deadline_seconds?: number;
+            /**
+             * Format: int64
+             * @enum {integer}
+             */
+            disk_gb?: 10 | 20 | 40;
+            egress?: components["schemas"]["EgressRequest"];
+            /** @description Run the template's entry point as a service. */
+            entrypoint?: boolean;
+            env?: {
+                [key: string]: string;
+            };
+            /** @description A snapshot to copy. It wins over template. */
+            from_snapshot?: string;
+            /** @enum {string} */
+            idle_action?: "hibernate" | "pause" | "stop";
+            /**
+             * Format: int64
+             * @description Idle time before a persistent sandbox sleeps; 0 is never.
+             */
+            idle_timeout_seconds?: number;
+            /** @description Preview requests that neither wake the sandbox nor count as activity. */
+            ignore?: components["schemas"]["IgnoreRule"][];
+            /**
+             * Format: int64
+             * @description Hold off idle sleep and the TTL for this long from now; 0 ends that.
+             */
+            keep_awake_seconds?: number;
+            /** Format: int64 */
+            memory_mb?: number;
+            metadata?: {
+                [key: string]: string;
+            };
+            name?: string;
+            /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
+            persistent?: boolean;
+            ports?: components["schemas"]["Port"][];
+            services?: components["schemas"]["Service"][];
+            stdin?: string;
+            template?: string;
+            /** Format: double */
+            timeout_seconds?: number;
+            /**
+             * Format: int64
+             * @description A sandbox that is not persistent is deleted after this long without activity.
+             */
+            ttl_seconds?: number;
+        };
+        SandboxInfo: {
+            boot_mode: string;
+            /** Format: int64 */
+            boot_ms: number;
+            /** Format: double */
+            cpu: number;
+            /** Format: date-time */
+            created_at: string;
+            deleted_reason?: string;
+            /** Format: int64 */
+            disk_gb: number;
+            /** @enum {string} */
+            durability: "local_only" | "replicating" | "replicated";
+            egress: components["schemas"]["Egress"];
+            /** Format: int64 */
+            epoch: number;
+            from_snapshot?: string;
+            guest_ip: string;
+            host: string;
+            id: string;
+            last_error: string | null;
+            /** Format: int64 */
+            memory_mb: number;
+            metadata: {
+                [key: string]: string;
+            };
+            name: string;
+            /** @description The sandbox that it is a fork of. */
+            parent_id: string | null;
+            persistent: boolean;
+            ports: components["schemas"]["PortState"][];
+            promoted?: boolean;
+            ready: boolean;
+            /**
+             * Format: date-time
+             * @description When its latest replica was made, which is what accept_rollback goes back to.
+             */
+            replicated_at?: string;
+            runtime: string;
+            services: components["schemas"]["ServiceState"][];
+            /** @enum {string} */
+            state: "creating" | "running" | "paused" | "hibernated" | "stopped" | "failed" | "deleted";
+            /** @description A copy of state. */
+            status: string;
+            template: string;
+            template_id: string;
+            tree_id?: string;
+            /** @description All that a deleted sandbox used. */
+            usage?: components["schemas"]["Meter"];
+            workspace: string;
+        };
+        SandboxPage: {
+            items: components["schemas"]["SandboxInfo"][];
+            next_cursor: string | null;
+        };
+        SandboxRequest: {
+            after_wake?: components["schemas"]["Hook"];
+            before_sleep?: components["schemas"]["Hook"];
+            /**
+             * Format: double
+             * @description Using this many cores counts as activity; 0 is off.
+             */
+            busy_cpu?: number;
+            /** Format: double */
+            cpu?: number;
+            /**
+             * Format: int64
+             * @description Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
+             */
+            deadline_seconds?: number;
+            /**
+             * Format: int64
+             * @enum {integer}
+             */
+            disk_gb?: 10 | 20 | 40;
+            egress?: components["schemas"]["EgressRequest"];
+            /** @description Run the template's entry point as a service. */
+            entrypoint?: boolean;
+            env?: {
+                [key: string]: string;
+            };
+            /** @description A snapshot to copy. It wins over template. */
+            from_snapshot?: string;
+            /** @enum {string} */
+            idle_action?: "hibernate" | "pause" | "stop";
+            /**
+             * Format: int64
+             * @description Idle time before a persistent sandbox sleeps; 0 is never.
+             */
+            idle_timeout_seconds?: number;
+            /** @description Preview requests that neither wake the sandbox nor count as activity. */
+            ignore?: components["schemas"]["IgnoreRule"][];
+            /**
+             * Format: int64
+             * @description Hold off idle sleep and the TTL for this long from now; 0 ends that.
+             */
+            keep_awake_seconds?: number;
+            /** Format: int64 */
+            memory_mb?: number;
+            metadata?: {
+                [key: string]: string;
+            };
+            name?: string;
+            /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
+            persistent?: boolean;
+            ports?: components["schemas"]["Port"][];
+            services?: components["schemas"]["Service"][];
+            template?: string;
+            /**
+             * Format: int64
+             * @description A sandbox that is not persistent is deleted after this long without activity.
+             */
+            ttl_seconds?: number;
+        };
+        Service: {
+            cmd: string;
+            cwd?: string;
+            env?: {
+                [key: string]: string;
+            };
+            name: string;
+        };
+        ServiceState: {
+            cmd: string;
+            cwd?: string;
+            env?: {
+                [key: string]: string;
+            };
+            /** @description How the previous run ended, with the tail of its output. */
+            last_exit?: string;
+            name: string;
+            /** Format: int64 */
+            restarts?: number;
+            /** @description Given by the services routes only, as are the next two. */
+            running?: boolean;
+        };
+        Services: {
+            services: components["schemas"]["ServiceState"][];
+        };
+        Snapshot: {
+            /** Format: double */
+            cpu: number;
+            /** Format: date-time */
+            created_at: string;
+            /** Format: int64 */
+            disk_gb: number;
+            /** @enum {string} */
+            durability: "local_only" | "replicating" | "replicated";
+            /** @description False if the sandbox was stopped. Its copies then boot. */
+            has_memory: boolean;
+            id: string;
+            /** Format: int64 */
+            memory_mb: number;
+            name: string;
+            sandbox_id: string;
+            /**
+             * Format: int64
+             * @description With the blocks that it shares with others.
+             */
+            size_bytes: number;
+            template: string;
+            workspace: string;
+        };
+        SnapshotPage: {
+            items: components["schemas"]["Snapshot"][];
+            next_cursor: string | null;
+        };
+        SnapshotRequest: {
+            /** @description A label of up to 256 bytes. */
+            name?: string;
+        };
+        Template: {
+            /** Format: date-time */
+            created_at: string;
+            cwd?: string;
+            entrypoint?: string[];
+            env?: {
+                [key: string]: string;
+            };
+            id: string;
+            name: string;
+            workspace: string;
+        };
+        TemplatePage: {
+            items: components["schemas"]["Template"][];
+            next_cursor: string | null;
+        };
+        Terminal: {
+            /** Format: int64 */
+            cols: number;
+            /** Format: int64 */
+            rows: number;
+        };
+        Token: {
+            /** Format: int64 */
+            epoch: number;
+            /** Format: date-time */
+            expires_at: string;
+            token: string;
+        };
+        TokenRequest: {
+            /**
+             * Format: int64
+             * @description Default: 3600.
+             */
+            ttl_seconds?: number;
+        };
+        Tree: {
+            children: components["schemas"]["SandboxInfo"][];
+            parent_id: string;
+            tree_id: string;
+        };
+        TreeRequest: {
+            /** Format: int64 */
+            count: number;
+            /**
+             * Format: int64
+             * @enum {integer}
+             */
+            disk_gb?: 10 | 20 | 40;
+            metadata?: {
+                [key: string]: string;
+            };
+        };
+        Usage: {
+            /** Format: date-time */
+            at: string;
+            /**
+             * Format: int64
+             * @description Over the guest's network link, which also carries previews and API calls.
+             */
+            bytes_in: number;
+            /** Format: int64 */
+            bytes_out: number;
+            /** Format: double */
+            cpu: number;
+            /** Format: double */
+            cpu_seconds: number;
+            /** Format: double */
+            hibernated_seconds: number;
+            /** Format: int64 */
+            memory_mb: number;
+            /** Format: double */
+            paused_seconds: number;
+            /**
+             * Format: int64
+             * @description What its machine holds now.
+             */
+            rss_bytes: number;
+            /** Format: double */
+            running_seconds: number;
+            state: string;
+            /**
+             * Format: double
+             * @description Includes the time as failed.
+             */
+            stopped_seconds: number;
+            /**
+             * Format: int64
+             * @description Its disk and memory image, with the blocks that they share with others.
+             */
+            stored_bytes: number;
+            /** Format: double */
+            stored_gib_seconds: number;
+        };
+        Wake: {
+            /** Format: date-time */
+            at: string;
+            /** Format: double */
+            duration_ms: number;
+            from: string;
+            /**
+             * Format: double
+             * @description The part until its agent answered and had started the services.
+             */
+            guest_ms: number;
+            /**
+             * Format: double
+             * @description The part in after_wake.
+             */
+            hook_ms: number;
+            /**
+             * Format: double
+             * @description After duration_ms, how long the request's port took to accept.
+             */
+            port_ms?: number;
+            reason: string;
+            /** @description The request that woke it, without its query. */
+            request?: string;
+            /**
+             * Format: double
+             * @description The part of duration_ms in which the machine was unpaused, restored or started.
+             */
+            runtime_ms: number;
+        };
+        WorkspaceQuotas: {
+            limits: components["schemas"]["Quotas"];
+            used: components["schemas"]["Quotas"];
+            workspace: string;
+        };
+        WrittenFile: {
+            /** Format: int64 */
+            bytes: number;
+            path: string;
+        };
+    };
+    responses: never;
+    parameters: never;
+    requestBodies: never;
+    headers: never;
+    pathItems: never;
+}
+export type Capacity = components['schemas']['Capacity'];
+export type ChunkEvent = components['schemas']['ChunkEvent'];
+export type ClockChange = components['schemas']['ClockChange'];
+export type CreateKeyRequest = components['schemas']['CreateKeyRequest'];
+export type Domain = components['schemas']['Domain'];
+export type Domains = components['schemas']['Domains'];
+export type Egress = components['schemas']['Egress'];
+export type EgressRequest = components['schemas']['EgressRequest'];
+export type Event = components['schemas']['Event'];
+export type EventPage = components['schemas']['EventPage'];
+export type Exec = components['schemas']['Exec'];
+export type Exit = components['schemas']['Exit'];
+export type FileChange = components['schemas']['FileChange'];
+export type FileEntry = components['schemas']['FileEntry'];
+export type Folder = components['schemas']['Folder'];
+export type ForkRequest = components['schemas']['ForkRequest'];
+export type Hook = components['schemas']['Hook'];
+export type Host = components['schemas']['Host'];
+export type HostPage = components['schemas']['HostPage'];
+export type IgnoreRule = components['schemas']['IgnoreRule'];
+export type Key = components['schemas']['Key'];
+export type KeyPage = components['schemas']['KeyPage'];
+export type Lifecycle = components['schemas']['Lifecycle'];
+export type LogLine = components['schemas']['LogLine'];
+export type LogLinePage = components['schemas']['LogLinePage'];
+export type MakeFolderRequest = components['schemas']['MakeFolderRequest'];
+export type Meter = components['schemas']['Meter'];
+export type MoveRequest = components['schemas']['MoveRequest'];
+export type NewKey = components['schemas']['NewKey'];
+export type Obstacle = components['schemas']['Obstacle'];
+export type Port = components['schemas']['Port'];
+export type PortSettings = components['schemas']['PortSettings'];
+export type PortState = components['schemas']['PortState'];
+export type Ports = components['schemas']['Ports'];
+export type PreviewToken = components['schemas']['PreviewToken'];
+export type PreviewTokenRequest = components['schemas']['PreviewTokenRequest'];
+export type Problem = components['schemas']['Problem'];
+export type Process = components['schemas']['Process'];
+export type ProcessPage = components['schemas']['ProcessPage'];
+export type ProcessRequest = components['schemas']['ProcessRequest'];
+export type Promote = components['schemas']['Promote'];
+export type Promotion = components['schemas']['Promotion'];
+export type PullRequest = components['schemas']['PullRequest'];
+export type PutDomainRequest = components['schemas']['PutDomainRequest'];
+export type PutServiceRequest = components['schemas']['PutServiceRequest'];
+export type Quotas = components['schemas']['Quotas'];
+export type Result = components['schemas']['Result'];
+export type ResumeRequest = components['schemas']['ResumeRequest'];
+export type Run = components['schemas']['Run'];
+export type RunRequest = components['schemas']['RunRequest'];
+export type SandboxInfo = components['schemas']['SandboxInfo'];
+export type SandboxPage = components['schemas']['SandboxPage'];
+export type SandboxRequest = components['schemas']['SandboxRequest'];
+export type Service = components['schemas']['Service'];
+export type ServiceState = components['schemas']['ServiceState'];
+export type Services = components['schemas']['Services'];
+export type Snapshot = components['schemas']['Snapshot'];
+export type SnapshotPage = components['schemas']['SnapshotPage'];
+export type SnapshotRequest = components['schemas']['SnapshotRequest'];
+export type Template = components['schemas']['Template'];
+export type TemplatePage = components['schemas']['TemplatePage'];
+export type Terminal = components['schemas']['Terminal'];
+export type Token = components['schemas']['Token'];
+export type TokenRequest = components['schemas']['TokenRequest'];
+export type Tree = components['schemas']['Tree'];
+export type TreeRequest = components['schemas']['TreeRequest'];
+export type Usage = components['schemas']['Usage'];
+export type Wake = components['schemas']['Wake'];
+export type WorkspaceQuotas = components['schemas']['WorkspaceQuotas'];
+export type WrittenFile = components['schemas']['WrittenFile'];
+export type $defs = Record<string, never>;
+export type operations = Record<string, never>;

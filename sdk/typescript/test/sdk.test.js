@@ -1,0 +1,182 @@
+// e2e/sdks_test.go runs these against a real Rouse, behind a proxy that injects faults.
+import assert from "node:assert/strict";
+import { get } from "node:http";
+import { test } from "node:test";
+import * as rouse from "rouse";
+
+assert.match(process.env.ROUSE_URL, /^http:\/\/127\.0\.0\.1:/);
+const client = new rouse.Client();
+const bytes = Buffer.from(Uint8Array.from({ length: 1 << 20 }, (_, i) => i));
+
+// Resolves to how many requests for a path with that suffix the proxy has seen.
+const proxy = async (action, suffix = "") => (await fetch(`${process.env.FAULTS_URL}/${action}`, { method: "POST", body: suffix })).json();
+
+function statusOf(link) {
+  const { host, port, pathname, search } = new URL(link);
+  return new Promise((resolve) => get({ host: "127.0.0.1", port, path: pathname + search, headers: { host } }, (answer) => resolve(answer.resume().statusCode)));
+}
+
+async function all(items, pick = (item) => item) {
+  const found = [];
+  for await (const item of items) found.push(pick(item));
+  return found;
+}
+
+async function first(items) {
+  for await (const item of items) return item;
+}
+
+function withSandbox(name, body) {
+  test(name, async () => {
+    const sandbox = await client.create({ persistent: true, memory_mb: 128, metadata: { test: name } });
+    await body(sandbox);
+    await sandbox[Symbol.asyncDispose]();
+    assert.equal((await sandbox.info()).state, "deleted");
+  });
+}
+
+withSandbox("lifecycle", async (sandbox) => {
+  assert.deepEqual(await all(client.list({ metadata: { test: "lifecycle" } }), (s) => s.id), [sandbox.id]);
+  const states = [];
+  for (const step of ["pause", "resume", "hibernate", "resume", "restart", "stop"]) states.push((await sandbox[step]()).state);
+  assert.deepEqual(states, ["paused", "running", "hibernated", "running", "running", "stopped"]);
+  await sandbox.setLifecycle({ persistent: false });
+  assert.equal((await sandbox.lifecycle()).persistent, false);
+  await assert.rejects(sandbox.exec("true"), { name: "ConflictError", status: 409, code: "SANDBOX_NOT_RUNNING" });
+  assert.ok((await sandbox.usage()).running_seconds > 0);
+});
+
+test("errors are typed", async () => {
+  await assert.rejects(client.create({ disk_gb: 15 }), { name: "InvalidError", message: /disk_gb/ });
+  await assert.rejects(new rouse.Client({ apiKey: "wrong" }).list().next(), rouse.UnauthorizedError);
+  for (const ref of ["nobody", "", "..", "../keys"]) await assert.rejects(client.sandbox(ref).info(), rouse.NotFoundError);
+  await assert.rejects(new rouse.Client({ url: "http://127.0.0.1:2" }).create(), rouse.DisconnectedError);
+  assert.throws(() => new rouse.Client({ url: "127.0.0.1:8080" }), /must look like/);
+  assert.ok(await first(new rouse.Client({ url: `${process.env.ROUSE_URL}/\r\n`, apiKey: `\ufeff${process.env.ROUSE_API_KEY}\r\n` }).events()));
+});
+
+withSandbox("commands", async (sandbox) => {
+  const result = await sandbox.exec("cat; echo $A >&2; exit 3", { stdin: "é", env: { A: "b" } });
+  assert.deepEqual([result.stdout, result.stderr, result.exit_code], ["é", "b\n", 3]);
+  assert.equal((await sandbox.exec(["echo", "$A; b"])).stdout, "$A; b\n");
+  await sandbox.files.write("/a", bytes);
+  const parts = [];
+  assert.equal((await sandbox.stream("cat /a; exit 2", ({ data }) => parts.push(data))).exit_code, 2);
+  assert.ok(Buffer.concat(parts).equals(bytes));
+  const abort = new AbortController();
+  await assert.rejects(sandbox.stream("echo; sleep 600", () => abort.abort(), { signal: abort.signal }), { name: "AbortError" });
+});
+
+withSandbox("terminal", async (sandbox) => {
+  const { pid } = await sandbox.start("read -r _; stty size; read -r _; exit 7", { pty: { cols: 80, rows: 24 } });
+  const terminal = await sandbox.attach(pid);
+  terminal.resize(100, 30);
+  terminal.write("\n");
+  let seen = "";
+  for await (const { data } of terminal) if ((seen += Buffer.from(data)).includes("30 100")) break;
+  terminal.close();
+  const again = await sandbox.attach(pid, terminal.offset);
+  again.write("\n");
+  assert.doesNotMatch(Buffer.concat(await all(again, ({ data }) => data)).toString(), /30 100/);
+  assert.equal((await again.wait()).exit_code, 7);
+
+  const cat = await sandbox.start("cat; exec sleep 60");
+  assert.ok((await all(sandbox.processes(), (p) => p.pid)).includes(cat.pid));
+  const attached = await sandbox.attach(cat.pid);
+  attached.endInput();
+  await sandbox.kill(cat.pid, "TERM");
+  assert.equal((await attached.wait()).exit_code, 143);
+});
+
+withSandbox("files and watch", async ({ files }) => {
+  await files.makeDir("/w");
+  const changes = await files.watch("/w");
+  await files.write("/w/a b&é", new Blob([bytes]).stream(), { mode: 0o600 });
+  assert.deepEqual(await first(changes), { type: "create", path: "/w/a b&é", is_dir: false });
+  assert.equal((await files.move("/w/a b&é", "/w/b")).mode, "0600");
+  assert.ok(bytes.equals(await files.read("/w/b")));
+  const silent = await files.watch("/w");
+  const waiting = all(silent);
+  silent.close();
+  assert.deepEqual(await waiting, []);
+  await files.remove("/w", { recursive: true });
+  await assert.rejects(files.stat("/w"), rouse.NotFoundError);
+});
+
+withSandbox("snapshots and forks", async (sandbox) => {
+  await sandbox.files.write("/a", "\ufeffkept");
+  const snapshot = await sandbox.snapshot({ name: "s" });
+  assert.deepEqual(await all(client.snapshots({ sandbox_id: sandbox.id }), (s) => s.id), [snapshot.id]);
+  const copy = await client.create({ from_snapshot: snapshot.id });
+  assert.equal(await copy.files.readText("/a"), "\ufeffkept");
+  const [winner, loser] = await sandbox.forkTree({ count: 2 });
+  assert.deepEqual((await winner.promote({ cleanup_siblings: true })).deleted, [loser.id]);
+  await Promise.all([winner.delete(), copy.delete(), client.deleteSnapshot(snapshot.id)]);
+});
+
+withSandbox("previews and logs", async (sandbox) => {
+  await sandbox.files.write("/home/index.html", "hi");
+  const lines = await sandbox.followLogs();
+  await sandbox.setService("web", { cmd: "echo started; exec httpd -f -p 8000 -h /home" });
+  assert.deepEqual([(await first(lines)).line, (await first(sandbox.logs({ service: "web" }))).line], ["started", "started"]);
+  const [{ url }, link] = [await sandbox.setPort(8000), await sandbox.share(8000)];
+  assert.deepEqual([await statusOf(url), await statusOf(link.url)], [401, 200]);
+  await sandbox.unshare(link.id);
+  assert.equal((await sandbox.ports())[0].url, url);
+  await sandbox.removePort(8000);
+  await sandbox.removeService("web");
+  assert.deepEqual(await sandbox.services(), []);
+});
+
+withSandbox("events go on after a lost connection", async (sandbox) => {
+  const events = await sandbox.followEvents({ after: (await all(sandbox.events())).at(-1).id });
+  await sandbox.pause();
+  const seen = [];
+  for await (const event of events) {
+    seen.push(event.to);
+    await proxy("cut");
+    await (event.to === "paused" ? sandbox.resume() : sandbox.delete());
+  }
+  assert.deepEqual(seen, ["paused", "running"]);
+});
+
+withSandbox("pages are fetched when needed", async (sandbox) => {
+  await sandbox.exec("mkdir /many; cd /many; touch a b c d e");
+  const [before, entries] = [await proxy("count", "/fs/dir"), sandbox.files.list("/many")];
+  assert.equal((await entries.next()).value.name, "a");
+  assert.equal(await proxy("count", "/fs/dir"), before + 1);
+  assert.deepEqual(await all(entries, (entry) => entry.name), [..."bcde"]);
+  assert.equal(await proxy("count", "/fs/dir"), before + 3);
+});
+
+test("a lost answer creates one sandbox", async () => {
+  const before = await proxy("drop", "/v1/sandboxes");
+  const sandbox = await client.create({ metadata: { once: "1" }, memory_mb: 128 });
+  assert.equal(await proxy("count", "/v1/sandboxes"), before + 2);
+  assert.deepEqual(await all(client.list({ metadata: { once: "1" } }), (s) => s.id), [sandbox.id]);
+  await sandbox.delete();
+});
+
+withSandbox("a command is repeated only if it did not run", async (sandbox) => {
+  for (const [fault, error] of Object.entries({ drop: rouse.DisconnectedError, gateway: rouse.UnavailableError })) {
+    await proxy(fault, "/exec");
+    await assert.rejects(sandbox.exec("echo -n x >>/runs"), error);
+  }
+  await proxy("busy", "/exec");
+  const began = performance.now();
+  assert.equal((await sandbox.exec("echo -n y >>/runs; cat /runs")).stdout, "xxy");
+  assert.ok(performance.now() - began >= 990, "Retry-After");
+  await proxy("busy", "/fs");
+  assert.equal((await sandbox.files.write("/a", bytes)).bytes, bytes.length);
+  await proxy("busy", "/exec");
+  await assert.rejects(new rouse.Client({ retryForMs: 0 }).sandbox(sandbox.id).exec("true"), { name: "UnavailableError", retryAfter: 1 });
+});
+
+withSandbox("a token is renewed after a resume", async (sandbox) => {
+  const [scoped, fixed] = [sandbox.scoped(), new rouse.Client({ apiKey: (await sandbox.token()).token }).sandbox(sandbox.id)];
+  await Promise.all([scoped.exec("true"), fixed.exec("true")]);
+  await sandbox.hibernate();
+  await sandbox.resume();
+  assert.equal((await scoped.exec("echo -n x >>/runs; cat /runs")).stdout, "x");
+  await assert.rejects(fixed.exec("true"), rouse.UnauthorizedError);
+});
