@@ -18,7 +18,8 @@ import (
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
-const base = "/run/rouse"
+// Base holds every run folder.
+const Base = "/run/rouse"
 
 // Dir is a locked data folder.
 type Dir struct {
@@ -57,8 +58,8 @@ func Open(path string) (_ *Dir, err error) {
 	// The name follows the folder itself and not its path: a renamed folder
 	// finds its machines again, and a copy never takes over the original's.
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d:%d", stat.Dev, stat.Ino))
-	dir := &Dir{Data: path, Run: filepath.Join(base, hex.EncodeToString(sum[:5])), lock: lock}
-	if err := errors.Join(os.MkdirAll(base, 0o755), os.MkdirAll(dir.Run, 0o755)); err != nil {
+	dir := &Dir{Data: path, Run: filepath.Join(Base, hex.EncodeToString(sum[:5])), lock: lock}
+	if err := errors.Join(os.MkdirAll(Base, 0o755), os.MkdirAll(dir.Run, 0o755)); err != nil {
 		return nil, err
 	}
 	// The link is a convenience for people, and a full disk must not stop a start.

@@ -16,14 +16,15 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/rouse-proxy/rouse/cmd/rouse/internal/local"
+	"github.com/rouse-proxy/rouse/cmd/rouse/internal/progress"
 	"github.com/rouse-proxy/rouse/control/sandbox"
-	"github.com/rouse-proxy/rouse/internal/secret"
 )
 
 // Usage is the command's syntax.
 const Usage = "list | add [--shared] <name> <image, archive, folder or -> | remove <name>"
 
-// Run runs one subcommand against the API at ROUSE_URL.
+// Run runs one subcommand.
 func Run(args []string, shared bool) error {
 	switch {
 	case len(args) == 1 && args[0] == "list":
@@ -41,15 +42,15 @@ func Run(args []string, shared bool) error {
 }
 
 func call(method, path string, body io.Reader, read func(io.Reader) error) error {
-	base, key := strings.TrimRight(cmp.Or(os.Getenv("ROUSE_URL"), "http://127.0.0.1:8080"), "/"), secret.Clean(os.Getenv("ROUSE_API_KEY"))
-	if key == "" {
-		return errors.New("set ROUSE_API_KEY to the key that `rouse up` printed")
+	server, err := local.Find()
+	if err != nil {
+		return err
 	}
-	req, err := http.NewRequest(method, base+"/v1/templates"+path, body)
+	req, err := http.NewRequest(method, server.URL+"/v1/templates"+path, body)
 	if err != nil {
 		return fmt.Errorf("ROUSE_URL: %w", err)
 	}
-	req.Header.Set("X-API-Key", key)
+	req.Header.Set("X-API-Key", server.Key)
 	req.Header.Set("Accept", "application/json, text/event-stream")
 	if method == http.MethodPut {
 		req.Header.Set("Expect", "100-continue") // A refusal then comes before the upload, and is not lost to a reset.
@@ -89,8 +90,8 @@ func list() error {
 }
 
 func add(name, source string, shared bool) (added sandbox.Template, err error) {
-	bar := newBar()
-	defer bar.end()
+	bar := progress.New("unpacking")
+	defer bar.End()
 	var archive io.Reader = os.Stdin
 	switch info, err := os.Stat(source); {
 	case source == "-":
@@ -111,25 +112,27 @@ func add(name, source string, shared bool) (added sandbox.Template, err error) {
 			return added, err
 		}
 		defer file.Close()
-		archive, bar.Total = file, info.Size()
+		archive = file
+		bar.Expect(info.Size())
 	}
 	err = call(http.MethodPut, fmt.Sprintf("/%s?shared=%t", url.PathEscape(name), shared), io.TeeReader(archive, bar), into(&added))
 	return added, err
 }
 
-func pull(name, image string, shared bool, bar *bar) (added sandbox.Template, err error) {
+func pull(name, image string, shared bool, bar *progress.Bar) (added sandbox.Template, err error) {
 	request, _ := json.Marshal(map[string]any{"name": name, "image": image, "shared": shared}) // Strings always marshal.
 	err = call(http.MethodPost, "", bytes.NewReader(request), func(body io.Reader) error {
 		lines := bufio.NewScanner(body)
 		lines.Buffer(nil, 1<<20)
+		var pulled sandbox.Progress
 		for event := ""; lines.Scan(); {
 			field, value, _ := strings.Cut(lines.Text(), ": ")
 			switch {
 			case field == "event":
 				event = value
 			case field != "data":
-			case event == "progress" && json.Unmarshal([]byte(value), &bar.Progress) == nil:
-				bar.draw()
+			case event == "progress" && json.Unmarshal([]byte(value), &pulled) == nil:
+				bar.Set(pulled.Done, pulled.Total)
 			case event == "template":
 				return json.Unmarshal([]byte(value), &added)
 			case event == "error":

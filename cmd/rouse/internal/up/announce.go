@@ -52,7 +52,7 @@ func announce(ctx context.Context, out io.Writer, o Options, c client) error {
 		}
 	}
 	curl := fmt.Sprintf(`curl -H "X-API-Key: %s" %s/v1/sandboxes`, c.key.shown, c.url)
-	text := fmt.Sprintf("\nRouse is running. Ctrl-C hibernates every sandbox and stops it.\n\n  API      %s\n  API key  %s\n  Data     %s\n", c.url, c.key.shown, o.dir)
+	text := fmt.Sprintf("\nRouse is running. Ctrl-C hibernates every sandbox and stops it.\n\n  API        %[1]s\n  Dashboard  %[1]s/dashboard\n  API key    %[2]s\n  Data       %[3]s\n", c.url, c.key.shown, o.dir)
 	if !o.demo {
 		_, err := fmt.Fprintf(out, "%s\nCreate a sandbox and run a command in it:\n\n  %s -d '{\"name\": \"first\"}'\n  %s/first/exec -d '{\"cmd\": \"uname -a\"}'\n\n", text, curl, curl)
 		return err
@@ -61,7 +61,7 @@ func announce(ctx context.Context, out io.Writer, o Options, c client) error {
 	if err != nil {
 		return fmt.Errorf("set up the demo: %w", err)
 	}
-	_, err = fmt.Fprintf(out, `%s  Demo     %[2]s
+	_, err = fmt.Fprintf(out, `%s  Demo       %[2]s
 
 The demo counts its visits in memory, and hibernates after 10 idle seconds.
 In another terminal:

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rouse-proxy/rouse/cmd/rouse/internal/local"
 	"github.com/rouse-proxy/rouse/control"
 	"github.com/rouse-proxy/rouse/hostd"
 	"github.com/rouse-proxy/rouse/internal/rundir"
@@ -96,6 +97,11 @@ func Run(o Options, out io.Writer) (err error) {
 	if err := edge.start(o, key.secret); err != nil {
 		return err
 	}
+	withdraw, err := local.Publish(dir.Run, local.Server{URL: edge.url, Key: key.secret})
+	if err != nil {
+		return err
+	}
+	defer withdraw()
 	if err := announce(ctx, out, o, client{edge.url, key}); err != nil && ctx.Err() == nil {
 		return err
 	}

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rouse-proxy/rouse/cmd/rouse/internal/transfer"
+	"github.com/rouse-proxy/rouse/sdk/go/rouse"
+)
+
+func cpCommand() *cobra.Command {
+	cmd := command("cp FROM TO", "Copies a file or a folder to or from a sandbox", func(r run) error {
+		source, from := splitPlace(r.args[0])
+		target, to := splitPlace(r.args[1])
+		switch {
+		case (source == "") == (target == ""):
+			return errors.New("one of the two must be SANDBOX:PATH, and the other a path on this machine")
+		case from == "" || to == "":
+			return errors.New("a path is empty")
+		case source == "":
+			return r.upload(from, r.client.Sandbox(target), to)
+		}
+		return r.download(r.client.Sandbox(source), from, to)
+	})
+	cmd.Long = `Copies a file or a folder. One side is SANDBOX:PATH, and - is standard input or output.
+
+If TO is a folder, or ends in a slash, the copy goes inside it. FOLDER/. means the folder's contents.`
+	cmd.Example = "  rouse sandbox cp src site:/home\n  rouse sandbox cp site:/etc/hosts -"
+	return cmd
+}
+
+// splitPlace takes a colon for part of a local path if a slash comes before it.
+func splitPlace(place string) (sandbox, path string) {
+	if sandbox, path, found := strings.Cut(place, ":"); found && sandbox != "" && !strings.Contains(sandbox, "/") {
+		return sandbox, cmp.Or(path, "/")
+	}
+	return "", place
+}
+
+// inside returns the path that a copy of from has in a folder.
+func inside(folder, from string) string {
+	if name := path.Base(from); name != ".." {
+		return path.Join(folder, name)
+	}
+	return folder
+}
+
+func (r run) upload(from string, s *rouse.Sandbox, to string) error {
+	if from == "-" {
+		return s.Upload(r.ctx, to, os.Stdin, 0)
+	}
+	entries, err := transfer.Scan(from, nil)
+	if err != nil {
+		return err
+	}
+	there, err := s.Stat(r.ctx, to)
+	if err != nil && !errors.Is(err, rouse.ErrNotFound) {
+		return err
+	} else if there.IsDir || strings.HasSuffix(to, "/") {
+		to = inside(to, from)
+	}
+	return transfer.Upload(r.ctx, s, from, to, entries)
+}
+
+func (r run) download(s *rouse.Sandbox, from, to string) error {
+	there, err := os.Stat(to)
+	if out := os.Stdout; to == "-" || err == nil && !there.IsDir() && !there.Mode().IsRegular() {
+		// A device or a pipe is written to, and not replaced.
+		if to != "-" {
+			if out, err = os.OpenFile(to, os.O_WRONLY, 0); err != nil {
+				return err
+			}
+			defer out.Close()
+		}
+		content, err := s.Open(r.ctx, from)
+		if err != nil {
+			return err
+		}
+		defer content.Close()
+		_, err = io.Copy(out, content)
+		return err
+	}
+	if err == nil && there.IsDir() || strings.HasSuffix(to, "/") {
+		to = inside(to, from)
+	} else if linked, err := filepath.EvalSymlinks(to); err == nil {
+		to = linked
+	}
+	return transfer.Download(r.ctx, s, from, to)
+}

@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rouse-proxy/rouse/cmd/rouse/internal/deploy"
+)
+
+func deployCommand() *cobra.Command {
+	var o deploy.Options
+	var wait *int
+	cmd := printing("deploy FOLDER", "Runs a folder as an app that sleeps, and prints its URL", func(r run) error {
+		o.Folder, o.Wait = r.args[0], time.Duration(*cmp.Or(wait, new(60)))*time.Second
+		app, err := deploy.Run(r.ctx, r.client, o, os.Stderr)
+		if err != nil {
+			return err
+		} else if app.Private {
+			fmt.Fprintf(os.Stderr, "The app is private. For a link: rouse sandbox share %s %d\n", app.Name, app.Port)
+		}
+		return r.say(app, "%s", app.URL)
+	})
+	cmd.Long = `Copies a folder to /app in a persistent sandbox, and keeps a command running there.
+
+Run again, it sends what has changed, restarts the command and keeps the URL and the
+files that the app has written. Flags that are left out then stay as they were, apart
+from --build. It leaves out .git, and what .rouseignore lists as a .dockerignore would.
+
+` + serverHelp
+	cmd.Example = `  rouse deploy ./site --cmd 'httpd -f -p 8000' --port 8000`
+	flags := cmd.Flags()
+	flags.StringVar(&o.Cmd, "cmd", "", "the shell line that runs the app in the foreground")
+	flags.IntVar(&o.Port, "port", 0, "the port that it listens on, which it also gets as $PORT")
+	flags.StringVar(&o.Sandbox.Name, "name", "", "the sandbox's name (default the folder's)")
+	flags.StringVar(&o.Build, "build", "", "a shell line to run before the app starts, such as npm ci")
+	optional(flags, &o.Private, "private", "bool", parseBool, "make the app need a share link")
+	machineFlags(flags, &o.Sandbox)
+	idleFlag(flags, &o.Sandbox.IdleTimeoutSeconds)
+	flags.BoolVar(&o.All, "all", false, "also send the files that have not changed")
+	optional(flags, &wait, "wait", "time", parseSeconds, "how long the app has to open its port (default 1m)")
+	return cmd
+}

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rouse-proxy/rouse/sdk/go/rouse"
+)
+
+func transitionCommands() []*cobra.Command {
+	transition := func(name, short string, act func(*rouse.Sandbox, context.Context) (rouse.SandboxInfo, error)) *cobra.Command {
+		return printing(name+" SANDBOX...", short, func(r run) error {
+			return r.each(func(ref string) error {
+				info, err := act(r.client.Sandbox(ref), r.ctx)
+				if err != nil {
+					return err
+				}
+				return r.say(info, "%s is %s", label(info), info.State)
+			})
+		})
+	}
+	resume := func(name, short string) *cobra.Command {
+		var request rouse.ResumeRequest
+		cmd := transition(name, short, func(s *rouse.Sandbox, ctx context.Context) (rouse.SandboxInfo, error) { return s.Resume(ctx, request) })
+		deadlineFlag(cmd.Flags(), &request.DeadlineSeconds)
+		diskFlag(cmd.Flags(), &request.DiskGB)
+		optional(cmd.Flags(), &request.AcceptRollback, "accept-rollback", "bool", parseBool, "if its host is lost, use a replica that is out of date")
+		return cmd
+	}
+	return []*cobra.Command{
+		transition("pause", "Freezes a sandbox in memory", (*rouse.Sandbox).Pause),
+		transition("hibernate", "Writes a sandbox's memory to disk", (*rouse.Sandbox).Hibernate),
+		transition("stop", "Ends a sandbox's processes and keeps its files", (*rouse.Sandbox).Stop),
+		transition("restart", "Boots a running sandbox again", (*rouse.Sandbox).Restart),
+		resume("resume", "Wakes a sandbox from any sleep"), resume("wake", "Is the same as resume"),
+	}
+}
+
+func lifecycleCommand() *cobra.Command {
+	var change rouse.ClockChange
+	cmd := printing("lifecycle SANDBOX", "Shows a sandbox's clocks and why it is awake, or changes them", func(r run) error { return r.clocks(change) })
+	clockFlags(cmd.Flags(), &change)
+	return cmd
+}
+
+func setTTLCommand() *cobra.Command {
+	return printing("set-ttl SANDBOX TIME", "Sets how long a sandbox that is not persistent may be idle", func(r run) error {
+		seconds, err := parseSeconds(r.args[1])
+		if err != nil {
+			return err
+		}
+		return r.clocks(rouse.ClockChange{TTLSeconds: &seconds})
+	})
+}
+
+func setPersistentCommand() *cobra.Command {
+	return printing("set-persistent SANDBOX [true|false]", "Makes an idle sandbox sleep, or with false, expire", func(r run) error {
+		persistent, err := parseBool(append(r.args, "true")[1])
+		if err != nil {
+			return err
+		}
+		return r.clocks(rouse.ClockChange{Persistent: &persistent})
+	})
+}
+
+// clocks only reads if there is no change, because a change counts as activity.
+func (r run) clocks(change rouse.ClockChange) (err error) {
+	var l rouse.Lifecycle
+	if reflect.ValueOf(change).IsZero() {
+		l, err = r.sandbox().Lifecycle(r.ctx)
+	} else {
+		l, err = r.sandbox().SetLifecycle(r.ctx, change)
+	}
+	if err != nil {
+		return err
+	}
+	whenIdle := fmt.Sprintf("%s after %s", l.IdleAction, span(l.IdleTimeoutSeconds))
+	if !l.Persistent {
+		whenIdle = "delete after " + span(l.TTLSeconds)
+	} else if l.IdleTimeoutSeconds == 0 {
+		whenIdle = "stay awake"
+	}
+	rows := fields("Persistent", fmt.Sprint(l.Persistent), "When idle", whenIdle, "Idle for", span(l.IdleSeconds))
+	if l.DeadlineSeconds != nil {
+		rows = append(rows, []string{"Deadline", "in " + span(*l.DeadlineSeconds)})
+	}
+	if w := l.LastWake; w != nil {
+		rows = append(rows, []string{"Last wake", fmt.Sprintf("%s, from %s in %.0f ms (%s)", age(w.At), w.From, w.DurationMS, joined(w.Reason, w.Request))})
+	}
+	for _, obstacle := range l.AwakeBecause {
+		text := joined(obstacle.Reason, obstacle.Detail)
+		if !obstacle.Until.IsZero() {
+			text += ", for " + span(int(max(time.Until(obstacle.Until), 0).Seconds())) + " more"
+		}
+		rows = append(rows, []string{"Awake because", text})
+	}
+	return r.show(l, rows...)
+}
+
+func joined(reason, detail string) string {
+	if detail == "" {
+		return reason
+	}
+	return reason + ": " + detail
+}

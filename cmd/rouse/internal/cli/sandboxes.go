@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rouse-proxy/rouse/sdk/go/rouse"
+)
+
+func createCommand() *cobra.Command {
+	var request rouse.SandboxRequest
+	var clocks rouse.ClockChange
+	var public, private []int
+	var services map[string]string
+	cmd := printing("create [NAME]", "Creates a sandbox, and prints its ID once it runs", func(r run) error {
+		request.Name = strings.Join(r.args, "")
+		request.Persistent, request.TTLSeconds, request.DeadlineSeconds = clocks.Persistent, clocks.TTLSeconds, clocks.DeadlineSeconds
+		request.IdleTimeoutSeconds, request.IdleAction = clocks.IdleTimeoutSeconds, clocks.IdleAction
+		request.KeepAwakeSeconds, request.BusyCPU = clocks.KeepAwakeSeconds, clocks.BusyCPU
+		for _, port := range public {
+			request.Ports = append(request.Ports, rouse.Port{Port: port, Visibility: "public"})
+		}
+		for _, port := range private {
+			request.Ports = append(request.Ports, rouse.Port{Port: port})
+		}
+		for name, line := range services {
+			request.Services = append(request.Services, rouse.Service{Name: name, Cmd: line})
+		}
+		_, info, err := r.client.Create(r.ctx, request)
+		if err != nil {
+			return err
+		}
+		return r.say(info, "%s", info.ID)
+	})
+	cmd.Example = `  rouse sandbox create site --persistent --public 8000 --service 'web=httpd -f -p 8000 -h /home'`
+	flags := cmd.Flags()
+	machineFlags(flags, &request)
+	flags.StringVar(&request.FromSnapshot, "from-snapshot", "", "the ID of a snapshot to copy")
+	optional(flags, &request.Entrypoint, "entrypoint", "bool", parseBool, "run the template's entry point as a service")
+	pairsFlag(flags, &services, "service", "", "a command to keep running")
+	flags.IntSliceVar(&public, "public", nil, "ports that anyone with the URL may use")
+	flags.IntSliceVar(&private, "port", nil, "ports that need a share link")
+	pairsFlag(flags, &request.Metadata, "metadata", "m", "a label")
+	clockFlags(flags, &clocks)
+	return cmd
+}
+
+const sandboxHeadings = "NAME STATE TEMPLATE CPU MEMORY CREATED ID"
+
+func sandboxRow(s rouse.SandboxInfo) []string {
+	return []string{s.Name, s.State, s.Template, fmt.Sprint(s.CPU), fmt.Sprintf("%d MB", s.MemoryMB), age(s.CreatedAt), s.ID}
+}
+
+func listCommand() *cobra.Command {
+	var filter rouse.Filter
+	cmd := printing("list", "Lists sandboxes, oldest first", func(r run) error {
+		if filter.ParentID != "" {
+			parent, err := r.client.Sandbox(filter.ParentID).Info(r.ctx)
+			if err != nil {
+				return err
+			}
+			filter.ParentID = parent.ID
+		}
+		return table(r, r.client.List(r.ctx, filter), sandboxHeadings, sandboxRow)
+	})
+	cmd.Aliases = []string{"ls"}
+	cmd.Flags().StringVar(&filter.State, "state", "", "only those in this state, which may be deleted")
+	cmd.Flags().StringVar(&filter.ParentID, "parent", "", "only the forks of this sandbox")
+	pairsFlag(cmd.Flags(), &filter.Metadata, "metadata", "m", "only those with this label")
+	return cmd
+}
+
+func getCommand() *cobra.Command {
+	return printing("get SANDBOX", "Describes a sandbox", func(r run) error {
+		s, err := r.sandbox().Info(r.ctx)
+		if err != nil {
+			return err
+		}
+		rows := fields("ID", s.ID, "Name", s.Name, "State", s.State, "Deleted by", s.DeletedReason, "Last error", valueOf(s.LastError),
+			"Persistent", fmt.Sprint(s.Persistent), "Template", s.Template, "Size", fmt.Sprintf("%g CPU, %d MB of memory, %d GiB of disk", s.CPU, s.MemoryMB, s.DiskGB),
+			"Host", s.Host, "Runtime", s.Runtime, "Durability", s.Durability, "Created", age(s.CreatedAt), "Fork of", valueOf(s.ParentID), "Metadata", pairs(s.Metadata))
+		for _, port := range s.Ports {
+			rows = append(rows, []string{fmt.Sprint("Port ", port.Port), fmt.Sprintf("%s (%s)", port.URL, port.Visibility)})
+		}
+		for _, service := range s.Services {
+			rows = append(rows, []string{"Service " + service.Name, service.Cmd})
+		}
+		return r.show(s, rows...)
+	})
+}
+
+func deleteCommand() *cobra.Command {
+	cmd := command("delete SANDBOX...", "Deletes sandboxes with their files, and their forks that are not promoted", func(r run) error {
+		return r.each(func(ref string) error { return r.client.Sandbox(ref).Delete(r.ctx) })
+	})
+	cmd.Aliases = []string{"rm"}
+	return cmd
+}
+
+// each goes on to the other arguments after a failure.
+func (r run) each(do func(arg string) error) (failures error) {
+	for _, arg := range r.args {
+		if err := do(arg); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", arg, err))
+		}
+	}
+	return failures
+}

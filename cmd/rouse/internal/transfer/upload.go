@@ -1,0 +1,126 @@
+// Package transfer copies files and folders to and from a sandbox. It keeps links as links, and files' permissions.
+package transfer
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rouse-proxy/rouse/cmd/rouse/internal/progress"
+	"github.com/rouse-proxy/rouse/sdk/go/rouse"
+)
+
+// parallelism hides the round trip and the sync that each file costs.
+const parallelism = 8
+
+// Entry is a file, a folder or a link.
+type Entry struct {
+	// Path is relative to the root of the copy, which is ".".
+	Path string
+	Mode fs.FileMode
+	Size int64
+	Link string
+}
+
+// Scan lists what is at root, parents first. It follows root if that is a link. skip may return fs.SkipDir.
+func Scan(root string, skip func(path string, isDir bool) (bool, error)) (entries []Entry, err error) {
+	if root, err = filepath.EvalSymlinks(root); err != nil {
+		return nil, err
+	}
+	err = filepath.WalkDir(root, func(file string, found fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		relative, _ := filepath.Rel(root, file) // One is under the other.
+		if relative != "." && skip != nil {
+			if skipped, err := skip(relative, found.IsDir()); skipped || err != nil {
+				return err
+			}
+		}
+		info, err := found.Info()
+		if err != nil {
+			return err
+		}
+		entry := Entry{Path: relative, Mode: info.Mode()}
+		switch info.Mode().Type() {
+		case 0:
+			entry.Size = info.Size()
+		case fs.ModeSymlink:
+			entry.Link, err = os.Readlink(file)
+		case fs.ModeDir:
+		default:
+			if relative == "." {
+				return fmt.Errorf("%s is not a file or a folder", root)
+			}
+			warnOfSpecial(file)
+			return nil
+		}
+		entries = append(entries, entry)
+		return err
+	})
+	return entries, err
+}
+
+func warnOfSpecial(file string) {
+	fmt.Fprintf(os.Stderr, "Left out %q, which is not a file, a folder or a link.\n", file)
+}
+
+// Upload copies entries from under root to under dest.
+func Upload(ctx context.Context, s *rouse.Sandbox, root, dest string, entries []Entry) error {
+	bar := progress.New("")
+	defer bar.End()
+	for _, entry := range entries {
+		bar.Expect(entry.Size)
+	}
+	sends, ctx := errgroup.WithContext(ctx)
+	sends.SetLimit(parallelism)
+	for _, entry := range entries {
+		sends.Go(func() error {
+			to := path.Join(dest, entry.Path)
+			switch {
+			case ctx.Err() != nil:
+				return ctx.Err()
+			case entry.Mode.IsDir():
+				return s.MakeDir(ctx, to)
+			case entry.Link != "":
+				return link(ctx, s, entry.Link, to)
+			}
+			file, err := os.Open(filepath.Join(root, entry.Path))
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			return s.Upload(ctx, to, counted{file, bar}, entry.Mode)
+		})
+	}
+	return sends.Wait()
+}
+
+// link uses the sandbox's own ln, because no route makes a link.
+func link(ctx context.Context, s *rouse.Sandbox, target, at string) error {
+	if err := s.MakeDir(ctx, path.Dir(at)); err != nil {
+		return err
+	}
+	result, err := s.Exec(ctx, rouse.Exec{Command: "ln", Args: []string{"-sfT", "--", target, path.Join("/", at)}})
+	if err == nil && result.ExitCode != 0 {
+		err = fmt.Errorf("make the link %s: %.200s", at, result.Stderr)
+	}
+	return err
+}
+
+// counted is a file whose upload moves a bar.
+type counted struct {
+	*os.File
+	bar *progress.Bar
+}
+
+func (c counted) ReadAt(data []byte, offset int64) (int, error) {
+	n, err := c.File.ReadAt(data, offset)
+	_, _ = c.bar.Write(data[:n]) // It only counts.
+	return n, err
+}
