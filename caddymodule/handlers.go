@@ -41,8 +41,8 @@ func (p *Preview) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	})
 }
 
-// API serves the REST API under /v1, and the health probes. Requests for a preview's
-// host go to the next handler, so that a sandbox's pages never share its origin.
+// API serves the REST API under /v1, the dashboard and the health probes. Requests for a
+// preview's host go to the next handler, so that a sandbox's pages never share its origin.
 type API struct{ app *App }
 
 // CaddyModule implements caddy.Module.

@@ -52,6 +52,14 @@ func TestPrivatePreviewsInABrowserOverHTTPS(t *testing.T) {
 	browse(t, s, "https.js", "OTHER_SITE="+e.url("other.example", "/"), "NEIGHBOUR="+e.url("3000-"+neighbour.ID+".preview.test", "/hello"))
 }
 
+func TestDashboardInABrowser(t *testing.T) {
+	t.Parallel()
+	s := rig.StartUp(t).Create(`"name": "site", "persistent": true, "ports": [{"port": 8000}],
+		"metadata": {"note": "<img src=x onerror=\"alert(1)\">", "<b>bold</b>": ""},
+		"services": [{"name": "web", "cmd": "echo the app >/home/index.html; exec httpd -f -p 8000 -h /home"}]`)
+	browse(t, s, "dashboard.js")
+}
+
 func startLargeApp(t *testing.T) *rig.Up {
 	if os.Getenv("ROUSE_TEST_APPS") == "" {
 		t.Skip("NOT RUN: this installs Next.js and Jupyter; see `make test-apps`")

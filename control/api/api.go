@@ -53,7 +53,7 @@ type api struct {
 	names      names
 }
 
-// New returns the handler for /v1, /livez, /readyz and /healthz.
+// New returns the handler for /v1, /dashboard, /livez, /readyz and /healthz.
 func New(config Config) http.Handler {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	a := &api{Config: config, mux: http.NewServeMux(), operations: map[string]operation{}}
@@ -71,6 +71,7 @@ func New(config Config) http.Handler {
 	a.addOperatorRoutes()
 	a.addHostRoutes()
 	a.addReference()
+	a.addDashboard()
 	a.open("POST "+hostapi.HeartbeatPath, a.Service.ServeHeartbeat)
 	a.probe("/livez", func(context.Context) error { return nil })
 	a.probe("/readyz", a.Service.Serving)

@@ -1,0 +1,31 @@
+// Package dashboard serves the dashboard's files. They hold no data: the page asks for an API key, and calls the API with it.
+package dashboard
+
+import (
+	"embed"
+	"net/http"
+	"path"
+)
+
+//go:embed files
+var files embed.FS
+
+// policy also keeps any string from becoming markup, whatever the scripts do.
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
+var mediaTypes = map[string]string{".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+
+// Serve writes one file, and reports whether there is one of that name.
+func Serve(w http.ResponseWriter, name string) bool {
+	content, err := files.ReadFile("files/" + name)
+	if err != nil {
+		return false
+	}
+	w.Header().Set("Content-Type", mediaTypes[path.Ext(name)]+"; charset=utf-8")
+	w.Header().Set("Content-Security-Policy", policy)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Referrer-Policy", "no-referrer")
+	_, _ = w.Write(content) // Fails only if the client has gone.
+	return true
+}
