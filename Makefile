@@ -177,8 +177,12 @@ $(INTERPRETER): configs/code-interpreter.sh
 	@mkdir -p .tools
 	$(SUDO) env OUT=$@ $< --quiet
 
-lint: $(LINTER) $(GENERATOR) $(NODE_TOOLS) $(PYTHON_TOOLS)
+# What both the linters and the tests use. With this in place they can run at once.
+.PHONY: shared-tools
+shared-tools: $(NODE_TOOLS) $(PYTHON_TOOLS)
 	@scripts/install-packages shellcheck jq
+
+lint: shared-tools $(LINTER) $(GENERATOR)
 	$(LINTER) run
 	cd cmd/rouse-runsc && $(GVISOR_GO) ../../$(LINTER) run
 	node_modules/.bin/eslint
@@ -198,8 +202,7 @@ $(LINTER) $(GENERATOR) $(NFPM):
 	$(GVISOR_GO) GOBIN='$(CURDIR)/.tools' go install $(COMMAND)@$(lastword $(subst -, ,$@))
 	mv .tools/$(notdir $(COMMAND)) $@
 
-openapi: $(GENERATOR) $(NODE_TOOLS) $(PYTHON_TOOLS)
-	@scripts/install-packages jq
+openapi: shared-tools $(GENERATOR)
 	go test ./control/api -run Document -update
 	scripts/generate-sdk-types
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds the template code-interpreter, Debian with bash, Python and Node, and
-# adds it to the Rouse at ROUSE_URL for all workspaces. It needs mmdebstrap and
-# an operator's ROUSE_API_KEY. Arguments go to mmdebstrap after the output file, so the first can be a mirror.
+# adds it for all workspaces with `rouse template`. It needs mmdebstrap and
+# an operator's key. Arguments go to mmdebstrap after the output file, so the first can be a mirror.
 # With OUT=FILE.tar it only writes that archive.
 set -euo pipefail
 
@@ -16,8 +16,8 @@ if [[ -n ${OUT:-} ]]; then
   build "$@"
   mv "$work/rootfs.tar" "$OUT"
 else
-  rouse=$(dirname "$0")/../bin/rouse
-  "$rouse" template list >/dev/null # Fails now, and not after the build.
+  PATH=$(dirname "$0")/../bin:$PATH # In a clone, that is where rouse is.
+  rouse template list >/dev/null # Fails now, and not after the build.
   build "$@"
-  "$rouse" template add --shared code-interpreter "$work/rootfs.tar"
+  rouse template add --shared code-interpreter "$work/rootfs.tar"
 fi

@@ -6,7 +6,6 @@ import time
 
 import httpx
 import pytest
-
 import rouse
 
 assert os.environ["ROUSE_URL"].startswith("http://127.0.0.1:")
