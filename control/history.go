@@ -31,18 +31,17 @@ func (s *Service) Events(ctx context.Context, workspace, ref, cursor string, lim
 	return events, next, err
 }
 
-// FollowEvents passes on each batch of events after the given one, or from now on, starting with one
+// LatestEvent returns the ID after which the workspace's next event comes.
+func (s *Service) LatestEvent(ctx context.Context, workspace string) (string, error) {
+	return s.store.LatestEvent(ctx, workspace)
+}
+
+// FollowEvents passes on each batch of events after the given one, starting with one
 // that may be empty. It returns when ctx ends or the sandbox is deleted, and waits out an outage of Redis.
 func (s *Service) FollowEvents(ctx context.Context, workspace, ref, after string, send func([]sandbox.Event)) error {
 	const batch, recheck = 256, 5 * time.Second
 	news, stop := s.store.Listen(workspace)
 	defer stop()
-	var err error
-	if after == "" {
-		if after, err = s.store.LatestEvent(ctx, workspace); err != nil {
-			return err
-		}
-	}
 	id, err := s.scope(ctx, workspace, ref)
 	if err != nil {
 		return err

@@ -120,6 +120,7 @@ func TestCLILifecycle(t *testing.T) {
 	c.fails("whole seconds", "sandbox set-ttl box 1.5s")
 	c.fails("usage: rouse sandbox get SANDBOX", "sandbox get")
 	c.fails("did you mean hibernate", "sandbox hibernat box")
+	c.fails("--persistent=false", "sandbox create --persistent false")
 	c.fails("disk_gb", "sandbox create --disk-gb 15")
 	c.fails("nobody: there is no such sandbox", "sandbox delete nobody box")
 	c.named(id).WantState("deleted")
@@ -141,11 +142,15 @@ func TestCLIExec(t *testing.T) {
 	stdout, _, code = c.try("sandbox exec -i box", "sleep 2; cat; exit 3")
 	equal(t, "piped bytes come back", stdout == c.stdin && code == 3, true)
 
+	c.run("sandbox lifecycle box --idle 0")
+	gone := func() bool { return !strings.Contains(c.named("box").Sh("ps"), "sleep 600") }
+	c.sh(c.env[0] + " " + rig.Path("bin/rouse") + " sandbox exec -i box 'yes; sleep 600' | head -1")
+	rig.Eventually(t, "the command whose reader has gone is killed", gone)
 	for _, flag := range []string{"--stdin=false", "--stdin"} {
 		running := rig.Start(t, c.env, rig.Path("bin/rouse"), "sandbox", "exec", flag, "box", "echo begun; sleep 600")
 		running.AwaitOutput("begun")
 		equal(t, "the code after Ctrl-C", running.Signal(syscall.SIGINT), 130)
-		rig.Eventually(t, "the command is gone", func() bool { return !strings.Contains(c.named("box").Sh("ps"), "sleep 600") })
+		rig.Eventually(t, "the command is gone", gone)
 	}
 }
 

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 
@@ -20,16 +21,21 @@ func TestDeployUpdatesASleepingApp(t *testing.T) {
 	site.Await("hibernated")
 
 	c.sh(`cd 'My Site'; echo -n two >index.html; rm -r old mixed retired turns; echo -n file >turns`)
-	c.prints(`"url":"`+url+`".*"created":false,"sent":2,"removed":3`, "deploy --json --build", "cp index.html built", "My Site")
+	c.prints(`"url":"`+url+`".*"created":false,"sent":2,"removed":2`, "deploy --json --build", "cp index.html built", "My Site")
 	for path, want := range map[string]string{"/": "two", "/built": "two", "/turns": "file", "/starts": "aa", "/data": "written", "/retired": "written", "/mixed/upload": "written"} {
 		c.visit(url + path).WantBody(want)
 	}
 	equal(t, "the files", strings.Fields(site.Sh("cd /app; echo $(ls -A) | tr ' ' ,"))[0], "built,data,index.html,mixed,retired,starts,turns")
 
-	c.run("deploy --private", "My Site")
-	c.run("deploy --all", "My Site")
-	rig.Eventually(t, "it stays private", func() bool { return c.visit(url).Status == 401 })
-	site.Read("/app/data").WantBody("seed")
+	c.sh(`cd 'My Site'; echo -n local | tee data starts`)
+	c.fails(`["data" "starts"]`, "deploy", "My Site")
+	site.Read("/app/data").WantBody("written")
+	c.fails("exit code 1", "deploy --force --private --port 9000 --build false", "My Site")
+	site.Read("/app/data").WantBody("local")
+	rig.Eventually(t, "the old port is private", func() bool { return c.visit(url).Status == 401 })
+	site.Write("/app/index.html", "edited")
+	c.prints(`"private":true,"port":9000`, "deploy --json --all --port 9000", "My Site")
+	site.Read("/app/index.html").WantBody("two")
 }
 
 func TestDeploySaysWhatIsWrong(t *testing.T) {
@@ -39,7 +45,14 @@ func TestDeploySaysWhatIsWrong(t *testing.T) {
 	c.fails("nosuchserver: not found", "deploy app --cmd nosuchserver --port 80")
 	c.fails("exit code 3", "deploy app --build", "exit 3")
 	c.run("deploy app --cmd", "httpd -f -p 80")
-	c.fails("listens on port 80, and not on 81", "deploy app --wait 5 --port 81")
+	wait := 0
+	rig.Eventually(t, "it names the port that listens", func() bool {
+		wait++
+		_, stderr, _ := c.try("deploy app --port 81 --wait", strconv.Itoa(wait))
+		return strings.Contains(stderr, "listens on port 80, and not on 81")
+	})
+	c.sh("mkdir -p other/app")
+	c.fails("give --name app", "deploy other/app")
 	c.fails("cannot change", "deploy app --memory-mb 256")
 	c.run("sandbox create mine")
 	c.fails("not made by a deploy", "deploy app --name mine --cmd true --port 80")

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"log"
@@ -27,14 +28,17 @@ type faultProxy struct {
 func startFaultProxy(t *testing.T, up *rig.Up) *faultProxy {
 	p := new(faultProxy)
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: up.Address})
-	proxy.ErrorLog = log.New(io.Discard, "", 0)
+	proxy.ErrorLog, proxy.Transport = log.New(io.Discard, "", 0), &http.Transport{DisableKeepAlives: true}
 	p.api = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == "GET" && strings.HasSuffix(r.URL.Path, "/fs/dir") {
 			r.URL.RawQuery += "&limit=2"
 		}
+		// net/http would close the body when the answer begins, perhaps before the proxy has seen its end.
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		r.Header.Del("Expect")
 		switch p.take(r.URL.Path) {
 		case "busy":
-			_, _ = io.Copy(io.Discard, r.Body)
 			w.Header().Set("Retry-After", "1")
 			w.WriteHeader(503)
 			fmt.Fprint(w, `{"type": "about:blank", "title": "", "status": 503, "detail": "waking", "code": "SANDBOX_WAKING", "retryable": true, "request_id": "1"}`)

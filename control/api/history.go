@@ -74,6 +74,13 @@ func (a *api) events(w http.ResponseWriter, r *http.Request, ref string, in Even
 		}
 		return err
 	}
+	if after == "" {
+		var err error
+		if after, err = a.Service.LatestEvent(r.Context(), workspace); err != nil {
+			return err
+		}
+	}
+	w.Header().Set("Last-Event-ID", after) // For a client that is cut off before its first event.
 	ctx, cancel := a.whileAuthorized(r)
 	defer cancel()
 	return a.sendEvents(ctx, w, func(e *events) error {

@@ -138,6 +138,7 @@ func (c *Client) tell(ctx context.Context, r call) error {
 	if err != nil {
 		return err
 	}
+	_, _ = io.Copy(io.Discard, resp.Body) // So that the connection can be used again.
 	return resp.Body.Close()
 }
 

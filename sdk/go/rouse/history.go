@@ -32,7 +32,12 @@ func (c *Client) events(ctx context.Context, path string, query EventQuery, last
 		return pages[Event](ctx, c, path, params("cursor", query.After)), nil
 	}
 	open := func() (iter.Seq2[message, error], error) {
-		return c.open(ctx, call{method: http.MethodGet, path: path, query: params("follow", "true", "cursor", query.After)})
+		resp, err := c.send(ctx, call{method: http.MethodGet, path: path, query: params("follow", "true", "cursor", query.After)}) //nolint:bodyclose // messagesIn does.
+		if err != nil {
+			return nil, err
+		}
+		query.After = resp.Header.Get("Last-Event-ID")
+		return messagesIn(resp.Body), nil
 	}
 	messages, err := open()
 	if err != nil {

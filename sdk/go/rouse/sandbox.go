@@ -63,7 +63,7 @@ func (s *Sandbox) Info(ctx context.Context) (SandboxInfo, error) {
 
 // Delete deletes the sandbox, in any state, with its forks that are not promoted.
 func (s *Sandbox) Delete(ctx context.Context) error {
-	return s.client.tell(ctx, call{method: http.MethodDelete, path: s.path("")})
+	return s.client.tell(ctx, call{method: http.MethodDelete, path: s.path(""), harmless: true})
 }
 
 func (s *Sandbox) act(ctx context.Context, action string, body any) (SandboxInfo, error) {

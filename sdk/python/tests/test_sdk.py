@@ -3,6 +3,7 @@
 import io
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -14,12 +15,12 @@ BYTES = bytes(range(256)) * 4096
 
 def proxy(action, suffix=""):
     """Returns how many requests for a path with that suffix the proxy has seen."""
-    return int(httpx.post(f"{os.environ['FAULTS_URL']}/{action}", content=suffix).raise_for_status().text)
+    return int(httpx.post(f"{os.environ['FAULTS_URL']}/{action}", content=suffix, timeout=120).raise_for_status().text)
 
 
 def visit(url):
     url = httpx.URL(url)
-    return httpx.get(url.copy_with(host="127.0.0.1"), headers={"Host": url.netloc.decode()})
+    return httpx.get(url.copy_with(host="127.0.0.1"), headers={"Host": url.netloc.decode()}, timeout=120)
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +141,8 @@ def test_previews_and_logs(sandbox):
 
 
 def test_events_go_on_after_a_lost_connection(sandbox):
-    with sandbox.follow_events(after=list(sandbox.events())[-1].id) as events:
+    with sandbox.follow_events() as events:
+        proxy("cut")
         sandbox.pause()
         assert next(events).to == "paused"
         proxy("cut")
@@ -149,6 +151,15 @@ def test_events_go_on_after_a_lost_connection(sandbox):
         proxy("cut")
         sandbox.delete()
         assert list(events) == []
+
+
+def test_another_thread_can_close_a_stream(sandbox):
+    with sandbox.files.watch("/home") as changes, sandbox.follow_events() as events, ThreadPoolExecutor() as threads:
+        waiting = [threads.submit(list, stream) for stream in (changes, events)]
+        sandbox.exec("true")
+        changes.close()
+        events.close()
+        assert [loop.result() for loop in waiting] == [[], []]
 
 
 def test_pages_are_fetched_when_needed(sandbox):

@@ -73,6 +73,7 @@ export async function followEvents(http: HTTP, path: string, cursor: string | un
   }
   async function* events(response?: Response): AsyncGenerator<Event, void> {
     for (; response; response = await sleep(250).then(connect).catch(unlessDeleted)) {
+      cursor = response.headers.get("Last-Event-ID") ?? cursor;
       try {
         for await (const [, event] of messages<Event>(response)) {
           yield event;

@@ -129,7 +129,8 @@ withSandbox("previews and logs", async (sandbox) => {
 });
 
 withSandbox("events go on after a lost connection", async (sandbox) => {
-  const events = await sandbox.followEvents({ after: (await all(sandbox.events())).at(-1).id });
+  const events = await sandbox.followEvents();
+  await proxy("cut");
   await sandbox.pause();
   const seen = [];
   for await (const event of events) {

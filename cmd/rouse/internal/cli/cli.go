@@ -61,6 +61,7 @@ const (
 	// ownFailure is the exit code for our own errors in a command that passes on another's.
 	ownFailure  = 125
 	interrupted = 130
+	readerGone  = 141
 	passesExit  = "passes-exit"
 )
 
@@ -70,7 +71,8 @@ func command(use, short string, do func(run) error) *cobra.Command {
 	cmd.Flags().SortFlags = false
 	cmd.Run = func(cmd *cobra.Command, args []string) {
 		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-		context.AfterFunc(ctx, stop) // A second Ctrl-C does not wait.
+		context.AfterFunc(ctx, stop)                            // A second Ctrl-C does not wait.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // Dying of it would leave a remote command running.
 		r := run{ctx: ctx, args: args}
 		r.json, _ = cmd.Flags().GetBool("json")
 		err := countArguments(cmd, len(args))
@@ -84,15 +86,25 @@ func command(use, short string, do func(run) error) *cobra.Command {
 			os.Exit(int(code))
 		} else if ctx.Err() != nil {
 			os.Exit(interrupted)
+		} else if _, ofFile := errors.AsType[*os.PathError](err); ofFile && errors.Is(err, syscall.EPIPE) {
+			os.Exit(readerGone)
 		} else if err != nil {
-			fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.CommandPath(), plainLines(explain(err)))
-			if cmd.Annotations[passesExit] != "" {
-				os.Exit(ownFailure)
-			}
-			os.Exit(1)
+			fail(cmd, err)
 		}
 	}
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		fail(cmd, err)
+		return err
+	})
 	return cmd
+}
+
+func fail(cmd *cobra.Command, err error) {
+	fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.CommandPath(), plainLines(explain(err)))
+	if cmd.Annotations[passesExit] != "" {
+		os.Exit(ownFailure)
+	}
+	os.Exit(1)
 }
 
 // printing is a command that takes --json.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -54,7 +55,14 @@ func inside(folder, from string) string {
 
 func (r run) upload(from string, s *rouse.Sandbox, to string) error {
 	if from == "-" {
-		return s.Upload(r.ctx, to, os.Stdin, 0)
+		// Unlike a read of standard input, one of this pipe ends at Ctrl-C.
+		input, feed := io.Pipe()
+		go func() {
+			_, err := io.Copy(feed, os.Stdin)
+			feed.CloseWithError(err)
+		}()
+		defer context.AfterFunc(r.ctx, func() { feed.CloseWithError(r.ctx.Err()) })()
+		return s.Upload(r.ctx, to, input, 0)
 	}
 	entries, err := transfer.Scan(from, nil)
 	if err != nil {

@@ -28,7 +28,8 @@ func deployCommand() *cobra.Command {
 
 Run again, it sends what has changed, restarts the command and keeps the URL and the
 files that the app has written. Flags that are left out then stay as they were, apart
-from --build. It leaves out .git, and what .rouseignore lists as a .dockerignore would.
+from --build. It leaves out .git, and what .rouseignore lists as a .dockerignore would:
+.env is only the one at the top, and **/.env is any.
 
 ` + serverHelp
 	cmd.Example = `  rouse deploy ./site --cmd 'httpd -f -p 8000' --port 8000`
@@ -40,7 +41,8 @@ from --build. It leaves out .git, and what .rouseignore lists as a .dockerignore
 	optional(flags, &o.Private, "private", "bool", parseBool, "make the app need a share link")
 	machineFlags(flags, &o.Sandbox)
 	idleFlag(flags, &o.Sandbox.IdleTimeoutSeconds)
-	flags.BoolVar(&o.All, "all", false, "also send the files that have not changed")
+	flags.BoolVar(&o.Force, "force", false, "replace files that have changed both here and in the sandbox")
+	flags.BoolVar(&o.All, "all", false, "send every file, over whatever the sandbox has")
 	optional(flags, &wait, "wait", "time", parseSeconds, "how long the app has to open its port (default 1m)")
 	return cmd
 }

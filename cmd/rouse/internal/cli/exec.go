@@ -89,13 +89,13 @@ func (r run) pipe(command rouse.Exec) (rouse.Exit, error) {
 	args := append([]string{"-c", `read -r _ && exec "$@"`, "sh", command.Command}, command.Args...)
 	request := rouse.ProcessRequest{Command: "/bin/sh", Args: args, Cwd: command.Cwd, Env: command.Env, TimeoutSeconds: command.TimeoutSeconds}
 	return r.attached(request, "KILL", func(ctx context.Context, s *rouse.Sandbox, pid int, a *rouse.Attachment) (rouse.Exit, error) {
-		ctx, fail := context.WithCancelCause(ctx)
-		defer fail(nil)
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
 		defer context.AfterFunc(ctx, func() { _ = a.Close() })()
 		go func() {
 			_, _ = a.Write([]byte("\n")) // Wait reports a lost connection, as below.
 			if _, err := io.Copy(ignoringErrors{a}, os.Stdin); err != nil {
-				fail(err) // The command must not take half of its input for the whole.
+				cancel(err) // The command must not take half of its input for the whole.
 				return
 			}
 			_ = a.EndInput()
@@ -103,7 +103,7 @@ func (r run) pipe(command rouse.Exec) (rouse.Exit, error) {
 		// A silent process would be put to sleep, and nothing would wake it.
 		go func() {
 			for ctx.Err() == nil {
-				time.Sleep(time.Second)
+				time.Sleep(500 * time.Millisecond) // The shortest idle timeout is a second.
 				_, _ = s.Process(ctx, pid)
 			}
 		}()
@@ -137,7 +137,7 @@ func (r run) attached(request rouse.ProcessRequest, signal string, use func(cont
 		exit, err = use(r.ctx, s, process.PID, a)
 	}
 	if err != nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.ctx), 5*time.Second)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.ctx), 30*time.Second)
 		defer cancel()
 		// The call would wake a sandbox that somebody has just stopped.
 		if info, err := s.Info(ctx); err == nil && info.State != "stopped" {

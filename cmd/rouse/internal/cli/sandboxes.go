@@ -17,6 +17,9 @@ func createCommand() *cobra.Command {
 	var services map[string]string
 	cmd := printing("create [NAME]", "Creates a sandbox, and prints its ID once it runs", func(r run) error {
 		request.Name = strings.Join(r.args, "")
+		if _, err := parseBool(request.Name); err == nil && (clocks.Persistent != nil || request.Entrypoint != nil) {
+			return fmt.Errorf("%q would be the sandbox's name; give a flag its value as in --persistent=%[1]s", request.Name)
+		}
 		request.Persistent, request.TTLSeconds, request.DeadlineSeconds = clocks.Persistent, clocks.TTLSeconds, clocks.DeadlineSeconds
 		request.IdleTimeoutSeconds, request.IdleAction = clocks.IdleTimeoutSeconds, clocks.IdleAction
 		request.KeepAwakeSeconds, request.BusyCPU = clocks.KeepAwakeSeconds, clocks.BusyCPU

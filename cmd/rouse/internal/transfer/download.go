@@ -30,11 +30,11 @@ func Download(ctx context.Context, s *rouse.Sandbox, source, dest string) error 
 	if err != nil {
 		return err
 	}
-	folder, name := dest, "."
+	folder, name, mode := dest, ".", entries[0].Mode.Perm()
 	if !top.IsDir {
-		folder, name = filepath.Dir(dest), filepath.Base(dest)
+		folder, name, mode = filepath.Dir(dest), filepath.Base(dest), 0o777
 	}
-	if err := os.MkdirAll(folder, 0o777); err != nil {
+	if err := os.MkdirAll(folder, mode); err != nil {
 		return err
 	}
 	root, err := os.OpenRoot(folder)
@@ -47,7 +47,7 @@ func Download(ctx context.Context, s *rouse.Sandbox, source, dest string) error 
 	defer bar.End()
 	for _, entry := range entries {
 		if bar.Expect(entry.Size); entry.Mode.IsDir() {
-			if err := root.MkdirAll(entry.Path, 0o777); err != nil {
+			if err := root.MkdirAll(entry.Path, entry.Mode.Perm()); err != nil {
 				return err
 			}
 		}
@@ -70,7 +70,7 @@ func entryOf(relative string, found rouse.FileEntry) Entry {
 	case found.Link != "":
 		return Entry{Path: relative, Mode: fs.ModeSymlink, Link: found.Link}
 	case found.IsDir:
-		return Entry{Path: relative, Mode: fs.ModeDir}
+		return Entry{Path: relative, Mode: fs.ModeDir | fs.FileMode(permissions).Perm() | 0o700}
 	}
 	return Entry{Path: relative, Mode: fs.FileMode(permissions).Perm(), Size: found.Size}
 }

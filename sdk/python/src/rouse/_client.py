@@ -10,7 +10,7 @@ from . import models, params
 from ._errors import RouseError
 from ._http import HTTP, Call, segment
 from ._sandbox import Sandbox
-from ._streams import Stream, follow_events
+from ._streams import EventStream, Stream
 
 _DEFAULT_URL = "http://127.0.0.1:8080"
 _AROUND_VALUES = " \t\r\n\ufeff"  # What a settings file leaves there.
@@ -80,4 +80,4 @@ class Client:
 
     def follow_events(self, *, after: str | None = None) -> Stream[models.Event]:
         """Yields the workspace's new events, or those after an ID, across lost connections."""
-        return follow_events(self._http, "/v1/events", after, lambda _: False)
+        return EventStream(self._http, "/v1/events", after, lambda _: False)

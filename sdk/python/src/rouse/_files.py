@@ -1,5 +1,6 @@
 """A sandbox's files."""
 
+import io
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from typing import BinaryIO
@@ -32,13 +33,15 @@ class Files:
 
         return Stream(parts(), response)
 
-    def write(self, path: str, content: str | bytes | BinaryIO, *, mode: int | None = None) -> WrittenFile:
+    def write(self, path: str, content: str | bytes | bytearray | BinaryIO, *, mode: int | None = None) -> WrittenFile:
         """Replaces a file in one step, and makes its folders. An open file is streamed from its position."""
+        if isinstance(content, io.TextIOBase):
+            raise TypeError('open the file in binary mode, with "rb"')
         source = content.encode() if isinstance(content, str) else content
         call = Call("PUT", self._path, query={"path": path, "mode": mode if mode is None else f"{mode:04o}"})
         call.harmless = True
-        if isinstance(source, bytes):
-            call.upload = lambda: source
+        if isinstance(source, bytes | bytearray):
+            call.upload = lambda: bytes(source)
         else:
             call.once = not source.seekable()
             start = 0 if call.once else source.tell()

@@ -8,7 +8,7 @@ from . import models, params
 from ._errors import NotFoundError
 from ._guest import Guest
 from ._http import HTTP, Call, Model, segment
-from ._streams import Stream, follow_events, messages
+from ._streams import EventStream, Stream, messages
 
 
 class Sandbox(Guest):
@@ -119,7 +119,7 @@ class Sandbox(Guest):
 
     def follow_events(self, *, after: str | None = None) -> Stream[models.Event]:
         """Yields new events, or those after an ID, across lost connections until the sandbox is deleted."""
-        return follow_events(self._http, self._path + "/events", after, lambda event: event.to == "deleted")
+        return EventStream(self._http, self._path + "/events", after, lambda event: event.to == "deleted")
 
     def logs(self, *, service: str | None = None, tail: int | None = None) -> Iterator[models.LogLine]:
         """Yields the output of its services. It wakes nothing."""

@@ -1,7 +1,8 @@
 """Server-sent events."""
 
+import socket
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import Generic, Self, TypeVar
 
@@ -17,18 +18,29 @@ T = TypeVar("T")
 class Stream(Generic[T]):
     """An iterator over a connection that is already open. Use it in a `with`, or close it."""
 
-    def __init__(self, items: Generator[T, None, None], response: httpx.Response) -> None:
+    def __init__(self, items: Iterator[T], response: httpx.Response) -> None:
         self._items = items
         self._response = response
+        self._closed = False
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> T:
-        return next(self._items)
+        try:
+            if not self._closed:
+                return next(self._items)
+        except Exception:
+            if not self._closed:
+                raise
+        raise StopIteration
 
     def close(self) -> None:
-        self._items.close()
+        """Also ends a loop that is waiting in another thread."""
+        self._closed = True
+        if not self._response.is_closed:
+            with suppress(OSError):
+                self._response.extensions["network_stream"].get_extra_info("socket").shutdown(socket.SHUT_RDWR)
         self._response.close()
 
     def __enter__(self) -> Self:
@@ -54,24 +66,31 @@ def messages(response: httpx.Response) -> Iterator[tuple[str, bytes]]:
                     yield name, value
 
 
-def follow_events(http: HTTP, path: str, after: str | None, last: Callable[[Event], bool]) -> Stream[Event]:
-    def connect(cursor: str | None) -> httpx.Response:
-        return http.send(Call("GET", path, query={"follow": True, "cursor": cursor}))
+class EventStream(Stream[Event]):
+    """Connects again whenever it is cut off."""
 
-    def events(response: httpx.Response, cursor: str | None) -> Generator[Event, None, None]:
-        while True:
-            with closing(response), suppress(DisconnectedError, UnavailableError):
-                for _, data in messages(response):
+    def __init__(self, http: HTTP, path: str, after: str | None, last: Callable[[Event], bool]) -> None:
+        self._http = http
+        self._path = path
+        super().__init__(self._follow(last), self._connect(after))
+
+    def _connect(self, cursor: str | None) -> httpx.Response:
+        return self._http.send(Call("GET", self._path, query={"follow": True, "cursor": cursor}))
+
+    def _follow(self, last: Callable[[Event], bool]) -> Iterator[Event]:
+        while not self._closed:
+            cursor = self._response.headers.get("Last-Event-ID")
+            with closing(self._response), suppress(DisconnectedError, UnavailableError):
+                for _, data in messages(self._response):
                     event = Event.model_validate_json(data)
                     yield event
                     if last(event):
                         return
                     cursor = event.id
             time.sleep(0.25)
-            try:
-                response = connect(cursor)
-            except NotFoundError:  # The sandbox was deleted meanwhile.
-                return
-
-    first = connect(after)
-    return Stream(events(first, after), first)
+            with suppress(NotFoundError):  # The sandbox was deleted meanwhile.
+                if not self._closed:
+                    self._response = self._connect(cursor)
+                    continue
+            break
+        self._response.close()
