@@ -22,8 +22,8 @@ export PATH := $(PATH):/usr/sbin:/sbin
 # gVisor needs a newer Go than the rest. The go command downloads it.
 GVISOR_GO := GOTOOLCHAIN=go1.27.3
 LINTER    := .tools/golangci-lint-v2.15.0
-GENERATOR := .tools/oapi-codegen-v2.9.0
-NFPM      := .tools/nfpm-v2.48.0
+export GENERATOR := .tools/oapi-codegen-v2.9.0
+export NFPM      := .tools/nfpm-v2.48.0
 NODE_TOOLS   := node_modules/.package-lock.json
 PYTHON_TOOLS := .tools/python/installed
 INTERPRETER  := .tools/code-interpreter.tar
