@@ -8,9 +8,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -26,6 +28,10 @@ import (
 
 // shutdownGrace is how long processes get between SIGTERM and the end of the machine.
 const shutdownGrace = 5 * time.Second
+
+// headStart is how long a boot's services have the CPU to themselves. Under gVisor a small server is
+// listening by then, and takes twice as long if the agent and the host are at work beside it.
+const headStart = 14 * time.Millisecond
 
 type agent struct {
 	secret   atomic.Pointer[string]
@@ -56,15 +62,25 @@ func Run() error {
 	}
 	var config agentapi.Config
 	if json.Unmarshal([]byte(os.Getenv(agentapi.ConfigEnv)), &config) == nil {
-		a.apply(config)
+		if a.apply(config); len(config.Services) > 0 {
+			time.Sleep(headStart)
+		}
+	}
+	listener, err := net.Listen("tcp", fmt.Sprintf(":%d", sandbox.AgentPort))
+	if err != nil {
+		return err
 	}
 	go a.children.watch()
 	// The machine ends with its first process, so a stray `kill 1` must not
 	// end it. Catching, unlike ignoring, is not inherited by children.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2)
 
-	server := http.Server{Addr: fmt.Sprintf(":%d", sandbox.AgentPort), Handler: a.handler()}
-	return server.ListenAndServe()
+	// Until the host has a call to make, the CPU is better spent on the services.
+	routes := sync.OnceValue(func() http.Handler {
+		runtime.SetDefaultGOMAXPROCS()
+		return a.handler()
+	})
+	return http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { routes().ServeHTTP(w, r) }))
 }
 
 func (a *agent) handler() http.Handler {

@@ -11,8 +11,8 @@ import (
 // maxPrefetch bounds what is read ahead of one program.
 const maxPrefetch = 16 << 20
 
-// prefetch starts reading the services' programs, before any guest code can
-// change them. The disk has just been mounted, so none of it is cached. Any
+// prefetch opens the services' programs, before any guest code can change
+// them, and starts reading them. The disk has just been mounted, so none of it is cached. Any
 // failure only leaves the reading to the guest.
 func (p place) prefetch() {
 	root, err := os.OpenRoot(p.Path(rootMount))
@@ -24,16 +24,23 @@ func (p place) prefetch() {
 		program, _, _ := strings.Cut(strings.TrimPrefix(service.Cmd, "exec "), " ")
 		for _, dir := range []string{".", "usr/local/bin", "usr/bin"} {
 			name := path.Join(dir, program)
-			if info, err := root.Stat(name); err != nil || !info.Mode().IsRegular() {
+			info, err := root.Stat(name)
+			if err != nil || !info.Mode().IsRegular() {
 				continue
 			}
 			if file, err := root.Open(name); err == nil {
-				// One call reads no further than the device's own limit.
-				for offset := int64(0); offset < maxPrefetch; offset += 512 << 10 {
-					_ = unix.Fadvise(int(file.Fd()), offset, 512<<10, unix.FADV_WILLNEED)
-				}
-				_ = file.Close()
+				go readAhead(file, min(info.Size(), maxPrefetch))
 			}
 		}
+	}
+}
+
+// readAhead runs while the runtime starts. Release waits for it, as for any user of the disk.
+func readAhead(file *os.File, size int64) {
+	defer file.Close()
+	// One call reads no further than the device's own limit.
+	const step = 512 << 10
+	for offset := int64(0); offset < size; offset += step {
+		_ = unix.Fadvise(int(file.Fd()), offset, step, unix.FADV_WILLNEED)
 	}
 }

@@ -33,7 +33,8 @@ func (p place) bootConfig() string {
 // writeSpec writes the OCI bundle's config. An image restores only onto the
 // mounts that it was taken with, so a change to those needs a change of Version too.
 func (p place) writeSpec() error {
-	env := []string{agentapi.SecretEnv + "=" + p.Guest.Secret, agentapi.ConfigEnv + "=" + p.bootConfig(), "HOME=/root"}
+	// Each thread is costly under gVisor, so the agent starts with few. It lifts that limit at its first call.
+	env := []string{agentapi.SecretEnv + "=" + p.Guest.Secret, agentapi.ConfigEnv + "=" + p.bootConfig(), "HOME=/root", "GOMAXPROCS=1"}
 	spec, err := json.Marshal(specs.Spec{
 		Version:  "1.1.0",
 		Hostname: "sandbox",
