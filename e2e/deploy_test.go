@@ -11,7 +11,7 @@ import (
 func TestDeployUpdatesASleepingApp(t *testing.T) {
 	c := startCLI(t)
 	c.sh(`mkdir -p 'My Site'/.git 'My Site'/old 'My Site'/mixed; cd 'My Site'; echo -n one >index.html; touch .git/HEAD .env old/page mixed/page
-		echo -n seed | tee data retired; ln -s index.html turns; printf '\357\273\277.env\r\n# secrets\r\n' >.rouseignore`)
+		echo -n seed | tee data retired; ln -s index.html turns; printf '\357\273\277.env\r# secrets\r\n' >.rouseignore`)
 	const serve = "echo -n $WORD >>/app/starts; exec httpd -f -p $PORT"
 	c.fails("--cmd and --port", "deploy", "My Site")
 	url := c.run("deploy --port 8000 --idle 1 -e WORD=a --cmd", serve, "My Site")

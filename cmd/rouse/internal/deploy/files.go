@@ -63,7 +63,7 @@ func ignoredIn(root string) (*patternmatcher.PatternMatcher, error) {
 	} else if strings.ContainsRune(string(text), 0) {
 		return nil, errors.New("it is not UTF-8; save it in that encoding") // Or nothing would match, and secrets would be sent.
 	}
-	patterns, err := ignorefile.ReadAll(strings.NewReader(string(text)))
+	patterns, err := ignorefile.ReadAll(strings.NewReader(strings.ReplaceAll(string(text), "\r", "\n")))
 	if err != nil {
 		return nil, err
 	}
