@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"os/signal"
 	"syscall"
@@ -30,9 +31,7 @@ func shellCommand() *cobra.Command {
 		if len(words) > 0 {
 			request.Cmd, request.Command, request.Args = "", words[0], words[1:]
 		}
-		for name, value := range options.Env {
-			request.Env[name] = value
-		}
+		maps.Copy(request.Env, options.Env)
 		return outcome(r.attached(request, "HUP", interact))
 	})
 	cmd.Long = "Opens a terminal with bash, sh or the command, and exits with its code.\nWhile it is silent the sandbox can sleep, and the next key wakes it."

@@ -50,7 +50,10 @@ func plan(ctx context.Context, s *rouse.Sandbox, t tree, old ledger, o Options) 
 		return nil, fmt.Errorf("nothing was sent, because that would replace what has been written in the sandbox: %q. "+
 			"List such files in %s to keep them, or give --force", conflicts[:min(len(conflicts), 20)], ignoreFile)
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(old.Files)), maps.Keys(old.Pending))))) {
+	earlier := map[string]stamp{}
+	maps.Copy(earlier, old.Files)
+	maps.Copy(earlier, old.Pending)
+	for _, name := range slices.Sorted(maps.Keys(earlier)) {
 		if _, stays := t.stamps[name]; stays {
 			continue
 		}
