@@ -30,7 +30,7 @@ import (
 const shutdownGrace = 5 * time.Second
 
 // headStart is how long a boot's services have the CPU to themselves. Under gVisor a small server is
-// listening by then, and takes twice as long if the agent and the host are at work beside it.
+// often listening by then, and takes longer if the agent and the host are at work beside it.
 const headStart = 14 * time.Millisecond
 
 type agent struct {
