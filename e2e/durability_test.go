@@ -87,7 +87,7 @@ func TestKillInTheMiddleOfATransitionLosesNoWrite(t *testing.T) {
 	up, faults := startFaulty(t, t.TempDir())
 	s := up.CreateApp()
 	for _, step := range []struct{ before, during, command string }{
-		{"resume", "hibernate", "checkpoint"}, {"hibernate", "resume", "restore"}, {"stop", "resume", "run"},
+		{"resume", "hibernate", "checkpoint"}, {"hibernate", "resume", "restore"}, {"stop", "resume", "start"},
 	} {
 		s.Write("/last", step.command)
 		s.Act(step.before)

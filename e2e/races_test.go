@@ -43,7 +43,7 @@ func TestCrowdAtASleeperCausesOneWake(t *testing.T) {
 func TestDeleteWinsOverAWake(t *testing.T) {
 	t.Parallel()
 	up, faults := startFaulty(t, t.TempDir())
-	for action, command := range map[string]string{"hibernate": "restore", "stop": "run"} {
+	for action, command := range map[string]string{"hibernate": "restore", "stop": "start"} {
 		s := up.CreateApp()
 		s.Act(action)
 		faults.Block(command)
@@ -101,12 +101,12 @@ func TestHungRuntimeCallsSettle(t *testing.T) {
 	wantError(t, record, "no answer within 6s")
 
 	s.Act("stop")
-	faults.Block("run")
+	faults.Block("start")
 	s.API("POST", "/resume", "").WantProblem(503, "SANDBOX_FAILED", "no answer within 6s")
 	wantError(t, s.WantState("failed"), "could not boot")
 	equal(t, "what the failed sandbox holds", strings.Join(rig.Traces(s.ID), ", "), "")
 	up.API("POST", "/v1/sandboxes", `{"name": "never"}`).WantProblem(503, "SANDBOX_FAILED", "no answer within 6s")
-	faults.Unblock("run")
+	faults.Unblock("start")
 	up.Create(`"name": "never"`)
 	s.Read("/kept").WantBody("data")
 }

@@ -8,6 +8,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"math"
 	"net"
 	"net/http"
 	"os"
@@ -48,23 +50,20 @@ type agent struct {
 
 // Run serves the host. It returns only on failure.
 func Run() error {
-	secret := os.Getenv(agentapi.SecretEnv)
-	if os.Getpid() != 1 || secret == "" {
-		return errors.New("this program runs only as the first process of a sandbox")
+	boot, err := readBoot()
+	if err != nil || os.Getpid() != 1 || boot.Secret == "" {
+		return errors.Join(errors.New("this program runs only as the first process of a sandbox"), err)
 	}
 	a := &agent{children: newChildren(), services: map[string]*service{}, relays: map[string]*relay.End{}}
-	a.secret.Store(&secret)
+	a.secret.Store(&boot.Secret)
 	if diskGB, err := strconv.Atoi(os.Getenv(agentapi.DiskEnv)); err == nil {
 		if err := bootVM(diskGB); err != nil {
 			return err
 		}
 		a.inVM = true
 	}
-	var config agentapi.Config
-	if json.Unmarshal([]byte(os.Getenv(agentapi.ConfigEnv)), &config) == nil {
-		if a.apply(config); len(config.Services) > 0 {
-			time.Sleep(headStart)
-		}
+	if a.apply(boot.Config); len(boot.Config.Services) > 0 {
+		time.Sleep(headStart)
 	}
 	listener, err := net.Listen("tcp", fmt.Sprintf(":%d", sandbox.AgentPort))
 	if err != nil {
@@ -81,6 +80,17 @@ func Run() error {
 		return a.handler()
 	})
 	return http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { routes().ServeHTTP(w, r) }))
+}
+
+func readBoot() (boot agentapi.Boot, err error) {
+	fd, err := strconv.Atoi(os.Getenv(agentapi.BootEnv))
+	if err != nil {
+		return agentapi.Boot{Secret: os.Getenv(agentapi.SecretEnv)}, nil
+	}
+	file := os.NewFile(uintptr(fd), "boot")
+	defer file.Close()
+	err = json.NewDecoder(io.NewSectionReader(file, 0, math.MaxInt64)).Decode(&boot)
+	return boot, err
 }
 
 func (a *agent) handler() http.Handler {

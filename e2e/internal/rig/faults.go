@@ -20,7 +20,7 @@ if [ "$1" = link-sidecars ]; then
 	exit
 fi
 read -r args || exit
-for command in run restore checkpoint; do
+for command in start restore checkpoint; do
 	case $args in *\"$command\"*) ;; *) continue ;; esac
 	echo $$ > "$dir/waiter-$command"
 	while [ -e "$dir/block-$command" ]; do
@@ -47,7 +47,7 @@ func (f Faults) Flags() []string { return []string{"--runtime", "gvisor", "--run
 // Path returns that of one of the script's files.
 func (f Faults) Path(name string) string { return filepath.Join(f.dir, name) }
 
-// Block holds back run, restore or checkpoint.
+// Block holds back start, restore or checkpoint.
 func (f Faults) Block(command string) {
 	_ = os.Remove(f.Path("entered-" + command))
 	Must(f.t, os.WriteFile(f.Path("block-"+command), nil, 0o600))

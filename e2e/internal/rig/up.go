@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -138,14 +139,23 @@ func glob(patterns ...string) []string {
 	return paths
 }
 
-// Pids lists the processes of the rig's namespace whose command line, cgroup or folder contains mark.
+// groups has the cgroup that each sandbox was last seen with, so that a process that outlives its run folder is still found.
+var groups sync.Map
+
+// Pids lists the processes of the rig's namespace whose command line, cgroup or folder contains mark, or that are of the sandbox mark.
 func Pids(mark string) []int {
+	for _, link := range glob("/run/rouse/*/" + mark + "/cgroup") {
+		if name, err := os.Readlink(link); err == nil {
+			groups.Store(mark, name)
+		}
+	}
+	group, seen := groups.Load(mark)
 	var pids []int
 	for _, dir := range glob("/proc/[0-9]*") {
 		cmdline, _ := os.ReadFile(dir + "/cmdline")
 		cgroup, _ := os.ReadFile(dir + "/cgroup")
 		cwd, _ := os.Readlink(dir + "/cwd")
-		if strings.Contains(string(cmdline)+string(cgroup)+cwd, mark) {
+		if strings.Contains(string(cmdline)+string(cgroup)+cwd, mark) || seen && strings.Contains(string(cgroup), group.(string)) {
 			pid, _ := strconv.Atoi(filepath.Base(dir))
 			pids = append(pids, pid)
 		}

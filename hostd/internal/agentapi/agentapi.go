@@ -26,9 +26,9 @@ import (
 
 // The variables that the agent reads at boot.
 const (
+	// BootEnv names a descriptor from which to read a Boot. Without it, SecretEnv has the secret.
+	BootEnv   = "ROUSE_AGENT_BOOT_FD"
 	SecretEnv = "ROUSE_AGENT_SECRET"
-	// ConfigEnv may hold a Config, which lets services start before the host can reach the agent.
-	ConfigEnv = "ROUSE_AGENT_CONFIG"
 	// DiskEnv is set only in a virtual machine, to the gigabytes of its disk.
 	DiskEnv = "ROUSE_AGENT_DISK_GB"
 )
@@ -63,6 +63,12 @@ type Config struct {
 	// Now and Entropy refresh the kernel of a virtual machine. Configure sets them.
 	Now     time.Time `json:"now,omitzero"`
 	Entropy []byte    `json:"entropy,omitempty"`
+}
+
+// Boot lets services start before the host can reach the agent.
+type Boot struct {
+	Secret string `json:"secret"`
+	Config Config `json:"config"`
 }
 
 // Dialer opens a connection to a port of one guest.

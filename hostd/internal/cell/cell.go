@@ -47,7 +47,7 @@ func Open(ctx context.Context, runDir string, config network.Config) (*Block, er
 		return nil, fmt.Errorf("become a subreaper: %w", err)
 	}
 	b := &Block{runDir: runDir}
-	err := b.removeSpareGroups(ctx)
+	err := b.removeVacant(ctx)
 	if err == nil {
 		b.Network, err = network.New(config, runDir)
 	}
@@ -67,30 +67,6 @@ func (b *Block) Mend() error { return b.Network.EnsureFirewall() }
 func (b *Block) Path(name string) string { return filepath.Join(b.runDir, name) }
 
 func (b *Block) groupPrefix() string { return "rouse-" + filepath.Base(b.runDir) + "-" }
-
-// NewGroup makes a cgroup for a machine to come. It returns the group even with an error.
-func (b *Block) NewGroup() (cgroup.Group, error) {
-	group := cgroup.Named(b.groupPrefix() + rand.Text()[:10])
-	return group, group.Create(maxTasks)
-}
-
-// removeSpareGroups removes the cgroups that a killed daemon had not yet given to a cell.
-func (b *Block) removeSpareGroups(ctx context.Context) error {
-	ids, err := b.Holding()
-	if err != nil {
-		return err
-	}
-	inUse := map[cgroup.Group]bool{}
-	for _, id := range ids {
-		inUse[b.Cell(machine.Guest{ID: id}).Group] = true
-	}
-	for _, group := range cgroup.WithPrefix(b.groupPrefix()) {
-		if !inUse[group] {
-			err = errors.Join(err, group.Destroy(ctx))
-		}
-	}
-	return err
-}
 
 // Holding lists the guests that have a cell.
 func (b *Block) Holding() ([]uuid.UUID, error) {
@@ -114,7 +90,13 @@ type Cell struct {
 
 // Cell returns a guest's cell, which need not exist.
 func (b *Block) Cell(guest machine.Guest) *Cell {
-	c := &Cell{Guest: guest, Dir: filepath.Join(b.runDir, guest.ID.String()), block: b}
+	c := b.cellAt(b.Path(guest.ID.String()))
+	c.Guest = guest
+	return c
+}
+
+func (b *Block) cellAt(dir string) *Cell {
+	c := &Cell{Dir: dir, block: b}
 	if name, err := os.Readlink(c.Path(groupLink)); err == nil {
 		c.Group = cgroup.Named(name)
 	}
@@ -127,27 +109,30 @@ func (c *Cell) Path(names ...string) string { return filepath.Join(c.Dir, filepa
 // Disk returns the path of the guest's disk image.
 func (c *Cell) Disk() string { return disk.Path(c.Guest.Dir) }
 
-// Make makes the run folder. If it succeeds, group is the cell's to remove.
-func (c *Cell) Make(group cgroup.Group) error {
+// Make makes the run folder and the cgroup. After a failure the caller must call Release.
+func (c *Cell) Make() error {
+	group := cgroup.Named(c.block.groupPrefix() + rand.Text()[:10])
 	err := os.Mkdir(c.Dir, 0o700)
 	if err == nil {
 		err = os.Symlink(group.Name(), c.Path(groupLink))
 	}
-	if err == nil {
-		c.Group = group
+	if err != nil {
+		return err
 	}
-	return err
+	c.Group = group
+	return group.Create(maxTasks)
 }
 
-// MakeNetwork gives the cell its network.
-func (c *Cell) MakeNetwork(link network.Link) error {
-	return c.block.Network.Create(c.Dir, c.Guest.Egress, link)
-}
+// MakeNetwork gives the cell its network, from which nothing leaves until OpenEgress.
+func (c *Cell) MakeNetwork(link network.Link) error { return c.block.Network.Create(c.Dir, link) }
+
+// OpenEgress lets the guest reach what its policy allows.
+func (c *Cell) OpenEgress() error { return c.block.Network.Route(c.Dir, c.Guest.Egress) }
 
 // Release kills every process in the cell, detaches mounts in order, and waits
 // until the disk is synced and free. orphans are processes that may have ended already.
 func (c *Cell) Release(ctx context.Context, orphans []int, mounts ...string) error {
-	orphans = append(append(orphans, c.pid()), c.Group.Pids()...)
+	orphans = append(append(orphans, c.Pid()), c.Group.Pids()...)
 	if err := c.Group.Destroy(ctx); err != nil {
 		return err
 	}
@@ -161,7 +146,11 @@ func (c *Cell) Release(ctx context.Context, orphans []int, mounts ...string) err
 			return err
 		}
 	}
-	if err := errors.Join(network.Remove(c.Dir), disk.Settle(ctx, c.Disk())); err != nil {
+	err := network.Remove(c.Dir)
+	if c.Guest.Dir != "" {
+		err = errors.Join(err, disk.Settle(ctx, c.Disk()))
+	}
+	if err != nil {
 		return err
 	}
 	return os.RemoveAll(c.Dir)

@@ -22,7 +22,8 @@ type Process struct {
 	gateway *network.Gateway
 }
 
-func (c *Cell) pid() int {
+// Pid returns the ID of the machine's process, or 0.
+func (c *Cell) Pid() int {
 	text, _ := os.ReadFile(c.Path(PidFile)) // Missing until the machine has started.
 	pid, _ := strconv.Atoi(string(text))
 	return pid
@@ -30,7 +31,7 @@ func (c *Cell) pid() int {
 
 // Attach returns the cell's machine, or nil if it is not running.
 func (c *Cell) Attach() (*Process, error) {
-	pid := c.pid()
+	pid := c.Pid()
 	fd, err := unix.PidfdOpen(pid, unix.PIDFD_NONBLOCK)
 	if errors.Is(err, unix.ESRCH) || errors.Is(err, unix.EINVAL) {
 		return nil, nil

@@ -60,14 +60,13 @@ func (j jail) exchange() string { return filepath.Join(j.Guest.Dir, "exchange") 
 
 // start builds the jail and starts a VMM in it, which waits for orders.
 func (j jail) start(ctx context.Context, image string) (*microVM, error) {
-	group, err := j.runtime.NewGroup()
-	if err == nil {
-		err = j.Make(group)
-	}
-	if err != nil {
-		return nil, errors.Join(err, group.Destroy(ctx))
+	if err := j.Make(); err != nil {
+		return nil, err
 	}
 	if err := errors.Join(j.furnish(image), j.MakeNetwork(network.Tap(j.user())), j.limit()); err != nil {
+		return nil, err
+	}
+	if err := j.OpenEgress(); err != nil {
 		return nil, err
 	}
 	if err := j.spawn(); err != nil {

@@ -8,26 +8,23 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
-	"time"
-
-	"github.com/rouse-proxy/rouse/hostd/internal/cgroup"
 )
 
-// launcher is a rouse-runsc process that waits for its command line. It sits in
-// a new cgroup, which a machine that it starts takes over. Starting it ahead of
-// need spares a wake the loading of runsc and the kernel's slow move into a cgroup.
+// launcher is a rouse-runsc process that waits for its command line. Starting it ahead
+// of need spares a wake the loading of runsc and the kernel's slow move into a cgroup.
+// One that has not been told what to do ends with the daemon.
 type launcher struct {
 	cmd   *exec.Cmd
-	group cgroup.Group
 	stdin io.WriteCloser
 	ended chan struct{}
 	err   error // set before ended is closed
 }
 
-func (r *Runtime) startLauncher() (*launcher, error) {
+// startLauncher gives the process files as its descriptors from 3 on.
+func (r *Runtime) startLauncher(files ...*os.File) (*launcher, error) {
 	l := &launcher{cmd: exec.Command(r.runsc, "await"), ended: make(chan struct{})}
 	// Standard output stays /dev/null: the guest inherits it, and could fill a file.
-	l.cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GVISOR_SIDECAR_BINARIES_DIR=" + r.sidecars()}
+	l.cmd.Env, l.cmd.ExtraFiles = []string{"PATH=" + os.Getenv("PATH"), "GVISOR_SIDECAR_BINARIES_DIR=" + r.sidecars()}, files
 	// Its own session keeps a Ctrl-C at the daemon's terminal from reaching it.
 	l.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	var err error
@@ -41,13 +38,6 @@ func (r *Runtime) startLauncher() (*launcher, error) {
 		defer close(l.ended)
 		l.err = l.cmd.Wait()
 	}()
-	if l.group, err = r.NewGroup(); err == nil {
-		err = l.group.Add(l.cmd.Process.Pid)
-	}
-	if err != nil {
-		l.discard()
-		return nil, err
-	}
 	return l, nil
 }
 
@@ -55,11 +45,12 @@ func (r *Runtime) startLauncher() (*launcher, error) {
 func (r *Runtime) takeLauncher() (*launcher, error) {
 	l, err := r.launchers.Take()
 	if err == nil && l.hasEnded() {
-		l.discard()
 		return r.startLauncher()
 	}
 	return l, err
 }
+
+func (l *launcher) pid() int { return l.cmd.Process.Pid }
 
 func (l *launcher) hasEnded() bool {
 	select {
@@ -83,13 +74,10 @@ func (l *launcher) run(ctx context.Context, args []string) error {
 	}
 }
 
-// discard ends the launcher, and removes its cgroup unless a machine has taken it over.
+// discard ends the launcher, if there is one.
 func (l *launcher) discard() {
-	if !l.hasEnded() {
-		_ = syscall.Kill(-l.cmd.Process.Pid, syscall.SIGKILL)
+	if l != nil && !l.hasEnded() {
+		_ = syscall.Kill(-l.pid(), syscall.SIGKILL)
 		<-l.ended
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	_ = l.group.Destroy(ctx) // The next daemon removes what is left.
 }

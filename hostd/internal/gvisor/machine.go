@@ -35,7 +35,7 @@ func (p place) attach(boost time.Duration, configured bool) (machine.Machine, er
 }
 
 func (s *sentry) limitCPU() {
-	_ = s.Group.LimitCPU(s.Guest.CPU) // prepare has set a limit, so this fails only if the group is gone.
+	_ = s.Group.LimitCPU(s.Guest.CPU) // Start has set a limit, so this fails only if the group is gone.
 }
 
 // gVisor counts pauses, cannot be asked for the count, and panics on one resume
@@ -100,7 +100,7 @@ func (s *sentry) Snapshot(ctx context.Context, image string) error {
 	}
 	defer l.discard()
 	// In the machine's cgroup it ends with the machine, even if this daemon does not.
-	pid := l.cmd.Process.Pid
+	pid := l.pid()
 	defer os.Remove(s.Path(checkpointerFile))
 	if err := errors.Join(s.Group.Add(pid), os.WriteFile(s.Path(checkpointerFile), []byte(strconv.Itoa(pid)), 0o600)); err != nil {
 		return err

@@ -29,6 +29,7 @@ const (
 
 	// Each machine has its own runsc root, so one container name serves for all.
 	container = "guest"
+	stateFile = container + "_sandbox:" + container + ".state"
 )
 
 // place is one guest's cell.
@@ -50,7 +51,7 @@ func (p place) runsc(ctx context.Context, l *launcher, args ...string) error {
 	err := l.run(ctx, slices.Concat([]string{
 		"--root=" + p.Dir, "--log=" + p.Path(logFile), "--platform=systrap", "--overlay2=none", "--ignore-cgroups",
 		"--file-access-mounts=exclusive",
-		// The agent's boot variables follow the sandbox's services, and mean nothing to a restore.
+		// The spec's paths and variables differ from start to start, and mean nothing to a restore.
 		"--restore-spec-validation=ignore",
 		// The default leaves a mount behind.
 		"--gofer-network-namespace=new",
@@ -98,7 +99,7 @@ func (p place) logTail() string {
 // goferPid returns the other process that runsc leaves as an orphan.
 func (p place) goferPid() int {
 	var state struct{ GoferPid int }
-	data, _ := os.ReadFile(p.Path(container + "_sandbox:" + container + ".state"))
+	data, _ := os.ReadFile(p.Path(stateFile))
 	_ = json.Unmarshal(data, &state) // A start that was cut short may have left none.
 	return state.GoferPid
 }

@@ -2,6 +2,7 @@
 package gvisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,10 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/cell"
-	"github.com/rouse-proxy/rouse/hostd/internal/cgroup"
 	"github.com/rouse-proxy/rouse/hostd/internal/disk"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
-	"github.com/rouse-proxy/rouse/hostd/internal/network"
 	"github.com/rouse-proxy/rouse/hostd/internal/spare"
 )
 
@@ -28,7 +27,8 @@ const startBoost = 500 * time.Millisecond
 type Runtime struct {
 	*cell.Block
 	runsc, version string
-	launchers      *spare.Keeper[launcher]
+	blanks         *spare.Shelf[size, blank]
+	launchers      spare.Keeper[launcher]
 }
 
 var _ machine.Runtime = (*Runtime)(nil)
@@ -41,7 +41,8 @@ func New(ctx context.Context, runsc string, block *cell.Block) (*Runtime, error)
 		return nil, fmt.Errorf("%s is not a working rouse-runsc; `make build` makes one: %w: %.200s", runsc, err, version)
 	}
 	r.version = strings.TrimSpace(string(version))
-	r.launchers = spare.Keep(r.startLauncher, (*launcher).discard)
+	r.blanks = spare.NewShelf(blankSizes, r.makeBlank, (*blank).discard)
+	r.launchers = spare.Keep(func() (*launcher, error) { return r.startLauncher() }, (*launcher).discard)
 	return r, nil
 }
 
@@ -58,6 +59,7 @@ func (r *Runtime) Traits() machine.Traits { return machine.Traits{GrowsUnderAnIm
 
 // Close implements machine.Runtime.
 func (r *Runtime) Close() error {
+	r.blanks.Close()
 	r.launchers.Close()
 	return errors.Join(os.RemoveAll(r.sidecars()), r.Block.Close())
 }
@@ -69,48 +71,39 @@ func (r *Runtime) Create(ctx context.Context, guest machine.Guest) error {
 
 // Start implements machine.Runtime.
 func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image string, cleared func() error) (machine.Machine, error) {
-	p := r.place(guest)
-	l, err := r.takeLauncher()
+	var steps errgroup.Group
+	steps.Go(cleared)
+	b, err := r.takeBlank(ctx, guest)
 	if err == nil {
-		defer l.discard()
-		err = p.prepare(ctx, l, image == "", cleared)
+		defer b.let()
+		steps.Go(func() error { return b.takeRoot(ctx, image == "") })
+		err = errors.Join(b.OpenEgress(), b.Group.LimitCPU(b.boostedCPU()))
 	}
-	if err != nil {
+	args := []string{"restore", "--detach", "--background", "--image-path", image}
+	if err == nil && image == "" {
+		args, err = []string{"start"}, b.writeBoot()
+	}
+	if err = cmp.Or(steps.Wait(), err); err != nil {
 		return nil, fmt.Errorf("%w: %w", machine.ErrNeverRan, err)
 	}
-	args := []string{"run"}
-	if image != "" {
-		args = []string{"restore", "--background", "--image-path", image}
-	}
-	if err := p.runsc(ctx, l, append(args, "--detach", "--bundle", p.Dir, "--pid-file", p.Path(cell.PidFile))...); err != nil {
+	if err := b.runsc(ctx, b.starter, args...); err != nil {
 		return nil, err
 	}
-	m, err := p.attach(startBoost, image == "" && p.bootConfig() != "")
+	m, err := b.attach(startBoost, image == "")
 	if m == nil && err == nil {
-		err = fmt.Errorf("the sandbox ended as it started: %s", p.logTail())
+		err = fmt.Errorf("the sandbox ended as it started: %s", b.logTail())
 	}
 	return m, err
 }
 
-// prepare gets everything ready for l to start the machine in l's cgroup.
-func (p place) prepare(ctx context.Context, l *launcher, boot bool, cleared func() error) error {
-	if err := p.Make(l.group); err != nil {
+func (b *blank) takeRoot(ctx context.Context, boot bool) error {
+	if err := b.mountRoot(ctx); err != nil {
 		return err
 	}
-	l.group = cgroup.Group{}
-	var steps errgroup.Group
-	steps.Go(cleared)
-	steps.Go(func() error {
-		err := p.mountRoot(ctx)
-		if err == nil && boot {
-			p.prefetch()
-		}
-		return err
-	})
-	steps.Go(func() error {
-		return errors.Join(p.MakeNetwork(network.Veth), p.writeSpec(), p.Group.LimitMemory(p.Guest.MemoryMB), p.Group.LimitCPU(p.boostedCPU()))
-	})
-	return steps.Wait()
+	if boot {
+		b.prefetch()
+	}
+	return b.gofer.graft(b.Path(rootMount), b.Guest.Agent)
 }
 
 // mountRoot lays the sandbox's disk over its template with the host's
@@ -139,7 +132,7 @@ func (p place) mountRoot(ctx context.Context) error {
 	// Fixing the features keeps the disk's format the same on every kernel. With
 	// redirect_dir a guest can rename a folder that came from the template.
 	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,index=off,metacopy=off,redirect_dir=on", p.Path("template"), upper, work)
-	if err := unix.Mount("overlay", p.Path(rootMount), "overlay", unix.MS_NODEV, options); err != nil {
+	if err := unix.Mount("overlay", p.Path(rootMount), "overlay", unix.MS_NODEV|unix.MS_NOSUID, options); err != nil {
 		return fmt.Errorf("mount the overlay: %w", err)
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
@@ -22,23 +21,19 @@ var capabilities = []string{
 	"CAP_NET_BIND_SERVICE", "CAP_SETFCAP", "CAP_SETGID", "CAP_SETPCAP", "CAP_SETUID", "CAP_SYS_CHROOT", "CAP_SYS_PTRACE",
 }
 
-// bootConfig returns the agent's configuration if it is small enough for a variable.
-func (p place) bootConfig() string {
-	if config, err := json.Marshal(p.Guest.Config); err == nil && len(config) <= 32<<10 {
-		return string(config)
-	}
-	return ""
-}
+// bootFD is the agent's descriptor for its agentapi.Boot.
+const bootFD = "3"
 
-// writeSpec writes the OCI bundle's config. An image restores only onto the
-// mounts that it was taken with, so a change to those needs a change of Version too.
-func (p place) writeSpec() error {
+// writeBundle writes the OCI bundle of a blank, with stand-ins for the root and the agent. An image restores
+// only onto the mounts that it was taken with, so a change to those needs a change of Version too.
+func (p place) writeBundle(size size) error {
+	root, agent := p.Path("empty"), p.Path("empty-agent")
 	// Each thread is costly under gVisor, so the agent starts with few. It lifts that limit at its first call.
-	env := []string{agentapi.SecretEnv + "=" + p.Guest.Secret, agentapi.ConfigEnv + "=" + p.bootConfig(), "HOME=/root", "GOMAXPROCS=1"}
+	env := []string{agentapi.BootEnv + "=" + bootFD, "HOME=/root", "GOMAXPROCS=1"}
 	spec, err := json.Marshal(specs.Spec{
 		Version:  "1.1.0",
 		Hostname: "sandbox",
-		Root:     &specs.Root{Path: p.Path(rootMount)},
+		Root:     &specs.Root{Path: root},
 		Process: &specs.Process{
 			Args:         []string{agentPath},
 			Env:          env,
@@ -50,7 +45,7 @@ func (p place) writeSpec() error {
 			{Destination: "/proc", Type: "proc", Source: "proc"},
 			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs"},
 			{Destination: "/dev/shm", Type: "tmpfs", Source: "shm"},
-			{Destination: agentPath, Type: "bind", Source: p.Guest.Agent, Options: []string{"bind", "ro"}},
+			{Destination: agentPath, Type: "bind", Source: agent, Options: []string{"bind", "ro"}},
 			// Left alone, gVisor would make /tmp a tmpfs, and a stop would lose its
 			// files. Any entry prevents that, and one of an unknown type mounts nothing.
 			{Destination: "/tmp", Type: "on-disk", Source: "none"},
@@ -63,7 +58,10 @@ func (p place) writeSpec() error {
 	if err != nil {
 		return err
 	}
-	// rouse-runsc passes these to the sentry, which needs two CPUs to perform.
-	size := fmt.Appendf(nil, "--total-memory=%d --cpu-num=%d", int64(p.Guest.MemoryMB)<<20, max(2, int(math.Ceil(p.Guest.CPU))))
-	return errors.Join(os.WriteFile(p.Path("config.json"), spec, 0o600), os.WriteFile(p.Path("sentry.flags"), size, 0o600))
+	// rouse-runsc passes these to the sentry.
+	flags := fmt.Appendf(nil, "--total-memory=%d --cpu-num=%d", int64(size.memoryMB)<<20, size.cpus)
+	return errors.Join(
+		os.MkdirAll(root+landing, 0o755), os.WriteFile(agent, nil, 0o600),
+		os.WriteFile(p.Path("config.json"), spec, 0o600), os.WriteFile(p.Path("sentry.flags"), flags, 0o600),
+	)
 }

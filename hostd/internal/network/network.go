@@ -52,7 +52,7 @@ type Network struct {
 	config     Config
 	linkPrefix string
 	tables     *iptables.IPTables // nil if the operator allows no egress
-	gateways   *spare.Keeper[Namespace]
+	gateways   spare.Keeper[Namespace]
 }
 
 // New sets up the host's firewall. runDir's name tells this daemon's rules from another's.
@@ -102,7 +102,7 @@ func (n *Network) newGateway() (*Namespace, error) {
 type Link func(dir string, gateway *Namespace) error
 
 // Create makes a sandbox's network in its run folder. After a failure the caller must call Remove.
-func (n *Network) Create(dir string, egress sandbox.Egress, link Link) error {
+func (n *Network) Create(dir string, link Link) error {
 	gateway, err := n.gateways.Take()
 	if err != nil {
 		return err
@@ -114,9 +114,19 @@ func (n *Network) Create(dir string, egress sandbox.Egress, link Link) error {
 	if err := link(dir, gateway); err != nil {
 		return fmt.Errorf("set up the guest's link: %w", err)
 	}
+	return nil
+}
+
+// Route applies a sandbox's egress policy to the network that Create made.
+func (n *Network) Route(dir string, egress sandbox.Egress) error {
 	if n.tables == nil {
 		return nil
 	}
+	gateway, err := openNamespace(GatewayPath(dir))
+	if err != nil {
+		return err
+	}
+	defer gateway.Close()
 	return gateway.inside(func() error { return applyRoutes(routesFor(n.config.Egress, egress)) })
 }
 
