@@ -13,8 +13,8 @@ import (
 type lease struct {
 	route *route
 	claim sandbox.Claim
-	// plain and h2c pool their connections; upgrades opens a relayed one for each request.
-	plain, h2c, upgrades *http.Transport
+	// h2c pools its connections, and upgrades opens a relayed one for each request. Other requests use their port's pool.
+	h2c, upgrades *http.Transport
 	// life ends when the host takes the machine away, and cuts what is still in flight.
 	life context.Context
 	cut  context.CancelCauseFunc
@@ -32,7 +32,7 @@ func newLease(r *route, claim sandbox.Claim) *lease {
 	l := &lease{route: r, claim: claim, ports: map[int]*port{}}
 	l.record, _ = claim.Grant()
 	l.life, l.cut = context.WithCancelCause(r.gate.life)
-	l.plain, l.h2c, l.upgrades = l.newTransport(false), l.newTransport(false), l.newTransport(true)
+	l.h2c, l.upgrades = l.newTransport(false), l.newTransport(true)
 	l.h2c.Protocols = new(http.Protocols)
 	l.h2c.Protocols.SetUnencryptedHTTP2(true)
 	return l
@@ -116,12 +116,12 @@ func (l *lease) retire() <-chan struct{} {
 
 func (l *lease) close() {
 	l.cut(nil)
-	l.plain.CloseIdleConnections()
 	l.h2c.CloseIdleConnections()
 	l.route.mu.Lock()
 	defer l.route.mu.Unlock()
 	for _, p := range l.ports {
 		p.dropSpare()
+		p.pool.Close()
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/preview/internal/pool"
 )
 
 const (
@@ -22,12 +23,15 @@ const (
 	idleConnLife = 1500 * time.Millisecond
 )
 
+var limits = pool.Limits{IdleConns: 256, IdleLife: idleConnLife, HeaderBytes: 256 << 10, ContinueWait: time.Second}
+
 // port is what a lease knows about one port. route.mu guards it.
 type port struct {
 	ready   bool
 	waiting *attempt
 	waiters int
 	pace    pace // of those that waited
+	pool    *pool.Pool
 	// spare is the connection that showed the port to be ready. The first
 	// request uses it, so the app never sees an empty probe.
 	spare net.Conn
@@ -43,7 +47,8 @@ func (p *port) dropSpare() {
 // port returns the state of a port. The caller holds route.mu.
 func (l *lease) port(number int) *port {
 	if l.ports[number] == nil {
-		l.ports[number] = &port{}
+		dial := func() (net.Conn, error) { return l.dial(l.life, sandbox.Dial{Port: number}) }
+		l.ports[number] = &port{pool: pool.New(dial, limits)}
 	}
 	return l.ports[number]
 }
@@ -118,10 +123,10 @@ func (l *lease) newTransport(relayed bool) *http.Transport {
 		},
 		DisableKeepAlives:      relayed,
 		DisableCompression:     true,
-		MaxIdleConnsPerHost:    256,
-		IdleConnTimeout:        idleConnLife,
-		ExpectContinueTimeout:  time.Second,
-		MaxResponseHeaderBytes: 256 << 10,
+		MaxIdleConnsPerHost:    limits.IdleConns,
+		IdleConnTimeout:        limits.IdleLife,
+		ExpectContinueTimeout:  limits.ContinueWait,
+		MaxResponseHeaderBytes: limits.HeaderBytes,
 	}
 }
 

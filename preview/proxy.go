@@ -173,7 +173,7 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 func (x *exchange) sendOnce(out *http.Request) (*http.Response, error) {
 	// The trace is how ReverseProxy passes on 1xx answers.
 	ctx := httptrace.WithClientTrace(x.useCtx, httptrace.ContextClientTrace(out.Context()))
-	transport := x.lease.plain
+	var transport http.RoundTripper = x.pool
 	if upgrade := out.Header.Get("Upgrade"); upgrade != "" {
 		terms := sandbox.Terms{
 			Passive: x.demand.Passive, WebSocket: strings.EqualFold(upgrade, "websocket") && out.Body == nil,

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/preview/internal/pool"
 )
 
 // visit is one request, from its arrival to its last byte.
@@ -33,6 +34,7 @@ type visit struct {
 	left     bool
 
 	lease *lease
+	pool  *pool.Pool // of its port
 	// useCtx is ctx, but also ends when the lease is cut, unless unbind has been called.
 	useCtx context.Context
 	unbind func() bool
@@ -144,9 +146,14 @@ func (v *visit) acquire() error {
 		if err := v.admit(&l.record); err != nil {
 			return err
 		}
-		if number == 0 || l.port(number).ready {
-			if v.use(l); v.held && number != 0 {
-				v.pace = l.port(number).pace
+		if number == 0 {
+			v.use(l)
+			return nil
+		}
+		if p := l.port(number); p.ready {
+			v.use(l)
+			if v.pool = p.pool; v.held {
+				v.pace = p.pace
 			}
 			return nil
 		}

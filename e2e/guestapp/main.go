@@ -40,6 +40,7 @@ func main() {
 	listen := flag.String("listen", ":3000", "address")
 	delay := flag.Duration("delay", 0, "wait before listening")
 	small := flag.Bool("small", false, "serve one connection at a time")
+	scripted := flag.Bool("scripted", false, "answer with the bytes that each request asks for")
 	flag.Parse()
 	time.Sleep(*delay)
 	for pattern, serve := range map[string]http.HandlerFunc{
@@ -52,6 +53,9 @@ func main() {
 		"/ws": socket, "/request": describe, "/write": write, "/hog": allocate, "/journal": journal,
 	} {
 		http.HandleFunc(pattern, serve)
+	}
+	if *scripted {
+		log.Fatal(serveScripts(*listen))
 	}
 	if *small {
 		log.Fatal(serveSmall())

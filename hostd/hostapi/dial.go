@@ -54,7 +54,7 @@ func (d *dialer) dial(ctx context.Context) (net.Conn, error) {
 	if err != nil {
 		return nil, unavailable(err)
 	}
-	tracked := &remoteConn{raw, d}
+	tracked := &remoteConn{raw.(*net.TCPConn), d}
 	d.remote.Store(tracked, nil)
 	conn := tls.Client(tracked, d.identity.Client())
 	if err := conn.HandshakeContext(ctx); err != nil {
@@ -72,11 +72,11 @@ func (d *dialer) Sever() {
 }
 
 type remoteConn struct {
-	net.Conn
+	*net.TCPConn
 	dialer *dialer
 }
 
 func (c *remoteConn) Close() error {
 	c.dialer.remote.Delete(c)
-	return c.Conn.Close()
+	return c.TCPConn.Close()
 }

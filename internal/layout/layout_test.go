@@ -22,11 +22,12 @@ func TestImportsPointOneWay(t *testing.T) {
 	parts := [][]string{
 		{"control/sandbox"},
 		{"internal/", "internal/", "control/sandbox"},
-		{"preview/", "control/sandbox", "internal/linger"},
+		{"preview/", "preview/", "control/sandbox", "internal/linger"},
 		{"hostd/", "hostd/", "control/sandbox", "internal/"},
 		{"control/", "control/", "hostd/hostapi", "internal/"},
-		{"caddymodule/", "preview", "control/", "hostd/hostapi", "internal/"},
+		{"caddymodule/", "preview/", "control/", "hostd/hostapi", "internal/"},
 		{"sdk/"},
+		{"e2e/bench", "e2e/", "internal/", "control/sandbox", "hostd/hostapi"}, // It simulates hosts.
 		{"e2e/", "e2e/", "internal/", "sdk/"},
 	}
 	importers := map[string][]string{
