@@ -3,7 +3,7 @@
 # make install copy the programs, units and shell completions to PREFIX
 # make dist    put tarballs, .deb files and the SDKs' packages in dist/
 # make test    unit tests with the race detector, then black-box tests on real sandboxes and a cluster
-# make bench   compare the warm path and the wakes with their baselines
+# make bench   compare the warm path, the wakes and the costs at scale with their baselines
 # make lint    the linters and the type checkers
 # make fuzz    run each fuzzer for FUZZTIME
 
@@ -146,10 +146,16 @@ test-firecracker-guest: packages build guest-app
 	@$(CHECK_FIRECRACKER)
 	$(GO_TEST) -timeout 4h -v -parallel 1 -run '$(or $(RUN),$(GUEST_TESTS))' ./e2e
 
-bench: packages build guest-app
+bench: packages build guest-app $(INTERPRETER) .tools/nginx
 	@scripts/install-packages mkfs.xfs
 	go build -o .tools/ ./e2e/bench
 	$(SUDO) .tools/bench $(ARGS)
+
+# Installing the package would start a web server on this machine.
+.tools/nginx:
+	@mkdir -p .tools
+	cd .tools && if command -v nginx; then ln -s "$$(command -v nginx)" .; else \
+		apt-get download nginx && dpkg-deb --fsys-tarfile nginx_*.deb | tar -x --strip-components=3 ./usr/sbin/nginx && rm nginx_*.deb; fi
 
 .PHONY: guest-app
 guest-app:

@@ -1,123 +1,76 @@
 package main
 
-import (
-	"encoding/json"
-	"errors"
-	"fmt"
-	"net"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"slices"
-	"syscall"
-	"time"
+import "github.com/rouse-proxy/rouse/e2e/internal/rig"
 
-	specs "github.com/opencontainers/runtime-spec/specs-go"
-
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
-)
-
-// bare is the app as the first process of a gVisor sandbox, with no Rouse: no
-// agent, cgroup or manifest, and with its disk and network set up beforehand.
-type bare struct {
-	b   *bench
-	dir string
+// bare is an app on the runtime alone, with no cgroup or manifest, and with its disk and network set up beforehand.
+type bare interface {
+	boot()
+	pause()
+	resume()
+	// checkpoint writes the memory of a paused guest, and restore starts from that.
+	checkpoint()
+	restore()
+	delete()
+	// tidy undoes what the last machine left, before the next one. It is never timed.
+	tidy()
 }
 
-const bareSetUp = `set -e
-cd "$0"
-truncate --size 10G disk.img
-mkfs.ext4 -q -E lazy_itable_init=1,lazy_journal_init=1,nodiscard disk.img
-mkdir disk rootfs
-mount -o loop,noinit_itable,noatime disk.img disk
-mkdir disk/upper disk/work
-cp "$2" disk/upper/app
-mount -t overlay -o "lowerdir=$(realpath "$1/template"),upperdir=$0/disk/upper,workdir=$0/disk/work" overlay rootfs
-cp "$1/sentry.flags" .
-ip netns add bare
-ip link add bare type veth peer name eth0 netns bare
-ip address add 192.0.0.1/30 dev bare
-ip link set bare up
-ip -n bare link set lo up
-ip -n bare link set eth0 up
-`
+const guestIP = "192.0.0.2"
 
-// startBare takes its template and settings from the bundle of one of Rouse's sandboxes.
-func startBare(b *bench, bundle string) *bare {
-	g := &bare{b, b.TempDir()}
-	rig.Run(b, "sh", "-c", bareSetUp, g.dir, bundle, rig.Path(".tools/guestapp"))
-	b.Cleanup(func() { rig.Run(b, "umount", g.path("rootfs"), g.path("disk")) })
-	rig.Run(b, rig.Path("bin/rouse-runsc"), "link-sidecars", g.path("sidecars"))
-
-	data, err := os.ReadFile(filepath.Join(bundle, "config.json"))
-	rig.Must(b, err)
-	var spec specs.Spec
-	rig.Must(b, json.Unmarshal(data, &spec))
-	spec.Root.Path, spec.Process.Args = g.path("rootfs"), []string{"/app"}
-	spec.Mounts = slices.DeleteFunc(spec.Mounts, func(m specs.Mount) bool { return m.Type == "bind" })
-	spec.Linux.Namespaces[len(spec.Linux.Namespaces)-1].Path = "/run/netns/bare"
-	data, err = json.Marshal(spec)
-	rig.Must(b, errors.Join(err, os.WriteFile(g.path("config.json"), data, 0o600)))
-
-	g.delete()
-	g.run()
-	b.Cleanup(g.delete)
-	g.request()
-	return g
+// baseline is a bare guest that is running.
+type baseline struct {
+	bare
+	b *bench
+	// name is the runtime's, as the table says it.
+	name string
 }
 
-func (g *bare) path(name string) string { return filepath.Join(g.dir, name) }
-
-func (g *bare) runsc(args ...string) {
-	cmd := exec.Command(rig.Path("bin/rouse-runsc"), slices.Concat([]string{
-		"--root=/run/bare", "--log=/run/bare.log", "--platform=systrap", "--overlay2=none", "--ignore-cgroups",
-		"--gofer-network-namespace=new", "--allow-live-tcp-migration=false",
-	}, args, []string{"bare"})...)
-	cmd.Env = []string{"GVISOR_SIDECAR_BINARIES_DIR=" + g.path("sidecars")}
-	if err := cmd.Run(); err != nil {
-		log, _ := os.ReadFile("/run/bare.log")
-		g.b.Fatalf("runsc %s: %v\n%s", args[0], err, log)
+// startBaseline gives the runtime the app and the settings of one of Rouse's guests. There can be one at a time.
+func startBaseline(like guest) baseline {
+	base := baseline{b: like.b, name: "runsc"}
+	if rig.OnFirecracker {
+		base.bare, base.name = newBareVM(like), "Firecracker"
+	} else {
+		base.bare = newBareSentry(like)
 	}
+	base.tidy()
+	base.boot()
+	like.b.Cleanup(base.delete)
+	base.request()
+	return base
 }
 
-func (g *bare) control(method string) {
-	conn, err := net.Dial("unix", "/run/bare/runsc-bare.sock")
-	rig.Must(g.b, err)
-	defer conn.Close()
-	fmt.Fprintf(conn, `{"method":"containerManager.%s","arg":{}}`, method)
-	var result struct{ Success bool }
-	if err := json.NewDecoder(conn).Decode(&result); err != nil || !result.Success {
-		g.b.Fatalf("%s failed: %v", method, err)
-	}
+func (base baseline) request() { rig.Must(base.b, site{guestIP + ":3000", "bare"}.firstAnswer()) }
+
+// Each of these is a side of a comparison.
+
+func (base baseline) fromPaused() float64 {
+	base.pause()
+	return timed(func() { base.resume(); base.request() })
 }
 
-func (g *bare) pause()  { g.control("Pause") }
-func (g *bare) resume() { g.control("Resume") }
-func (g *bare) run()    { g.runsc("run", "--detach", "--bundle", g.dir) }
-
-func (g *bare) restore() {
-	g.runsc("restore", "--detach", "--background", "--image-path", g.path("image"), "--bundle", g.dir)
+func (base baseline) fromImage() float64 {
+	base.pause()
+	base.checkpoint()
+	return base.replace(base.restore)
 }
 
-func (g *bare) checkpoint() {
-	g.pause()
-	rig.Must(g.b, os.RemoveAll(g.path("image")))
-	g.runsc("checkpoint", "--leave-running", "--compression=none", "--image-path", g.path("image"))
-	g.delete()
+func (base baseline) fromNothing() float64 { return base.replace(base.boot) }
+
+func (base baseline) copy() float64 {
+	return timed(func() { base.pause(); base.checkpoint() }) + base.replace(base.restore)
 }
 
-// delete also gives the link back the address that runsc took.
-func (g *bare) delete() {
-	g.runsc("delete", "--force")
-	rig.Run(g.b, "ip", "-n", "bare", "address", "replace", "192.0.0.2/30", "dev", "eth0")
+func (base baseline) remove() float64 {
+	took := timed(base.delete)
+	base.tidy()
+	base.boot()
+	base.request()
+	return took
 }
 
-// request tries again every millisecond while the app is not listening yet.
-func (g *bare) request() {
-	err := firstAnswer(guestAddress, "bare")
-	for tries := 0; errors.Is(err, syscall.ECONNREFUSED) && tries < 10_000; tries++ {
-		time.Sleep(time.Millisecond)
-		err = firstAnswer(guestAddress, "bare")
-	}
-	rig.Must(g.b, err)
+func (base baseline) replace(start func()) float64 {
+	base.delete()
+	base.tidy()
+	return timed(func() { start(); base.request() })
 }

@@ -8,24 +8,13 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os"
-	"strings"
 
 	"github.com/rouse-proxy/rouse/e2e/internal/rig"
 )
 
-// megabytes reads one figure of a process from a file such as /proc/PID/status.
-func megabytes(pid int, file, name string) float64 {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file)) // A process that has ended holds nothing.
-	_, rest, _ := strings.Cut(string(text), "\n"+name+":")
-	var kilobytes float64
-	_, _ = fmt.Sscan(rest, &kilobytes)
-	return kilobytes / 1024
-}
-
 // measureFiles uses `rouse up`, in which the edge and the host daemon are one process. Its growth bounds that of each.
-func measureFiles(b *bench) []row {
-	const size = 1 << 30
-	b.Logf("an upload and a download")
+func measureFiles(b *bench) {
+	size := *fileMB << 20
 	up := rig.StartUp(b)
 	path := "/v1/sandboxes/" + up.Create("").ID + "/fs?path=/large"
 	rig.Must(b, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", up.Pid()), []byte("5"), 0)) // Resets the peak.
@@ -40,9 +29,8 @@ func measureFiles(b *bench) []row {
 		b.Fatalf("the file came back changed: %v", err)
 	}
 	growth := megabytes(up.Pid(), "status", "VmHWM") - before
-	up.Stop()
-	return []row{{
-		"Peak memory of edge and hostd, 1 GiB up and down", fmt.Sprintf("%.0f MB", before+growth), "just before", fmt.Sprintf("%.0f MB", before),
-		fmt.Sprintf("%+.1f MB", growth), "under +50 MB", growth < 50,
-	}}
+	b.rows = append(b.rows, row{
+		measure: fmt.Sprintf("Peak memory of edge and hostd, %d MB up and down", *fileMB), rouse: fmt.Sprintf("%.0f MB", before+growth),
+		against: "just before", baseline: fmt.Sprintf("%.0f MB", before), result: fmt.Sprintf("%+.1f MB", growth), target: "under +50 MB", missed: growth >= 50,
+	})
 }

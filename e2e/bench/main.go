@@ -6,106 +6,102 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
-	"text/tabwriter"
 	"time"
 
 	"github.com/rouse-proxy/rouse/e2e/internal/rig"
 	"github.com/rouse-proxy/rouse/internal/isolated"
 )
 
-// row is one line of the table: a measure, its baseline and its target.
-type row struct {
-	measure, rouse, against, baseline, result, target string
-	met                                               bool
+var (
+	only        = flag.String("only", "warm,wakes,copies,sleepers,fleet,files,sharing", "the parts to run")
+	runtimeName = flag.String("runtime", "", "gvisor or firecracker; the default is firecracker if make was given FIRECRACKER and KERNEL")
+	wakes       = flag.Int("wakes", 31, "rounds of each wake, create, fork and delete")
+	rounds      = flag.Int("rounds", 5, "rounds of each warm load")
+	length      = flag.Duration("length", 2*time.Second, "length of one round of warm load")
+	languages   = flag.String("apps", "go,python,node", "the apps to wake from hibernation")
+	waiters     = flag.Int("waiters", 500, "requests that wait for one sleeper")
+	sleepers    = flag.Int("sleepers", 1000, "real sleepers, which are compared with a hundredth as many")
+	simulated   = flag.Int("simulated", 100_000, "simulated sandboxes, which are compared with a tenth as many")
+	fileMB      = flag.Int64("file-mb", 1024, "size of the upload and download")
+	plotFile    = flag.String("plot", "", "write the ratios to this SVG file")
+)
+
+var parts = map[string]func(*bench){
+	"warm": measureWarm, "wakes": measureWakes, "copies": measureCopies, "sleepers": measureSleepers,
+	"fleet": measureFleet, "files": measureFiles, "sharing": measureSharing,
+	"lists": measureFleet, "forks": measureSharing, // other names
 }
 
 func main() {
-	wakes := flag.Int("wakes", 31, "rounds of each wake")
-	rounds := flag.Int("rounds", 7, "rounds of each warm load")
-	length := flag.Duration("length", 2*time.Second, "length of one round of warm load")
-	only := flag.String("only", "warm,wakes,files,lists,forks", "the parts to run; on Firecracker, only the last three can")
 	flag.Parse()
+	if err := checkFlags(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(2)
+	}
 	isolated.Enter()
 
-	b := new(bench)
+	b, began := new(bench), time.Now()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		defer b.cleanUp()
-		start := sync.OnceValues(func() (*rig.Up, *rig.Sandbox) {
-			up := rig.StartUp(b)
-			return up, up.CreateApp()
-		})
-		parts := map[string]func() []row{
-			"warm":  func() []row { up, app := start(); return measureWarm(b, up, app, *rounds, *length) },
-			"wakes": func() []row { up, app := start(); return measureWakes(b, up, app, *wakes) },
-			"files": func() []row { return measureFiles(b) },
-			"lists": func() []row { return measureLists(b, 101) },
-			"forks": func() []row { return measureForks(b) },
-		}
-		var rows []row
 		for name := range strings.SplitSeq(*only, ",") {
-			if parts[name] == nil {
-				b.Fatalf("there is no part %q", name)
-			}
-			rows = append(rows, parts[name]()...)
+			b.Logf("%4.0f s  %s", time.Since(began).Seconds(), name)
+			b.scope(func() { parts[name](b) })
 		}
-		b.print(rows)
 	}()
 	<-done
-	if b.failed {
+	if !b.print(time.Since(began)) || b.failed {
 		os.Exit(1)
 	}
 }
 
-func (b *bench) print(rows []row) {
-	fmt.Printf("\nMedians, on %d cores:\n\n", runtime.NumCPU())
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "Measure\tRouse\tAgainst\tBaseline\tResult\tTarget\t")
-	for _, r := range rows {
-		verdict := "met"
-		if !r.met {
-			verdict, b.failed = "MISSED", true
+func checkFlags() error {
+	for name := range strings.SplitSeq(*only, ",") {
+		if parts[name] == nil {
+			return fmt.Errorf("there is no part %q", name)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", r.measure, r.rouse, r.against, r.baseline, r.result, r.target, verdict)
 	}
-	rig.Must(b, table.Flush())
+	for name := range strings.SplitSeq(*languages, ",") {
+		if _, ok := apps[name]; !ok {
+			return fmt.Errorf("there is no app %q", name)
+		}
+	}
+	if min(*wakes, *rounds, *waiters, *sleepers) < 1 || *simulated < 10*simulatedHosts {
+		return fmt.Errorf("each count must be at least 1, and -simulated at least %d", 10*simulatedHosts)
+	}
+	switch name := strings.ToLower(*runtimeName); {
+	case name == "gvisor":
+		return os.Unsetenv("ROUSE_TEST_FIRECRACKER")
+	case name == "firecracker" && (!rig.OnFirecracker || os.Getenv("ROUSE_TEST_KERNEL") == ""):
+		return fmt.Errorf("usage: make bench ARGS='--runtime firecracker' FIRECRACKER=/path/to/firecracker KERNEL=/path/to/vmlinux")
+	case name != "" && name != "firecracker":
+		return fmt.Errorf("the runtime is gvisor or firecracker, not %q", name)
+	}
+	return nil
 }
 
-// interleave runs both in turn, each going first in half the rounds, and returns their medians.
-func interleave(rounds int, first, second func() float64) (float64, float64) {
-	var samples [2][]float64
-	for i := range 2 * rounds {
-		side := (i + i/2) % 2
-		samples[side] = append(samples[side], []func() float64{first, second}[side]())
-	}
-	slices.Sort(samples[0])
-	slices.Sort(samples[1])
-	return samples[0][rounds/2], samples[1][rounds/2]
-}
-
-// bench stands in for a test, for the rig.
+// bench collects the rows, and stands in for a test, for the rig.
 type bench struct {
+	rows     []row
 	cleanups []func()
 	failed   bool
-	broken   bool
 }
 
 func (b *bench) Helper() {}
 
 func (b *bench) Cleanup(fn func()) { b.cleanups = append(b.cleanups, fn) }
 
-func (b *bench) Failed() bool { return b.broken }
+func (b *bench) Failed() bool { return b.failed }
 
 func (b *bench) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 
 func (b *bench) Errorf(format string, args ...any) {
 	b.Logf(format, args...)
-	b.failed, b.broken = true, true
+	b.failed = true
 }
 
 func (b *bench) Fatalf(format string, args ...any) {
@@ -121,8 +117,22 @@ func (b *bench) TempDir() string {
 	return dir
 }
 
-func (b *bench) cleanUp() {
-	for _, fn := range b.cleanups {
-		defer fn()
-	}
+// write makes a file in a new folder, and returns its path.
+func (b *bench) write(name, content string) string {
+	path := filepath.Join(b.TempDir(), name)
+	rig.Must(b, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+// scope runs fn, and then the clean-ups that it asked for.
+func (b *bench) scope(fn func()) {
+	outer := len(b.cleanups)
+	defer func() {
+		own := slices.Clone(b.cleanups[outer:])
+		b.cleanups = b.cleanups[:outer]
+		for _, cleanUp := range own {
+			defer cleanUp()
+		}
+	}()
+	fn()
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"net/http"
 	"path/filepath"
 	"syscall"
@@ -22,10 +21,9 @@ func memoryOf(s *rig.Sandbox) float64 {
 	return total
 }
 
-// measureForks runs on XFS, which can share blocks between files.
-func measureForks(b *bench) []row {
+// measureSharing runs on XFS, which can share blocks between files.
+func measureSharing(b *bench) {
 	const count = 8
-	b.Logf("forks")
 	dir, image := b.TempDir(), filepath.Join(b.TempDir(), "xfs")
 	rig.Run(b, "sh", "-ec", `truncate --size 16G "$0"; mkfs.xfs -q "$0"; mount -o loop "$0" "$1"`, image, dir)
 	b.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) })
@@ -54,18 +52,11 @@ func measureForks(b *bench) []row {
 	for _, fork := range forks {
 		memory += memoryOf(fork)
 	}
-	rowFor := func(what string, added, one float64) row {
-		r := row{
-			what + " that 8 forks add", fmt.Sprintf("%.0f MB", added), "8 copies", fmt.Sprintf("%.0f MB", count*one),
-			fmt.Sprintf("%.2fx", added/count/one), "none on gVisor", true,
-		}
-		if rig.OnFirecracker {
-			r.target, r.met = "under 0.25x", added < count*one/4
-		}
-		return r
+	var want goal // gVisor copies a restored guest's pages.
+	if rig.OnFirecracker {
+		want = atMost(0.25, 0)
 	}
-	rows := []row{rowFor("Memory", memory, oneMemory), rowFor("Disk", diskUsed()-diskBefore, oneDisk)}
+	b.compare("Memory that 8 forks add", "%.0f MB", memory, "8 copies", count*oneMemory, want)
+	b.compare("Disk that 8 forks add", "%.0f MB", diskUsed()-diskBefore, "8 copies", count*oneDisk, want)
 	parent.API("DELETE", "", "").Want(http.StatusNoContent)
-	up.Stop()
-	return rows
 }

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+)
+
+// app is a server that answers `hello` on port 3000.
+type app struct {
+	name, template string
+	// file, in the checkout, is /app in the guest.
+	file, command string
+}
+
+const interpreters = "code-interpreter"
+
+var apps = map[string]app{
+	"go":     {"Go", "base", ".tools/guestapp", "/app"},
+	"python": {"Python", interpreters, "e2e/bench/hello.py", "/usr/bin/python3 /app"},
+	"node":   {"Node", interpreters, "e2e/bench/hello.cjs", "/usr/bin/node /app"},
+}
+
+// guest is an app in one of Rouse's sandboxes.
+type guest struct {
+	*rig.Sandbox
+	site
+	b   *bench
+	up  *rig.Up
+	app app
+}
+
+// startUp runs `rouse up` as users do. The rig would have Firecracker boot every new sandbox.
+func startUp(b *bench) *rig.Up { return rig.StartUp(b, "--cold-boot=false") }
+
+const small = `"memory_mb": 256, "persistent": true, "idle_timeout_seconds": 0, "ports": [{"port": 3000, "visibility": "public"}, {"port": 3001, "visibility": "public"}]`
+
+func startGuest(b *bench, up *rig.Up, a app) guest {
+	if a.template == interpreters && up.API("GET", "/v1/templates/"+interpreters, "").Status != http.StatusOK {
+		rig.Run(b, "env", "ROUSE_URL=http://"+up.Address, "ROUSE_API_KEY="+rig.Key, rig.Path("bin/rouse"), "template", "add", interpreters, rig.Path(".tools/code-interpreter.tar"))
+	}
+	program, err := os.ReadFile(rig.Path(a.file))
+	rig.Must(b, err)
+	g := guest{b: b, up: up, app: a}.in(up.Create(small + `, "template": "` + a.template + `"`))
+	g.API("PUT", "/fs?path=/app&mode=0755", string(program)).Want(http.StatusOK)
+	g.Serve("exec " + a.command)
+	g.Act("restart") // It is now as fresh as a bare guest.
+	g.request()
+	return g
+}
+
+// in returns the same app in another sandbox.
+func (g guest) in(s *rig.Sandbox) guest {
+	g.Sandbox = s
+	g.site = g.port(3000)
+	return g
+}
+
+func (g guest) port(number int) site {
+	return site{g.up.Address, strings.TrimPrefix(g.URL(number, ""), "http://")}
+}
+
+func (g guest) request() { rig.Must(g.b, g.answer()) }
+
+// wakeFrom returns a side that puts the guest to sleep with an action, and times a request.
+func (g guest) wakeFrom(action string) func() float64 {
+	return func() float64 {
+		g.Act(action)
+		return timed(g.request)
+	}
+}
+
+func (g guest) delete() { g.API("DELETE", "", "").Want(http.StatusNoContent) }
+
+// runFile returns a path in the run folder of the guest's machine.
+func (g guest) runFile(name string) string {
+	return filepath.Join(rig.RunDir(g.b, filepath.Join(g.up.Dir, "host")), g.ID, name)
+}

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+
+	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+)
+
+// nativePort is the port of a guest behind which a process of the host answers.
+const nativePort = 3001
+
+// beside runs a program in the namespace from which the host daemon dials the guest, so that it has the same way there.
+// If the program is to listen, socket is its descriptor 3.
+func beside(g guest, socket *os.File, env string, args ...string) {
+	cmd := exec.Command("nsenter", append([]string{"--net=" + g.runFile("gateway.net")}, args...)...)
+	cmd.Env, cmd.ExtraFiles = []string{"PATH=" + os.Getenv("PATH"), env}, []*os.File{socket}
+	rig.Must(g.b, cmd.Start())
+	g.b.Cleanup(func() { _, _ = cmd.Process.Signal(syscall.SIGTERM), cmd.Wait() })
+}
+
+// startNativeServer takes the guest out of the measure and leaves the rest of the path real.
+func startNativeServer(g guest) {
+	rig.Run(g.b, "nsenter", "--net="+g.runFile("gateway.net"), "sh", "-ec",
+		`ip link set lo up; iptables -t nat -A OUTPUT -p tcp --dport "$0" -j REDIRECT`, fmt.Sprint(nativePort))
+	beside(g, nil, "NAME=", rig.Path(".tools/guestapp"), "-listen", fmt.Sprint(":", nativePort))
+	rig.Eventually(g.b, "the native server answers", func() bool { return g.port(nativePort).answer() == nil })
+}
+
+// startProxy gives start a socket in the benchmark's own namespace.
+func startProxy(g guest, start func(socket *os.File, address string)) site {
+	proxy := site{rig.Address(), g.host}
+	listener, err := net.Listen("tcp", proxy.address)
+	rig.Must(g.b, err)
+	defer listener.Close()
+	socket, err := listener.(*net.TCPListener).File()
+	rig.Must(g.b, err)
+	defer socket.Close()
+	start(socket, proxy.address)
+	rig.Must(g.b, proxy.answer())
+	return proxy
+}
+
+// startCaddy runs the same build as Rouse's edge, and so with the same settings of the Go runtime.
+func startCaddy(g guest, port int) site {
+	return startProxy(g, func(socket *os.File, _ string) {
+		config := g.b.write("stock.json", fmt.Sprintf(`{"admin": {"disabled": true}, "apps": {"http": {"servers": {"stock": {
+			"listen": ["fd/3"], "protocols": ["h1"], "automatic_https": {"disable": true},
+			"routes": [{"handle": [{"handler": "reverse_proxy", "upstreams": [{"dial": "%s:%d"}]}]}]}}}}}`, guestIP, port))
+		beside(g, socket, "HOME="+filepath.Dir(config), rig.Path("bin/rouse"), "run", "--config", config)
+	})
+}
+
+func startNginx(g guest, port int) site {
+	return startProxy(g, func(socket *os.File, address string) {
+		config := g.b.write("nginx.conf", fmt.Sprintf(`daemon off; user root; worker_processes auto; pid nginx.pid;
+			events { worker_connections 1000; }
+			http {
+				access_log off; keepalive_requests 1000000;
+				client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+				upstream app { server %s:%d; keepalive 256; keepalive_requests 1000000; }
+				server { listen %s; location / { proxy_pass http://app; proxy_http_version 1.1; proxy_set_header Connection ""; } }
+			}`, guestIP, port, address))
+		// nginx takes over the sockets that this variable lists, and does not make them non-blocking.
+		defer func(fd int) { rig.Must(g.b, syscall.SetNonblock(fd, true)) }(int(socket.Fd()))
+		beside(g, socket, "NGINX=3;", rig.Path(".tools/nginx"), "-e", "stderr", "-p", filepath.Dir(config), "-c", config)
+	})
+}
