@@ -122,13 +122,13 @@ func (r *trial) killHostInEachTransition() {
 	t, w, h := r.t, r.victim(), r.hostOf(r.app)
 	restart := func() {
 		h.Signal(syscall.SIGKILL)
-		for _, command := range []string{"run", "restore", "checkpoint"} {
+		for _, command := range []string{"start", "restore", "checkpoint"} {
 			h.faults.Unblock(command)
 		}
 		r.startHost(h)
 		r.settle()
 	}
-	for _, step := range []struct{ from, action, command string }{{"resume", "hibernate", "checkpoint"}, {"hibernate", "resume", "restore"}, {"stop", "resume", "run"}, {"resume", "fork", "checkpoint"}} {
+	for _, step := range []struct{ from, action, command string }{{"resume", "hibernate", "checkpoint"}, {"hibernate", "resume", "restore"}, {"stop", "resume", "start"}, {"resume", "fork", "checkpoint"}} {
 		r.act(w.Sandbox, step.from, "").Want(200)
 		h.faults.Block(step.command)
 		go w.API("POST", "/"+step.action, "")

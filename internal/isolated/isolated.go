@@ -69,7 +69,9 @@ func beInit() (int, error) {
 	loopback, err := netlink.LinkByName("lo")
 	if err == nil {
 		err = errors.Join(netlink.LinkSetUp(loopback),
-			syscall.Mount("proc", "/proc", "proc", 0, ""), syscall.Mount("run", "/run", "tmpfs", 0, "mode=755"))
+			syscall.Mount("proc", "/proc", "proc", 0, ""), syscall.Mount("run", "/run", "tmpfs", 0, "mode=755"),
+			// Mounts propagate as under systemd, but only to the namespaces that are made from this one.
+			syscall.Mount("", "/", "", syscall.MS_SHARED|syscall.MS_REC, ""))
 	}
 	if err != nil {
 		return 0, err
