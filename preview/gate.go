@@ -89,7 +89,7 @@ func (g *Gate) Use(ctx context.Context, id uuid.UUID, demand sandbox.Demand, all
 	if err := v.acquire(); err != nil {
 		return err
 	}
-	return v.explain(fn(v.useCtx, v.lease.claim))
+	return v.explain(fn(v.useContext(), v.lease.claim))
 }
 
 // Hold returns how long a request waits.

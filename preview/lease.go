@@ -121,7 +121,7 @@ func (l *lease) close() {
 	defer l.route.mu.Unlock()
 	for _, p := range l.ports {
 		p.dropSpare()
-		p.pool.Close()
+		p.pool.CloseIdle() // Before the guest is frozen, or its end would stay open.
 	}
 }
 

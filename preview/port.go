@@ -48,7 +48,7 @@ func (p *port) dropSpare() {
 func (l *lease) port(number int) *port {
 	if l.ports[number] == nil {
 		dial := func() (net.Conn, error) { return l.dial(l.life, sandbox.Dial{Port: number}) }
-		l.ports[number] = &port{pool: pool.New(dial, limits)}
+		l.ports[number] = &port{pool: pool.New(l.life, dial, limits)}
 	}
 	return l.ports[number]
 }

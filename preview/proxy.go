@@ -91,7 +91,11 @@ func (x *exchange) serve(g *Gate) error {
 		return err
 	}
 	defer x.endUpload()
-	g.proxy.ServeHTTP(x.w, x.in.WithContext(context.WithValue(x.in.Context(), exchangeKey{}, x)))
+	if x.plain = x.in.Header["Upgrade"] == nil && x.settings.Protocol != sandbox.H2C; !x.plain {
+		g.proxy.ServeHTTP(x.w, x.in.WithContext(context.WithValue(x.ctx, exchangeKey{}, x)))
+	} else if err := x.forward(); err != nil {
+		x.fail(err)
+	}
 	return x.err
 }
 
@@ -106,6 +110,16 @@ type exchange struct {
 	rule       *sandbox.IgnoreRule
 	upload     *upload
 	err        error
+	// plain means that forward serves it, with trace, and not the gate's ReverseProxy.
+	plain bool
+	trace httptrace.ClientTrace
+}
+
+func (x *exchange) fail(err error) {
+	if _, named := errors.AsType[*sandbox.Error](err); !named {
+		err = sandbox.Errorf(sandbox.CodeBadGateway, "the app on port %d did not give a valid answer", x.in.Target.Port).Because(err)
+	}
+	x.err = x.explain(err)
 }
 
 type exchangeKey struct{}
@@ -118,17 +132,11 @@ func (fn roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retu
 
 func newProxy(log *slog.Logger) *httputil.ReverseProxy {
 	return &httputil.ReverseProxy{
-		Rewrite:    func(p *httputil.ProxyRequest) { exchangeOf(p.In).rewrite(p.Out) },
-		Transport:  roundTripper(func(out *http.Request) (*http.Response, error) { return exchangeOf(out).send(out) }),
-		BufferPool: new(buffers),
-		ErrorLog:   slog.NewLogLogger(log.Handler(), slog.LevelDebug),
-		ErrorHandler: func(_ http.ResponseWriter, r *http.Request, err error) {
-			x := exchangeOf(r)
-			if _, named := errors.AsType[*sandbox.Error](err); !named {
-				err = sandbox.Errorf(sandbox.CodeBadGateway, "the app on port %d did not give a valid answer", x.in.Target.Port).Because(err)
-			}
-			x.err = x.explain(err)
-		},
+		Rewrite:      func(p *httputil.ProxyRequest) { exchangeOf(p.In).rewrite(p.Out) },
+		Transport:    roundTripper(func(out *http.Request) (*http.Response, error) { return exchangeOf(out).send(out) }),
+		BufferPool:   &bodyBuffers,
+		ErrorLog:     slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		ErrorHandler: func(_ http.ResponseWriter, r *http.Request, err error) { exchangeOf(r).fail(err) },
 	}
 }
 
@@ -145,7 +153,7 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 		}
 	}
 	delete(x.w.Header(), "Server") // The app's own goes in its place.
-	// ReverseProxy clears the response's headers after each 1xx answer.
+	// Each 1xx answer clears the response's headers.
 	var ours http.Header
 	if len(x.w.Header()) > 0 {
 		ours = x.w.Header().Clone()
@@ -171,27 +179,33 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 }
 
 func (x *exchange) sendOnce(out *http.Request) (*http.Response, error) {
-	// The trace is how ReverseProxy passes on 1xx answers.
-	ctx := httptrace.WithClientTrace(x.useCtx, httptrace.ContextClientTrace(out.Context()))
-	var transport http.RoundTripper = x.pool
-	if upgrade := out.Header.Get("Upgrade"); upgrade != "" {
-		terms := sandbox.Terms{
-			Passive: x.demand.Passive, WebSocket: strings.EqualFold(upgrade, "websocket") && out.Body == nil,
-			Token: idOf(x.token), TokenGeneration: x.generation, ByOperator: x.in.ByOperator,
+	ctx := out.Context()
+	var transport http.RoundTripper = x.pool // It ends its own connections with the lease.
+	if !x.plain {
+		// The trace is how ReverseProxy passes on 1xx answers.
+		ctx = httptrace.WithClientTrace(x.useContext(), httptrace.ContextClientTrace(ctx))
+		if upgrade := out.Header.Get("Upgrade"); upgrade != "" {
+			terms := sandbox.Terms{
+				Passive: x.demand.Passive, WebSocket: strings.EqualFold(upgrade, "websocket") && out.Body == nil,
+				Token: idOf(x.token), TokenGeneration: x.generation, ByOperator: x.in.ByOperator,
+			}
+			ctx, transport = context.WithValue(ctx, termsKey{}, terms), x.lease.upgrades
+		} else if x.settings.Protocol == sandbox.H2C {
+			transport = x.lease.h2c
 		}
-		ctx, transport = context.WithValue(ctx, termsKey{}, terms), x.lease.upgrades
-	} else if x.settings.Protocol == sandbox.H2C {
-		transport = x.lease.h2c
 	}
 	if x.pace != nil {
-		connected, answered, err := x.pace.wait(ctx)
+		connected, answered, err := x.pace.wait(x.useContext())
 		if err != nil {
 			return nil, err
 		}
 		defer answered()
 		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected() }})
 	}
-	return transport.RoundTrip(out.WithContext(ctx))
+	if ctx != out.Context() {
+		out = out.WithContext(ctx)
+	}
+	return transport.RoundTrip(out)
 }
 
 func (x *exchange) annotate(resp *http.Response, waited time.Duration) {
@@ -213,6 +227,8 @@ func (x *exchange) annotate(resp *http.Response, waited time.Duration) {
 }
 
 type buffers struct{ pool sync.Pool }
+
+var bodyBuffers buffers
 
 const bufferSize = 32 << 10
 

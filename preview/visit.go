@@ -35,7 +35,7 @@ type visit struct {
 
 	lease *lease
 	pool  *pool.Pool // of its port
-	// useCtx is ctx, but also ends when the lease is cut, unless unbind has been called.
+	// These two are set by useContext.
 	useCtx context.Context
 	unbind func() bool
 }
@@ -118,8 +118,10 @@ func (v *visit) leave() {
 // dropLease ends the visit's use of its lease. The caller holds route.mu.
 func (v *visit) dropLease() {
 	if l := v.lease; l != nil {
-		v.unbind()
-		v.lease = nil
+		if v.useCtx != nil {
+			v.unbind()
+		}
+		v.lease, v.useCtx = nil, nil
 		l.finishOne()
 	}
 }
@@ -165,8 +167,16 @@ func (v *visit) acquire() error {
 
 func (v *visit) use(l *lease) {
 	l.inFlight++
-	ctx, cancel := context.WithCancel(v.ctx)
-	v.lease, v.useCtx, v.unbind = l, ctx, context.AfterFunc(l.life, cancel)
+	v.lease = l
+}
+
+// useContext returns the visit's context, but one that also ends if the lease is cut while the visit has it.
+func (v *visit) useContext() context.Context {
+	if v.useCtx == nil {
+		ctx, cancel := context.WithCancel(v.ctx)
+		v.useCtx, v.unbind = ctx, context.AfterFunc(v.lease.life, cancel)
+	}
+	return v.useCtx
 }
 
 // holdForPort returns nil when it is worth looking at the route again.

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"bufio"
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -25,14 +26,16 @@ type conn struct {
 	writeErr error
 	// idleSince is zero until it has been in the pool.
 	idleSince time.Time
+	unbind    func() bool // from the life of the pool
 }
 
 const unbounded = math.MaxInt64
 
 var errHeaderSize = errors.New("the answer's header is too large")
 
-func newConn(raw net.Conn) *conn {
+func newConn(life context.Context, raw net.Conn) *conn {
 	c := &conn{raw: raw, room: unbounded}
+	c.unbind = context.AfterFunc(life, func() { _ = c.raw.Close() })
 	c.reader, c.writer = bufio.NewReader(c), bufio.NewWriter(c)
 	if secure, ok := raw.(*tls.Conn); ok {
 		raw = secure.NetConn()
@@ -63,6 +66,7 @@ func (c *conn) ReadFrom(body io.Reader) (int64, error) { return io.Copy(struct{ 
 
 // close never blocks, which under TLS it could: there it is a write.
 func (c *conn) close() {
+	c.unbind()
 	if _, secure := c.raw.(*tls.Conn); secure {
 		go c.raw.Close()
 	} else {

@@ -24,6 +24,7 @@ type Limits struct {
 
 // Pool is an http.RoundTripper for requests that upgrade nothing.
 type Pool struct {
+	life   context.Context
 	dial   func() (net.Conn, error)
 	limits Limits
 
@@ -31,7 +32,6 @@ type Pool struct {
 	idle    []*conn    // oldest first
 	waiting []chan dialled
 	expiry  *time.Timer // set while it is running
-	closed  bool
 }
 
 type dialled struct {
@@ -39,9 +39,9 @@ type dialled struct {
 	err error
 }
 
-// New returns an empty Pool. RoundTrip returns the errors of dial as they are.
-func New(dial func() (net.Conn, error), limits Limits) *Pool {
-	return &Pool{dial: dial, limits: limits}
+// New returns an empty Pool, all of whose connections and requests end with life. RoundTrip returns the errors of dial as they are.
+func New(life context.Context, dial func() (net.Conn, error), limits Limits) *Pool {
+	return &Pool{life: life, dial: dial, limits: limits}
 }
 
 // take returns an idle connection, or else a new one or the next to be freed, whichever is first.
@@ -69,7 +69,7 @@ func (p *Pool) take(ctx context.Context, fresh bool) (*conn, error) {
 		var d dialled
 		var raw net.Conn
 		if raw, d.err = p.dial(); d.err == nil {
-			d.conn = newConn(raw)
+			d.conn = newConn(p.life, raw)
 		}
 		select {
 		case made <- d:
@@ -86,6 +86,8 @@ func (p *Pool) take(ctx context.Context, fresh bool) (*conn, error) {
 		return d.conn, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
+	case <-p.life.Done():
+		return nil, p.life.Err()
 	}
 }
 
@@ -115,7 +117,7 @@ func (p *Pool) put(c *conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case p.closed || len(p.idle) >= p.limits.IdleConns || len(p.waiting) > 0 && !c.isSilent():
+	case p.life.Err() != nil || len(p.idle) >= p.limits.IdleConns || len(p.waiting) > 0 && !c.isSilent():
 		c.close()
 	case len(p.waiting) > 0:
 		p.waiting[0] <- dialled{conn: c}
@@ -139,14 +141,14 @@ func (p *Pool) expire() {
 	}
 }
 
-// Close closes the idle connections, and each of the others when its request ends.
-func (p *Pool) Close() {
+// CloseIdle has closed the idle connections when it returns.
+func (p *Pool) CloseIdle() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, c := range p.idle {
 		c.close()
 	}
-	if p.idle, p.closed = nil, true; p.expiry != nil {
-		p.expiry.Stop()
+	if p.idle = nil; p.expiry != nil && p.expiry.Stop() {
+		p.expiry = nil
 	}
 }

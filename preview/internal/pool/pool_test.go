@@ -24,6 +24,7 @@ type app struct {
 	*Pool
 	t        *testing.T
 	accepted chan *peer
+	end      func()
 }
 
 type peer struct {
@@ -56,8 +57,10 @@ func newApp(t *testing.T, secure bool, idleLife time.Duration) *app {
 			a.accepted <- &peer{conn, bufio.NewReader(conn)}
 		}
 	}()
-	a.Pool = New(dial, Limits{IdleConns: 4, IdleLife: idleLife, HeaderBytes: 1 << 16, ContinueWait: time.Hour})
-	t.Cleanup(func() { a.Close(); _ = listener.Close() })
+	life, end := context.WithCancel(t.Context())
+	a.end = end
+	a.Pool = New(life, dial, Limits{IdleConns: 4, IdleLife: idleLife, HeaderBytes: 1 << 16, ContinueWait: time.Hour})
+	t.Cleanup(func() { _ = listener.Close() })
 	return a
 }
 
@@ -232,7 +235,18 @@ func TestIdleConnectionsEndWithTheirLifeOrThePool(t *testing.T) {
 	a.wantClosed(a.warm())
 	a = newApp(t, false, time.Hour)
 	kept := a.warm()
-	a.Close()
+	a.end()
+	a.wantClosed(kept)
+}
+
+func TestRequestThatEndsWithThePoolIsNotRepeated(t *testing.T) {
+	a := newApp(t, false, time.Hour)
+	kept := a.warm()
+	a.dial = func() (net.Conn, error) { return nil, errors.New("it dialled again") }
+	got := a.send(t.Context(), "GET", nil)
+	a.request(kept)
+	a.end()
+	a.want(got(), "error: context canceled")
 	a.wantClosed(kept)
 }
 

@@ -31,8 +31,8 @@ func (p *Pool) RoundTrip(req *http.Request) (*http.Response, error) {
 		if err == nil {
 			return resp, nil
 		}
-		if t.end(false); ctx.Err() != nil {
-			return nil, ctx.Err()
+		if t.end(false); t.cut() != nil {
+			return nil, t.cut()
 		}
 		if !kept || t.answered || req.Body != nil || c.written > 0 && !isRepeatable(req) {
 			return nil, err
@@ -59,6 +59,9 @@ type trip struct {
 	bodyErr  error
 	reusable bool // once the body has been read
 }
+
+// cut returns an error if the request or the pool has ended, and so closed the connection.
+func (t *trip) cut() error { return cmp.Or(t.req.Context().Err(), t.pool.life.Err()) }
 
 func (t *trip) run(trace *httptrace.ClientTrace) (*http.Response, error) {
 	c := t.conn
@@ -136,7 +139,7 @@ func (t *trip) Read(p []byte) (n int, err error) {
 	if n, t.bodyErr = t.body.Read(p); errors.Is(t.bodyErr, io.EOF) {
 		t.end(t.reusable)
 	} else if t.bodyErr != nil {
-		t.bodyErr = cmp.Or(t.req.Context().Err(), t.bodyErr)
+		t.bodyErr = cmp.Or(t.cut(), t.bodyErr)
 		t.end(false)
 	}
 	return n, t.bodyErr
