@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/cgroup"
@@ -132,6 +133,17 @@ func (c *Cell) OpenEgress() error { return c.block.Network.Route(c.Dir, c.Guest.
 // Release kills every process in the cell, detaches mounts in order, and waits
 // until the disk is synced and free. orphans are processes that may have ended already.
 func (c *Cell) Release(ctx context.Context, orphans []int, mounts ...string) error {
+	// Both halves are mostly spent waiting for the kernel.
+	var steps errgroup.Group
+	steps.Go(func() error { return network.Remove(c.Dir) })
+	steps.Go(func() error { return c.releaseMachine(ctx, orphans, mounts) })
+	if err := steps.Wait(); err != nil {
+		return err
+	}
+	return os.RemoveAll(c.Dir)
+}
+
+func (c *Cell) releaseMachine(ctx context.Context, orphans []int, mounts []string) error {
 	orphans = append(append(orphans, c.Pid()), c.Group.Pids()...)
 	if err := c.Group.Destroy(ctx); err != nil {
 		return err
@@ -146,12 +158,8 @@ func (c *Cell) Release(ctx context.Context, orphans []int, mounts ...string) err
 			return err
 		}
 	}
-	err := network.Remove(c.Dir)
-	if c.Guest.Dir != "" {
-		err = errors.Join(err, disk.Settle(ctx, c.Disk()))
+	if c.Guest.Dir == "" {
+		return nil
 	}
-	if err != nil {
-		return err
-	}
-	return os.RemoveAll(c.Dir)
+	return disk.Settle(ctx, c.Disk())
 }

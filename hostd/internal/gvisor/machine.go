@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/cell"
@@ -99,12 +100,16 @@ func (s *sentry) Snapshot(ctx context.Context, image string) error {
 		return err
 	}
 	defer l.discard()
-	// In the machine's cgroup it ends with the machine, even if this daemon does not.
 	pid := l.pid()
 	defer os.Remove(s.Path(checkpointerFile))
-	if err := errors.Join(s.Group.Add(pid), os.WriteFile(s.Path(checkpointerFile), []byte(strconv.Itoa(pid)), 0o600)); err != nil {
+	if err := os.WriteFile(s.Path(checkpointerFile), []byte(strconv.Itoa(pid)), 0o600); err != nil {
 		return err
 	}
+	// In the machine's cgroup it ends with the machine, even if this daemon does not. The kernel
+	// is slow to move it there, so it starts meanwhile. If the move fails, it has already ended.
+	var moving sync.WaitGroup
+	defer moving.Wait()
+	moving.Go(func() { _ = s.Group.Add(pid) })
 	// Without --leave-running, a checkpoint that fails kills the sandbox.
 	return s.place.runsc(ctx, l, "checkpoint", "--leave-running", "--compression=none", "--image-path", image)
 }

@@ -184,8 +184,15 @@ func enter(m manifest.Manifest, state sandbox.State) manifest.Manifest {
 }
 
 // save writes m without yet making it the sandbox's state.
-func (b *box) save(m manifest.Manifest) error {
+func (b *box) save(m manifest.Manifest) error { return b.write(b.next(m)) }
+
+// next returns m with the version and the meter that it would be published with now.
+func (b *box) next(m manifest.Manifest) manifest.Manifest {
 	m.Record.Version, m.Record.Meter = b.record().Version+1, b.meter(m)
+	return m
+}
+
+func (b *box) write(m manifest.Manifest) error {
 	if err := m.Save(b.dir); err != nil {
 		return err
 	}

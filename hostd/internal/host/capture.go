@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/disk"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
@@ -23,10 +25,16 @@ type source struct {
 	man manifest.Manifest
 	// fresh means that this daemon has just sealed the image, so a copy need not read all of it again.
 	fresh bool
+	// disposable means that it serves one copy, which takes its disk.
+	disposable bool
 }
 
 // copyDisk refuses a copy that would fill the host's disk, under every other sandbox.
-func (h *Host) copyDisk(ctx context.Context, from, to string) error {
+func (h *Host) copyDisk(ctx context.Context, s source, to string) error {
+	from := s.dir
+	if s.disposable {
+		return durable.Rename(disk.Path(from), disk.Path(to))
+	}
 	if disk.Reflink(disk.Path(from), disk.Path(to)) {
 		return nil
 	}
@@ -40,7 +48,7 @@ func (h *Host) copyDisk(ctx context.Context, from, to string) error {
 
 // copy gives dir the disk and image of a source.
 func (h *Host) copy(ctx context.Context, s source, dir string) error {
-	if err := h.copyDisk(ctx, s.dir, dir); err != nil || s.man.Image == nil {
+	if err := h.copyDisk(ctx, s, dir); err != nil || s.man.Image == nil {
 		return err
 	}
 	err := os.Mkdir(manifest.ImageDir(dir), 0o700)
@@ -73,10 +81,15 @@ func (b *box) capture(ctx context.Context, dir, purpose string) (source, error) 
 	taken := source{dir: dir, man: own.man, fresh: r != nil}
 	err := durable.MkdirAll(dir, 0o700)
 	if err == nil && r != nil {
-		taken.man.Image, err = b.snapshot(ctx, r, dir)
+		err = b.writeImage(ctx, r, dir)
 	}
 	if err == nil {
-		err = b.call(ctx, func(ctx context.Context) error { return b.host.copy(ctx, own, dir) })
+		var steps errgroup.Group
+		if r != nil {
+			steps.Go(func() (err error) { taken.man.Image, err = manifest.SealImage(dir); return err })
+		}
+		steps.Go(func() error { return b.call(ctx, func(ctx context.Context) error { return b.host.copy(ctx, own, dir) }) })
+		err = steps.Wait()
 	}
 	if state == sandbox.Running && ctx.Err() == nil {
 		if resumeErr := b.call(ctx, r.Resume); resumeErr != nil {

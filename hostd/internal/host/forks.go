@@ -59,6 +59,7 @@ func (b *box) fork(records []sandbox.Record, request sandbox.ForkRequest) error 
 		if err != nil {
 			return err
 		}
+		from.disposable = len(records) == 1
 		// They are listed within the turn, so a deletion of the parent finds them.
 		for _, record := range records {
 			record.Spec = spec

@@ -99,9 +99,11 @@ func (b *box) hibernate(ctx context.Context, resumeOnStart bool) error {
 	m := asleep(b.manifest(), sandbox.Hibernated)
 	m.ResumeOnStart = resumeOnStart
 	b.dropImage()
-	image, err := b.snapshot(ctx, b.current(), b.dir)
+	err := b.writeImage(ctx, b.current(), b.dir)
 	if err == nil {
-		m.Image = image
+		m.Image, err = manifest.SealImage(b.dir)
+	}
+	if err == nil {
 		// The machine is ended only once the manifest vouches for its image.
 		err = b.save(m)
 	}
@@ -122,25 +124,22 @@ func checkSpace(dir string, bytes int64) error {
 	return err
 }
 
-// snapshot freezes the machine, and seals its memory image in dir.
-func (b *box) snapshot(ctx context.Context, r *run, dir string) (manifest.Image, error) {
+// writeImage freezes the machine, and writes its memory to dir. The image has yet to be sealed.
+func (b *box) writeImage(ctx context.Context, r *run, dir string) error {
 	if err := checkSpace(dir, r.ImageSize()); err != nil {
-		return nil, err
+		return err
 	}
 	if err := b.freeze(ctx, r); err != nil {
-		return nil, err
+		return err
 	}
 	if err := os.Mkdir(manifest.ImageDir(dir), 0o700); err != nil {
-		return nil, err
+		return err
 	}
 	if err := b.call(ctx, func(ctx context.Context) error { return r.Snapshot(ctx, manifest.ImageDir(dir)) }); err != nil {
-		return nil, err
+		return err
 	}
 	// Taking a snapshot can flush more of the guest's writes.
-	if err := r.Sync(); err != nil {
-		return nil, err
-	}
-	return manifest.SealImage(dir)
+	return r.Sync()
 }
 
 // stayAwake undoes a sleep that failed, and puts the cause on the record.
@@ -222,10 +221,12 @@ func (b *box) delete(reason sandbox.DeletedReason) error {
 		m = enter(m, sandbox.Deleted)
 		m.Record.DeletedReason, m.Env, m.Secret, m.Agent = reason, nil, "", ""
 	}
-	// The tombstone goes first, so that a crash cannot leave a sandbox without
-	// its disk. On a full disk it can be written only once the rest is gone.
-	saveErr := errors.Join(durable.MkdirAll(b.dir, 0o700), b.save(m))
+	// The tombstone is written before the disk goes, so that a crash cannot leave a
+	// sandbox without one. On a full disk it can be written only once the rest is gone.
+	tombstone, saved := b.next(m), make(chan error)
+	go func() { saved <- errors.Join(durable.MkdirAll(b.dir, 0o700), b.write(tombstone)) }()
 	err := b.release()
+	saveErr := <-saved
 	b.logs.mu.Lock()
 	err = errors.Join(err, manifest.Strip(b.dir))
 	b.logs.mu.Unlock()
