@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -64,6 +65,7 @@ func (s *Service) failSandboxesOf(ctx context.Context, host store.Host) {
 type memory struct {
 	mu      sync.Mutex // guards all below
 	fleet   store.Fleet
+	seen    time.Time
 	awaited int // hosts that have yet to send their records again
 	rebuilt time.Time
 }
@@ -72,6 +74,17 @@ func (m *memory) rebuiltSince(at time.Time) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.awaited > 0 || m.rebuilt.After(at)
+}
+
+// alive returns a host that the latest look found alive, unless the next look is overdue.
+func (m *memory) alive(id string) (store.Host, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	at := slices.IndexFunc(m.fleet.Hosts, func(host store.Host) bool { return host.ID == id })
+	if at < 0 || m.fleet.Hosts[at].Lost || time.Since(m.seen) > watchPeriod {
+		return store.Host{}, false
+	}
+	return m.fleet.Hosts[at], true
 }
 
 func rebuilding() error {
@@ -97,7 +110,7 @@ func (s *Service) fleet(ctx context.Context) (store.Fleet, error) {
 			s.chores.Go(func() { s.awaitRecords(host) })
 		}
 	}
-	m.fleet = store.Fleet{Born: fleet.Born, Hosts: append(m.fleet.Hosts[:0:0], fleet.Hosts...)}
+	m.fleet, m.seen = store.Fleet{Born: fleet.Born, Hosts: append(m.fleet.Hosts[:0:0], fleet.Hosts...)}, time.Now()
 	return fleet, nil
 }
 

@@ -126,7 +126,11 @@ func (s *Service) Claim(ctx context.Context, record sandbox.Record, demand sandb
 		why = toRead // Nothing would come of a move.
 	}
 	_, err = s.onOwner(ctx, record, why, func(host *hostapi.Client) (report sandbox.Report, err error) {
-		claim, report, err = host.Claim(ctx, record.ID, demand)
+		if why == toWake && record.State == sandbox.Paused && demand.Port != 0 {
+			claim, report, err = host.ClaimPaused(ctx, record, demand)
+		} else {
+			claim, report, err = host.Claim(ctx, record.ID, demand)
+		}
 		return report, err
 	})
 	if sandbox.Is(err, sandbox.CodeNeedsRollback) {

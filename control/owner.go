@@ -65,9 +65,19 @@ func (s *Service) onOwner(ctx context.Context, record sandbox.Record, why purpos
 	}
 }
 
+// reachOwner spares the wake from paused a look-up, which would be a tenth of its time. Redis still has the last word, when it is given the report.
+func (s *Service) reachOwner(ctx context.Context, record sandbox.Record) (*hostapi.Client, error) {
+	if record.State == sandbox.Paused {
+		if host, ok := s.memory.alive(record.Host); ok {
+			return s.client(host), nil
+		}
+	}
+	return s.reach(ctx, record.Host)
+}
+
 // onHost makes a call to the host that a record names, and stores the report that comes back.
 func (s *Service) onHost(ctx context.Context, record sandbox.Record, call hostCall) (sandbox.Report, error) {
-	host, err := s.reach(ctx, record.Host)
+	host, err := s.reachOwner(ctx, record)
 	if err != nil {
 		return sandbox.Report{}, err
 	}

@@ -81,6 +81,7 @@ func (g *Gate) Close() {
 // as it would for a preview request. allow sees the record before any wake.
 // fn counts as activity, and its context ends if the sandbox is put to sleep.
 func (g *Gate) Use(ctx context.Context, id uuid.UUID, demand sandbox.Demand, allow func(*sandbox.Record) error, fn func(context.Context, sandbox.Claim) error) error {
+	demand.Port = 0 // fn does its own dialling.
 	v := &visit{ctx: ctx, allow: allow, demand: demand}
 	if err := g.arrive(v, id); err != nil {
 		return err

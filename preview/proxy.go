@@ -56,7 +56,7 @@ func (g *Gate) Proxy(w http.ResponseWriter, r Request) error {
 		return sandbox.NotFound()
 	}
 	x := &exchange{in: r, w: w}
-	x.visit = visit{ctx: r.Context(), method: r.Method, url: r.URL, port: r.Target.Port, allow: func(record *sandbox.Record) (err error) {
+	x.visit = visit{ctx: r.Context(), method: r.Method, url: r.URL, demand: sandbox.Demand{Port: r.Target.Port}, allow: func(record *sandbox.Record) (err error) {
 		if x.token, err = g.pass(r, record); err == nil && isLink(r) {
 			return errLink
 		}

@@ -22,7 +22,6 @@ type visit struct {
 	// A preview has these in place of demand.Request, which is spelled out only if it is needed.
 	method string
 	url    *url.URL
-	port   int
 
 	route   *route
 	record  sandbox.Record
@@ -50,7 +49,7 @@ func (v *visit) errand() errand {
 	if v.url == nil {
 		return errand{text: v.demand.Request}
 	}
-	return errand{method: v.method, path: v.url.Path, port: v.port}
+	return errand{method: v.method, path: v.url.Path, port: v.demand.Port}
 }
 
 // String leaves out the query, which may hold secrets.
@@ -128,7 +127,7 @@ func (v *visit) dropLease() {
 
 // acquire holds the request until the sandbox is claimed and, unless it is 0, its port accepts.
 func (v *visit) acquire() error {
-	r, number := v.route, v.port
+	r, number := v.route, v.demand.Port
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	v.dropLease()

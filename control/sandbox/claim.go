@@ -35,6 +35,8 @@ type Demand struct {
 	Epoch int64
 	// Passive means that it wakes nothing, and is not activity.
 	Passive bool
+	// Port, if set, is the one that it will dial, so that connecting can overlap the wake.
+	Port int
 }
 
 // Admits refuses a demand that the sandbox cannot meet in its present state.

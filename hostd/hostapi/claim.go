@@ -23,6 +23,7 @@ type claim struct {
 	grant   Grant
 	// machine is the path of the claimed machine: the sandbox at one epoch.
 	machine string
+	early   *early // may be nil
 }
 
 // Claim wakes the sandbox if it is persistent and asleep, and claims it. The wake goes on even if ctx ends.
@@ -46,6 +47,9 @@ func (c *claim) Grant() (sandbox.Record, sandbox.State) {
 }
 
 func (c *claim) Dial(ctx context.Context, dial sandbox.Dial) (net.Conn, error) {
+	if conn := c.early.take(dial); conn != nil {
+		return conn, nil
+	}
 	target := fmt.Sprintf("%s/ports/%d?wait=%d", c.machine, dial.Port, dial.Wait.Milliseconds())
 	if dial.Relayed {
 		terms, _ := json.Marshal(dial.Terms) // It is a plain struct.
@@ -81,6 +85,7 @@ func (c *claim) Serve(holder sandbox.Holder) {
 		case notice.Explain:
 			reply.Activity = new(holder.Activity())
 		case notice.Recall != nil:
+			c.early.drop() // Before the guest is frozen, or its end would stay open.
 			reply.Idle, reply.Released = holder.Recall(*notice.Recall)
 		}
 		if json.NewEncoder(c.conn).Encode(reply) != nil || reply.Released {

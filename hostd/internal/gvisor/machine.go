@@ -22,15 +22,17 @@ type sentry struct {
 	place      place
 	configured bool
 	boost      *time.Timer
+	// raised means that a snapshot may have left its limits raised.
+	raised bool
 }
 
-// attach finds the machine, and limits its CPU once boost has passed.
+// attach finds the machine, and limits its CPU once boost has passed. That is 0 for one that an earlier daemon started.
 func (p place) attach(boost time.Duration, configured bool) (machine.Machine, error) {
 	process, err := p.Attach()
 	if process == nil {
 		return nil, err
 	}
-	s := &sentry{Process: process, place: p, configured: configured}
+	s := &sentry{Process: process, place: p, configured: configured, raised: boost == 0}
 	s.boost = time.AfterFunc(boost, s.limitCPU)
 	return s, nil
 }
@@ -61,8 +63,15 @@ func (s *sentry) Resume(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	s.limitCPU()
-	return errors.Join(s.control(ctx, "containerManager.Resume", func() error { return nil }), s.Group.LimitMemory(s.Guest.MemoryMB))
+	if s.raised {
+		s.limitCPU()
+	}
+	err := s.control(ctx, "containerManager.Resume", func() error { return nil })
+	if s.raised {
+		err = errors.Join(err, s.Group.LimitMemory(s.Guest.MemoryMB))
+		s.raised = err != nil
+	}
+	return err
 }
 
 // control makes a call on the sentry's control socket, which is ten times
@@ -92,6 +101,7 @@ func (s *sentry) control(ctx context.Context, method string, sent func() error) 
 
 func (s *sentry) Snapshot(ctx context.Context, image string) error {
 	s.boost.Stop()
+	s.raised = true
 	if err := errors.Join(s.MakeRoomForSnapshot(), s.Group.LimitCPU(s.place.boostedCPU())); err != nil {
 		return err
 	}

@@ -39,12 +39,13 @@ type box struct {
 	reservedMB int // guarded by host.mu
 	// queued is set while a new fork waits for its siblings to start.
 	queued atomic.Bool
+	// unconfigured means that the agent has yet to be told of a change. It is set only in a turn.
+	unconfigured atomic.Bool
 
 	// turn is held for the whole of a transition, and guards the fields under it.
 	turn           chan struct{}
 	savedVersion   int64
-	unconfigured   bool // the agent has yet to be told of a change
-	failures       int  // failed starts and early crashes in a row
+	failures       int // failed starts and early crashes in a row
 	restartAfter   time.Time
 	cause          cause
 	retiredAt      time.Time // when the turn of the latest sleep began
@@ -67,11 +68,12 @@ type box struct {
 	activeAt  time.Time
 	activeFor string
 	// portWait is how long after the last wake its request got a connection.
-	portWait   time.Duration
-	sleepAfter time.Time // when a sleep that failed may be tried again
-	claims     map[*claim]struct{}
-	relays     map[*relayed]struct{}
-	events     []sandbox.Event // that Redis may not have
+	portWait     time.Duration
+	dialledEarly bool      // since the last pause
+	sleepAfter   time.Time // when a sleep that failed may be tried again
+	claims       map[*claim]struct{}
+	relays       map[*relayed]struct{}
+	events       []sandbox.Event // that Redis may not have
 }
 
 // run is the machine of a running or paused sandbox.

@@ -88,7 +88,9 @@ func (b *box) capture(ctx context.Context, dir, purpose string) (source, error) 
 		if r != nil {
 			steps.Go(func() (err error) { taken.man.Image, err = manifest.SealImage(dir); return err })
 		}
-		steps.Go(func() error { return b.call(ctx, func(ctx context.Context) error { return b.host.copy(ctx, own, dir) }) })
+		steps.Go(func() error {
+			return b.call(ctx, func(ctx context.Context) error { return b.host.copy(ctx, own, dir) })
+		})
 		err = steps.Wait()
 	}
 	if state == sandbox.Running && ctx.Err() == nil {

@@ -49,6 +49,32 @@ func (h *Host) Guest(id uuid.UUID, epoch int64) (Guest, error) {
 	return guest, nil
 }
 
+// DialEarly connects to a port of a machine that is paused, or has just been unpaused, for an edge that is claiming it.
+func (h *Host) DialEarly(ctx context.Context, id uuid.UUID, epoch int64, port int) (net.Conn, error) {
+	b, err := h.find(id)
+	if err != nil {
+		return nil, err
+	}
+	b.mu.Lock()
+	record, r := b.man.Record, b.run
+	b.mu.Unlock()
+	// An open connection would keep the hook from a server that takes one at a time, and a change may replace the server.
+	if r == nil || record.Epoch != epoch || !record.State.HasMachine() || record.AfterWake.Cmd != "" || b.unconfigured.Load() {
+		return nil, staleEpoch()
+	}
+	if err := sandbox.CheckPort("port", port); err != nil {
+		return nil, err
+	}
+	conn, err := r.Dial(ctx, port)
+	if err != nil {
+		return nil, sandbox.Errorf(sandbox.CodeNotListening, "port %d of the sandbox takes no early connection", port)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.dialledEarly = true
+	return conn, nil
+}
+
 func staleEpoch() error {
 	return sandbox.Errorf(sandbox.CodeStaleEpoch, "the sandbox has slept or restarted meanwhile")
 }
@@ -93,7 +119,11 @@ func (g Guest) connect(ctx context.Context, port int, wait time.Duration, dial f
 func (b *box) notePortWait(port int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if wake := b.man.Record.LastWake; b.portWait == 0 && wake != nil && wake.At.After(b.host.opened) && strings.HasSuffix(wake.Request, fmt.Sprint(" on port ", port)) {
+	wake := b.man.Record.LastWake
+	if wake == nil || wake.From == sandbox.Paused && b.dialledEarly {
+		return
+	}
+	if b.portWait == 0 && wake.At.After(b.host.opened) && strings.HasSuffix(wake.Request, fmt.Sprint(" on port ", port)) {
 		b.portWait = time.Since(wake.At)
 	}
 }

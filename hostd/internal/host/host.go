@@ -238,8 +238,10 @@ func (h *Host) Change(ctx context.Context, id uuid.UUID, change sandbox.Change) 
 		}
 		b.announce(m.Record)
 		b.closeBarredRelays()
-		b.unconfigured = b.unconfigured || change.PutService != nil || change.RemoveService != ""
-		if !b.unconfigured || m.Record.State != sandbox.Running {
+		if change.PutService != nil || change.RemoveService != "" {
+			b.unconfigured.Store(true)
+		}
+		if !b.unconfigured.Load() || m.Record.State != sandbox.Running {
 			return nil
 		}
 		if err := b.configure(ctx, b.current()); err != nil {

@@ -169,7 +169,8 @@ func (b *box) reattach(ctx context.Context, m manifest.Manifest) error {
 	m.Record.GuestIP = r.IP()
 	state := sandbox.Running
 	if r.Paused() {
-		state, b.unconfigured = sandbox.Paused, true
+		state = sandbox.Paused
+		b.unconfigured.Store(true)
 	} else if err := cmp.Or(b.call(ctx, r.agent.Await), b.configure(ctx, r)); err != nil {
 		return fmt.Errorf("its agent did not answer the new host daemon: %w", err)
 	}

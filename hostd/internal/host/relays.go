@@ -100,7 +100,7 @@ func (b *box) tend(r *relayed) {
 			return
 		case <-expired:
 			_, _ = b.inTurn(context.Background(), func(ctx context.Context) error {
-				if b.closeBarredRelays(); b.unconfigured && b.record().State == sandbox.Running {
+				if b.closeBarredRelays(); b.unconfigured.Load() && b.record().State == sandbox.Running {
 					return b.configure(ctx, b.current()) // That closes the app's end.
 				}
 				return nil
@@ -135,7 +135,7 @@ func (b *box) tend(r *relayed) {
 			} else if ended {
 				// A client that only hangs up wakes nothing. The agent hears of it at the next wake.
 				r.end.Close()
-				b.unconfigured = true
+				b.unconfigured.Store(true)
 			}
 			return nil
 		})
@@ -170,7 +170,7 @@ func (b *box) closeBarredRelays() {
 		if !r.allowedBy(&record) {
 			r.close()
 			b.untrack(r) // The next word to the agent must not list it.
-			b.unconfigured = true
+			b.unconfigured.Store(true)
 		}
 	}
 }

@@ -91,6 +91,9 @@ func (b *box) pause(ctx context.Context) error {
 	if err := b.freeze(ctx, b.current()); err != nil {
 		return b.stayAwake(ctx, "paused", err)
 	}
+	b.mu.Lock()
+	b.dialledEarly = false
+	b.mu.Unlock()
 	b.publish(asleep(b.manifest(), sandbox.Paused))
 	return nil
 }

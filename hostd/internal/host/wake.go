@@ -63,7 +63,7 @@ func (b *box) unpause(ctx context.Context) (manifest.Manifest, error) {
 	run, began := b.current(), time.Now()
 	err := b.call(ctx, run.Resume)
 	b.runtimeTook = time.Since(began)
-	if err == nil && b.unconfigured {
+	if err == nil && b.unconfigured.Load() {
 		err = b.configure(ctx, run)
 	}
 	if err != nil {
@@ -207,7 +207,7 @@ func (b *box) configure(ctx context.Context, r *run) error {
 	ctx, cancel := r.bind(ctx)
 	defer cancel()
 	err := b.call(ctx, func(ctx context.Context) error { return r.agent.Configure(ctx, config) })
-	b.unconfigured = err != nil
+	b.unconfigured.Store(err != nil)
 	return err
 }
 

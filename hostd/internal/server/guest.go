@@ -55,6 +55,18 @@ func connect(w http.ResponseWriter, r *http.Request, guest host.Guest) error {
 	return err
 }
 
+func connectEarly(h *host.Host) handler {
+	return func(w http.ResponseWriter, r *http.Request, id uuid.UUID) error {
+		epoch, _ := strconv.ParseInt(r.PathValue("epoch"), 10, 64)
+		port, _ := strconv.Atoi(r.PathValue("port"))
+		conn, err := h.DialEarly(r.Context(), id, epoch, port)
+		if err == nil {
+			_ = tunnel.Forward(w, conn) // The connection is hijacked, so there is nobody to tell.
+		}
+		return err
+	}
+}
+
 func claim(h *host.Host) handler {
 	return func(w http.ResponseWriter, r *http.Request, id uuid.UUID) error {
 		query := r.URL.Query()

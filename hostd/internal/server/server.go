@@ -77,6 +77,7 @@ func New(config Config) http.Handler {
 		}),
 		"CONNECT " + box + "/claim":            claim(h),
 		"CONNECT " + machine + "/ports/{port}": onGuest(h, connect),
+		"CONNECT " + machine + "/early/{port}": connectEarly(h),
 		"CONNECT " + machine + "/streams":      onGuest(h, stream),
 		machine + "/agent/{group}":             onGuest(h, pass),
 		machine + "/agent/{group}/{rest}":      onGuest(h, pass),

@@ -1,0 +1,71 @@
+package hostapi
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+// earlyLife is how long an early connection has to be opened and taken.
+const earlyLife = 500 * time.Millisecond
+
+// early is a connection to a paused guest that is opened beside the claim that wakes it.
+type early struct {
+	epoch int64
+	port  int
+	// conn yields it once, if it could be opened, and is then closed.
+	conn   chan net.Conn
+	cancel context.CancelFunc
+}
+
+// ClaimPaused is Claim for a sandbox that its record shows as paused. It connects to
+// the demand's port meanwhile, and the claim's first plain Dial of that port gets the connection.
+func (c *Client) ClaimPaused(ctx context.Context, record sandbox.Record, demand sandbox.Demand) (sandbox.Claim, sandbox.Report, error) {
+	waiting, cancel := context.WithTimeout(ctx, earlyLife)
+	e := &early{record.Epoch, demand.Port, make(chan net.Conn), cancel}
+	go e.offer(waiting, c, fmt.Sprintf("%s/epochs/%d/early/%d", pathOf(record.ID), e.epoch, e.port))
+	granted, report, err := c.Claim(ctx, record.ID, demand)
+	if err != nil || report.Record.Epoch != e.epoch {
+		e.drop()
+	} else {
+		granted.(*claim).early = e
+	}
+	return granted, report, err
+}
+
+func (e *early) offer(ctx context.Context, c *Client, target string) {
+	defer close(e.conn)
+	defer e.cancel()
+	conn, err := c.open(ctx, target)
+	if err != nil {
+		return // The usual dial finds out why.
+	}
+	select {
+	case e.conn <- conn:
+	case <-ctx.Done():
+		_ = conn.Close()
+	}
+}
+
+// take returns nil unless there is an early connection that suits the dial.
+func (e *early) take(dial sandbox.Dial) net.Conn {
+	if e == nil || e.port != dial.Port {
+		return nil
+	} else if dial.Relayed {
+		e.drop() // It would block a server that takes one connection at a time.
+	}
+	return <-e.conn
+}
+
+// drop has closed a connection that nobody took when it returns.
+func (e *early) drop() {
+	if e != nil {
+		e.cancel()
+		for conn := range e.conn {
+			_ = conn.Close()
+		}
+	}
+}
