@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"strconv"
-	"sync"
 	"time"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/cell"
@@ -105,23 +103,7 @@ func (s *sentry) Snapshot(ctx context.Context, image string) error {
 	if err := errors.Join(s.MakeRoomForSnapshot(), s.Group.LimitCPU(s.place.boostedCPU())); err != nil {
 		return err
 	}
-	l, err := s.place.runtime.takeLauncher()
-	if err != nil {
-		return err
-	}
-	defer l.discard()
-	pid := l.pid()
-	defer os.Remove(s.Path(checkpointerFile))
-	if err := os.WriteFile(s.Path(checkpointerFile), []byte(strconv.Itoa(pid)), 0o600); err != nil {
-		return err
-	}
-	// In the machine's cgroup it ends with the machine, even if this daemon does not. The kernel
-	// is slow to move it there, so it starts meanwhile. If the move fails, it has already ended.
-	var moving sync.WaitGroup
-	defer moving.Wait()
-	moving.Go(func() { _ = s.Group.Add(pid) })
-	// Without --leave-running, a checkpoint that fails kills the sandbox.
-	return s.place.runsc(ctx, l, "checkpoint", "--leave-running", "--compression=none", "--image-path", image)
+	return s.place.checkpoint(ctx, image)
 }
 
 func (s *sentry) Ping(ctx context.Context) error {

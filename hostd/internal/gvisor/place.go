@@ -9,9 +9,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strconv"
-	"syscall"
-	"time"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/cell"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
@@ -24,7 +21,7 @@ const (
 	rootMount  = "rootfs"
 	pausedFile = "paused"
 	logFile    = "runsc.log"
-	// checkpointerFile holds the process ID of a runsc that is taking a snapshot.
+	// checkpointerFile holds the process ID and start time of a runsc that is taking a snapshot.
 	checkpointerFile = "checkpointer"
 
 	// Each machine has its own runsc root, so one container name serves for all.
@@ -62,23 +59,6 @@ func (p place) runsc(ctx context.Context, l *launcher, args ...string) error {
 		return fmt.Errorf("runsc %s: %s", args[0], cmp.Or(p.logTail(), err.Error()))
 	}
 	return nil
-}
-
-// endCheckpointer ends a runsc that a killed daemon left taking a snapshot. It
-// could otherwise write into the folder of the next one.
-func (p place) endCheckpointer(ctx context.Context) error {
-	text, _ := os.ReadFile(p.Path(checkpointerFile)) // Mostly there is none.
-	pid, _ := strconv.Atoi(string(text))
-	for slices.Contains(p.Group.Pids(), pid) {
-		if ctx.Err() != nil {
-			return fmt.Errorf("end an earlier checkpoint: %w", context.Cause(ctx))
-		}
-		if syscall.Kill(-pid, syscall.SIGKILL) != nil {
-			break // It has just ended.
-		}
-		time.Sleep(time.Millisecond)
-	}
-	return os.RemoveAll(p.Path(checkpointerFile))
 }
 
 // logTail returns the start of the last error that runsc logged.

@@ -151,5 +151,8 @@ func (r *Runtime) Attach(ctx context.Context, guest machine.Guest) (machine.Mach
 // delete`, which knows nothing of a start that was cut short.
 func (r *Runtime) Release(ctx context.Context, guest machine.Guest) error {
 	p := r.place(guest)
+	if err := p.endCheckpointer(ctx); err != nil {
+		return err
+	}
 	return p.Release(ctx, []int{p.goferPid()}, rootMount, diskMount)
 }
