@@ -86,6 +86,23 @@ func TestFirstRequestWaitsForALateListener(t *testing.T) {
 	s.Post("/count", "body").WantBody("1").WantWake("stopped")
 }
 
+func TestConnectionOpenedDuringAnUnpauseIsInNobodysWay(t *testing.T) {
+	t.Parallel()
+	s := rig.StartUp(t).CreateApp()
+	s.Act("pause")
+	s.Serve("NAME=-new exec /app -small")
+	rig.Eventually(t, "the new server answers", func() bool { return s.Post("/hello", "body").Want(200).Body == "hello-new" })
+
+	s.Act("pause")
+	openSocket(t, s, "").echo("through a server that takes one connection at a time")
+	s.Act("restart")
+
+	s.Clocks(`"after_wake": {"cmd": "wget -qO /greeting http://127.0.0.1:3000/hello"}`)
+	s.Act("pause")
+	s.Get("/hello").WantBody("hello-new").WantWake("paused")
+	s.Read("/greeting").WantBody("hello-new")
+}
+
 func TestHoldDoesNotLimitASlowApp(t *testing.T) {
 	t.Parallel()
 	s := rig.StartUp(t).CreateApp()
