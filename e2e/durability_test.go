@@ -98,6 +98,7 @@ func TestKillInTheMiddleOfATransitionLosesNoWrite(t *testing.T) {
 		cut()
 		up.Start()
 		equal(t, "what the killed daemon left waiting to "+step.command, faults.Waiting(step.command), false)
+		equal(t, "a wait for the agent of a machine that never started", strings.Contains(s.Record().LastError, "did not answer"), false)
 		faults.Unblock(step.command)
 		s.Read("/last").WantBody(step.command)
 		s.Get("/hello").WantBody("hello")

@@ -76,10 +76,17 @@ func (p place) logTail() string {
 	return fmt.Sprintf("%.400s", last.Msg)
 }
 
-// goferPid returns the other process that runsc leaves as an orphan.
-func (p place) goferPid() int {
-	var state struct{ GoferPid int }
+// runscState is what runsc has noted of a sandbox.
+type runscState struct {
+	Status   string
+	GoferPid int
+}
+
+func (p place) state() (state runscState) {
 	data, _ := os.ReadFile(p.Path(stateFile))
 	_ = json.Unmarshal(data, &state) // A start that was cut short may have left none.
-	return state.GoferPid
+	return state
 }
+
+// goferPid returns the other process that runsc leaves as an orphan.
+func (p place) goferPid() int { return p.state().GoferPid }

@@ -144,6 +144,9 @@ func (r *Runtime) Attach(ctx context.Context, guest machine.Guest) (machine.Mach
 	if err := p.endCheckpointer(ctx); err != nil {
 		return nil, err
 	}
+	if p.state().Status == "created" {
+		return nil, nil // A blank that was given to the guest and never started.
+	}
 	return p.attach(0, false)
 }
 
