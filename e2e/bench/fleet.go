@@ -19,7 +19,7 @@ func measureFleet(b *bench) {
 	b.note("Redis memory of a simulated sandbox", "%.1f KB",
 		(redisInfo(b, large.Up, "used_memory")-redisInfo(b, small.Up, "used_memory"))/1024/float64(len(large.ids)-len(small.ids)))
 
-	random, batch := rand.New(rand.NewPCG(1, 1)), min(1000, len(small.ids))
+	random, batch := rand.New(rand.NewPCG(1, 1)), min(300, len(small.ids))
 	for _, m := range []struct {
 		what string
 		cost func(*simulation, []uuid.UUID) float64
@@ -39,6 +39,9 @@ func measureFleet(b *bench) {
 		b.compare(fmt.Sprintf("CPU per %s, %d simulated", m.what, len(large.ids)), "%.0f µs", cost[0].median(),
 			fmt.Sprint("with ", len(small.ids)), cost[1].median(), atMost(1.5, 1.1))
 	}
+	used := meterOf(b, redisPid(b, large.Up))
+	large.change(large.ids[:batch])
+	b.note("  Redis's part of it", "%.0f µs", used()*1000/float64(batch))
 }
 
 // Each of these returns the milliseconds of CPU that it costs the edge and Redis.

@@ -19,9 +19,9 @@ import (
 var (
 	only        = flag.String("only", "warm,wakes,copies,sleepers,fleet,files,sharing", "the parts to run")
 	runtimeName = flag.String("runtime", "", "gvisor or firecracker; the default is firecracker if make was given FIRECRACKER and KERNEL")
-	wakes       = flag.Int("wakes", 31, "rounds of each wake, create, fork and delete")
-	rounds      = flag.Int("rounds", 5, "rounds of each warm load")
-	length      = flag.Duration("length", 2*time.Second, "length of one round of warm load")
+	wakes       = flag.Int("wakes", 21, "rounds of each wake, create, fork and delete")
+	rounds      = flag.Int("rounds", 9, "rounds of each warm load")
+	length      = flag.Duration("length", time.Second, "length of one round of warm load")
 	languages   = flag.String("apps", "go,python,node", "the apps to wake from hibernation")
 	waiters     = flag.Int("waiters", 500, "requests that wait for one sleeper")
 	sleepers    = flag.Int("sleepers", 1000, "real sleepers, which are compared with a hundredth as many")

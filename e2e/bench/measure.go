@@ -68,8 +68,11 @@ func redisInfo(b *bench, up *rig.Up, name string) (figure float64) {
 }
 
 // cpuMeter returns a function that gives the milliseconds of CPU that the edge, the host daemon and Redis have used since.
-func cpuMeter(b *bench, up *rig.Up) func() float64 {
-	pids := []int{up.Pid(), int(redisInfo(b, up, "process_id"))}
+func cpuMeter(b *bench, up *rig.Up) func() float64 { return meterOf(b, up.Pid(), redisPid(b, up)) }
+
+func redisPid(b *bench, up *rig.Up) int { return int(redisInfo(b, up, "process_id")) }
+
+func meterOf(b *bench, pids ...int) func() float64 {
 	read := func() (total float64) {
 		for _, pid := range pids {
 			var used unix.Timespec

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/e2e/internal/rig"
@@ -98,9 +99,12 @@ func (s *simulation) report(ids []uuid.UUID, alarm time.Duration) {
 		record := s.next(id, false)
 		reports[record.Host] = append(reports[record.Host], sandbox.Report{Record: record, Alarm: alarm})
 	}
+	var beats errgroup.Group
+	beats.SetLimit(4)
 	for host, batch := range reports {
-		s.beat(host, batch).Want(http.StatusOK)
+		beats.Go(func() error { return failure(s.beat(host, batch)) })
 	}
+	rig.Must(s.b, beats.Wait())
 }
 
 func (s *simulation) beat(host string, reports []sandbox.Report) rig.Reply {

@@ -13,22 +13,24 @@ import (
 	"github.com/rouse-proxy/rouse/e2e/internal/rig"
 )
 
+// failure is Want for a goroutine that must not end the benchmark.
+func failure(reply rig.Reply) error {
+	if reply.Err != nil || reply.Status >= http.StatusBadRequest {
+		return errors.New(reply.String())
+	}
+	return nil
+}
+
 // startWithSleepers returns one app among count hibernated sandboxes.
 func startWithSleepers(b *bench, count int) guest {
 	up := startUp(b)
 	var makers errgroup.Group
-	makers.SetLimit(3)
+	makers.SetLimit(6)
 	for i := range count - 1 {
 		makers.Go(func() error {
 			name := fmt.Sprint("sleeper-", i)
-			for _, reply := range []rig.Reply{
-				up.API("POST", "/v1/sandboxes", `{"name": "`+name+`", `+small+"}"), up.API("POST", "/v1/sandboxes/"+name+"/hibernate", ""),
-			} {
-				if reply.Err != nil || reply.Status >= http.StatusBadRequest {
-					return errors.New(reply.String())
-				}
-			}
-			return nil
+			created := up.API("POST", "/v1/sandboxes", `{"name": "`+name+`", `+small+"}")
+			return errors.Join(failure(created), failure(up.API("POST", "/v1/sandboxes/"+name+"/hibernate", "")))
 		})
 	}
 	rig.Must(b, makers.Wait())
@@ -69,4 +71,9 @@ func measureSleepers(b *bench) {
 	rig.Must(b, err)
 	b.note("Disk of one of them", "%.1f MB", kilobytes/1024/float64(many))
 	b.note("Redis memory of one of them", "%.1f KB", (redisInfo(b, large.up, "used_memory")-redisInfo(b, small.up, "used_memory"))/1024/float64(max(many-few, 1)))
+	var bytes, events float64
+	ask := `redis-cli -s "$0" memory usage "$1" samples 0; redis-cli -s "$0" xlen "$1"`
+	_, err = fmt.Sscan(rig.Run(b, "sh", "-ec", ask, large.up.RedisSocket(), "{rouse}:v1:sandbox-events:"+large.ID), &bytes, &events)
+	rig.Must(b, err)
+	b.note("Redis memory of one event", "%.0f bytes", bytes/events)
 }

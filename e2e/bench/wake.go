@@ -23,7 +23,8 @@ func measureWakes(b *bench) {
 }
 
 func measurePaused(b *bench, g guest, base baseline) {
-	took := interleave(*wakes, g.wakeFrom("pause"), func() float64 { g.request(); return timed(g.request) }, base.fromPaused)
+	// These are so short that the scheduler adds much to their spread.
+	took := interleave(2**wakes, g.wakeFrom("pause"), func() float64 { g.request(); return timed(g.request) }, base.fromPaused)
 	ours, theirs := took[0].median(), took[2].median()
 	b.compare("First byte from paused", "%.2f ms", ours, "a warm request, new connection", took[1].median(), atMost(3, 1.5))
 	b.rows = append(b.rows, row{
