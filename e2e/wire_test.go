@@ -44,7 +44,7 @@ func startStockProxy(t *testing.T, host string) wire {
 }
 
 // exchange sends a request, in which HOST stands for the host, and describes all that comes back.
-func (w wire) exchange(t *testing.T, request, script string) (description, body string, last *http.Response) {
+func (w wire) exchange(t *testing.T, request, script string) (description, body string, header http.Header) {
 	t.Helper()
 	conn, err := net.Dial("tcp", w.address)
 	rig.Must(t, err)
@@ -56,6 +56,7 @@ func (w wire) exchange(t *testing.T, request, script string) (description, body 
 	}
 	go fmt.Fprint(conn, strings.ReplaceAll(line+"\r\nHost: HOST\r\n", "HOST", w.host), rest)
 	method, _, _ := strings.Cut(line, " ")
+	var last *http.Response
 	for reader := bufio.NewReader(conn); last == nil || last.StatusCode < 200; {
 		if last, err = http.ReadResponse(reader, &http.Request{Method: method}); err != nil {
 			return description + "cut\n", "", nil
@@ -71,7 +72,7 @@ func (w wire) exchange(t *testing.T, request, script string) (description, body 
 			return description + "cut\n", body, nil
 		}
 	}
-	return description, body, last
+	return description, body, last.Header
 }
 
 // followUp is never repeated by a proxy, so a spoiled connection shows.
@@ -80,12 +81,12 @@ const followUp = "POST /last HTTP/1.1\r\nContent-Length: 1\r\n\r\n."
 // seen returns the last scripted request as the app got it, and whether this question came on a kept connection.
 func (w wire) seen(t *testing.T) (request string, kept bool) {
 	t.Helper()
-	description, body, resp := w.exchange(t, followUp, "")
-	if resp == nil || resp.Header.Get("Served-Before") == "" {
+	description, body, header := w.exchange(t, followUp, "")
+	if header.Get("Served-Before") == "" {
 		t.Fatalf("the next request got %s%s", description, body)
 	}
 	lines := slices.DeleteFunc(strings.Split(body, "\r\n"), func(line string) bool { return strings.HasPrefix(line, "Via: ") && strings.HasSuffix(line, " Caddy") })
-	return strings.Join(lines, "\n"), resp.Header.Get("Served-Before") != "0"
+	return strings.Join(lines, "\n"), header.Get("Served-Before") != "0"
 }
 
 const (

@@ -45,7 +45,9 @@ func newBareSentry(like guest) *bareSentry {
 	b := like.b
 	g := &bareSentry{b: b, dir: b.TempDir()}
 	rig.Run(b, "sh", "-c", sentrySetUp, g.dir, like.runFile(""), rig.Path(like.app.file))
-	b.Cleanup(func() { rig.Run(b, "sh", "-ec", `umount "$0/rootfs" "$0/disk"; ip link delete bare; ip netns delete bare`, g.dir) })
+	b.Cleanup(func() {
+		rig.Run(b, "sh", "-ec", `umount "$0/rootfs" "$0/disk"; ip link delete bare; ip netns delete bare`, g.dir)
+	})
 	rig.Run(b, rig.Path("bin/rouse-runsc"), "link-sidecars", g.path("sidecars"))
 
 	data, err := os.ReadFile(like.runFile("config.json"))

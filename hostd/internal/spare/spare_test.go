@@ -55,10 +55,10 @@ func (w *workshop) drop(thing *string) {
 	w.extant = slices.DeleteFunc(w.extant, func(other string) bool { return other == *thing })
 }
 
-func (w *workshop) wantTake(kind, want string, after time.Duration) {
+func (w *workshop) wantTake(want string, after time.Duration) {
 	w.t.Helper()
 	began := time.Now()
-	thing, err := w.Take(w.t.Context(), kind)
+	thing, err := w.Take(w.t.Context(), "a")
 	if err != nil {
 		thing = new(err.Error())
 	}
@@ -80,11 +80,11 @@ func (w *workshop) wantSpares(want string) {
 
 func TestEachSpareIsTakenOnceAndReplaced(t *testing.T) {
 	inWorkshop(t, func(w *workshop) {
-		w.wantTake("a", "a1", time.Second)
+		w.wantTake("a1", time.Second)
 		w.wantSpares("a2")
-		w.wantTake("a", "a2", 0)
+		w.wantTake("a2", 0)
 		time.Sleep(refillDelay + time.Second/2)
-		w.wantTake("a", "a3", time.Second/2) // It was half made.
+		w.wantTake("a3", time.Second/2) // It was half made.
 	})
 }
 
@@ -105,7 +105,7 @@ func TestFailedRefillIsTriedAgainForTheNextTaker(t *testing.T) {
 		w.broken = true
 		w.Stock("a")
 		w.wantSpares("")
-		w.wantTake("a", "broken", time.Second)
+		w.wantTake("broken", time.Second)
 	})
 }
 

@@ -68,7 +68,7 @@ func (c *conn) ReadFrom(body io.Reader) (int64, error) { return io.Copy(struct{ 
 func (c *conn) close() {
 	c.unbind()
 	if _, secure := c.raw.(*tls.Conn); secure {
-		go c.raw.Close()
+		go func() { _ = c.raw.Close() }()
 	} else {
 		_ = c.raw.Close()
 	}
