@@ -33,7 +33,7 @@ type port struct {
 	pace    pace // of those that waited
 	pool    *pool.Pool
 	// spare is the connection that showed the port to be ready. The first
-	// request uses it, so the app never sees an empty probe.
+	// request uses it, which spares the app an empty probe.
 	spare net.Conn
 }
 

@@ -9,8 +9,13 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// earlyLife is how long an early connection has to be opened and taken.
-const earlyLife = 500 * time.Millisecond
+// Tests change these.
+var (
+	// earlyLife is how long an early connection has to be opened and taken.
+	earlyLife = 500 * time.Millisecond
+	// earlyWait is how long a dial waits for it. A paused app whose queue was full has dropped its first packet.
+	earlyWait = 25 * time.Millisecond
+)
 
 // early is a connection to a paused guest that is opened beside the claim that wakes it.
 type early struct {
@@ -28,7 +33,8 @@ func (c *Client) ClaimPaused(ctx context.Context, record sandbox.Record, demand 
 	e := &early{record.Epoch, demand.Port, make(chan net.Conn), cancel}
 	go e.offer(waiting, c, fmt.Sprintf("%s/epochs/%d/early/%d", pathOf(record.ID), e.epoch, e.port))
 	granted, report, err := c.Claim(ctx, record.ID, demand)
-	if err != nil || report.Record.Epoch != e.epoch {
+	// Any change but the unpause may have replaced the server.
+	if err != nil || report.Record.Epoch != e.epoch || report.Record.Version > record.Version+1 {
 		e.drop()
 	} else {
 		granted.(*claim).early = e
@@ -57,6 +63,7 @@ func (e *early) take(dial sandbox.Dial) net.Conn {
 	} else if dial.Relayed {
 		e.drop() // It would block a server that takes one connection at a time.
 	}
+	defer time.AfterFunc(earlyWait, e.cancel).Stop()
 	return <-e.conn
 }
 

@@ -229,6 +229,10 @@ func (h *Host) Change(ctx context.Context, id uuid.UUID, change sandbox.Change) 
 			(state.HasMachine() || state == sandbox.Hibernated && !h.Runtime.Traits().GrowsUnderAnImage) {
 			return sandbox.Errorf(sandbox.CodeCannotResize, "the disk of a %s sandbox cannot grow on this runtime; stop it first", state)
 		}
+		// DialEarly must see this before any edge sees the new record.
+		if change.PutService != nil || change.RemoveService != "" {
+			b.unconfigured.Store(true)
+		}
 		if err := b.amend(ctx, m); err != nil {
 			return err
 		}
@@ -238,9 +242,6 @@ func (h *Host) Change(ctx context.Context, id uuid.UUID, change sandbox.Change) 
 		}
 		b.announce(m.Record)
 		b.closeBarredRelays()
-		if change.PutService != nil || change.RemoveService != "" {
-			b.unconfigured.Store(true)
-		}
 		if !b.unconfigured.Load() || m.Record.State != sandbox.Running {
 			return nil
 		}
