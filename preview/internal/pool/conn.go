@@ -64,14 +64,14 @@ func (c *conn) Write(p []byte) (n int, err error) {
 // ReadFrom lets a body past the writer's buffer, so that each piece goes out as it arrives.
 func (c *conn) ReadFrom(body io.Reader) (int64, error) { return io.Copy(struct{ io.Writer }{c}, body) }
 
-// close never blocks, which under TLS it could: there it is a write.
+// close never blocks, so under TLS it sends no alert.
 func (c *conn) close() {
 	c.unbind()
-	if _, secure := c.raw.(*tls.Conn); secure {
-		go func() { _ = c.raw.Close() }()
-	} else {
-		_ = c.raw.Close()
+	raw := c.raw
+	if secure, ok := raw.(*tls.Conn); ok {
+		raw = secure.NetConn()
 	}
+	_ = raw.Close()
 }
 
 // isSilent reports whether the app has neither closed the connection nor sent a byte since its last answer.
