@@ -36,6 +36,8 @@ type blank struct {
 	starter *launcher
 	// boot is the file that the agent reads first.
 	boot *os.File
+	// strays are the processes of a create that was cut short, which runsc has not noted.
+	strays []int
 }
 
 func (r *Runtime) makeBlank(ctx context.Context, size size) (*blank, error) {
@@ -71,6 +73,7 @@ func (b *blank) create(ctx context.Context, size size) error {
 		return err
 	}
 	if err := b.runsc(ctx, creator, "create", "--bundle", b.Dir, "--pid-file", b.Path(cell.PidFile), "--pass-fd=3:"+bootFD); err != nil {
+		b.strays = b.Group.Pids()
 		return err
 	}
 	b.gofer, err = openGofer(ctx, b.goferPid())
@@ -92,10 +95,13 @@ func (r *Runtime) takeBlank(ctx context.Context, guest machine.Guest) (*blank, e
 		b.discard()
 		return nil, err
 	}
-	// runsc has noted where its folder is.
+	// runsc has noted where its folder is. After a crash Attach needs the file whole.
 	state, err := os.ReadFile(b.Path(stateFile))
 	if err == nil {
-		err = os.WriteFile(b.Path(stateFile), bytes.ReplaceAll(state, []byte(was), []byte(b.Dir)), 0o600)
+		err = os.WriteFile(b.Path("next-state"), bytes.ReplaceAll(state, []byte(was), []byte(b.Dir)), 0o600)
+	}
+	if err == nil {
+		err = os.Rename(b.Path("next-state"), b.Path(stateFile))
 	}
 	if err != nil {
 		b.let()
@@ -125,5 +131,5 @@ func (b *blank) discard() {
 	b.let()
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	_ = b.Release(ctx, []int{b.goferPid()}) // The next daemon removes what is left.
+	_ = b.Release(ctx, append(b.strays, b.goferPid())) // The next daemon removes what is left.
 }

@@ -71,14 +71,16 @@ func (r *Runtime) Create(ctx context.Context, guest machine.Guest) error {
 
 // Start implements machine.Runtime.
 func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image string, cleared func() error) (machine.Machine, error) {
+	// This may be slow, and until cleared has run a crash does not cost the memory image.
+	b, err := r.takeBlank(ctx, guest)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", machine.ErrNeverRan, err)
+	}
+	defer b.let()
 	var steps errgroup.Group
 	steps.Go(cleared)
-	b, err := r.takeBlank(ctx, guest)
-	if err == nil {
-		defer b.let()
-		steps.Go(func() error { return b.takeRoot(ctx, image == "") })
-		err = errors.Join(b.OpenEgress(), b.Group.LimitCPU(b.boostedCPU()))
-	}
+	steps.Go(func() error { return b.takeRoot(ctx, image == "") })
+	err = errors.Join(b.OpenEgress(), b.Group.LimitCPU(b.boostedCPU()))
 	args := []string{"restore", "--detach", "--background", "--image-path", image}
 	if err == nil && image == "" {
 		args, err = []string{"start"}, b.writeBoot()
