@@ -227,7 +227,14 @@ func (b *box) delete(reason sandbox.DeletedReason) error {
 	// The tombstone is written before the disk goes, so that a crash cannot leave a
 	// sandbox without one. On a full disk it can be written only once the rest is gone.
 	tombstone, saved := b.next(m), make(chan error)
-	go func() { saved <- errors.Join(durable.MkdirAll(b.dir, 0o700), b.write(tombstone)) }()
+	go func() {
+		err := errors.Join(durable.MkdirAll(b.dir, 0o700), b.write(tombstone))
+		if err == nil {
+			// Its blocks are then freed by the unmount, while the network is still being removed.
+			_ = os.Remove(disk.Path(b.dir)) // Strip tries again.
+		}
+		saved <- err
+	}()
 	err := b.release()
 	saveErr := <-saved
 	b.logs.mu.Lock()
