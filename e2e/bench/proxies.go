@@ -25,8 +25,9 @@ func beside(g guest, socket *os.File, env string, args ...string) {
 
 // startNativeServer takes the guest out of the measure and leaves the rest of the path real.
 func startNativeServer(g guest) {
+	// Caddy opens so many connections that the closed ones would use up the ports, and the measure would be of the search for a free one.
 	rig.Run(g.b, "nsenter", "--net="+g.runFile("gateway.net"), "sh", "-ec",
-		`ip link set lo up; iptables -t nat -A OUTPUT -p tcp --dport "$0" -j REDIRECT`, fmt.Sprint(nativePort))
+		`echo 0 >/proc/sys/net/ipv4/tcp_max_tw_buckets; ip link set lo up; iptables -t nat -A OUTPUT -p tcp --dport "$0" -j REDIRECT`, fmt.Sprint(nativePort))
 	beside(g, nil, "NAME=", rig.Path(".tools/guestapp"), "-listen", fmt.Sprint(":", nativePort))
 	rig.Eventually(g.b, "the native server answers", func() bool { return g.port(nativePort).answer() == nil })
 }
