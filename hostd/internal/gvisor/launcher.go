@@ -3,7 +3,6 @@ package gvisor
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -63,9 +62,10 @@ func (l *launcher) hasEnded() bool {
 
 // run gives the launcher its arguments and waits for it to exit.
 func (l *launcher) run(ctx context.Context, args []string) error {
-	if err := errors.Join(json.NewEncoder(l.stdin).Encode(args), l.stdin.Close()); err != nil {
+	if err := json.NewEncoder(l.stdin).Encode(args); err != nil {
 		return err
 	}
+	_ = l.stdin.Close() // Wait has closed it if the command has ended already.
 	select {
 	case <-l.ended:
 		return l.err
