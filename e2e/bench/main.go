@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -21,11 +22,13 @@ var (
 	runtimeName = flag.String("runtime", "", "gvisor or firecracker; the default is firecracker if make was given FIRECRACKER and KERNEL")
 	wakes       = flag.Int("wakes", 21, "rounds of each wake, create, fork and delete")
 	rounds      = flag.Int("rounds", 9, "rounds of each warm load")
+	connections = flag.Int("connections", 256, "connections of the heavier warm load; the lighter has an eighth as many")
 	length      = flag.Duration("length", time.Second, "length of one round of warm load")
 	languages   = flag.String("apps", "go,python,node", "the apps to wake from hibernation")
 	waiters     = flag.Int("waiters", 500, "requests that wait for one sleeper")
 	sleepers    = flag.Int("sleepers", 1000, "real sleepers, which are compared with a hundredth as many")
 	simulated   = flag.Int("simulated", 100_000, "simulated sandboxes, which are compared with a tenth as many")
+	hostCount   = flag.Int("hosts", 100, "simulated hosts")
 	fileMB      = flag.Int64("file-mb", 1024, "size of the upload and download")
 	plotFile    = flag.String("plot", "", "write the ratios to this SVG file")
 )
@@ -70,8 +73,8 @@ func checkFlags() error {
 			return fmt.Errorf("there is no app %q", name)
 		}
 	}
-	if min(*wakes, *rounds, *waiters, *sleepers) < 1 || *simulated < 10*simulatedHosts {
-		return fmt.Errorf("each count must be at least 1, and -simulated at least %d", 10*simulatedHosts)
+	if min(*wakes, *rounds, *waiters, *sleepers, *hostCount) < 1 || *connections < 8 || *simulated < 1000 {
+		return errors.New("each count must be at least 1, -connections at least 8, and -simulated at least 1000")
 	}
 	switch name := strings.ToLower(*runtimeName); {
 	case name == "gvisor":

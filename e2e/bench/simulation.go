@@ -22,8 +22,6 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
 
-const simulatedHosts = 100
-
 // simulation is a real edge and Redis, with hosts that speak the protocol and run nothing.
 type simulation struct {
 	*rig.Up
@@ -45,7 +43,7 @@ func simulate(b *bench, count int) *simulation {
 	tokens, err := hostapi.NewTokens(strings.TrimSpace(string(secret)))
 	rig.Must(b, err)
 	s.asHost = s.As(tokens.Host)
-	for i := range simulatedHosts {
+	for i := range *hostCount {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		rig.Must(b, err)
 		server := &http.Server{Handler: s.routes(), ReadHeaderTimeout: patience}
@@ -56,7 +54,7 @@ func simulate(b *bench, count int) *simulation {
 	}
 	s.keepBeating()
 	for i := range count {
-		record := sandbox.Record{ID: uuid.New(), Workspace: "default", Host: fmt.Sprint("simulated-", i%simulatedHosts), CreatedAt: time.Now()}
+		record := sandbox.Record{ID: uuid.New(), Workspace: "default", Host: fmt.Sprint("simulated-", i%len(s.hosts)), CreatedAt: time.Now()}
 		record.Template, record.MemoryMB, record.Persistent, record.Generation = "base", 512, true, 1
 		record.State, record.Metadata = sandbox.Hibernated, map[string]string{"team": "common", "kind": "app"}
 		if i%(count/100) == 0 {
@@ -119,7 +117,7 @@ func (s *simulation) keepBeating() {
 	beating.Go(func() {
 		for i := 0; ; i++ {
 			select {
-			case <-time.After(10 * time.Second / simulatedHosts):
+			case <-time.After(10 * time.Second / time.Duration(len(hosts))):
 				s.beat(hosts[i%len(hosts)], nil) // A lease that lapses fails the next call to its host.
 			case <-stop:
 				return

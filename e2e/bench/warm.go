@@ -18,7 +18,7 @@ func measureWarm(b *bench) {
 
 // compareProxies takes Rouse, Caddy and perhaps nginx.
 func compareProxies(b *bench, backend string, want goal, proxies ...site) {
-	for _, conns := range []int{32, 256} {
+	for _, conns := range []int{*connections / 8, *connections} {
 		sides, slowest := make([]func() float64, len(proxies)), make([]samples, len(proxies))
 		for i, proxy := range proxies {
 			sides[i] = func() float64 {
@@ -51,7 +51,7 @@ func countRedisCalls(b *bench, g guest) {
 	var served samples
 	var err error
 	var took float64
-	loaded := calls(func() { took = stopwatch(func() { served, err = g.load(32, *length) }) })
+	loaded := calls(func() { took = stopwatch(func() { served, err = g.load(*connections/8, *length) }) })
 	rig.Must(b, err)
 	trickle := calls(func() {
 		for began := time.Now(); time.Since(began).Seconds()*1000 < took; time.Sleep(50 * time.Millisecond) {
