@@ -88,6 +88,9 @@ func (r *Record) IdleClock() (Action, time.Duration) {
 	return "", 0
 }
 
+// NeverSleeps reports whether the sandbox is meant to run until it is told otherwise. No request may ever come to wake it.
+func (c *Clocks) NeverSleeps() bool { return c.Persistent && c.IdleTimeoutSeconds == 0 }
+
 // keyword drops the letter case and spaces that people add to one.
 func keyword[T ~string](typed T) T { return T(strings.ToLower(strings.TrimSpace(string(typed)))) }
 

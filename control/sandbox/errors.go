@@ -59,6 +59,9 @@ const (
 	CodeReplicaDamaged   Code = "REPLICA_DAMAGED"
 	CodeNeedsRollback    Code = "ROLLBACK_REQUIRED"
 	CodeHostAlive        Code = "HOST_ALIVE"
+	CodeUnsupported      Code = "FEATURE_UNSUPPORTED"
+	CodeRequestTimeout   Code = "REQUEST_TIMEOUT"
+	CodeTooEarly         Code = "TOO_EARLY"
 )
 
 // answers maps each code to its status. A code with a Retry-After is one whose
@@ -109,6 +112,9 @@ var answers = map[Code]struct{ status, retryAfter int }{
 	CodeReplicaDamaged:   {http.StatusServiceUnavailable, 60},
 	CodeNeedsRollback:    {http.StatusConflict, 0},
 	CodeHostAlive:        {http.StatusConflict, 0},
+	CodeUnsupported:      {http.StatusConflict, 0},
+	CodeRequestTimeout:   {http.StatusRequestTimeout, 0},
+	CodeTooEarly:         {http.StatusTooEarly, 1},
 }
 
 // Error is a failure with a message for the client. The cause is for the log only.
@@ -180,11 +186,14 @@ func (p Problem) Err() error { return &Error{Code: p.Code, Detail: p.Detail} }
 
 // SetHeaders sets the headers that go with p.
 func (p Problem) SetHeaders(header http.Header) {
-	header.Set("Content-Type", "application/problem+json")
+	header.Set("Content-Type", "application/problem+json; charset=utf-8")
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
 	if p.Retryable {
 		header.Set("Retry-After", strconv.Itoa(answers[p.Code].retryAfter))
+	}
+	if p.Status == http.StatusRequestTimeout {
+		header.Set("Connection", "close") // The rest of the request must not be read as the next one.
 	}
 	if p.Status == http.StatusUnauthorized {
 		header.Set("WWW-Authenticate", `Bearer realm="rouse"`)

@@ -1,13 +1,30 @@
 package sandbox
 
+import (
+	"encoding/base64"
+	"strings"
+	"unicode/utf8"
+)
+
+// ExactName returns a file name in base64 if a JSON string could not be trusted to carry it, and otherwise "". A name
+// is any bytes, and JSON puts U+FFFD in place of those that are not UTF-8. A name that has a real U+FFFD is given too.
+func ExactName(name string) string {
+	if !strings.ContainsRune(name, utf8.RuneError) {
+		return ""
+	}
+	return base64.StdEncoding.EncodeToString([]byte(name))
+}
+
 // FileEntry describes a file, a folder or a link.
 type FileEntry struct {
-	Name  string `json:"name"`
-	IsDir bool   `json:"is_dir" doc:"Also true of a link to a folder when the link itself is asked about."`
-	Size  int64  `json:"size"`
-	Mode  string `json:"mode" doc:"Octal permissions, such as 0644."`
-	MTime int64  `json:"mtime" doc:"Unix seconds."`
-	Link  string `json:"link,omitempty" doc:"Where a symbolic link points."`
+	Name       string `json:"name"`
+	IsDir      bool   `json:"is_dir" doc:"Also true of a link to a folder when the link itself is asked about."`
+	Size       int64  `json:"size"`
+	Mode       string `json:"mode" doc:"Octal permissions, such as 0644."`
+	MTime      int64  `json:"mtime" doc:"Unix seconds."`
+	Link       string `json:"link,omitempty" doc:"Where a symbolic link points."`
+	NameBase64 string `json:"name_base64,omitempty" doc:"The bytes of name, if they are not UTF-8."`
+	LinkBase64 string `json:"link_base64,omitempty" doc:"The bytes of link, if they are not UTF-8."`
 }
 
 // Folder is a page of a folder's entries, by name.
@@ -15,17 +32,20 @@ type Folder struct {
 	Path       string          `json:"path"`
 	Entries    List[FileEntry] `json:"entries"`
 	NextCursor *string         `json:"next_cursor"`
+	PathBase64 string          `json:"path_base64,omitempty" doc:"The bytes of path, if they are not UTF-8."`
 }
 
 // WrittenFile answers an upload.
 type WrittenFile struct {
-	Path  string `json:"path"`
-	Bytes int64  `json:"bytes"`
+	Path       string `json:"path"`
+	Bytes      int64  `json:"bytes"`
+	PathBase64 string `json:"path_base64,omitempty" doc:"The bytes of path, if they are not UTF-8."`
 }
 
 // FileChange is one event of a watch.
 type FileChange struct {
-	Type  string `json:"type" enum:"ready,create,write,remove,chmod,overflow" doc:"A move is a remove and a create. After overflow, changes were missed."`
-	Path  string `json:"path"`
-	IsDir bool   `json:"is_dir"`
+	Type       string `json:"type" enum:"ready,create,write,remove,chmod,overflow" doc:"A move is a remove and a create. After overflow, changes were missed."`
+	Path       string `json:"path"`
+	IsDir      bool   `json:"is_dir"`
+	PathBase64 string `json:"path_base64,omitempty" doc:"The bytes of path, if they are not UTF-8."`
 }

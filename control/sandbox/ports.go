@@ -2,12 +2,9 @@ package sandbox
 
 import (
 	"cmp"
-	"crypto/rand"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -23,6 +20,9 @@ const (
 	Public  Visibility = "public"
 )
 
+// VisitorIP is the address from which an app sees every connection from outside its sandbox, unless it listens on loopback alone.
+const VisitorIP = "192.0.0.1"
+
 // H2C is the Protocol of a port whose app speaks HTTP/2 without TLS, as gRPC does.
 const H2C = "h2c"
 
@@ -34,9 +34,10 @@ type Port struct {
 
 // PortSettings say who may reach a port, and how its app is spoken to.
 type PortSettings struct {
-	Visibility  Visibility `json:"visibility,omitempty" enum:"private,public"`
-	Protocol    string     `json:"protocol,omitempty" enum:"http,h2c" doc:"h2c is for gRPC."`
-	RewriteHost bool       `json:"rewrite_host,omitempty" doc:"Make requests look as if they were for localhost, as dev servers want."`
+	Visibility     Visibility `json:"visibility,omitempty" enum:"private,public"`
+	Protocol       string     `json:"protocol,omitempty" enum:"http,h2c" doc:"h2c is for gRPC."`
+	RewriteHost    bool       `json:"rewrite_host,omitempty" doc:"Make requests look as if they were for localhost, as dev servers want."`
+	RefuseLoopback bool       `json:"refuse_loopback,omitempty" doc:"Do not reach an app that listens on loopback alone, to which visitors would look local."`
 }
 
 // SettingsOf returns the settings of a port, which are zero unless it is declared.
@@ -128,23 +129,6 @@ func (change DoorsChange) applyTo(d Doors, now time.Time) (Doors, error) {
 		}
 	}
 	return d, nil
-}
-
-// NewTokenID returns the ID of a new preview token. It holds the expiry, so that a revocation can be dropped then.
-func NewTokenID(expires time.Time) string {
-	return fmt.Sprintf("pt-%010x%s", expires.Unix(), strings.ToLower(rand.Text()[:14]))
-}
-
-var tokenID = regexp.MustCompile(`^pt-([0-9a-f]{10})[a-z2-7]{14}$`)
-
-// TokenExpiry returns when the preview token with this ID expires, or zero if it is no such ID.
-func TokenExpiry(id string) time.Time {
-	parts := tokenID.FindStringSubmatch(id)
-	if parts == nil {
-		return time.Time{}
-	}
-	seconds, _ := strconv.ParseInt(parts[1], 16, 64) // The pattern has checked it.
-	return time.Unix(seconds, 0).UTC()
 }
 
 var hostName = regexp.MustCompile(`^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\.)+[a-z][a-z0-9-]{0,61}[a-z0-9]$`)

@@ -28,6 +28,18 @@ func (t Template) VisibleTo(workspace string) bool {
 	return t.Workspace == "" || t.Workspace == workspace
 }
 
+// EntrypointLine returns the entry point as a shell line. It quotes only the words that need it, so that a plain command also runs in an image with no shell.
+func (t Template) EntrypointLine() string {
+	line := "exec"
+	for _, word := range t.Entrypoint {
+		if word == "" || strings.Trim(strings.ToLower(word), "abcdefghijklmnopqrstuvwxyz0123456789_-./:=@,+") != "" {
+			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+		line += " " + word
+	}
+	return line
+}
+
 // FindTemplate returns the template that a name or ID means to a workspace, whose own come before shared ones.
 func FindTemplate(all []Template, workspace, ref string) (Template, error) {
 	ref = strings.ToLower(ref)

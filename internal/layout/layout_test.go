@@ -22,7 +22,7 @@ func TestImportsPointOneWay(t *testing.T) {
 	parts := [][]string{
 		{"control/sandbox"},
 		{"internal/", "internal/", "control/sandbox"},
-		{"preview/", "preview/", "control/sandbox", "internal/linger"},
+		{"preview/", "preview/", "control/sandbox", "internal/linger", "internal/client"},
 		{"hostd/", "hostd/", "control/sandbox", "internal/"},
 		{"control/", "control/", "hostd/hostapi", "internal/"},
 		{"caddymodule/", "preview/", "control/", "hostd/hostapi", "internal/"},
