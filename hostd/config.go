@@ -106,6 +106,8 @@ func (c *Config) Check() error {
 		return errors.New("the Firecracker runtime needs a guest kernel; prepare one with `rouse kernel`, and give it with --kernel")
 	case networkErr != nil:
 		return networkErr
+	case checkStorage(c.Storage) != nil:
+		return checkStorage(c.Storage)
 	case c.Dir == "":
 		return errors.New("a data folder is required; give one with --dir")
 	case controlErr != nil:

@@ -46,6 +46,8 @@ func Diagnose(ctx context.Context, config Config) []Finding {
 		{Subject: "cgroups", Problem: cgroup.Check()},
 		{Subject: "loop devices", Problem: disk.Check()},
 		{Subject: "iptables", Problem: network.Check(networkConfig)},
+		{Subject: "order of firewall rules", Problem: network.CheckOrder(networkConfig), Optional: true},
+		{Subject: "firewalld", Problem: network.CheckFirewalld(ctx, networkConfig), Optional: true},
 		{Subject: "reflink", Problem: checkReflink(ctx, dir), Optional: true},
 		{Subject: "free disk", Problem: checkFreeDisk(dir), Optional: true},
 	}

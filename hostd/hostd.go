@@ -11,10 +11,13 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
+	"strings"
 	"time"
 
+	"github.com/klauspost/cpuid/v2"
 	"golang.org/x/sys/unix"
 
+	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/heartbeat"
 	"github.com/rouse-proxy/rouse/hostd/internal/host"
@@ -74,7 +77,7 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 		return nil, errors.Join(err, listener.Close())
 	}
 
-	sender.Host = h
+	sender.Host, sender.Log = h, h.Log
 	d := &Daemon{dir: dir, host: h, heartbeat: sender}
 	routes := server.New(server.Config{Host: h, Templates: templates, Registries: config.Registries, Tokens: tokens, Reporter: sender})
 	d.server = &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, ErrorLog: slog.NewLogLogger(h.Log.Handler(), slog.LevelWarn)}
@@ -113,7 +116,8 @@ func openHost(ctx context.Context, config Config, dir *rundir.Dir, templates *te
 	log.Info("using runtime "+runtime.Name(), "version", runtime.Version())
 	h, err := host.Open(ctx, host.Config{
 		Dir: dir.Data, Runtime: runtime, Templates: templates, Agent: agent, Log: log, ColdBoot: config.ColdBoot,
-		Bucket: bucket, CPU: config.CPU, DiskGB: config.DiskGB,
+		CPUFeatures: sandbox.Features(strings.Join(cpuid.CPU.FeatureSet(), " ")),
+		Bucket:      bucket, CPU: config.CPU, DiskGB: config.DiskGB,
 		MemoryMB:    cmp.Or(config.MemoryMB, 2*int(system.Totalram*uint64(system.Unit)>>20)),
 		PauseLimit:  cmp.Or(config.PauseLimit, defaultPauseLimit),
 		CallTimeout: cmp.Or(config.RuntimeTimeout, defaultRuntimeTimeout),
@@ -135,7 +139,7 @@ func (d *Daemon) Close() error {
 }
 
 // HibernateAndClose hibernates every sandbox that has a machine, and stops the
-// daemon. The next start resumes those that were running and are not persistent.
+// daemon. The next start resumes those that were running and that no request would wake.
 func (d *Daemon) HibernateAndClose() error {
 	d.host.Close(true)
 	d.stopHeartbeat()

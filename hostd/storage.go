@@ -3,10 +3,20 @@ package hostd
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"gocloud.dev/blob"
 	_ "gocloud.dev/blob/s3blob" // Registers s3://.
 )
+
+// checkStorage refuses a store that is not S3, and says so for the two that people try.
+func checkStorage(url string) error {
+	scheme, _, _ := strings.Cut(url, "://")
+	if other := map[string]string{"gs": "Google Cloud Storage", "azblob": "Azure Blob Storage"}[strings.ToLower(scheme)]; other != "" {
+		return fmt.Errorf("--storage cannot be %s; Rouse needs an S3-compatible bucket with conditional writes, given as s3://BUCKET?region=REGION", other)
+	}
+	return nil
+}
 
 // openBucket returns nil if there is no object storage. It does not dial, so a daemon starts during an outage.
 func openBucket(ctx context.Context, url string) (*blob.Bucket, error) {

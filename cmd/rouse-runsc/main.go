@@ -3,6 +3,7 @@
 //
 // Upstream ships the sentry and two small C helpers as separate files. Here
 // they are links to this binary, which picks its role from argv[0].
+// syscalls.go and state.go are what Rouse adds to the sentry.
 package main
 
 import (
@@ -31,6 +32,8 @@ func main() {
 	case role == "runsc-sandbox":
 		closeHandedExecutable()
 		os.Args = withBundleFlags(os.Args)
+		hookSyscalls()
+		exportState()
 		sentrycli.Main(&gvisorbinaries.GvisorSentry)
 	case role == gvisorbinaries.ProcUmounter.Name && len(os.Args) == 2:
 		exit(unmountWhenTold(os.Args[1]))

@@ -38,6 +38,7 @@ const headStart = 14 * time.Millisecond
 type agent struct {
 	secret   atomic.Pointer[string]
 	inVM     bool
+	visitor  visitor
 	children *children
 	jobs     jobs
 	logs     logbook
@@ -54,13 +55,13 @@ func Run() error {
 	if err != nil || os.Getpid() != 1 || boot.Secret == "" {
 		return errors.Join(errors.New("this program runs only as the first process of a sandbox"), err)
 	}
-	a := &agent{children: newChildren(), services: map[string]*service{}, relays: map[string]*relay.End{}}
+	a := &agent{visitor: gvisorVisitor, children: newChildren(), services: map[string]*service{}, relays: map[string]*relay.End{}}
 	a.secret.Store(&boot.Secret)
 	if diskGB, err := strconv.Atoi(os.Getenv(agentapi.DiskEnv)); err == nil {
 		if err := bootVM(diskGB); err != nil {
 			return err
 		}
-		a.inVM = true
+		a.inVM, a.visitor = true, vmVisitor()
 	}
 	if a.apply(boot.Config); len(boot.Config.Services) > 0 {
 		time.Sleep(headStart)
@@ -99,7 +100,7 @@ func (a *agent) handler() http.Handler {
 		"PUT /config":                      a.configure,
 		"PUT /secret":                      a.rekey,
 		"POST /inspect":                    a.inspect,
-		"POST /ping":                       func(http.ResponseWriter, *http.Request) error { return nil },
+		"POST /ping":                       ping,
 		"POST /logs":                       a.logs.hand,
 		"POST /sync":                       func(http.ResponseWriter, *http.Request) error { unix.Sync(); return nil },
 		"POST /shutdown":                   a.shutdown,
@@ -132,6 +133,10 @@ func (a *agent) handler() http.Handler {
 		})
 	}
 	return mux
+}
+
+func ping(w http.ResponseWriter, _ *http.Request) error {
+	return json.NewEncoder(w).Encode(sandbox.AgentFeatures)
 }
 
 // syncVM flushes what a command has written. The host syncs the disk next, but cannot see this kernel's cache.
@@ -177,7 +182,7 @@ func (a *agent) apply(config agentapi.Config) {
 }
 
 func (a *agent) inspect(w http.ResponseWriter, _ *http.Request) error {
-	inside := sandbox.Inside{Listening: listeningPorts(), Services: map[string]sandbox.ServiceStatus{}}
+	inside := sandbox.Inside{Listening: portsOf(listeners()), Services: map[string]sandbox.ServiceStatus{}}
 	a.mu.Lock()
 	for name, s := range a.services {
 		inside.Services[name] = s.currentStatus()

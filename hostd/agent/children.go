@@ -84,6 +84,13 @@ func (c *children) refuseNew() {
 	c.closing = true
 }
 
+// areClosing reports whether the guest is shutting down, and so has signalled every process.
+func (c *children) areClosing() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.closing
+}
+
 // awaitNone waits, after refuseNew, until every child has ended or ctx has.
 func (c *children) awaitNone(ctx context.Context) {
 	c.reap()

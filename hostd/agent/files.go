@@ -68,7 +68,7 @@ func writeFile(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return fileError(asked, err)
 	}
-	return json.NewEncoder(w).Encode(sandbox.WrittenFile{Path: asked, Bytes: size})
+	return json.NewEncoder(w).Encode(sandbox.WrittenFile{Path: asked, PathBase64: sandbox.ExactName(asked), Bytes: size})
 }
 
 func fileError(path string, err error) error {

@@ -30,6 +30,7 @@ func describe(path string, follow bool) (sandbox.FileEntry, error) {
 			info = target
 		}
 	}
+	entry.NameBase64, entry.LinkBase64 = sandbox.ExactName(entry.Name), sandbox.ExactName(entry.Link)
 	entry.IsDir, entry.Size, entry.MTime = info.IsDir(), info.Size(), info.ModTime().Unix()
 	entry.Mode = fmt.Sprintf("%04o", info.Sys().(*syscall.Stat_t).Mode&0o7777)
 	return entry, nil
@@ -46,7 +47,7 @@ func answerWithEntry(w http.ResponseWriter, path string) error {
 func statFile(w http.ResponseWriter, r *http.Request) error { return answerWithEntry(w, pathOf(r)) }
 
 func listFolder(w http.ResponseWriter, r *http.Request) error {
-	folder := sandbox.Folder{Path: pathOf(r), Entries: []sandbox.FileEntry{}}
+	folder := sandbox.Folder{Path: pathOf(r), PathBase64: sandbox.ExactName(pathOf(r)), Entries: []sandbox.FileEntry{}}
 	limit, _ := strconv.Atoi(r.URL.Query().Get("limit"))
 	// A name need not be UTF-8, so a cursor is its escaped form.
 	after, _ := url.QueryUnescape(r.URL.Query().Get("cursor"))

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -17,7 +18,7 @@ const tcpTable = `  sl  local_address rem_address   st tx_queue rx_queue
 `
 
 func TestListeningPortsLeaveOutTheAgentAndConnections(t *testing.T) {
-	if got := parseListening(tcpTable); !slices.Equal(got, []int{80, 8080}) {
+	if got := fmt.Sprint(parseListeners(tcpTable), portsOf(parseListeners(tcpTable))); got != "[127.0.0.1:8080 [::1]:8080 [::]:80] [80 8080]" {
 		t.Errorf("got %v", got)
 	}
 }
@@ -25,7 +26,7 @@ func TestListeningPortsLeaveOutTheAgentAndConnections(t *testing.T) {
 func FuzzParseListening(f *testing.F) {
 	f.Add(tcpTable)
 	f.Fuzz(func(t *testing.T, table string) {
-		for _, port := range parseListening(table) {
+		for _, port := range portsOf(parseListeners(table)) {
 			if err := sandbox.CheckPort("port", port); err != nil {
 				t.Error(err)
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -30,8 +31,11 @@ type service struct {
 	logs *logbook
 	// outputs are the two streams of the latest run.
 	outputs [2]lineWriter
-	stop    context.CancelFunc
-	done    chan struct{}
+	// daemons are the runs that exited with 0 and left processes behind, as a server does that puts itself in the background.
+	daemons  []*process
+	children *children
+	stop     context.CancelFunc
+	done     chan struct{}
 
 	mu     sync.Mutex // guards all below
 	status sandbox.ServiceStatus
@@ -55,10 +59,10 @@ func (a *agent) runServices(wanted []sandbox.Service) {
 	for _, spec := range wanted {
 		if a.services[spec.Name] == nil {
 			ctx, stop := context.WithCancel(context.Background())
-			s := &service{spec: spec, logs: &a.logs, stop: stop, done: make(chan struct{})}
+			s := &service{spec: spec, logs: &a.logs, children: a.children, stop: stop, done: make(chan struct{})}
 			a.services[spec.Name] = s
 			defaults := a.defaults
-			start := func() (*process, error) { return s.start(a.children, defaults) }
+			start := func() (*process, error) { return s.start(defaults) }
 			p, err := start()
 			go s.supervise(ctx, p, err, start)
 		}
@@ -68,11 +72,16 @@ func (a *agent) runServices(wanted []sandbox.Service) {
 // supervise takes over from the first start, whose outcome is p or err.
 func (s *service) supervise(ctx context.Context, p *process, err error, start func() (*process, error)) {
 	defer close(s.done)
+	defer func() {
+		for _, daemon := range s.daemons {
+			s.endLeftovers(daemon, false)
+		}
+	}()
 	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
 		started := time.Now()
 		outcome := fmt.Sprint(err)
 		if err == nil {
-			outcome = await(ctx, p)
+			outcome = s.await(ctx, p)
 		}
 		s.outputs[0].flush()
 		s.outputs[1].flush()
@@ -97,17 +106,17 @@ func (s *service) supervise(ctx context.Context, p *process, err error, start fu
 	}
 }
 
-func (s *service) start(children *children, defaults defaults) (*process, error) {
+func (s *service) start(defaults defaults) (*process, error) {
 	cmd := command{argv: plainWords(s.spec.Cmd), cwd: s.spec.Cwd, env: s.spec.Env, defaults: defaults}
 	for i, stream := range []string{sandbox.Stdout, sandbox.Stderr} {
 		s.outputs[i].emit = func(line string) { s.logs.add(s.spec.Name, stream, line) }
 	}
 	cmd.stdout, cmd.stderr = io.MultiWriter(s, &s.outputs[0]), io.MultiWriter(s, &s.outputs[1])
-	p, err := children.run(cmd)
+	p, err := s.children.run(cmd)
 	if err != nil {
 		// It may be a builtin, or a script with no #! line.
 		cmd.argv = shellLine(s.spec.Cmd)
-		p, err = children.run(cmd)
+		p, err = s.children.run(cmd)
 	}
 	if err == nil {
 		p.feed("")
@@ -119,7 +128,7 @@ func (s *service) start(children *children, defaults defaults) (*process, error)
 }
 
 // await waits for one run to end, and ends it if ctx ends first. It says how the run ended.
-func await(ctx context.Context, p *process) string {
+func (s *service) await(ctx context.Context, p *process) string {
 	var code int
 	select {
 	case code = <-p.exit:
@@ -130,10 +139,18 @@ func await(ctx context.Context, p *process) string {
 		code = <-p.exit
 	}
 	p.finish()
-	// Workers left by one run would hold the port against the next. The shell
-	// can end before them, so they get the same grace as the service.
-	p.endGroup(shutdownGrace)
+	if code != 0 || ctx.Err() != nil {
+		s.endLeftovers(p, ctx.Err() != nil)
+	} else if p.endGroup(shutdownGrace); p.hasTree() {
+		// Only its mark is kept, since its ID may pass to another process.
+		s.daemons = append(slices.DeleteFunc(s.daemons, func(earlier *process) bool { return !earlier.hasTree() }), &process{pid: math.MaxInt32, mark: p.mark})
+	}
 	return fmt.Sprintf("exit code %d", code)
+}
+
+// endLeftovers ends the workers of one run, which would hold the port against the next.
+func (s *service) endLeftovers(p *process, groupSignalled bool) {
+	p.endTree(shutdownGrace, func(group int) bool { return groupSignalled && group == p.pid || s.children.areClosing() })
 }
 
 // plainWords splits a line that needs nothing of a shell, whose start would be

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/mountpoint"
 )
 
 // bootVM does what a virtual machine's init has to, and gVisor does by itself:
@@ -59,7 +60,7 @@ func growFilesystem(dir string, gigabytes int) error {
 }
 
 func mount(kind, dir, options string) error {
-	if err := errors.Join(os.MkdirAll(dir, 0o755), unix.Mount(kind, dir, kind, 0, options)); err != nil {
+	if err := errors.Join(mountpoint.Make(dir), unix.Mount(kind, dir, kind, 0, options)); err != nil {
 		return fmt.Errorf("mount %s: %w", dir, err)
 	}
 	return nil

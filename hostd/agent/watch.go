@@ -49,7 +49,10 @@ func (a *agent) watch(w http.ResponseWriter, r *http.Request) error {
 			_ = wt.inotify.Close()
 		}()
 		encoder := json.NewEncoder(conn)
-		wt.run(func(change sandbox.FileChange) { _ = encoder.Encode(change) })
+		wt.run(func(change sandbox.FileChange) {
+			change.PathBase64 = sandbox.ExactName(change.Path)
+			_ = encoder.Encode(change)
+		})
 	})
 	return nil
 }

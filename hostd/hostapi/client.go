@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -78,7 +79,18 @@ func (c *Client) post(ctx context.Context, target string, in any) (*http.Respons
 		return nil, err
 	}
 	resp, err := c.do(ctx, http.MethodPost, target, bytes.NewReader(body))
-	return resp, unavailable(err)
+	return resp, cutShort(err)
+}
+
+// errCutShort is among the causes of a call that may have reached the host, and got no whole answer.
+var errCutShort = errors.New("the call was cut short")
+
+// cutShort is unavailable for the error of a call. That of a dial has been named already.
+func cutShort(err error) error {
+	if _, named := errors.AsType[*sandbox.Error](err); named || err == nil {
+		return err
+	}
+	return unavailable(fmt.Errorf("%w: %w", errCutShort, err))
 }
 
 func call[Out any](ctx context.Context, c *Client, target string, in any) (Out, error) {
@@ -89,7 +101,7 @@ func call[Out any](ctx context.Context, c *Client, target string, in any) (Out, 
 	}
 	defer resp.Body.Close()
 	err = json.NewDecoder(resp.Body).Decode(&out)
-	return out, unavailable(err)
+	return out, cutShort(err)
 }
 
 func (c *Client) open(ctx context.Context, target string) (net.Conn, error) {
@@ -148,7 +160,12 @@ func (c *Client) Logs(ctx context.Context, id uuid.UUID, query sandbox.LogQuery,
 
 // Act makes a transition. It goes on to its end even if ctx ends first.
 func (c *Client) Act(ctx context.Context, id uuid.UUID, act Act) (sandbox.Report, error) {
-	return call[sandbox.Report](ctx, c, pathOf(id)+"/act", act)
+	report, err := call[sandbox.Report](ctx, c, pathOf(id)+"/act", act)
+	if act.Action == sandbox.Restart && errors.Is(err, errCutShort) {
+		// Every other action can be sent twice.
+		err = sandbox.Errorf(sandbox.CodeInterrupted, "the host stopped answering during the restart, which may have had its effect").Because(err)
+	}
+	return report, err
 }
 
 // Change edits a sandbox's spec.

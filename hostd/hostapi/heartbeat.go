@@ -34,15 +34,19 @@ type HeartbeatReply struct {
 	Lease time.Duration `json:"lease"`
 	// Overruled has Redis's record of each reported sandbox that has been deleted, or has passed to another host.
 	Overruled []sandbox.Record `json:"overruled,omitempty"`
+	// Features are the edge's.
+	Features sandbox.Features `json:"features,omitempty"`
 }
 
 // HostInfo is what a host says of itself.
 type HostInfo struct {
-	ID             string `json:"id"`
-	Address        string `json:"address"`
-	Runtime        string `json:"runtime"`
-	RuntimeVersion string `json:"runtime_version" doc:"A memory image restores only where this is the same."`
-	Cores          int    `json:"cores"`
+	ID             string           `json:"id"`
+	Address        string           `json:"address"`
+	Runtime        string           `json:"runtime"`
+	RuntimeVersion string           `json:"runtime_version" doc:"A memory image restores only where this is the same."`
+	CPUDigest      string           `json:"cpu_digest,omitempty" doc:"Of its CPU's features. A memory image may not restore where this differs."`
+	Features       sandbox.Features `json:"features,omitempty" doc:"What it can do that the first release could not, separated by spaces."`
+	Cores          int              `json:"cores"`
 	Capacity
 	FreeMemoryMB int   `json:"free_memory_mb"`
 	FreeDiskMB   int64 `json:"free_disk_mb" doc:"On the filesystem of its folder."`

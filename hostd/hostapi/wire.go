@@ -47,6 +47,8 @@ type Taken struct {
 type Act struct {
 	Action sandbox.Action        `json:"action"`
 	Reason sandbox.DeletedReason `json:"reason,omitempty"`
+	// DiscardMemory makes a stop end the guest's processes with no signal. It needs sandbox.FeatureCleanStop.
+	DiscardMemory bool `json:"discard_memory,omitempty"`
 }
 
 // Expire asks a host to do whatever a sandbox's clocks have made due.

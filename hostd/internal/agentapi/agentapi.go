@@ -17,6 +17,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -40,7 +41,7 @@ const ModulesDir = "modules"
 // that stay inside one machine, so it hides no network that a guest might be allowed to reach.
 const (
 	GuestIP   = "192.0.0.2"
-	GatewayIP = "192.0.0.1"
+	GatewayIP = sandbox.VisitorIP
 	LinkBits  = 30
 )
 
@@ -79,6 +80,7 @@ type Client struct {
 	dial      Dialer
 	secret    string
 	transport *http.Transport
+	features  atomic.Pointer[sandbox.Features] // once the agent has said
 }
 
 // NewClient returns a client for the agent that dial leads to.
@@ -176,6 +178,20 @@ func (c *Client) Inspect(ctx context.Context) (sandbox.Inside, error) {
 	return inside, err
 }
 
+// Features returns what the agent can do. It asks only once, since a machine keeps its agent.
+func (c *Client) Features(ctx context.Context) (sandbox.Features, error) {
+	if known := c.features.Load(); known != nil {
+		return *known, nil
+	}
+	var features sandbox.Features
+	// An agent of the first release answers a ping with nothing.
+	if err := c.call(ctx, http.MethodPost, "/ping", nil, &features); err != nil && err != io.EOF { //nolint:errorlint // A wrapped EOF is a broken connection.
+		return "", err
+	}
+	c.features.Store(&features)
+	return features, nil
+}
+
 // Ping checks that the agent answers.
 func (c *Client) Ping(ctx context.Context) error {
 	return c.call(ctx, http.MethodPost, "/ping", nil, nil)
@@ -186,6 +202,12 @@ func (c *Client) Exec(ctx context.Context, exec sandbox.Exec) (result sandbox.Ex
 	exec.Cmd = "exec >/dev/null; " + exec.Cmd
 	err = c.call(ctx, http.MethodPost, "/exec", exec, &result)
 	return result, err
+}
+
+// Process describes a background command.
+func (c *Client) Process(ctx context.Context, pid string) (process sandbox.Process, err error) {
+	err = c.call(ctx, http.MethodGet, "/processes/"+url.PathEscape(pid), nil, &process)
+	return process, err
 }
 
 // TakeLogs returns the lines that services have printed since it was last called.
@@ -211,17 +233,32 @@ func (c *Client) Shutdown(ctx context.Context) error {
 	return c.call(ctx, http.MethodPost, "/shutdown", nil, nil)
 }
 
-// Connect has the agent connect to port from inside, once it listens or until wait has passed.
-func (c *Client) Connect(ctx context.Context, port int, wait time.Duration) (net.Conn, error) {
-	return c.open(ctx, fmt.Sprintf("/ports/%d?wait=%d", port, wait.Milliseconds()))
+// Connection asks for a connection to an app from inside its guest.
+type Connection struct {
+	Port int
+	// Wait is how long the port has to start listening.
+	Wait time.Duration
+	// Relay, if set, is the ID of a relay End to put in the agent. The connection is then that relay's first link.
+	Relay string
+	// RefuseLoopback needs an agent with sandbox.FeatureVisitorAddress.
+	RefuseLoopback bool
 }
 
-// OpenRelay is Connect with a relay End in the agent. It returns the first link.
-func (c *Client) OpenRelay(ctx context.Context, id string, port int, wait time.Duration) (net.Conn, error) {
-	return c.open(ctx, fmt.Sprintf("/ports/%d?wait=%d&relay=%s", port, wait.Milliseconds(), id))
+// Connect has the agent connect to an app.
+func (c *Client) Connect(ctx context.Context, to Connection) (net.Conn, error) {
+	target := fmt.Sprintf("/ports/%d?wait=%d&refuse_loopback=%t", to.Port, to.Wait.Milliseconds(), to.RefuseLoopback)
+	if to.Relay != "" {
+		target += "&relay=" + to.Relay
+	}
+	return c.open(ctx, target)
 }
 
-// OpenStream is OpenRelay for one of the agent's own streams.
+// LoopbackRefused is the error for an app that listens on loopback alone, on a port with refuse_loopback.
+func LoopbackRefused(port int) error {
+	return sandbox.Errorf(sandbox.CodeNotListening, "port %d of the sandbox listens on loopback alone, and has refuse_loopback set; have the app listen on 0.0.0.0", port)
+}
+
+// OpenStream opens a relay to one of the agent's own streams, and returns its first link.
 func (c *Client) OpenStream(ctx context.Context, id, path string, query url.Values) (net.Conn, error) {
 	query.Set("relay", id)
 	return c.open(ctx, (&url.URL{Path: "/streams/" + path, RawQuery: query.Encode()}).String())

@@ -28,8 +28,9 @@ const (
 	groupLink = "cgroup"
 )
 
-// maxTasks bounds the host threads and processes behind one guest.
-const maxTasks = 4096
+// maxTasks bounds the host threads and processes behind one guest. Under gVisor
+// each of a guest's 2,000 processes takes two of them, and more while several of its threads run.
+const maxTasks = 16_384
 
 // Block is the cells of one daemon.
 type Block struct {

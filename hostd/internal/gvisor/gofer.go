@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rouse-proxy/rouse/hostd/internal/mountpoint"
 )
 
 // landing is the folder of a blank's root on which the guest's root arrives.
@@ -70,7 +72,9 @@ func (g *gofer) graft(root, agent string) error {
 		// This moves every process that has the same root, and so the gofer.
 		func() error { return unix.PivotRoot(".", ".") },
 		func() error { return unix.Unmount(".", unix.MNT_DETACH) },
-		func() error { return os.MkdirAll(path.Dir(agentPath), 0o755) },
+		func() error {
+			return errors.Join(mountpoint.Make(path.Dir(agentPath)), mountpoint.Make("/proc"), mountpoint.Make("/sys"))
+		},
 		func() error {
 			_ = unix.Mknod(agentPath, unix.S_IFREG|0o644, 0) // It is there after the first boot.
 			return attach(agentTree, agentPath)

@@ -2,10 +2,7 @@ package gvisor
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"net"
 	"os"
 	"time"
 
@@ -25,7 +22,7 @@ type sentry struct {
 }
 
 // attach finds the machine, and limits its CPU once boost has passed. That is 0 for one that an earlier daemon started.
-func (p place) attach(boost time.Duration, configured bool) (machine.Machine, error) {
+func (p place) attach(boost time.Duration, configured bool) (*sentry, error) {
 	process, err := p.Attach()
 	if process == nil {
 		return nil, err
@@ -39,9 +36,17 @@ func (s *sentry) limitCPU() {
 	_ = s.Group.LimitCPU(s.Guest.CPU) // Start has set a limit, so this fails only if the group is gone.
 }
 
-// gVisor counts pauses, cannot be asked for the count, and panics on one resume
-// too many. The marker is therefore made after a pause and removed before a
-// resume: if the daemon dies in between, the next one never resumes wrongly.
+// gVisor counts pauses, and panics on one resume too many. The marker is therefore made after a
+// pause and removed before a resume. If the daemon dies in between, the next one calls mendMarker.
+
+// mendMarker marks a guest that is frozen. A sentry of the first release does not say, and is left as it is.
+func (s *sentry) mendMarker(ctx context.Context) error {
+	state, err := s.state(ctx)
+	if state["frozen"] == 0 {
+		return err
+	}
+	return os.WriteFile(s.Path(pausedFile), nil, 0o600)
+}
 
 func (s *sentry) Paused() bool {
 	_, err := os.Stat(s.Path(pausedFile))
@@ -52,7 +57,7 @@ func (s *sentry) Pause(ctx context.Context) error {
 	if s.Paused() {
 		return nil
 	}
-	return s.control(ctx, "containerManager.Pause", func() error { return os.WriteFile(s.Path(pausedFile), nil, 0o600) })
+	return s.control(ctx, call{method: "containerManager.Pause", sent: func() error { return os.WriteFile(s.Path(pausedFile), nil, 0o600) }})
 }
 
 func (s *sentry) Resume(ctx context.Context) error {
@@ -64,7 +69,7 @@ func (s *sentry) Resume(ctx context.Context) error {
 	if s.raised {
 		s.limitCPU()
 	}
-	err := s.control(ctx, "containerManager.Resume", func() error { return nil })
+	err := s.control(ctx, call{method: "containerManager.Resume"})
 	if s.raised {
 		err = errors.Join(err, s.Group.LimitMemory(s.Guest.MemoryMB))
 		s.raised = err != nil
@@ -72,32 +77,10 @@ func (s *sentry) Resume(ctx context.Context) error {
 	return err
 }
 
-// control makes a call on the sentry's control socket, which is ten times
-// quicker than the runsc command. sent runs once the call is on its way.
-func (s *sentry) control(ctx context.Context, method string, sent func() error) error {
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", s.Path("runsc-"+container+".sock"))
-	if err != nil {
+func (s *sentry) Snapshot(ctx context.Context, image string) error {
+	if err := s.checkSavable(ctx); err != nil {
 		return err
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if _, err := fmt.Fprintf(conn, `{"method":%q,"arg":{}}`, method); err != nil {
-		return fmt.Errorf("%s: %w", method, err)
-	}
-	var result struct {
-		Success bool
-		Err     string
-	}
-	if err := errors.Join(sent(), json.NewDecoder(conn).Decode(&result)); err != nil {
-		return fmt.Errorf("%s: %w", method, errors.Join(context.Cause(ctx), err))
-	}
-	if !result.Success {
-		return fmt.Errorf("%s: %s", method, result.Err)
-	}
-	return nil
-}
-
-func (s *sentry) Snapshot(ctx context.Context, image string) error {
 	s.boost.Stop()
 	s.raised = true
 	if err := errors.Join(s.MakeRoomForSnapshot(), s.Group.LimitCPU(s.place.boostedCPU())); err != nil {
@@ -106,8 +89,27 @@ func (s *sentry) Snapshot(ctx context.Context, image string) error {
 	return s.place.checkpoint(ctx, image)
 }
 
+// heapPerDeletedByte is the memory that the sentry takes, in a checkpoint and again in the restore, for each byte of an open deleted file.
+const heapPerDeletedByte = 32
+
+// checkSavable looks for the states of a frozen guest that gVisor would lose a write in, crash on, or run out of memory for.
+func (s *sentry) checkSavable(ctx context.Context) error {
+	state, err := s.state(ctx)
+	// Small files are common, and must not keep a guest near its limit from sleeping.
+	room := max(int64(s.Guest.MemoryMB)<<20-s.Usage().RSSBytes, 8<<20)
+	switch {
+	case state["deleted_linked_files"] > 0:
+		return machine.Unsavable("a process has a file open under a name that is deleted, and gVisor would cut it off from its other hard links")
+	case state["deleted_special_files"] > 0:
+		return machine.Unsavable("a process has a deleted FIFO or other special file open, which gVisor cannot save")
+	case state["deleted_bytes"] > room/heapPerDeletedByte:
+		return machine.Unsavable("its processes have deleted files open that are too large for gVisor to save within memory_mb")
+	}
+	return err
+}
+
 func (s *sentry) Ping(ctx context.Context) error {
-	return s.control(ctx, "Usage.Collect", func() error { return nil })
+	return s.control(ctx, call{method: "Usage.Collect"})
 }
 
 func (s *sentry) ImageSize() int64 { return s.Group.SharedMemory() }

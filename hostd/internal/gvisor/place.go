@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/cell"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
@@ -73,7 +74,8 @@ func (p place) logTail() string {
 	for line := range bytes.Lines(data) {
 		_ = json.Unmarshal(line, &last) // Other lines are not errors.
 	}
-	return fmt.Sprintf("%.400s", last.Msg)
+	message, _, _ := strings.Cut(last.Msg, "\n") // A stack trace may follow.
+	return fmt.Sprintf("%.400s", message)
 }
 
 // runscState is what runsc has noted of a sandbox.

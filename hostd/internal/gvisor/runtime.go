@@ -92,10 +92,10 @@ func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image string, 
 		return nil, err
 	}
 	m, err := b.attach(startBoost, image == "")
-	if m == nil && err == nil {
-		err = fmt.Errorf("the sandbox ended as it started: %s", b.logTail())
+	if m == nil {
+		return nil, cmp.Or(err, fmt.Errorf("the sandbox ended as it started: %s", b.logTail()))
 	}
-	return m, err
+	return m, nil
 }
 
 func (b *blank) takeRoot(ctx context.Context, boot bool) error {
@@ -132,8 +132,9 @@ func (p place) mountRoot(ctx context.Context) error {
 		return err
 	}
 	// Fixing the features keeps the disk's format the same on every kernel. With
-	// redirect_dir a guest can rename a folder that came from the template.
-	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,index=off,metacopy=off,redirect_dir=on", p.Path("template"), upper, work)
+	// redirect_dir a guest can rename a folder that came from the template. Without
+	// xino a folder would get a new inode number at each mount, and `rm -r` or `find` would abort after a wake.
+	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,index=off,metacopy=off,redirect_dir=on,xino=on", p.Path("template"), upper, work)
 	if err := unix.Mount("overlay", p.Path(rootMount), "overlay", unix.MS_NODEV|unix.MS_NOSUID, options); err != nil {
 		return fmt.Errorf("mount the overlay: %w", err)
 	}
@@ -149,7 +150,15 @@ func (r *Runtime) Attach(ctx context.Context, guest machine.Guest) (machine.Mach
 	if p.state().Status == "created" {
 		return nil, nil // A blank that was given to the guest and never started.
 	}
-	return p.attach(0, false)
+	m, err := p.attach(0, false)
+	if m == nil {
+		return nil, err
+	}
+	if err := m.mendMarker(ctx); err != nil {
+		m.Detach()
+		return nil, err
+	}
+	return m, nil
 }
 
 // Release implements machine.Runtime. It goes by the cgroup and not by `runsc

@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"reflect"
 	"sync"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
@@ -35,9 +37,26 @@ const (
 	quietRetries = 500 * time.Millisecond
 )
 
-// Sender sends the heartbeats of one host.
+// Host is what a Sender reports on. *host.Host has the meaning of each method.
+type Host interface {
+	Info() hostapi.HostInfo
+	Changes() *host.Changes
+	ReportAll()
+	Report(id uuid.UUID) (sandbox.Report, bool)
+	ReportSnapshot(id uuid.UUID) (sandbox.Snapshot, bool)
+	ReportRemoved(id uuid.UUID) (sandbox.Snapshot, bool)
+	HeldTemplates() []hostapi.HeldTemplate
+	Reported(report sandbox.Report)
+	Overrule(record sandbox.Record)
+	Audit() <-chan struct{}
+	MayHaveMoved(id uuid.UUID) bool
+	Prune()
+}
+
+// Sender sends the heartbeats of one host. Nothing that the host does can hold one up for more than half a period.
 type Sender struct {
-	Host *host.Host
+	Host Host
+	Log  *slog.Logger
 	// Address is where edges reach the host, and ControlURLs are where it reaches them.
 	Address     string
 	ControlURLs []string
@@ -55,6 +74,12 @@ type Sender struct {
 	lastBeat  string
 	inTouch   bool // the last heartbeat was answered
 	templates []hostapi.HeldTemplate
+	edgeLacks sandbox.Features
+	// audited is set while the host has yet to hear from object storage, and is closed when it has.
+	// The reports that wait for that are withheld. If Redis had forgotten the host, it lacks those records meanwhile.
+	audited   <-chan struct{}
+	withheld  map[uuid.UUID]struct{}
+	forgotten bool
 }
 
 // Ready returns nil if Redis has every record. Until then a create could take the name of a sandbox that exists.
@@ -67,6 +92,14 @@ func (s *Sender) Ready() error {
 	return nil
 }
 
+// Sync returns nil once Redis has every record and every change.
+func (s *Sender) Sync(ctx context.Context) error {
+	if err := s.Flush(ctx); err != nil {
+		return err
+	}
+	return s.Ready()
+}
+
 func (s *Sender) period() time.Duration { return cmp.Or(time.Duration(s.lease.Load())/3, firstPeriod) }
 
 // Run sends a heartbeat at every change, and at least once a period, until ctx ends.
@@ -75,15 +108,18 @@ func (s *Sender) Run(ctx context.Context) {
 	retry, silent := firstRetry, true
 	var warned bool
 	var pruned time.Time
+	var pruner errgroup.Group
+	pruner.SetLimit(1)
+	defer func() { _ = pruner.Wait() }() // It never fails.
 	for audited := time.Now(); ctx.Err() == nil; {
 		if err := s.Flush(ctx); err != nil {
 			if retry > quietRetries && !warned {
 				warned, silent = true, true
-				s.Host.Log.Warn("cannot reach the control API; retrying", "urls", s.ControlURLs, "error", err)
+				s.Log.Warn("cannot reach the control API; retrying", "urls", s.ControlURLs, "error", err)
 			}
 			// A host that is cut off from the edges can still learn from object storage that it has been replaced.
 			if time.Since(audited) > 3*s.period() {
-				s.audit(ctx)
+				s.Host.Audit()
 				audited = time.Now()
 			}
 			pause(ctx, retry)
@@ -91,14 +127,17 @@ func (s *Sender) Run(ctx context.Context) {
 			continue
 		}
 		if silent {
-			s.Host.Log.Info("registered with the control API", "host", s.Host.Info().ID)
+			s.Log.Info("registered with the control API", "host", s.Host.Info().ID)
 		}
 		retry, warned, silent, audited = firstRetry, false, false, time.Now()
-		if time.Since(pruned) > firstPeriod {
-			s.Host.Prune()
+		s.flushing.Lock()
+		awaited := s.audited
+		s.flushing.Unlock()
+		if time.Since(pruned) > firstPeriod && awaited == nil && pruner.TryGo(func() error { s.Host.Prune(); return nil }) {
 			pruned = time.Now()
 		}
 		select {
+		case <-awaited:
 		case <-s.Host.Changes().Added():
 			pause(ctx, gather)
 		case <-time.After(s.period()):
@@ -114,11 +153,13 @@ func pause(ctx context.Context, d time.Duration) {
 	}
 }
 
-// audit waits no longer than the lease can spare.
-func (s *Sender) audit(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, s.period())
-	defer cancel()
-	s.Host.Audit(ctx)
+// awaitBriefly waits for done no longer than the lease can spare.
+func (s *Sender) awaitBriefly(ctx context.Context, done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-time.After(s.period() / 2):
+	case <-ctx.Done():
+	}
 }
 
 // Flush sends heartbeats until no change is left.
@@ -144,24 +185,39 @@ func (s *Sender) Flush(ctx context.Context) error {
 		more = lost || !s.inTouch || len(taken) == batchSize
 		s.lastBeat, s.inTouch = beat.Beat, true
 		s.lease.Store(int64(reply.Lease))
-		s.heed(beat, reply)
+		s.heed(ctx, beat, reply)
 		if lost {
-			s.audit(ctx)
-			s.templates = nil
+			s.audited, s.forgotten, s.templates = s.Host.Audit(), s.forgotten || reply.Previous == "", nil
+			s.awaitBriefly(ctx, s.audited)
 			s.Host.ReportAll()
 		}
 	}
-	s.synced.Store(true)
+	s.synced.Store(len(s.withheld) == 0 || !s.forgotten)
 	return nil
 }
 
-// compose takes the next batch of changes. A host that has been out of touch first sends none: if
-// Redis has been emptied, nothing there would refuse the report of a sandbox that has since moved or been deleted.
+// compose takes the next batch of changes. A host that has been out of touch first sends none, and then none that needs
+// an audit: if Redis has been emptied, nothing there would refuse the report of a sandbox that has since moved or been deleted.
 func (s *Sender) compose() (beat hostapi.Heartbeat, taken []uuid.UUID) {
+	select {
+	case <-s.audited:
+		for id := range s.withheld {
+			s.Host.Changes().Add(id)
+		}
+		s.audited, s.withheld, s.forgotten = nil, nil, false
+	default:
+	}
 	for s.inTouch && len(taken) < batchSize {
 		id, ok := s.Host.Changes().Take()
 		if !ok {
 			break
+		}
+		if s.audited != nil && s.Host.MayHaveMoved(id) {
+			if s.withheld == nil {
+				s.withheld = map[uuid.UUID]struct{}{}
+			}
+			s.withheld[id] = struct{}{}
+			continue
 		}
 		taken = append(taken, id)
 		if report, ok := s.Host.Report(id); ok {
@@ -180,18 +236,28 @@ func (s *Sender) compose() (beat hostapi.Heartbeat, taken []uuid.UUID) {
 	return beat, taken
 }
 
-func (s *Sender) heed(beat hostapi.Heartbeat, reply hostapi.HeartbeatReply) {
+func (s *Sender) heed(ctx context.Context, beat hostapi.Heartbeat, reply hostapi.HeartbeatReply) {
 	if beat.Templates != nil {
 		s.templates = beat.Templates
 	}
 	for _, report := range beat.Reports {
 		s.Host.Reported(report)
 	}
+	if lacks := sandbox.EdgeFeatures.Without(reply.Features); lacks != s.edgeLacks {
+		if s.edgeLacks = lacks; lacks != "" {
+			s.Log.Warn("the edge is from an earlier release, and does not offer or show some settings", "url", s.ControlURLs[s.edge], "lacks", lacks)
+		}
+	}
+	if len(reply.Overruled) == 0 {
+		return
+	}
 	var overruling sync.WaitGroup
 	for _, record := range reply.Overruled {
 		overruling.Go(func() { s.Host.Overrule(record) })
 	}
-	overruling.Wait()
+	done := make(chan struct{})
+	go func() { overruling.Wait(); close(done) }() // Each is bounded by the limit on the runtime's calls.
+	s.awaitBriefly(ctx, done)
 }
 
 func (s *Sender) send(ctx context.Context, beat hostapi.Heartbeat) (hostapi.HeartbeatReply, error) {

@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -19,42 +20,63 @@ const (
 	auditPeriod = 10 * time.Minute
 )
 
-// Audit has the host ask object storage what became of its sandboxes and snapshots while it was out of
-// touch. Redis may not remember. Audit returns after the first try or when ctx ends, and the host keeps trying.
-func (h *Host) Audit(ctx context.Context) {
-	if h.storage == nil {
-		return
+// audits are the requests for an audit that none has met yet.
+type audits struct {
+	wanted chan struct{} // gets a value at each request
+
+	mu      sync.Mutex // guards waiting
+	waiting chan struct{}
+}
+
+// Audit has the host ask object storage what became of its sandboxes and snapshots while it was out of touch.
+// Redis may not remember. The channel is closed once an audit that began after the call has had every answer.
+func (h *Host) Audit() <-chan struct{} {
+	a := &h.audits
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.waiting == nil {
+		if a.waiting = make(chan struct{}); h.storage == nil {
+			close(a.waiting)
+		}
 	}
-	tried := make(chan struct{})
-	select {
-	case h.audits <- tried:
-	case <-ctx.Done():
+	signal(a.wanted)
+	return a.waiting
+}
+
+// MayHaveMoved reports whether object storage could know of a sandbox or a snapshot that it has moved or been deleted.
+func (h *Host) MayHaveMoved(id uuid.UUID) bool {
+	if b, _ := h.find(id); b != nil {
+		return b.manifest().Stored
 	}
-	select {
-	case <-tried:
-	case <-ctx.Done():
-	}
+	return h.findSnapshot(id) != nil
 }
 
 func (h *Host) keepAuditing() {
+	var unmet []chan struct{}
 	for pause := auditPeriod; ; {
-		tried := make(chan struct{})
 		select {
-		case tried = <-h.audits:
+		case <-h.audits.wanted:
 		case <-time.After(pause):
 		case <-h.life.Done():
 			return
 		}
+		h.audits.mu.Lock()
+		if h.audits.waiting != nil {
+			unmet, h.audits.waiting = append(unmet, h.audits.waiting), nil
+		}
+		h.audits.mu.Unlock()
 		checks, ctx := errgroup.WithContext(h.life)
 		checks.SetLimit(parallelism)
 		checks.Go(func() error { return h.Restock(ctx) })
 		for _, b := range h.all() {
 			checks.Go(func() error { return b.audit(ctx) })
 		}
-		if pause = auditPeriod; checks.Wait() != nil {
-			pause = auditRetry
+		if pause = auditRetry; checks.Wait() == nil {
+			for _, request := range unmet {
+				close(request)
+			}
+			pause, unmet = auditPeriod, nil
 		}
-		close(tried)
 	}
 }
 

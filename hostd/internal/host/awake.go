@@ -78,7 +78,8 @@ func (b *box) obstacles() (all []sandbox.Obstacle) {
 	add(record.Persistent && !sleeps, "no_idle_timeout", time.Time{}, "idle_timeout_seconds is 0")
 	add(!record.AwakeUntil.IsZero(), "keep_awake", record.AwakeUntil, "keep_awake_seconds has not run out")
 	add(edges.InFlight > 0, "requests_in_flight", time.Time{}, fmt.Sprintf("%d in flight, among them %s", edges.InFlight, edges.Request))
-	add(sleeps && edges.InFlight == 0, "recent_activity", b.activeAt.Add(time.Duration(record.IdleTimeoutSeconds)*time.Second), cmp.Or(b.activeFor, "the start of its host daemon"))
+	add(b.waiters > 0, "requests_in_flight", time.Time{}, fmt.Sprintf("%d waiting for the end of a command", b.waiters))
+	add(sleeps && edges.InFlight+b.waiters == 0, "recent_activity", b.activeAt.Add(time.Duration(record.IdleTimeoutSeconds)*time.Second), cmp.Or(b.activeFor, "the start of its host daemon"))
 	add(!b.sleepAfter.IsZero(), "sleep_failed", b.sleepAfter, record.LastError)
 	return all
 }

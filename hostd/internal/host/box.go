@@ -42,11 +42,13 @@ type box struct {
 	// unconfigured means that the agent has yet to be told of a change. It is set only in a turn.
 	unconfigured atomic.Bool
 
+	// promoting keeps a fork from being both promoted and doomed.
+	promoting sync.Mutex
+
 	// turn is held for the whole of a transition, and guards the fields under it.
 	turn           chan struct{}
 	savedVersion   int64
 	failures       int // failed starts and early crashes in a row
-	restartAfter   time.Time
 	cause          cause
 	retiredAt      time.Time // when the turn of the latest sleep began
 	turnBegan      time.Time
@@ -71,9 +73,14 @@ type box struct {
 	portWait     time.Duration
 	dialledEarly bool      // since the last pause
 	sleepAfter   time.Time // when a sleep that failed may be tried again
-	claims       map[*claim]struct{}
-	relays       map[*relayed]struct{}
-	events       []sandbox.Event // that Redis may not have
+	restartAfter time.Time // when a start that failed may be tried again
+	// unsavable is why the guest is paused and not hibernated. It holds until the guest runs again.
+	unsavable machine.Unsavable
+	// waiters counts the clients that wait for the end of a command.
+	waiters int
+	claims  map[*claim]struct{}
+	relays  map[*relayed]struct{}
+	events  []sandbox.Event // that Redis may not have
 }
 
 // run is the machine of a running or paused sandbox.
@@ -145,10 +152,17 @@ func (b *box) gone() error {
 
 // call bounds one call to the runtime or the agent, so that every transition ends.
 func (b *box) call(ctx context.Context, fn func(context.Context) error) error {
+	return b.callWithClock(ctx, func(ctx context.Context, _ *time.Timer) error { return fn(ctx) })
+}
+
+// callWithClock is call for a function that stops and restarts the clock around work of the host's own.
+func (b *box) callWithClock(ctx context.Context, fn func(context.Context, *time.Timer) error) error {
 	limit := b.host.CallTimeout
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer within %v", limit))
-	defer cancel()
-	return fn(ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	clock := time.AfterFunc(limit, func() { cancel(fmt.Errorf("no answer within %v", limit)) })
+	defer clock.Stop()
+	return fn(ctx, clock)
 }
 
 func (b *box) manifest() manifest.Manifest {

@@ -14,7 +14,8 @@ type Changes struct {
 	ids map[uuid.UUID]struct{}
 }
 
-func newChanges() *Changes {
+// NewChanges returns an empty set.
+func NewChanges() *Changes {
 	return &Changes{signal: make(chan struct{}, 1), ids: map[uuid.UUID]struct{}{}}
 }
 

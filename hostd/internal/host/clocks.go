@@ -32,6 +32,9 @@ func (b *box) report() sandbox.Report {
 	defer b.mu.Unlock()
 	record := b.man.Record
 	report := sandbox.Report{Record: record, Idle: time.Since(b.activeAt), Events: slices.Clone(b.events)}
+	if b.waiters > 0 {
+		report.Idle = 0
+	}
 	action, limit := record.IdleClock()
 	if limit > 0 && action != sandbox.Delete {
 		limit = max(limit, b.sleepAfter.Sub(b.activeAt))
@@ -47,7 +50,7 @@ func (b *box) report() sandbox.Report {
 	if record.State == sandbox.Creating {
 		createEnds = record.Since.Add(b.host.CallTimeout)
 	}
-	for _, at := range []time.Time{record.DeadlineAt, b.pauseEnds(), createEnds, leaseEnds} {
+	for _, at := range []time.Time{record.DeadlineAt, b.pauseEnds(), b.revivalDue(), createEnds, leaseEnds} {
 		if wait := max(time.Until(at), 1); !at.IsZero() && (report.Alarm == 0 || wait < report.Alarm) {
 			report.Alarm = wait
 		}
@@ -57,13 +60,24 @@ func (b *box) report() sandbox.Report {
 
 // pauseEnds returns when a paused sandbox is due to be hibernated. The caller holds b.mu.
 func (b *box) pauseEnds() time.Time {
-	if b.man.Record.State != sandbox.Paused {
+	if b.man.Record.State != sandbox.Paused || b.unsavable != "" {
 		return time.Time{}
 	}
 	if at := b.man.Record.Since.Add(b.host.PauseLimit); at.After(b.sleepAfter) {
 		return at
 	}
 	return b.sleepAfter
+}
+
+// revivalDue returns when to start a sandbox that never sleeps, and that a fault has left with no machine. The caller holds b.mu.
+func (b *box) revivalDue() time.Time {
+	switch {
+	case !b.man.ResumeOnStart || !b.man.Record.NeverSleeps():
+		return time.Time{}
+	case b.restartAfter.IsZero():
+		return b.man.Record.Since
+	}
+	return b.restartAfter
 }
 
 func passed(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
@@ -131,11 +145,15 @@ func (b *box) expire(ctx context.Context) error {
 		if action == sandbox.Delete {
 			return b.delete(sandbox.DeletedByTTL)
 		}
-		return b.act(ctx, action)
+		return b.act(ctx, hostapi.Act{Action: action})
 	}
 	b.mu.Lock()
-	pauseEnds := b.pauseEnds()
+	pauseEnds, revivalDue := b.pauseEnds(), b.revivalDue()
 	b.mu.Unlock()
+	if passed(revivalDue) {
+		b.because(sandbox.ByRecovery, "it never sleeps")
+		b.revive(ctx)
+	}
 	if passed(pauseEnds) {
 		b.because(sandbox.ByPauseLimit, fmt.Sprintf("paused for %v", b.host.PauseLimit))
 		return b.hibernate(ctx, false)

@@ -3,7 +3,6 @@ package host
 import (
 	"context"
 	"maps"
-	"strings"
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
@@ -17,6 +16,10 @@ func (h *Host) Create(ctx context.Context, create hostapi.Create) (sandbox.Repor
 	record := create.Record
 	if b, err := h.find(record.ID); err == nil && b.record().State != sandbox.Creating {
 		return b.createOnce(ctx, nil)
+	} else if err != nil {
+		if err := h.checkRoom(1, record.MemoryMB); err != nil {
+			return sandbox.Report{}, err
+		}
 	}
 	if record.SnapshotID == "" {
 		if create.Template != nil {
@@ -82,7 +85,8 @@ func (b *box) create(ctx context.Context, from *source) error {
 		return sandbox.Errorf(sandbox.CodeFailed, "the sandbox's disk could not be made: %v", err)
 	}
 	if from != nil {
-		m.Image, m.Agent, m.Secret, m.RuntimeVersion = from.man.Image, from.man.Agent, from.man.Secret, from.man.RuntimeVersion
+		m.Image, m.Agent, m.Secret = from.man.Image, from.man.Agent, from.man.Secret
+		m.RuntimeVersion, m.CPUFeatures = from.man.RuntimeVersion, from.man.CPUFeatures
 		b.imageIsFresh, b.copiesASleeper = from.fresh, from.man.Record.State != sandbox.Running && from.man.Record.Workspace != "" // A seed has none.
 		b.publish(m)
 	}
@@ -101,7 +105,7 @@ func (h *Host) admit(create hostapi.Create, record sandbox.Record) (*box, error)
 		if len(t.Entrypoint) == 0 {
 			return nil, sandbox.Invalid("entrypoint", "is set, but the template %s has none", t.Name)
 		}
-		service := sandbox.Service{Name: sandbox.EntrypointService, Cmd: shellJoin(t.Entrypoint)}
+		service := sandbox.Service{Name: sandbox.EntrypointService, Cmd: t.EntrypointLine()}
 		for _, given := range record.Services {
 			if given.Name == service.Name {
 				service.Env = given.Env
@@ -127,16 +131,4 @@ func (h *Host) admitCopy(from source, record sandbox.Record, env map[string]stri
 	h.naming.RLock()
 	defer h.naming.RUnlock()
 	return h.add(m)
-}
-
-// shellJoin quotes only the words that need it, so that a plain command also runs in an image with no shell.
-func shellJoin(words []string) string {
-	line := "exec"
-	for _, word := range words {
-		if word == "" || strings.Trim(strings.ToLower(word), "abcdefghijklmnopqrstuvwxyz0123456789_-./:=@,+") != "" {
-			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-		line += " " + word
-	}
-	return line
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/disk"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 )
 
@@ -59,16 +60,21 @@ func (r *fakeRuntime) fault(call string) (err error) {
 	return err
 }
 
-func (r *fakeRuntime) Name() string                                { return "fake" }
-func (r *fakeRuntime) Version() string                             { return "1" }
-func (r *fakeRuntime) Traits() machine.Traits                      { return machine.Traits{} }
-func (r *fakeRuntime) Mend() error                                 { return nil }
-func (r *fakeRuntime) Close() error                                { return nil }
-func (r *fakeRuntime) Create(context.Context, machine.Guest) error { return nil }
+func (r *fakeRuntime) Name() string           { return "fake" }
+func (r *fakeRuntime) Version() string        { return "1" }
+func (r *fakeRuntime) Traits() machine.Traits { return machine.Traits{} }
+func (r *fakeRuntime) Mend() error            { return nil }
+func (r *fakeRuntime) Close() error           { return nil }
+
+func (r *fakeRuntime) Create(_ context.Context, guest machine.Guest) error {
+	return os.WriteFile(disk.Path(guest.Dir), nil, 0o600)
+}
 
 func (r *fakeRuntime) Start(ctx context.Context, guest machine.Guest, image string, cleared func() error) (machine.Machine, error) {
 	if err := errors.Join(cleared(), r.fault("prepare")); err != nil {
 		return nil, errors.Join(machine.ErrNeverRan, err)
+	} else if ctx.Err() != nil {
+		return nil, ctx.Err()
 	}
 	r.locked(func() {
 		if taken, _ := os.ReadFile(filepath.Join(image, "pages")); image != "" && string(taken) != strconv.Itoa(r.runs[guest.ID]) {

@@ -94,12 +94,7 @@ func (h *Host) forksOf(parent uuid.UUID) []*box {
 
 // deleteForks deletes those of the forks that have not been promoted, and theirs in turn.
 func (h *Host) deleteForks(forks []*box, reason sandbox.DeletedReason) []sandbox.Report {
-	h.promoting.Lock()
-	forks = slices.DeleteFunc(forks, func(b *box) bool { return !b.record().Dependent() })
-	for _, fork := range forks {
-		fork.doom()
-	}
-	h.promoting.Unlock()
+	forks = slices.DeleteFunc(forks, func(b *box) bool { return !b.doomUnlessPromoted() })
 	reports := make([]sandbox.Report, len(forks))
 	var deletions errgroup.Group
 	deletions.SetLimit(parallelism)
@@ -115,13 +110,13 @@ func (h *Host) deleteForks(forks []*box, reason sandbox.DeletedReason) []sandbox
 	return reports
 }
 
-// deleteOrphans finishes the deletions of parents that a crash cut short.
-func (h *Host) deleteOrphans() {
-	for _, b := range h.all() {
-		if b.record().State == sandbox.Deleted {
-			h.deleteForks(h.forksOf(b.id), sandbox.DeletedWithParent)
-		}
+func (b *box) doomUnlessPromoted() (doomed bool) {
+	b.promoting.Lock()
+	defer b.promoting.Unlock()
+	if doomed = b.record().Dependent(); doomed {
+		b.doom()
 	}
+	return doomed
 }
 
 // Promote makes a fork a sandbox in its own right. The report's Forks are the siblings that were deleted.
@@ -138,8 +133,8 @@ func (h *Host) Promote(ctx context.Context, id uuid.UUID, promote hostapi.Promot
 		if tree := strings.TrimSpace(promote.TreeID); tree != "" && !strings.EqualFold(tree, m.Record.TreeID) {
 			return sandbox.Errorf(sandbox.CodeNotAFork, "the sandbox is a fork of %s, not of %.80q", m.Record.TreeID, tree)
 		}
-		h.promoting.Lock()
-		defer h.promoting.Unlock()
+		b.promoting.Lock()
+		defer b.promoting.Unlock()
 		if ctx.Err() != nil {
 			return sandbox.NotFound()
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 )
 
 const (
@@ -88,10 +89,37 @@ func (g Guest) Dial(ctx context.Context, port int, wait time.Duration) (net.Conn
 			conn, err = g.run.Dial(ctx, port)
 		}
 		if errors.Is(err, syscall.ECONNREFUSED) {
-			return g.run.agent.Connect(ctx, port, wait)
+			return g.dialInside(ctx, port, wait)
 		}
 		return conn, err
 	})
+}
+
+func (g Guest) connection(port int, wait time.Duration) agentapi.Connection {
+	record := g.box.record()
+	return agentapi.Connection{Port: port, Wait: wait, RefuseLoopback: record.SettingsOf(port).RefuseLoopback}
+}
+
+// dialInside has the agent connect, which can wait for the port and reach loopback.
+func (g Guest) dialInside(ctx context.Context, port int, wait time.Duration) (net.Conn, error) {
+	features, err := g.run.agent.Features(ctx)
+	if err != nil {
+		return nil, err
+	}
+	to := g.connection(port, wait)
+	inside, err := g.run.agent.Connect(ctx, to)
+	if err != nil || features.Has(sandbox.FeatureVisitorAddress) {
+		return inside, err
+	}
+	// An older agent may have come from loopback, so its connection is used only if there is no other way in.
+	outside, err := g.run.Dial(ctx, port)
+	if loopbackOnly := errors.Is(err, syscall.ECONNREFUSED); loopbackOnly && !to.RefuseLoopback {
+		return inside, nil
+	} else if loopbackOnly {
+		err = agentapi.LoopbackRefused(port)
+	}
+	_ = inside.Close()
+	return outside, err
 }
 
 func (g Guest) connect(ctx context.Context, port int, wait time.Duration, dial func(context.Context) (net.Conn, error)) (net.Conn, error) {

@@ -4,6 +4,8 @@ package host
 import (
 	"context"
 	"errors"
+	"fmt"
+	"hash/crc32"
 	"log/slog"
 	"maps"
 	"os"
@@ -46,6 +48,8 @@ type Config struct {
 	Templates Templates
 	// Agent is the path of the agent for new boots.
 	Agent string
+	// CPUFeatures are this machine's.
+	CPUFeatures sandbox.Features
 	// MemoryMB bounds the sum of memory_mb over running and paused sandboxes.
 	MemoryMB int
 	// CPU and DiskGB are limits for placement alone; 0 is none.
@@ -75,8 +79,6 @@ type Host struct {
 	forking      singleflight.Group // by tree
 	// naming is held for reading from when a create finds its template until its sandbox is listed.
 	naming sync.RWMutex
-	// promoting keeps a fork from being both promoted and doomed.
-	promoting sync.Mutex
 	// watchers are the goroutines that wait on machines.
 	watchers sync.WaitGroup
 	// life ends at Close, and with it the work in the background.
@@ -92,7 +94,7 @@ type Host struct {
 	storage *replica.Store
 	// unreplicated has the sandboxes and snapshots with work to do in storage, and uuid.Nil for the templates.
 	unreplicated *Changes
-	audits       chan chan struct{}
+	audits       audits
 	transfers    singleflight.Group // by sandbox or item
 	shared       sync.Map           // the replica.Items known to be in storage
 
@@ -116,6 +118,7 @@ func (h *Host) Info() hostapi.HostInfo {
 	defer h.mu.Unlock()
 	return hostapi.HostInfo{
 		ID: h.id, Runtime: h.Runtime.Name(), RuntimeVersion: h.Runtime.Version(), Cores: runtime.NumCPU(),
+		Features: sandbox.HostFeatures, CPUDigest: fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(h.CPUFeatures))),
 		Capacity:     hostapi.Capacity{MemoryMB: h.MemoryMB, CPU: h.CPU, DiskGB: h.DiskGB},
 		FreeMemoryMB: h.MemoryMB - h.usedMB, FreeDiskMB: freeDisk >> 20, HasStorage: h.storage != nil,
 		Draining: h.draining.Load(), Sandboxes: int(h.live.Load()), Snapshots: len(h.snapshots),
@@ -210,7 +213,7 @@ func (h *Host) Act(ctx context.Context, id uuid.UUID, act hostapi.Act) (sandbox.
 	}
 	return b.inTurn(ctx, func(ctx context.Context) error {
 		defer b.touch("the API call " + string(act.Action))
-		return b.act(ctx, act.Action)
+		return b.act(ctx, act)
 	})
 }
 

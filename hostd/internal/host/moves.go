@@ -83,7 +83,7 @@ func (h *Host) Evict(ctx context.Context, id uuid.UUID, evict hostapi.Evict, rea
 func (b *box) replicateNow(life, ctx context.Context) error {
 	if state := b.record().State; state.HasMachine() {
 		b.retire(life, "the sandbox is moving to another host")
-		if err := b.hibernate(life, state == sandbox.Running); err != nil {
+		if err := b.hibernateFully(life, state == sandbox.Running); err != nil {
 			return err
 		}
 	}
@@ -165,9 +165,7 @@ func (h *Host) adopt(ctx context.Context, id uuid.UUID, adopt hostapi.Adopt) (ad
 		b.publishAs(m, sandbox.EventMoved, fmt.Sprintf("from %s to %s", latest.Host, h.id))
 		if m.ResumeOnStart {
 			_ = h.reserve(room, 0, true) // Cannot fail with force.
-			if err := b.wake(ctx); err != nil {
-				b.log.Error("could not resume the sandbox", "error", err)
-			}
+			b.revive(ctx)
 		}
 		return nil
 	})
@@ -176,16 +174,22 @@ func (h *Host) adopt(ctx context.Context, id uuid.UUID, adopt hostapi.Adopt) (ad
 
 // inherit returns the manifest that a replica has on this host, in the generation after latest.
 func (h *Host) inherit(m manifest.Manifest, known sandbox.Record, latest replica.Entry) manifest.Manifest {
-	// Settings change, and tokens are revoked, without a new replica.
+	needed := m.Record.Needs()
 	if known.Supersedes(m.Record.Status) {
 		grown := known.DiskGB != m.Record.DiskGB && !h.Runtime.Traits().GrowsUnderAnImage
 		if m.Record.State == sandbox.Hibernated && (grown || latest.Replica != nil && known.State == sandbox.Stopped) {
 			m = enter(m, sandbox.Stopped)
 		}
-		m.Record.Spec, m.Record.Lineage, m.Record.Meter = known.Spec, known.Lineage, known.Meter
+		// A current replica has the latest settings, and has them whole: an edge of an earlier release drops from Redis those that it does not know.
+		if m.Record.Lineage, m.Record.Meter = known.Lineage, known.Meter; latest.Replica == nil {
+			m.Record.Spec = known.Spec
+		}
 	}
 	if latest.Replica == nil {
 		m.Record.LastError = "rolled back to its replica of " + m.Record.ReplicatedAt.Format(time.RFC3339)
+	}
+	if dropped := needed.Without(m.Record.Needs()); dropped != "" {
+		m.Record.LastError += fmt.Sprintf("; its latest settings, which it keeps, lack the replica's %s", dropped)
 	}
 	m.Record.Host, m.Record.Generation = h.id, latest.Generation+1
 	m.Record.Version, m.Record.Epoch = max(m.Record.Version, known.Version)+versionGap, max(m.Record.Epoch, known.Epoch)

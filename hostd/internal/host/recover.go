@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -25,9 +27,9 @@ const parallelism = 8
 // Open takes over the sandboxes in config.Dir, whatever ended the last daemon.
 func Open(ctx context.Context, config Config) (*Host, error) {
 	h := &Host{
-		Config: config, opened: time.Now(), changes: newChanges(), boxes: map[uuid.UUID]*box{}, seeds: map[string]*box{},
+		Config: config, opened: time.Now(), changes: NewChanges(), boxes: map[uuid.UUID]*box{}, seeds: map[string]*box{},
 		forks: map[uuid.UUID]map[*box]struct{}{}, snapshots: map[uuid.UUID]*snapshot{}, unreadable: map[uuid.UUID]error{},
-		deadlineSet: make(chan struct{}, 1), unreplicated: newChanges(), audits: make(chan chan struct{}, 1),
+		deadlineSet: make(chan struct{}, 1), unreplicated: NewChanges(), audits: audits{wanted: make(chan struct{}, 1)},
 		pinned: map[string]int{}, removed: map[uuid.UUID]sandbox.Snapshot{},
 	}
 	err := durable.MkdirAll(h.sandboxesDir(), 0o700)
@@ -47,19 +49,11 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 		h.storage = replica.New(h.Bucket, h.id)
 	}
 	h.life, h.end = context.WithCancel(context.Background())
-	h.each(sandbox.ByRecovery, func(b *box) { b.recover(b.life) })
-	h.deleteOrphans()
 	h.loadSnapshots()
-	h.each(sandbox.ByRecovery, func(b *box) {
-		if b.manifest().ResumeOnStart {
-			if err := b.wake(b.life); err != nil {
-				b.log.Error("could not resume the sandbox", "error", err)
-			}
-		}
-	})
 	h.pruneAgents()
 	h.loadSeeds()
 	h.collectTemplates()
+	recovered := h.recoverAll()
 	h.watchers.Go(func() { h.mend(h.life) })
 	h.watchers.Go(h.enforceDeadlines)
 	if h.storage != nil {
@@ -69,7 +63,61 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 		}
 		h.watchers.Go(h.keepAuditing)
 	}
+	select {
+	case <-recovered:
+	case <-time.After(recoveryPatience):
+	}
 	return h, nil
+}
+
+// recoveryPatience is how long a start waits for its sandboxes, so that as a rule its first reports are final.
+const recoveryPatience = time.Second
+
+// recoverAll takes every sandbox's turn before it returns, so no call finds one that is not recovered. A sandbox that
+// may have a machine to wait for has a goroutine of its own, and so delays no other. The channel is closed when all are done.
+func (h *Host) recoverAll() <-chan struct{} {
+	var recoveries sync.WaitGroup
+	var sleepers errgroup.Group
+	sleepers.SetLimit(parallelism)
+	revivals := make(chan struct{}, parallelism)
+	all := h.all()
+	for _, b := range all {
+		b.turn <- struct{}{}
+		if record := b.record(); record.State.HasMachine() {
+			_ = h.reserve(b, record.MemoryMB, true) // Cannot fail with force.
+		}
+	}
+	holding, _ := h.Runtime.Holding() // It has just worked for releaseStrays.
+	for _, b := range all {
+		recoverOne := func() error {
+			defer b.endTurn()
+			b.because(sandbox.ByRecovery, "")
+			b.recover(b.life)
+			return nil
+		}
+		if m := b.manifest(); atRest(m.Record.State) && !m.ResumeOnStart && !slices.Contains(holding, b.id) {
+			sleepers.Go(recoverOne)
+			continue
+		}
+		recoveries.Go(func() {
+			if _ = recoverOne(); b.record().State == sandbox.Deleted {
+				h.deleteForks(h.forksOf(b.id), sandbox.DeletedWithParent) // A crash may have cut that short.
+			} else if b.manifest().ResumeOnStart {
+				// It waits without its turn, so that a request can wake it sooner.
+				revivals <- struct{}{}
+				defer func() { <-revivals }()
+				_, _ = b.inTurn(h.life, func(ctx context.Context) error {
+					b.because(sandbox.ByRecovery, "")
+					b.revive(ctx)
+					return nil
+				})
+			}
+		})
+	}
+	_ = sleepers.Wait() // None fails.
+	done := make(chan struct{})
+	h.watchers.Go(func() { recoveries.Wait(); close(done) })
+	return done
 }
 
 // each runs fn in a turn of every sandbox.
@@ -110,6 +158,9 @@ func (h *Host) load() error {
 			continue
 		}
 		m.Record.Version += versionGap
+		if m.CPUFeatures == h.CPUFeatures {
+			m.CPUFeatures = h.CPUFeatures // Sleepers then share one copy.
+		}
 		if b := h.add(m); m.Record.State.HasMachine() {
 			// Only a sandbox with a machine goes on to unsaved versions, so only its gap has to be saved.
 			b.savedVersion -= versionGap
@@ -144,7 +195,7 @@ func (b *box) recover(ctx context.Context) {
 			b.man.Record.Meter = m.Record.Meter.Until(time.Now(), sandbox.Stopped)
 			b.mu.Unlock()
 			_ = b.release() // Logged there.
-			_ = b.stop(ctx, fmt.Sprintf("stopped with its disk kept, because %v", err))
+			b.stopInterrupted(ctx, m.Record, fmt.Sprintf("stopped with its disk kept, because %v", err))
 		}
 		b.dropImage()
 	default:
@@ -157,7 +208,11 @@ func (b *box) recover(ctx context.Context) {
 }
 
 func (b *box) reattach(ctx context.Context, m manifest.Manifest) error {
-	found, err := b.host.Runtime.Attach(ctx, b.guest(m))
+	var found machine.Machine
+	err := b.call(ctx, func(ctx context.Context) (err error) {
+		found, err = b.host.Runtime.Attach(ctx, b.guest(m))
+		return err
+	})
 	if err != nil {
 		return fmt.Errorf("its machine could not be taken over: %w", err)
 	}
@@ -165,7 +220,6 @@ func (b *box) reattach(ctx context.Context, m manifest.Manifest) error {
 		return errors.New("its machine ended while the host daemon was not running")
 	}
 	r := b.adopt(found, m.Secret)
-	_ = b.host.reserve(b, m.Record.MemoryMB, true) // Cannot fail with force.
 	m.Record.GuestIP = r.IP()
 	state := sandbox.Running
 	if r.Paused() {
@@ -195,9 +249,9 @@ func (h *Host) Close(hibernate bool) {
 	h.each(sandbox.ByShutdown, func(b *box) {
 		if record := b.record(); hibernate && record.State.HasMachine() {
 			b.retire(hooks, "the sandbox's host shut down")
-			err := b.hibernate(b.life, record.State == sandbox.Running && !record.Persistent)
+			err := b.hibernateFully(b.life, record.State == sandbox.Running && (!record.Persistent || record.NeverSleeps()))
 			if err != nil && b.current() != nil {
-				_ = b.stop(b.life, fmt.Sprintf("stopped at shutdown: %v", err))
+				b.stopInterrupted(b.life, record, fmt.Sprintf("stopped at shutdown: %v", err))
 			}
 		}
 		b.closeRelays()

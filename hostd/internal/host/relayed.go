@@ -22,7 +22,10 @@ type relayed struct {
 	port int // 0 for one of the agent's own streams
 	// untilSleep ends it with its machine.
 	untilSleep bool
+	// awaitsExit makes it activity for as long as it is open, as an exec is.
+	awaitsExit bool
 	end        *relay.End
+	farEnd     *relay.End   // nil if that is in the agent
 	frames     *wsconn.Conn // nil unless it is a WebSocket
 	nudge      chan struct{}
 	// used is set when more than keep-alives has moved, and heardAt is when the client last sent that.

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,33 +19,70 @@ import (
 // Relay connects to a port through the agent, then calls accept for the
 // client's side. It returns when the connection ends. An error means that accept was not called.
 func (g Guest) Relay(ctx context.Context, port int, wait time.Duration, terms sandbox.Terms, accept func() (net.Conn, error)) error {
-	return g.relay(&relayed{Terms: terms, port: port}, accept, func(id string) (net.Conn, error) {
-		return g.connect(ctx, port, wait, func(ctx context.Context) (net.Conn, error) { return g.run.agent.OpenRelay(ctx, id, port, wait) })
+	r := &relayed{Terms: terms, port: port}
+	return g.relay(r, accept, func() (net.Conn, error) {
+		return g.connect(ctx, port, wait, func(ctx context.Context) (net.Conn, error) { return g.openRelay(ctx, r, wait) })
 	})
+}
+
+// openRelay returns the first link to an End that is connected to the app.
+func (g Guest) openRelay(ctx context.Context, r *relayed, wait time.Duration) (net.Conn, error) {
+	features, err := g.run.agent.Features(ctx)
+	if err != nil {
+		return nil, err
+	}
+	to := g.connection(r.port, wait)
+	if to.Relay = r.id; features.Has(sandbox.FeatureVisitorAddress) {
+		return g.run.agent.Connect(ctx, to)
+	}
+	// An older agent would make the visitor look local. The other End is then on the host too, and ends with the machine.
+	app, err := g.Dial(ctx, r.port, wait)
+	if err != nil {
+		return nil, err
+	}
+	near, far := net.Pipe()
+	r.untilSleep, r.farEnd = true, relay.New(app, func() {})
+	r.farEnd.Attach(far)
+	return near, nil
 }
 
 // Stream is Relay for one of the agent's own streams.
 func (g Guest) Stream(ctx context.Context, path string, query url.Values, untilSleep bool, accept func() (net.Conn, error)) error {
-	return g.relay(&relayed{untilSleep: untilSleep}, accept, func(id string) (link net.Conn, err error) {
+	r := &relayed{untilSleep: untilSleep, awaitsExit: g.isPlainCommand(ctx, path)}
+	return g.relay(r, accept, func() (link net.Conn, err error) {
 		ctx, unbind := g.run.bind(ctx)
 		defer unbind()
 		err = g.box.call(ctx, func(ctx context.Context) (err error) {
-			link, err = g.run.agent.OpenStream(ctx, id, path, query)
+			link, err = g.run.agent.OpenStream(ctx, r.id, path, query)
 			return err
 		})
 		return link, g.explain(err)
 	})
 }
 
-func (g Guest) relay(r *relayed, accept func() (net.Conn, error), open func(id string) (net.Conn, error)) error {
+// isPlainCommand reports whether a stream is that of a process with no terminal. Its client is waiting for it to end.
+func (g Guest) isPlainCommand(ctx context.Context, path string) bool {
+	var process sandbox.Process
+	pid, isProcess := strings.CutPrefix(path, "processes/")
+	// If there is no such process, the opening of its stream says so.
+	return isProcess && g.box.call(ctx, func(ctx context.Context) (err error) {
+		process, err = g.run.agent.Process(ctx, pid)
+		return err
+	}) == nil && !process.PTY
+}
+
+func (g Guest) relay(r *relayed, accept func() (net.Conn, error), open func() (net.Conn, error)) error {
 	b := g.box
 	r.id, r.nudge = rand.Text(), make(chan struct{}, 1)
 	b.opening.RLock()
 	opened := sync.OnceFunc(b.opening.RUnlock)
 	defer opened()
-	link, err := open(r.id)
+	link, err := open()
 	if err != nil {
 		return err
+	}
+	if r.farEnd != nil {
+		defer r.farEnd.Close()
 	}
 	client, err := accept()
 	if err != nil {
@@ -63,9 +101,24 @@ func (g Guest) relay(r *relayed, accept func() (net.Conn, error), open func(id s
 	if b.track(r, g.run) {
 		opened()
 		defer b.untrack(r)
+		if r.awaitsExit {
+			defer b.countWaiter()()
+		}
 		b.tend(r)
 	}
 	return nil
+}
+
+// countWaiter makes the sandbox active until the function that it returns is called.
+func (b *box) countWaiter() (done func()) {
+	add := func(n int) {
+		b.touch("a wait for the end of a command")
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.waiters += n
+	}
+	add(1)
+	return func() { add(-1) }
 }
 
 // track lists r, unless its machine has ended or its port has closed in the meantime.

@@ -37,7 +37,7 @@ func (h *Host) loadSeeds() {
 	entries, _ := os.ReadDir(h.seedsDir()) // Missing until the first seed.
 	for _, entry := range entries {
 		dir := filepath.Join(h.seedsDir(), entry.Name())
-		if m, err := manifest.Load(dir); err == nil && !h.ColdBoot && m.Image != nil && m.Agent == h.agent && m.RuntimeVersion == h.Runtime.Version() {
+		if m, err := manifest.Load(dir); err == nil && !h.ColdBoot && m.Image != nil && m.Agent == h.agent && h.checkImage(m) == nil {
 			h.seeds[h.seedKey(m.Record)] = h.newSeed(m)
 		} else {
 			_ = os.RemoveAll(dir) // What stays costs only disk.

@@ -10,8 +10,8 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/disk"
+	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
-	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
 const (
@@ -25,30 +25,37 @@ const (
 )
 
 // act makes a transition other than deletion. It runs in a turn.
-func (b *box) act(ctx context.Context, action sandbox.Action) error {
+func (b *box) act(ctx context.Context, act hostapi.Act) error {
 	from := b.record().State
-	to, err := from.After(action)
-	if err != nil {
+	to, err := from.After(act.Action)
+	switch {
+	case err != nil:
 		return err
-	}
-	if to == from && action != sandbox.Restart {
+	case to == from && act.Action != sandbox.Restart:
 		return b.stayAsleep()
-	}
-	if action == sandbox.Resume {
+	case act.Action == sandbox.Resume:
 		return b.wake(ctx)
+	case act.DiscardMemory:
+		b.recall(sandbox.Recall{Grace: inFlightGrace, Because: "the sandbox was asked to stop"})
+		b.cutPower(ctx)
+		return nil
 	}
-	b.retire(ctx, "the sandbox was asked to "+string(action))
-	switch action {
-	case sandbox.Pause:
+	b.retire(ctx, "the sandbox was asked to "+string(act.Action))
+	if from == sandbox.Running {
+		b.failures = 0 // This run has ended well, however short it was.
+	}
+	switch {
+	case act.Action == sandbox.Pause:
 		return b.pause(ctx)
-	case sandbox.Hibernate:
+	case act.Action == sandbox.Hibernate:
 		return b.hibernate(ctx, false)
-	case sandbox.Restart:
-		b.cause.detail = "restart"
-		return errors.Join(b.stop(ctx, ""), b.wake(ctx))
-	default:
-		return b.stop(ctx, "")
+	case act.Action == sandbox.Restart:
+		return b.restart(ctx)
+	case from == sandbox.Hibernated:
+		return b.stopHibernated(ctx)
 	}
+	b.stop(ctx, b.manifest(), "")
+	return nil
 }
 
 // stayAsleep keeps the next start from resuming a sandbox that its user has since put to sleep.
@@ -98,6 +105,7 @@ func (b *box) pause(ctx context.Context) error {
 	return nil
 }
 
+// hibernate leaves a guest that cannot be saved paused, and that is no error.
 func (b *box) hibernate(ctx context.Context, resumeOnStart bool) error {
 	m := asleep(b.manifest(), sandbox.Hibernated)
 	m.ResumeOnStart = resumeOnStart
@@ -112,11 +120,42 @@ func (b *box) hibernate(ctx context.Context, resumeOnStart bool) error {
 	}
 	if err != nil {
 		b.dropImage()
+		if why, ok := errors.AsType[machine.Unsavable](err); ok {
+			b.pauseInstead(why)
+			return nil
+		}
 		return b.stayAwake(ctx, "hibernated", err)
 	}
 	_ = b.release() // Logged there. The sandbox is safely asleep either way.
 	b.settle(m)     // The meter now has what the machine used.
 	return nil
+}
+
+// pauseInstead keeps a frozen guest in memory. Its reason stays on the record, so only the first such pause has it in an event.
+func (b *box) pauseInstead(why machine.Unsavable) {
+	b.mu.Lock()
+	b.dialledEarly, b.unsavable = false, why
+	b.mu.Unlock()
+	m := b.manifest()
+	was := m.Record
+	if was.State != sandbox.Paused {
+		m = enter(m, sandbox.Paused)
+	}
+	if m.Record.LastError = "paused and not hibernated, because " + string(why); m.Record.LastError == was.LastError {
+		b.publish(m)
+		return
+	}
+	b.log.Warn(m.Record.LastError)
+	b.publishAs(m, sandbox.EventSleepFailed, m.Record.LastError)
+}
+
+// hibernateFully is hibernate for a caller to whom a pause is of no use.
+func (b *box) hibernateFully(ctx context.Context, resumeOnStart bool) error {
+	err := b.hibernate(ctx, resumeOnStart)
+	if record := b.record(); err == nil && record.State != sandbox.Hibernated {
+		return sandbox.Errorf(sandbox.CodeSleepFailed, "the sandbox is %s", record.LastError)
+	}
+	return err
 }
 
 func checkSpace(dir string, bytes int64) error {
@@ -166,84 +205,4 @@ func (b *box) stayAwake(ctx context.Context, goal string, cause error) error {
 	_ = b.save(m) // Only last_error would be forgotten.
 	b.publishAs(m, sandbox.EventSleepFailed, m.Record.LastError)
 	return sandbox.Errorf(sandbox.CodeSleepFailed, "the sandbox is %s", m.Record.LastError)
-}
-
-// stop lets the guest's processes end, then ends the machine. note becomes last_error.
-func (b *box) stop(ctx context.Context, note string) error {
-	m := asleep(b.manifest(), sandbox.Stopped)
-	m.Record.LastError = note
-	if r := b.current(); r != nil {
-		// A guest that has begun to shut down starts no process again, so the next daemon must not adopt it.
-		_ = b.save(m) // settle saves again, and logs a failure.
-		b.warnRelays()
-		ctx, cancel := r.bind(ctx)
-		defer cancel()
-		if err := errors.Join(b.call(ctx, r.Resume), b.call(ctx, r.agent.Shutdown)); err != nil {
-			b.log.Warn("the guest did not shut down; ending it", "error", err)
-		} else {
-			b.freshenLogs()
-		}
-	}
-	b.closeRelays()
-	_ = b.release() // Logged there.
-	// With the image gone, an older manifest on disk also leads to a boot.
-	b.dropImage()
-	b.settle(m)
-	return nil
-}
-
-// deleteNow goes ahead of every transition that is waiting, and cuts short the one in progress.
-func (b *box) deleteNow(ctx context.Context, reason sandbox.DeletedReason) (sandbox.Report, error) {
-	b.doom()
-	select {
-	case b.turn <- struct{}{}:
-	case <-ctx.Done():
-		return sandbox.Report{}, ctx.Err()
-	}
-	if b.departed.Load() {
-		b.endTurn()
-		return sandbox.Report{}, moved()
-	}
-	b.requestID = hostapi.RequestID(ctx)
-	b.because(sandbox.Reason(reason), "")
-	err := b.delete(reason)
-	b.endTurn()
-	report := b.report()
-	report.Forks = b.host.deleteForks(b.host.forksOf(b.id), sandbox.DeletedWithParent)
-	return report, err
-}
-
-// delete runs in a turn, and can be repeated until it succeeds.
-func (b *box) delete(reason sandbox.DeletedReason) error {
-	b.doom()
-	b.recall(sandbox.Recall{Because: "the sandbox was deleted"})
-	b.bequeathActivity()
-	b.closeRelays()
-	m := b.manifest()
-	if m.Record.State != sandbox.Deleted {
-		m = enter(m, sandbox.Deleted)
-		m.Record.DeletedReason, m.Env, m.Secret, m.Agent = reason, nil, "", ""
-	}
-	// The tombstone is written before the disk goes, so that a crash cannot leave a
-	// sandbox without one. On a full disk it can be written only once the rest is gone.
-	tombstone, saved := b.next(m), make(chan error)
-	go func() {
-		err := errors.Join(durable.MkdirAll(b.dir, 0o700), b.write(tombstone))
-		if err == nil {
-			// Its blocks are then freed by the unmount, while the network is still being removed.
-			_ = os.Remove(disk.Path(b.dir)) // Strip tries again.
-		}
-		saved <- err
-	}()
-	err := b.release()
-	saveErr := <-saved
-	b.logs.mu.Lock()
-	err = errors.Join(err, manifest.Strip(b.dir))
-	b.logs.mu.Unlock()
-	if saveErr != nil {
-		err = errors.Join(err, b.save(m))
-	}
-	b.touch("")
-	b.publish(m)
-	return err
 }

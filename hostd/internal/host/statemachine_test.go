@@ -37,7 +37,14 @@ func must(t rapid.TB, err error) {
 	}
 }
 
-func newWorld(t *rapid.T) *world {
+// tester is a *testing.T or a *rapid.T.
+type tester interface {
+	rapid.TB
+	Context() context.Context
+	Cleanup(func())
+}
+
+func newWorld(t tester, configure ...func(*Config)) *world {
 	dir, err := os.MkdirTemp("", "host")
 	must(t, err)
 	w := &world{id: uuid.New()}
@@ -47,6 +54,9 @@ func newWorld(t *rapid.T) *world {
 		Dir: dir, Runtime: w.runtime, Templates: fakeTemplates{}, Agent: filepath.Join(dir, "agent"), MemoryMB: 1024,
 		PauseLimit: time.Hour, CallTimeout: time.Minute, Log: slog.New(slog.DiscardHandler),
 	}
+	for _, change := range configure {
+		change(&w.config)
+	}
 	must(t, os.WriteFile(w.config.Agent, nil, 0o600))
 	w.open(t)
 	t.Cleanup(func() {
@@ -55,15 +65,18 @@ func newWorld(t *rapid.T) *world {
 	})
 	spec, err := sandbox.Request{}.Spec(time.Now())
 	must(t, err)
-	_, err = w.host.Create(t.Context(), hostapi.Create{Record: sandbox.Record{ID: w.id, Spec: spec}})
+	_, err = w.host.Create(t.Context(), hostapi.Create{Record: sandbox.Record{ID: w.id, Workspace: "w", Spec: spec}})
 	must(t, err)
 	return w
 }
 
-func (w *world) open(t *rapid.T) {
+func (w *world) open(t tester) {
 	var err error
 	w.host, err = Open(t.Context(), w.config)
 	must(t, err)
+	if b, _ := w.host.find(w.id); b != nil {
+		_, _ = b.inTurn(t.Context(), func(context.Context) error { return nil }) // Its recovery has the turn first.
+	}
 }
 
 func (w *world) record() sandbox.Record {

@@ -50,7 +50,7 @@ func (b *box) wake(ctx context.Context) error {
 		}
 	}
 	b.mu.Lock()
-	b.portWait = 0
+	b.portWait, b.unsavable = 0, ""
 	b.mu.Unlock()
 	b.touch("its start")
 	b.publish(enter(m, sandbox.Running))
@@ -76,18 +76,18 @@ func (b *box) unpause(ctx context.Context) (manifest.Manifest, error) {
 // trusted, and otherwise from its disk. It returns the manifest to publish.
 func (b *box) start(ctx context.Context) (manifest.Manifest, error) {
 	m := b.manifest()
-	if wait := time.Until(b.restartAfter); m.Record.State == sandbox.Failed && wait > 0 {
+	b.mu.Lock()
+	wait := time.Until(b.restartAfter)
+	b.mu.Unlock()
+	if m.Record.State == sandbox.Failed && wait > 0 {
 		return m, sandbox.Errorf(sandbox.CodeFailed, "the sandbox failed: %s; it can start again in %v", m.Record.LastError, wait.Round(100*time.Millisecond))
 	}
-	if err := b.makeRoom(); err != nil {
+	if err := b.prepareStart(ctx); err != nil {
 		return m, err
-	}
-	if err := b.withdraw(ctx); err != nil {
-		return m, errors.Join(err, b.host.reserve(b, 0, true))
 	}
 	if m = b.manifest(); m.Image != nil {
 		restored, err := b.restore(ctx, m)
-		if err == nil || ctx.Err() != nil || sandbox.Is(err, sandbox.CodeHostFull) || sandbox.Is(err, sandbox.CodeFailed) {
+		if err == nil || ctx.Err() != nil || sparesImage(err) {
 			return restored, err
 		}
 		m.Record.LastError = fmt.Sprintf("booted from disk, because the memory image could not be restored: %v", err)
@@ -98,7 +98,7 @@ func (b *box) start(ctx context.Context) (manifest.Manifest, error) {
 		b.dropImage()
 		b.settle(m)
 	}
-	m.Agent, m.Secret, m.Record.BootMode = b.host.agent, rand.Text(), sandbox.BootCold
+	m.Agent, m.Secret, m.CPUFeatures, m.Record.BootMode = b.host.agent, rand.Text(), b.host.CPUFeatures, sandbox.BootCold
 	booted, err := b.launch(ctx, m, "", func() error { return nil })
 	if err != nil && ctx.Err() == nil && !sandbox.Is(err, sandbox.CodeHostFull) {
 		err = b.fail(fmt.Errorf("it could not boot: %w", err))
@@ -106,11 +106,37 @@ func (b *box) start(ctx context.Context) (manifest.Manifest, error) {
 	return booted, err
 }
 
-// restore starts the machine from its image. An error with a code means that
-// the host is at fault, and that the sandbox is still hibernated.
+// prepareStart reserves the sandbox's memory, and makes sure that no other host has it.
+func (b *box) prepareStart(ctx context.Context) error {
+	if err := b.makeRoom(); err != nil {
+		return err
+	}
+	if err := b.withdraw(ctx); err != nil {
+		return errors.Join(err, b.host.reserve(b, 0, true))
+	}
+	return nil
+}
+
+// sparesImage reports whether a restore failed by the host's fault, and left the sandbox hibernated.
+func sparesImage(err error) bool {
+	return sandbox.Is(err, sandbox.CodeHostFull) || sandbox.Is(err, sandbox.CodeFailed)
+}
+
+// checkImage refuses an image that this host's runtime or CPU cannot run.
+func (h *Host) checkImage(m manifest.Manifest) error {
+	if now := h.Runtime.Version(); m.RuntimeVersion != now {
+		return fmt.Errorf("it is from runtime version %s, and this is %s", m.RuntimeVersion, now)
+	}
+	if lacking := m.CPUFeatures.Without(h.CPUFeatures); lacking != "" {
+		return fmt.Errorf("it is from a CPU with features that this one lacks: %.200s", lacking)
+	}
+	return nil
+}
+
+// restore starts the machine from its image. Unless sparesImage says otherwise, an error means that the image is of no use.
 func (b *box) restore(ctx context.Context, m manifest.Manifest) (manifest.Manifest, error) {
-	if now := b.host.Runtime.Version(); m.RuntimeVersion != now {
-		return m, fmt.Errorf("it is from runtime version %s, and this is %s", m.RuntimeVersion, now)
+	if err := b.host.checkImage(m); err != nil {
+		return m, err
 	}
 	if m.Record.State == sandbox.Creating {
 		m.Secret = rand.Text() // The image is a copy, and holds the secret of its source.
@@ -155,8 +181,16 @@ func (b *box) launch(ctx context.Context, m manifest.Manifest, image string, ver
 		steps.Go(func() error { return b.save(m) })
 		return steps.Wait()
 	}
-	err := b.call(ctx, func(ctx context.Context) error {
-		started, err := b.host.Runtime.Start(ctx, b.guest(m), image, cleared)
+	err := b.callWithClock(ctx, func(ctx context.Context, clock *time.Timer) error {
+		started, err := b.host.Runtime.Start(ctx, b.guest(m), image, func() error {
+			// A large image on a slow disk takes long to check. That is no hang of the runtime, and no damage.
+			if !clock.Stop() {
+				<-ctx.Done()
+				return context.Cause(ctx)
+			}
+			defer clock.Reset(b.host.CallTimeout)
+			return cleared()
+		})
 		if b.runtimeTook = time.Since(began); err != nil {
 			return err
 		}
@@ -217,15 +251,37 @@ func (b *box) fail(cause error) error {
 	b.recall(sandbox.Recall{Because: "the sandbox failed: " + cause.Error()})
 	b.closeRelays()
 	_ = b.release() // Logged there.
-	b.restartAfter = time.Time{}
+	var backoff time.Duration
 	if b.failures > 0 {
-		b.restartAfter = time.Now().Add(min(time.Second<<min(b.failures-1, 8), maxRestartBackoff))
+		backoff = min(time.Second<<min(b.failures-1, 8), maxRestartBackoff)
 	}
 	b.failures++
+	b.holdOffStart(backoff)
+	was := b.record()
 	m := enter(b.manifest(), sandbox.Failed)
+	m.ResumeOnStart = was.NeverSleeps() && was.State != sandbox.Creating && was.State != sandbox.Paused
 	m.Record.LastError = cause.Error()
 	b.log.Error("sandbox failed", "error", cause)
 	b.settle(m)
 	b.dropImage()
 	return sandbox.Errorf(sandbox.CodeFailed, "the sandbox failed: %v", cause)
+}
+
+func (b *box) holdOffStart(wait time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.restartAfter = time.Now().Add(wait)
+}
+
+// revive wakes a sandbox that is meant to be running. If that fails, one that never sleeps comes due again. It runs in a turn.
+func (b *box) revive(ctx context.Context) {
+	if !b.manifest().ResumeOnStart {
+		return
+	}
+	if err := b.wake(ctx); err != nil {
+		b.log.Error("could not resume the sandbox", "error", err)
+		if b.record().State != sandbox.Failed {
+			b.holdOffStart(sleepBackoff)
+		}
+	}
 }

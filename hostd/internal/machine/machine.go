@@ -16,6 +16,12 @@ import (
 // ErrNeverRan marks a failed Start in which no guest code ran, so the disk is unchanged.
 var ErrNeverRan = errors.New("the machine could not be prepared")
 
+// Unsavable is the error of a Snapshot that was not tried, because it would have harmed the guest. It is the reason,
+// in words for the user, and holds until the guest has run again.
+type Unsavable string
+
+func (u Unsavable) Error() string { return string(u) }
+
 // Guest describes one sandbox to a runtime.
 type Guest struct {
 	ID uuid.UUID
@@ -75,7 +81,7 @@ type Machine interface {
 	Resume(ctx context.Context) error
 	Paused() bool
 	// Snapshot writes the memory of a paused machine into an empty folder. The
-	// machine survives a failure, and stays paused either way.
+	// machine survives a failure, and stays paused either way. See Unsavable.
 	Snapshot(ctx context.Context, image string) error
 	// ImageSize estimates the bytes that Snapshot would write.
 	ImageSize() int64

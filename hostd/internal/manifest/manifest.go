@@ -15,8 +15,9 @@ import (
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
-// format is the version of the manifest and of the folder around it.
-const format = 1
+// The versions of the manifest and of the folder around it. The second adds Needs, and is written only
+// when that is set, so that the first release refuses just the sandboxes whose settings it would drop.
+const plainFormat, format = 1, 2
 
 const fileName = "manifest.json"
 
@@ -25,7 +26,9 @@ var ErrNewer = errors.New("upgrade Rouse")
 
 // Manifest is the truth about one sandbox.
 type Manifest struct {
-	Format int               `json:"format"`
+	Format int `json:"format"`
+	// Needs are the features that a host must have to keep the record whole.
+	Needs  sandbox.Features  `json:"needs,omitempty"`
 	Record sandbox.Record    `json:"record"`
 	Env    map[string]string `json:"env,omitempty"`
 	// Cwd is the template's working folder.
@@ -36,9 +39,11 @@ type Manifest struct {
 	Secret string `json:"secret,omitempty"`
 	// RuntimeVersion is that of the runtime which started the latest machine.
 	RuntimeVersion string `json:"runtime_version,omitempty"`
+	// CPUFeatures are those that the guest found when it booted, and so may use at any time. The first release did not note them.
+	CPUFeatures sandbox.Features `json:"cpu_features,omitempty"`
 	// Image is set only while the disk is exactly as it was when the image was taken.
 	Image Image `json:"image,omitempty"`
-	// ResumeOnStart marks a sandbox that only a shutdown or a move put to sleep.
+	// ResumeOnStart marks a sandbox that is meant to be running: only a shutdown, a move or a fault has ended its machine.
 	ResumeOnStart bool `json:"resume_on_start,omitempty"`
 	// Offered is set while object storage may call the replica current. The sandbox must not run until that is withdrawn.
 	Offered bool `json:"offered,omitempty"`
@@ -71,12 +76,18 @@ func (m Manifest) Check() error {
 	if m.Format > format {
 		return fmt.Errorf("%s has format %d, and this release reads up to %d; %w", fileName, m.Format, format, ErrNewer)
 	}
+	if lacking := m.Needs.Without(sandbox.HostFeatures); lacking != "" {
+		return fmt.Errorf("%s needs the feature %s, which this release lacks; %w", fileName, lacking, ErrNewer)
+	}
 	return nil
 }
 
 // Stamped returns m marked with its format, for storing.
 func (m Manifest) Stamped() Manifest {
-	m.Format = format
+	m.Format = plainFormat
+	if m.Needs = m.Record.Needs(); m.Needs != "" {
+		m.Format = format
+	}
 	return m
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// snapshotFormat is the version of a snapshot's file and of the folder around it.
-const snapshotFormat = 1
+// snapshotFormat is the version of a snapshot's file and of the folder around it. As with a manifest, it is written only if the source has Needs.
+const snapshotFormat = 2
 
 // SnapshotFile is written last and removed first, so a folder without it is debris.
 const SnapshotFile = "snapshot.json"
@@ -39,11 +39,13 @@ func LoadSnapshot(dir string) (Snapshot, error) {
 	case s.Snapshot.ID != filepath.Base(dir):
 		return s, fmt.Errorf("%s does not describe this snapshot", SnapshotFile)
 	}
-	return s, nil
+	return s, s.Source.Check()
 }
 
 // Save writes the file in a snapshot's folder, and syncs it.
 func (s Snapshot) Save(dir string) error {
-	s.Format = snapshotFormat
+	if s.Format, s.Source = plainFormat, s.Source.Stamped(); s.Source.Needs != "" {
+		s.Format = snapshotFormat
+	}
 	return save(filepath.Join(dir, SnapshotFile), s)
 }

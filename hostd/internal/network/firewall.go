@@ -34,6 +34,8 @@ func Check(config Config) error {
 	return nil
 }
 
+const chainPrefix = "ROUSE-"
+
 // chain is one chain of our own in the host's namespace. One jump leads to it,
 // and it lets every packet that is not a sandbox's return, so Docker's rules and ours do not meet.
 type chain struct {
@@ -43,7 +45,7 @@ type chain struct {
 
 // chains are the host's rules. They match uplinks by the start of their names, so no wake changes them.
 func (n *Network) chains() []chain {
-	ours, name := n.linkPrefix+"+", "ROUSE-"+strings.TrimPrefix(n.linkPrefix, anyUplink)
+	ours, name := n.linkPrefix+"+", chainPrefix+strings.TrimPrefix(n.linkPrefix, anyUplink)
 	return []chain{
 		{"filter", "INPUT", name + "-IN", []string{"-i " + ours + " -j REJECT"}},
 		{"filter", "FORWARD", name + "-FWD", []string{
@@ -86,7 +88,49 @@ func (c chain) ensure(tables *iptables.IPTables) error {
 			err = errors.Join(err, tables.Append(c.table, c.name, strings.Fields(rule)...))
 		}
 	}
-	return errors.Join(err, tables.InsertUnique(c.table, c.parent, 1, "-j", c.name))
+	if err != nil {
+		return err
+	}
+	return c.jumpFirst(tables)
+}
+
+// jumpFirst puts the jump before every other program's rules. Docker puts its own at the top whenever it starts, and they accept what ours refuse.
+func (c chain) jumpFirst(tables *iptables.IPTables) error {
+	rules, err := rulesOf(tables, c.table, c.parent)
+	at := slices.Index(rules, "-j "+c.name)
+	if err != nil || at >= 0 && !isDisplaced(rules, at) {
+		return err
+	}
+	// The new jump goes in before the old one comes out, so guests are never unguarded.
+	if err := tables.Insert(c.table, c.parent, 1, "-j", c.name); err != nil || at < 0 {
+		return err
+	}
+	// A rule can be told from its twin only by its number, which another program may have changed meanwhile.
+	rules, err = rulesOf(tables, c.table, c.parent)
+	for at, rule := range slices.Backward(rules) {
+		if rule == "-j "+c.name && slices.Index(rules, rule) < at {
+			return tables.DeleteById(c.table, c.parent, at+1)
+		}
+	}
+	return err
+}
+
+// rulesOf lists a chain's rules, without the chain's name.
+func rulesOf(tables *iptables.IPTables, table, chain string) (rules []string, _ error) {
+	lines, err := tables.List(table, chain)
+	for _, line := range lines {
+		if rule, ok := strings.CutPrefix(line, "-A "+chain+" "); ok {
+			rules = append(rules, rule)
+		}
+	}
+	return rules, err
+}
+
+func isOurJump(rule string) bool { return strings.HasPrefix(rule, "-j "+chainPrefix) }
+
+// isDisplaced lets the jumps of several daemons stand in any order.
+func isDisplaced(rules []string, at int) bool {
+	return slices.ContainsFunc(rules[:at], func(rule string) bool { return !isOurJump(rule) })
 }
 
 func (n *Network) removeFirewall() error {

@@ -8,7 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os/exec"
+	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
@@ -25,17 +28,48 @@ type Bundle struct {
 	SHA256 string `json:"sha256"`
 }
 
-// pulse is a writer that cancels a transfer once nothing has been written to it for stallLimit.
-type pulse struct{ *time.Timer }
+// An upload goes in parts, of which S3 takes at most 10,000. A part shows no progress until it is
+// through, so the parts that can be under way or waiting get as long as they need at slowestUpload.
+const (
+	leastPart, mostParts = 5 << 20, 9000
+	partsAtOnce          = 2
+	slowestUpload        = 64 << 10 // bytes a second
+)
 
-func withPulse(ctx context.Context) (context.Context, pulse, func()) {
+// planUpload returns the size of the parts for files that take this many bytes, and how long the upload may seem to stall.
+func planUpload(bytes int64) (part int, patience time.Duration) {
+	part = int(max(bytes/mostParts, leastPart))
+	return part, stallLimit + time.Duration((partsAtOnce+1)*part/slowestUpload)*time.Second
+}
+
+// storedSize returns the room that the named files and folders take.
+func storedSize(dir string, names []string) (bytes int64) {
+	const tarOverhead = 2 << 10
+	for _, name := range names {
+		_ = filepath.Walk(filepath.Join(dir, name), func(_ string, info fs.FileInfo, err error) error {
+			if err == nil { // tar reports what cannot be read.
+				bytes += info.Sys().(*syscall.Stat_t).Blocks*512 + tarOverhead
+			}
+			return nil
+		})
+	}
+	return bytes
+}
+
+// pulse is a writer that cancels a transfer once nothing has been written to it for its patience.
+type pulse struct {
+	*time.Timer
+	patience time.Duration
+}
+
+func withPulse(ctx context.Context, patience time.Duration) (context.Context, pulse, func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	timer := time.AfterFunc(stallLimit, cancel)
-	return ctx, pulse{timer}, func() { timer.Stop(); cancel() }
+	timer := time.AfterFunc(patience, cancel)
+	return ctx, pulse{timer, patience}, func() { timer.Stop(); cancel() }
 }
 
 func (p pulse) Write(data []byte) (int, error) {
-	p.Reset(stallLimit)
+	p.Reset(p.patience)
 	return len(data), nil
 }
 
@@ -67,10 +101,11 @@ func (s *Store) upload(ctx context.Context, key, dir string, names []string) (bu
 func (s *Store) pack(ctx context.Context, key, dir string, names []string) (digest string, _ error) {
 	// An upload that is cancelled leaves its parts in the bucket, unlisted. So only tar
 	// ends with ctx, and the upload gets a moment to finish as an object that can be removed.
-	writing, alive, cancel := withPulse(context.WithoutCancel(ctx))
+	part, patience := planUpload(storedSize(dir, names))
+	writing, alive, cancel := withPulse(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(callTimeout, cancel) })()
-	object, err := s.bucket.NewWriter(writing, prefix+key, &blob.WriterOptions{ContentType: "application/zstd", MaxConcurrency: 2})
+	object, err := s.bucket.NewWriter(writing, prefix+key, &blob.WriterOptions{ContentType: "application/zstd", MaxConcurrency: partsAtOnce, BufferSize: part})
 	if err != nil {
 		return "", err
 	}
@@ -89,7 +124,7 @@ func (s *Store) verify(ctx context.Context, bundle Bundle) error {
 
 // scan passes a bundle's bytes to use, and checks them all. Damage explains any failure of use, and so comes first.
 func (s *Store) scan(ctx context.Context, bundle Bundle, use func(ctx context.Context, packed io.Reader, alive io.Writer) error) error {
-	ctx, alive, cancel := withPulse(ctx)
+	ctx, alive, cancel := withPulse(ctx, stallLimit)
 	defer cancel()
 	object, err := s.bucket.NewReader(ctx, prefix+bundle.Key, nil)
 	if gcerrors.Code(err) == gcerrors.NotFound {

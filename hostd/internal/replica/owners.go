@@ -1,18 +1,16 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"math"
-	"path"
 	"strconv"
 	"strings"
 
 	"github.com/google/uuid"
-	"gocloud.dev/blob"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 )
@@ -25,6 +23,8 @@ type Entry struct {
 	// Replica is set if the sandbox cannot run in this generation, and so is exactly as it was copied.
 	Replica *Replica `json:"replica,omitempty"`
 	Deleted bool     `json:"deleted,omitempty"`
+	// Nonce tells a write that was sent twice from an earlier one that says the same.
+	Nonce string `json:"nonce,omitempty"`
 }
 
 // Replica is all that another host needs to take a sandbox.
@@ -53,11 +53,11 @@ func entryName(generation int64) string { return fmt.Sprintf("%019d", math.MaxIn
 func (s *Store) latestName(ctx context.Context, id uuid.UUID) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	page, _, err := s.bucket.ListPage(ctx, blob.FirstPageToken, 1, &blob.ListOptions{Prefix: prefix + ownersOf(id)})
-	if len(page) == 0 {
+	names, err := s.names(ctx, ownersOf(id))
+	if len(names) == 0 {
 		return "", err
 	}
-	return path.Base(page[0].Key), err
+	return names[0], nil
 }
 
 // Latest returns a sandbox's latest entry, whose Generation is 0 if it has none.
@@ -79,24 +79,20 @@ func (s *Store) Latest(ctx context.Context, id uuid.UUID) (entry Entry, _ error)
 func (s *Store) LastReplica(ctx context.Context, id uuid.UUID) (*Replica, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*callTimeout)
 	defer cancel()
-	for entries := s.bucket.List(&blob.ListOptions{Prefix: prefix + ownersOf(id)}); ; {
-		object, err := entries.Next(ctx)
-		if errors.Is(err, io.EOF) {
-			return nil, fmt.Errorf("%w: no entry under %s names a replica", ErrDamaged, ownersOf(id))
-		} else if err != nil {
-			return nil, err
-		}
+	names, err := s.names(ctx, ownersOf(id))
+	for _, name := range names {
 		var entry Entry
-		if _, err := s.read(ctx, ownersOf(id)+path.Base(object.Key), &entry); err != nil || entry.Replica != nil {
+		if _, err := s.read(ctx, ownersOf(id)+name, &entry); err != nil || entry.Replica != nil {
 			return entry.Replica, err
 		}
 	}
+	return nil, cmp.Or(err, fmt.Errorf("%w: no entry under %s names a replica", ErrDamaged, ownersOf(id)))
 }
 
 // Append writes entry as this host's, in its Generation, and reports whether that made it the latest.
 // After an error the write may or may not have happened, and may still happen.
 func (s *Store) Append(ctx context.Context, id uuid.UUID, entry Entry) (bool, error) {
-	entry.Host = s.host
+	entry.Host, entry.Nonce = s.host, rand.Text()
 	name := entryName(entry.Generation)
 	if created, err := s.create(ctx, ownersOf(id)+name, entry); !created {
 		return false, err

@@ -3,12 +3,15 @@
 package replica
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -18,7 +21,7 @@ import (
 
 // prefix versions the layout, and the format of every object in it:
 //
-//	owners/ID/N          an Entry; N falls as the generation rises, so a listing starts with the latest
+//	owners/ID/N          an Entry; N falls as the generation rises, so the least name is the latest
 //	sandboxes/ID/G-X     a Bundle that was uploaded in generation G
 //	KIND/ID/X            the Bundle of a snapshot, template or agent
 //	KIND/ID/index.json   its index, written once the bundle is verified
@@ -42,7 +45,7 @@ type Store struct {
 // New returns the store of the host with this ID. It does not dial.
 func New(bucket *blob.Bucket, host string) *Store { return &Store{bucket: bucket, host: host} }
 
-// create writes a small object unless it exists, and reports whether it did.
+// create writes a small object unless it exists, and reports whether the object is then this one.
 func (s *Store) create(ctx context.Context, key string, value any) (bool, error) {
 	data, err := json.Marshal(value)
 	if err != nil {
@@ -50,11 +53,47 @@ func (s *Store) create(ctx context.Context, key string, value any) (bool, error)
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	err = s.bucket.WriteAll(ctx, prefix+key, data, &blob.WriterOptions{ContentType: "application/json", IfNotExist: true})
-	if gcerrors.Code(err) == gcerrors.FailedPrecondition {
-		return false, nil
+	for pause := 20 * time.Millisecond; ; pause *= 2 {
+		err = s.bucket.WriteAll(ctx, prefix+key, data, &blob.WriterOptions{ContentType: "application/json", IfNotExist: true})
+		// S3 answers 409 while another conditional write of the key is under way, and asks for a retry.
+		if status, ok := errors.AsType[httpFailure](err); !ok || status.HTTPStatusCode() != http.StatusConflict {
+			break
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return false, err
+		}
 	}
-	return err == nil, err
+	if gcerrors.Code(err) != gcerrors.FailedPrecondition {
+		return err == nil, err
+	}
+	// The client sends a PUT again when its answer is lost, and that one then meets our own object.
+	found, err := s.bucket.ReadAll(ctx, prefix+key)
+	if gcerrors.Code(err) == gcerrors.NotFound {
+		return false, nil // It has been tidied away.
+	}
+	return err == nil && bytes.Equal(found, data), err
+}
+
+// httpFailure is an error of the S3 client's that has a status.
+type httpFailure interface {
+	error
+	HTTPStatusCode() int
+}
+
+// names lists the objects under a folder, least first. Some stores, such as S3's directory buckets, list in no order.
+func (s *Store) names(ctx context.Context, folder string) (names []string, _ error) {
+	for objects := s.bucket.List(&blob.ListOptions{Prefix: prefix + folder}); ; {
+		object, err := objects.Next(ctx)
+		if errors.Is(err, io.EOF) {
+			slices.Sort(names)
+			return names, nil
+		} else if err != nil {
+			return nil, err
+		}
+		names = append(names, object.Key[len(prefix+folder):])
+	}
 }
 
 // read decodes a small object, and reports whether it exists.
@@ -77,18 +116,13 @@ func (s *Store) read(ctx context.Context, key string, into any) (bool, error) {
 func (s *Store) sweep(ctx context.Context, folder string, keep func(name string) bool) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*callTimeout)
 	defer cancel()
-	for objects := s.bucket.List(&blob.ListOptions{Prefix: prefix + folder}); ; {
-		object, err := objects.Next(ctx)
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err == nil && !keep(object.Key[len(prefix+folder):]) {
-			err = s.bucket.Delete(ctx, object.Key)
-		}
-		if err != nil && (object == nil || gcerrors.Code(err) != gcerrors.NotFound) {
+	names, err := s.names(ctx, folder)
+	for _, name := range slices.DeleteFunc(names, keep) {
+		if err := s.bucket.Delete(ctx, prefix+folder+name); err != nil && gcerrors.Code(err) != gcerrors.NotFound {
 			return err
 		}
 	}
+	return err
 }
 
 // prove refuses a bucket that ignores If-None-Match, as older S3 servers do. Two hosts could both own a sandbox there.
@@ -97,10 +131,10 @@ func (s *Store) prove(ctx context.Context) error {
 		return nil
 	}
 	key := "probes/" + s.host + "/" + rand.Text()
-	if _, err := s.create(ctx, key, nil); err != nil {
+	if _, err := s.create(ctx, key, "first"); err != nil {
 		return err
 	}
-	again, err := s.create(ctx, key, nil)
+	again, err := s.create(ctx, key, "second")
 	_ = s.bucket.Delete(ctx, prefix+key) // What stays is a few bytes.
 	if again {
 		return errors.New("the object storage does not support conditional writes (If-None-Match), which keep a sandbox to one owner")

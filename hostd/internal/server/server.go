@@ -2,6 +2,7 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,8 +34,8 @@ type Config struct {
 type Reporter interface {
 	// Ready says whether the host has registered.
 	Ready() error
-	// Flush returns once Redis has every change.
-	Flush(ctx context.Context) error
+	// Sync returns once Redis has every change.
+	Sync(ctx context.Context) error
 }
 
 // New returns the routes that edges call.
@@ -45,7 +46,7 @@ func New(config Config) http.Handler {
 	mux := http.NewServeMux()
 	for pattern, serve := range map[string]handler{
 		"POST /v1/ready": do(func(context.Context, uuid.UUID, struct{}) error { return config.Reporter.Ready() }),
-		"POST /v1/sync":  do(func(ctx context.Context, _ uuid.UUID, _ struct{}) error { return config.Reporter.Flush(ctx) }),
+		"POST /v1/sync":  do(func(ctx context.Context, _ uuid.UUID, _ struct{}) error { return config.Reporter.Sync(ctx) }),
 		"POST /v1/drain": do(func(_ context.Context, _ uuid.UUID, draining bool) error { return h.Drain(draining) }),
 		"POST /v1/holdings": call(func(context.Context, uuid.UUID, struct{}) (hostapi.Holdings, error) {
 			return h.Holdings(), nil
@@ -107,10 +108,25 @@ func answer(w http.ResponseWriter, r *http.Request, log *slog.Logger, err error)
 	problem.Write(w)
 }
 
+// decode refuses a field that it does not know. That is a later release's, and the edge counts on it having an effect.
+func decode(r *http.Request, into any) error {
+	// Reading to the end is what lets net/http notice an edge that hangs up.
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return sandbox.Errorf(sandbox.CodeUnsupported, "the sandbox's host cannot read this call, and may need an upgrade: %.200v", err)
+	}
+	return nil
+}
+
 func call[In, Out any](fn func(context.Context, uuid.UUID, In) (Out, error)) handler {
 	return func(w http.ResponseWriter, r *http.Request, id uuid.UUID) error {
 		var in In
-		if err := json.NewDecoder(r.Body).Decode(&in); err != nil {
+		if err := decode(r, &in); err != nil {
 			return err
 		}
 		out, err := fn(r.Context(), id, in)
@@ -130,9 +146,7 @@ func do[In any](fn func(context.Context, uuid.UUID, In) error) handler {
 func stay[In, Out any](fn func(context.Context, uuid.UUID, In, func(Out)) error) handler {
 	return func(w http.ResponseWriter, r *http.Request, id uuid.UUID) error {
 		var in In
-		// Reading to the end is what lets net/http notice an edge that hangs up.
-		body, err := io.ReadAll(r.Body)
-		if err = errors.Join(err, json.Unmarshal(body, &in)); err != nil {
+		if err := decode(r, &in); err != nil {
 			return err
 		}
 		return fn(r.Context(), id, in, func(out Out) {

@@ -107,9 +107,35 @@ func (s *Store) Import(archive io.Reader) (*Draft, error) {
 		return s.fromLayers(sandbox.Template{}, open)
 	}
 	if err != nil {
-		return nil, sandbox.Invalid("the archive", "must be a tar file, gzipped or not, of one image or a root filesystem: %.500v", err)
+		return nil, refusal(err, "the archive", "must be a tar file, gzipped or not, of one image or a root filesystem")
+	}
+	if err := checkSize(image); err != nil {
+		return nil, err
 	}
 	return s.fromImage(image)
+}
+
+// refusal names the limit that a template is over, and otherwise says what is wrong with the subject.
+func refusal(cause error, subject, complaint string) error {
+	if errors.Is(cause, errOverLimit) {
+		return sandbox.Invalid("the template", "%v", cause)
+	}
+	return sandbox.Invalid(subject, "%s: %.500v", complaint, cause)
+}
+
+// checkSize refuses an image that is too large in the time that it takes to read. Writing its files would take far longer.
+func checkSize(image v1.Image) error {
+	var all tally
+	layers, _ := image.Layers() // Unpacking reports all other faults.
+	for _, layer := range layers {
+		if content, err := layer.Uncompressed(); err == nil {
+			err = all.countAll(content, func(string) {})
+			if _ = content.Close(); errors.Is(err, errOverLimit) {
+				return refusal(err, "", "")
+			}
+		}
+	}
+	return nil
 }
 
 // spool copies an archive to a file, checking that it is a whole tar file, and returns the names at its top.
@@ -130,18 +156,16 @@ func spool(archive io.Reader, path string) (map[string]bool, error) {
 	limited := &io.LimitedReader{R: archive, N: MaxBytes}
 	copied := io.TeeReader(limited, file)
 	names := map[string]bool{}
-	for entries := tar.NewReader(copied); err == nil; {
-		var header *tar.Header
-		if header, err = entries.Next(); err == nil && len(names) < 1000 {
-			top, _, _ := strings.Cut(strings.TrimLeft(header.Name, "./"), "/")
+	err = new(tally).countAll(copied, func(name string) {
+		if top, _, _ := strings.Cut(strings.TrimLeft(name, "./"), "/"); len(names) < 1000 {
 			names[top] = true
 		}
-	}
-	if errors.Is(err, io.EOF) {
+	})
+	if err == nil {
 		_, err = io.Copy(io.Discard, copied) // gzip checks its sum at the end.
 	}
 	if limited.N == 0 {
-		err = fmt.Errorf("it is over the limit of %d GiB", MaxBytes>>30)
+		err = fmt.Errorf("%w of %d GiB", errOverLimit, MaxBytes>>30)
 	} else if err == nil && len(names) == 0 {
 		err = errors.New("it is empty")
 	}
@@ -224,7 +248,10 @@ func (s *Store) fromLayers(t sandbox.Template, layers ...tarball.Opener) (*Draft
 			err = u.fitForGuests(t.Cwd)
 		}
 		if err != nil {
-			return sandbox.Invalid("the template", "could not be unpacked: %.500v", err)
+			return refusal(err, "the template", "could not be unpacked")
+		}
+		if u.copied > 0 {
+			id.Write([]byte("unlinked")) // The first release made other files from the same layers.
 		}
 		d.Template = t
 		d.ID = fmt.Sprintf("%x", id.Sum(nil))

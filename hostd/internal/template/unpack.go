@@ -24,9 +24,45 @@ const (
 type unpacker struct {
 	root *os.Root
 	// plain keeps only regular files, for an archive that a library reads by path afterwards.
-	plain   bool
+	plain bool
+	tally
+	// copied is the bytes that link has copied.
+	copied int64
+}
+
+// tally is what the entries of an archive, or of all an image's layers, add up to.
+type tally struct {
 	bytes   int64
 	entries int
+}
+
+// errOverLimit starts the error for an archive that is whole, and too large.
+var errOverLimit = errors.New("is over the limit")
+
+func (t *tally) count(header *tar.Header) error {
+	if t.entries++; t.entries > maxEntries {
+		return fmt.Errorf("%w of %d files and folders", errOverLimit, maxEntries)
+	} else if header.Size > MaxBytes-t.bytes {
+		return fmt.Errorf("%w of %d GiB", errOverLimit, MaxBytes>>30)
+	}
+	t.bytes += header.Size
+	return nil
+}
+
+// countAll reads an archive to its last entry, and passes each name to found.
+func (t *tally) countAll(archive io.Reader, found func(name string)) error {
+	for entries := tar.NewReader(archive); ; {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err == nil {
+			err = t.count(header)
+		}
+		if err != nil {
+			return err
+		}
+		found(header.Name)
+	}
 }
 
 func (u *unpacker) apply(layer io.Reader) error {
@@ -41,10 +77,9 @@ func (u *unpacker) apply(layer io.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		if u.entries++; u.entries > maxEntries || header.Size > MaxBytes-u.bytes {
-			return fmt.Errorf("it is over the limit of %d GiB or %d files", MaxBytes>>30, maxEntries)
+		if err := u.count(header); err != nil {
+			return err
 		}
-		u.bytes += header.Size
 		if err := u.entry(header, archive, fresh); err != nil {
 			return fmt.Errorf("%.200q: %w", header.Name, err)
 		}
@@ -96,7 +131,7 @@ func (u *unpacker) create(name string, header *tar.Header, content io.Reader) (e
 		if err != nil {
 			return err
 		}
-		return u.root.Link(target, name)
+		return u.link(target, name)
 	case tar.TypeSymlink:
 		return errors.Join(u.root.Symlink(header.Linkname, name), u.root.Lchown(name, header.Uid, header.Gid))
 	case tar.TypeDir:
@@ -113,6 +148,27 @@ func (u *unpacker) create(name string, header *tar.Header, content io.Reader) (e
 	}
 	// The owner goes first, because a change of owner clears the set-ID bits.
 	return errors.Join(u.root.Lchown(name, header.Uid, header.Gid), u.root.Chmod(name, header.FileInfo().Mode()), u.root.Chtimes(name, header.ModTime, header.ModTime))
+}
+
+// link gives a data file a copy in place of a second name. Under gVisor a write to one name of a template's file
+// can end up in another, and is gone from the first after a sleep. Programs stay linked: they are replaced and not
+// written to, and some have hundreds of names. So does what would take the template over its limit.
+func (u *unpacker) link(target, name string) error {
+	info, err := u.root.Lstat(target)
+	if err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 != 0 || u.bytes+u.copied+info.Size() > MaxBytes {
+		return u.root.Link(target, name)
+	}
+	original, err := u.root.Open(target)
+	if err != nil {
+		return err
+	}
+	defer original.Close()
+	header, err := tar.FileInfoHeader(info, "")
+	if err != nil {
+		return err
+	}
+	u.copied += max(info.Size(), 1)
+	return u.create(name, header, original)
 }
 
 // locate returns where a name leads for a guest: links among its folders are followed with the root as /.

@@ -1,0 +1,158 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+	"gocloud.dev/blob"
+	_ "gocloud.dev/blob/s3blob"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/hostd/internal/replica"
+)
+
+func (w *world) failNext(call string) { w.runtime.locked(func() { w.runtime.failNext = call }) }
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func (w *world) crash(t *testing.T) {
+	w.endMachine()
+	eventually(t, "the crash is noticed", func() bool { return w.record().State == sandbox.Failed })
+}
+
+func TestRestartThatStopsAndDoesNotStartIsNotRetryable(t *testing.T) {
+	w := newWorld(t)
+	w.failNext("start")
+	if problem := sandbox.ProblemFor(w.act(sandbox.Restart), ""); problem.Retryable || !strings.Contains(problem.Detail, "resume it") {
+		t.Fatalf("got %+v", problem)
+	}
+}
+
+func TestRunThatEndsInASleepClearsTheCrashes(t *testing.T) {
+	w := newWorld(t)
+	for range 4 {
+		w.crash(t)
+		must(t, errors.Join(w.act(sandbox.Resume), w.act(sandbox.Hibernate), w.act(sandbox.Resume)))
+	}
+	w.crash(t)
+	must(t, w.act(sandbox.Resume))
+	if w.crash(t); w.act(sandbox.Resume) == nil {
+		t.Fatal("two crashes in a row have no back-off")
+	}
+}
+
+func TestSlowChecksumIsNoDamage(t *testing.T) {
+	const limit = 300 * time.Millisecond
+	w := newWorld(t)
+	must(t, w.act(sandbox.Hibernate))
+	w.host.CallTimeout = limit
+	// The image comes through a pipe, later than the limit allows. The runtime's own read then finds a file.
+	pages := filepath.Join(manifest.ImageDir(filepath.Join(w.host.sandboxesDir(), w.id.String())), "pages")
+	aside := filepath.Join(w.config.Dir, "pages")
+	content, err := os.ReadFile(pages)
+	must(t, errors.Join(err, os.Rename(pages, aside), syscall.Mkfifo(pages, 0o600)))
+	go func() {
+		pipe, _ := os.OpenFile(pages, os.O_WRONLY, 0)
+		time.Sleep(2 * limit)
+		_ = os.Rename(aside, pages)
+		_, _ = pipe.Write(content)
+		_ = pipe.Close()
+	}()
+	must(t, w.act(sandbox.Resume))
+	if record := w.record(); record.BootMode != sandbox.BootSnapshot || record.LastError != "" {
+		t.Fatalf("got %+v", record.Status)
+	}
+}
+
+func TestImageRestoresOnlyOnACPUWithAllItsFeatures(t *testing.T) {
+	w := newWorld(t, func(c *Config) { c.CPUFeatures = "AVX AVX2" })
+	for _, step := range []struct {
+		cpu   sandbox.Features
+		fault string
+	}{{"AVX AVX2 AMX", ""}, {"AVX2 AVX", ""}, {"AVX", "lacks: AVX2"}} {
+		must(t, w.act(sandbox.Hibernate))
+		w.host.Close(false)
+		w.config.CPUFeatures = step.cpu
+		w.open(t)
+		must(t, w.act(sandbox.Resume))
+		if got := w.record(); !strings.Contains(got.LastError, step.fault) || (got.BootMode == sandbox.BootSnapshot) != (step.fault == "") {
+			t.Fatalf("on %s: %+v", step.cpu, got.Status)
+		}
+	}
+}
+
+func TestPromotionThatWaitsForStorageStallsNoOtherDeletion(t *testing.T) {
+	w := newWorld(t, func(c *Config) { c.MemoryMB = 4096 })
+	fork := func(parent uuid.UUID) uuid.UUID {
+		child := sandbox.Record{ID: uuid.New(), Workspace: "w", Lineage: sandbox.Lineage{ParentID: parent, TreeID: uuid.NewString()}}
+		_, err := w.host.Fork(t.Context(), parent, hostapi.Fork{Children: []sandbox.Record{child}})
+		must(t, err)
+		return child.ID
+	}
+	promoted, other := fork(w.id), fork(w.id)
+	fork(other)
+
+	// Storage takes the promotion's first call, and does not answer it.
+	asked, answer := make(chan struct{}), make(chan struct{})
+	notice := sync.OnceFunc(func() { close(asked) })
+	storage := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { notice(); <-answer; w.WriteHeader(http.StatusForbidden) }))
+	defer storage.Close()
+	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	bucket, err := blob.OpenBucket(t.Context(), "s3://b?region=test&anonymous=true&use_path_style=true&endpoint="+storage.URL)
+	must(t, err)
+	w.host.storage = replica.New(bucket, w.host.id)
+	b, _ := w.host.find(promoted)
+	b.mu.Lock()
+	b.man.Offered = true
+	b.mu.Unlock()
+	promotion := make(chan error, 1)
+	go func() {
+		_, err := w.host.Promote(context.Background(), promoted, hostapi.Promote{})
+		promotion <- err
+	}()
+	<-asked
+	_, err = w.host.Act(t.Context(), other, hostapi.Act{Action: sandbox.Delete})
+	if len(promotion) > 0 || err != nil {
+		t.Errorf("the deletion outwaited the promotion: %v", err)
+	}
+	close(answer)
+	<-promotion
+}
+
+func TestMoveKeepsASettingThatAnOlderEdgeDroppedFromRedis(t *testing.T) {
+	w := newWorld(t)
+	var m manifest.Manifest
+	m.Record.Ports = []sandbox.Port{{Port: 80, PortSettings: sandbox.PortSettings{RefuseLoopback: true}}}
+	known := sandbox.Record{Spec: sandbox.Spec{Ports: []sandbox.Port{{Port: 80}}}, Status: sandbox.Status{Version: 9}}
+	if moved := w.host.inherit(m, known, replica.Entry{Replica: new(replica.Replica)}); moved.Record.Needs() == "" {
+		t.Error("a current replica lost it")
+	}
+	if rolledBack := w.host.inherit(m, known, replica.Entry{}); !strings.Contains(rolledBack.Record.LastError, "refuse_loopback") {
+		t.Errorf("a rollback says only %q", rolledBack.Record.LastError)
+	}
+	if m = m.Stamped(); m.Format == 1 || m.Check() != nil {
+		t.Errorf("the first release would read format %d; this one says %v", m.Format, m.Check())
+	}
+	if m.Needs += " later"; !errors.Is(m.Check(), manifest.ErrNewer) || !strings.Contains(m.Check().Error(), "later") {
+		t.Errorf("a later feature gives %v", m.Check())
+	}
+}
