@@ -68,6 +68,11 @@ func addHeaders(to, from http.Header) {
 }
 
 func (x *exchange) passInterim(status int, header textproto.MIMEHeader) error {
+	if !x.in.ProtoAtLeast(1, 1) {
+		return nil // The client would take it for the answer.
+	}
+	dropHopHeaders(http.Header(header))
+	guardCookie(http.Header(header))
 	addHeaders(x.w.Header(), http.Header(header))
 	x.w.WriteHeader(status)
 	clear(x.w.Header())

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"net"
 	"net/http/httputil"
 	"sync"
 	"sync/atomic"
@@ -37,6 +38,9 @@ type Config struct {
 	Hold time.Duration
 	// MaxHeldPerSandbox and MaxHeld bound the waiting requests. The defaults are 1,024 and 16,384.
 	MaxHeldPerSandbox, MaxHeld int
+	// ClientConn, if set, returns the socket behind a request's context, or nil. Without it
+	// the gate cannot tell that an HTTP/1.1 client with a body has left while its request was held.
+	ClientConn func(context.Context) net.Conn
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
@@ -90,6 +94,9 @@ func (g *Gate) Use(ctx context.Context, id uuid.UUID, demand sandbox.Demand, all
 	if err := v.acquire(); err != nil {
 		return err
 	}
+	if err := v.checkClient(); err != nil {
+		return err
+	}
 	return v.explain(fn(v.useContext(), v.lease.claim))
 }
 
@@ -98,6 +105,36 @@ func (g *Gate) Hold() time.Duration { return g.config.Hold }
 
 // Held returns how many requests are waiting.
 func (g *Gate) Held() int { return int(g.held.Load()) }
+
+// Lobby holds the requests for one sandbox whose ID is not known yet, under the gate's limits.
+type Lobby struct {
+	gate *Gate
+	held atomic.Int64
+}
+
+// NewLobby returns an empty Lobby.
+func (g *Gate) NewLobby() *Lobby { return &Lobby{gate: g} }
+
+// Enter counts a request as held until it calls leave, or refuses it.
+func (l *Lobby) Enter() (leave func(), _ error) {
+	if err := l.gate.countHeld(int(l.held.Add(1)) - 1); err != nil {
+		l.held.Add(-1)
+		return nil, err
+	}
+	return func() { l.held.Add(-1); l.gate.held.Add(-1) }, nil
+}
+
+// countHeld adds a request to g.held, unless that or the number of others that wait for its sandbox is at its limit.
+func (g *Gate) countHeld(others int) error {
+	if others >= g.config.MaxHeldPerSandbox {
+		return sandbox.Errorf(sandbox.CodeTooManyHeld, "the limit of %d held requests for one sandbox is reached", g.config.MaxHeldPerSandbox)
+	}
+	if g.held.Add(1) > int64(g.config.MaxHeld) {
+		g.held.Add(-1)
+		return sandbox.Errorf(sandbox.CodeTooManyHeld, "the limit of %d held requests for this edge is reached", g.config.MaxHeld)
+	}
+	return nil
+}
 
 // locate shares one look-up among the requests that arrive together.
 func (g *Gate) locate(ctx context.Context, id uuid.UUID) (sandbox.Record, error) {

@@ -224,3 +224,19 @@ func TestOnlyATrustedProxyNamesTheClient(t *testing.T) {
 		}
 	})
 }
+
+func TestLobbyCountsAgainstBothCaps(t *testing.T) {
+	inBubble(t, Config{MaxHeld: 2, MaxHeldPerSandbox: 1}, func(t *testing.T, gate *Gate, host *fakeHost) {
+		host.wake = time.Second
+		lobby := gate.NewLobby()
+		leave, _ := lobby.Enter()
+		if _, err := lobby.Enter(); !sandbox.Is(err, sandbox.CodeTooManyHeld) {
+			t.Fatalf("a second for one sandbox: %v", err)
+		}
+		first := send(gate, uuid.New(), 80, "")
+		want(t, send(gate, testID, 80, "")(), 503, "for this edge")
+		leave()
+		want(t, send(gate, testID, 80, "")(), 200, "body")
+		want(t, first(), 200, "body")
+	})
+}

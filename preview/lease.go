@@ -130,6 +130,7 @@ func (l *lease) Update(record sandbox.Record) {
 	l.route.mu.Lock()
 	defer l.route.mu.Unlock()
 	l.record = record
+	l.route.review(&l.record)
 }
 
 // Activity implements sandbox.Holder.

@@ -77,11 +77,12 @@ const statusClientGone = 499
 
 // Refuse answers with a page if a person will see it, and otherwise with the problem itself.
 func (p Pages) Refuse(w http.ResponseWriter, r *http.Request, problem sandbox.Problem) {
-	if r.Context().Err() != nil {
+	// A read that times out also ends the request's context.
+	if r.Context().Err() != nil && problem.Code != sandbox.CodeRequestTimeout {
 		w.WriteHeader(statusClientGone)
 		return
 	}
-	if problem.Code != sandbox.CodeBadGateway { // That one has had its time, in endUpload.
+	if problem.Code != sandbox.CodeBadGateway && problem.Code != sandbox.CodeRequestTimeout { // Those have had their time.
 		defer linger.Discard(w, r)
 	}
 	w.Header().Set("X-Request-Id", problem.RequestID)

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/client"
+	"github.com/rouse-proxy/rouse/preview/internal/pool"
 )
 
 // Request is a preview request, with what the server in front has worked out about it.
@@ -50,10 +52,19 @@ func (r Request) scheme() string {
 var errLink = errors.New("a share link")
 
 // Proxy answers a request from its app. If it returns an error it has written nothing, and has not read the body
-// unless the error's status is 502. Describe and Pages make that error an answer.
+// unless the error's status is 408 or 502. Describe and Pages make that error an answer.
 func (g *Gate) Proxy(w http.ResponseWriter, r Request) error {
 	if r.Target == (Target{}) {
 		return sandbox.NotFound()
+	}
+	if err := client.RefuseEarlyData(r.Request); err != nil {
+		return err
+	}
+	if r.Method == http.MethodConnect {
+		var err error
+		if w, r.Request, err = asUpgrade(w, r.Request); err != nil {
+			return err
+		}
 	}
 	x := &exchange{in: r, w: w}
 	x.visit = visit{ctx: r.Context(), method: r.Method, url: r.URL, demand: sandbox.Demand{Port: r.Target.Port}, allow: func(record *sandbox.Record) (err error) {
@@ -87,11 +98,17 @@ func (x *exchange) serve(g *Gate) error {
 		return err
 	}
 	defer x.leave() // A broken body ends in a panic.
+	if hops, limited := hopsLeft(x.in.Request); limited && hops == 0 {
+		return answerAsLastHop(x.w, x.in.Request)
+	}
 	if err := x.acquire(); err != nil {
 		return err
 	}
+	defer x.keepGuard(g.config.Signer)()
 	defer x.endUpload()
-	if x.plain = x.in.Header["Upgrade"] == nil && x.settings.Protocol != sandbox.H2C; !x.plain {
+	x.dropEmptyBody()
+	// An Upgrade means nothing in HTTP/1.0, and forward drops it.
+	if x.plain = (x.in.Header["Upgrade"] == nil || !x.in.ProtoAtLeast(1, 1)) && x.settings.Protocol != sandbox.H2C; !x.plain {
 		g.proxy.ServeHTTP(x.w, x.in.WithContext(context.WithValue(x.ctx, exchangeKey{}, x)))
 	} else if err := x.forward(); err != nil {
 		x.fail(err)
@@ -116,6 +133,13 @@ type exchange struct {
 }
 
 func (x *exchange) fail(err error) {
+	if x.upload != nil && x.upload.body.Stalled() != nil {
+		x.err = x.upload.body.Stalled()
+		return
+	}
+	if cause := context.Cause(x.ctx); sandbox.Is(cause, sandbox.CodeInterrupted) {
+		err = cause
+	}
 	if _, named := errors.AsType[*sandbox.Error](err); !named {
 		err = sandbox.Errorf(sandbox.CodeBadGateway, "the app on port %d did not give a valid answer", x.in.Target.Port).Because(err)
 	}
@@ -141,13 +165,13 @@ func newProxy(log *slog.Logger) *httputil.ReverseProxy {
 }
 
 // send passes the request to the app. It goes back to waiting when a dial
-// fails, which is safe because the body is unread. The transport dials after
+// fails, which is safe because the body is unread. The pool dials after
 // sending only to repeat a request that has no body and is idempotent.
 func (x *exchange) send(out *http.Request) (*http.Response, error) {
 	if out.Body != nil {
 		// Without this, an app that answers while it reads would lose the rest of the upload.
 		_ = http.NewResponseController(x.w).EnableFullDuplex()
-		x.upload = &upload{body: out.Body}
+		x.upload = &upload{body: client.WatchBody(out.Body), checkClient: x.checkClient}
 		if out.Body = x.upload; x.in.ProtoMajor > 1 {
 			x.upload.stream = x.in.Body
 		}
@@ -171,8 +195,14 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 		}
 		x.route.mu.Lock()
 		x.lease.port(x.in.Target.Port).ready = false
+		if errors.Is(err, pool.ErrSentBefore) {
+			// It may be what crashed the machine, so it waits for a service to restart and never for another machine.
+			x.demand.Epoch = x.lease.record.Epoch
+		}
 		x.route.mu.Unlock()
-		if err := x.acquire(); err != nil {
+		if err := x.acquire(); err != nil && x.demand.Epoch != 0 {
+			return nil, sandbox.Errorf(sandbox.CodeInterrupted, "the request was cut, because the app or its sandbox ended before it answered").Because(err)
+		} else if err != nil {
 			return nil, err
 		}
 	}
@@ -201,6 +231,9 @@ func (x *exchange) sendOnce(out *http.Request) (*http.Response, error) {
 		}
 		defer answered()
 		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected() }})
+	}
+	if err := x.checkClient(); err != nil {
+		return nil, err
 	}
 	if ctx != out.Context() {
 		out = out.WithContext(ctx)

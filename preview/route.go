@@ -17,10 +17,10 @@ type route struct {
 	gate *Gate
 	id   uuid.UUID
 
-	mu         sync.Mutex        // guards all below, and the marked fields of the route's leases
-	gone       bool              // removed from the gate
-	visitors   int               // requests that are held or in flight
-	active     map[*visit]errand // those of them that count as activity
+	mu         sync.Mutex          // guards all below, and the marked fields of the route's leases
+	gone       bool                // removed from the gate
+	visitors   map[*visit]struct{} // requests that are held or in flight
+	active     map[*visit]errand   // those of them that count as activity
 	latest     errand
 	held       int
 	activeAt   time.Time
@@ -45,7 +45,7 @@ func newAttempt(obstacle error) *attempt {
 // lockRoute returns the sandbox's route, made if need be, with its lock held.
 func (g *Gate) lockRoute(id uuid.UUID) *route {
 	for {
-		value, _ := g.routes.LoadOrStore(id, &route{gate: g, id: id, active: map[*visit]errand{}})
+		value, _ := g.routes.LoadOrStore(id, &route{gate: g, id: id, visitors: map[*visit]struct{}{}, active: map[*visit]errand{}})
 		r := value.(*route)
 		r.mu.Lock()
 		if !r.gone {
@@ -57,11 +57,20 @@ func (g *Gate) lockRoute(id uuid.UUID) *route {
 
 // unlock also drops a route that has nothing left to do.
 func (r *route) unlock() {
-	if r.visitors == 0 && r.lease == nil && r.claiming == nil && !r.gone {
+	if len(r.visitors) == 0 && r.lease == nil && r.claiming == nil && !r.gone {
 		r.gone = true
 		r.gate.routes.Delete(r.id)
 	}
 	r.mu.Unlock()
+}
+
+// review lets each request that is in flight see a new record, which may end its access. The caller holds r.mu.
+func (r *route) review(record *sandbox.Record) {
+	for v := range r.visitors {
+		if v.guard != nil && v.lease != nil {
+			v.guard(record)
+		}
+	}
 }
 
 // takeActivity reports whether there has been activity since it was last called.
@@ -110,7 +119,7 @@ func (r *route) claim(a *attempt, record sandbox.Record, demand sandbox.Demand) 
 	for {
 		claim, err := g.config.Directory.Claim(g.life, record, demand)
 		r.mu.Lock()
-		if (sandbox.Is(err, sandbox.CodeHostUnavailable) || sandbox.Is(err, sandbox.CodeMoving)) && r.visitors > 0 && g.life.Err() == nil {
+		if (sandbox.Is(err, sandbox.CodeHostUnavailable) || sandbox.Is(err, sandbox.CodeMoving)) && len(r.visitors) > 0 && g.life.Err() == nil {
 			// The daemon may be restarting or the sandbox moving, and that is worth the rest of the hold.
 			a.obstacle = err
 			r.mu.Unlock()
@@ -122,6 +131,7 @@ func (r *route) claim(a *attempt, record sandbox.Record, demand sandbox.Demand) 
 		if err == nil {
 			l = newLease(r, claim)
 			r.lease = l
+			r.review(&l.record)
 			_, a.wokeFrom = claim.Grant()
 		}
 		close(a.done)

@@ -1,18 +1,25 @@
 package preview
 
 import (
+	"bufio"
+	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/rouse-proxy/rouse/internal/client"
 )
 
 // upload is a request body that survives a failed dial, after which the transport would close it.
 type upload struct {
-	body    io.Reader
-	reading sync.Mutex // held during a Read, and guards over
-	over    bool
+	body *client.Body
+	// checkClient is asked before the last bytes go. A client's hanging up waits in line behind a large body.
+	checkClient func() error
+	reading     sync.Mutex // held during a Read, and guards over
+	over        bool
 	// stream is the client's body, if that is one stream of its connection.
 	stream       io.Closer
 	begun, whole atomic.Bool
@@ -26,6 +33,11 @@ func (u *upload) Read(p []byte) (int, error) {
 	}
 	u.begun.Store(true)
 	n, err := u.body.Read(p)
+	if errors.Is(err, io.EOF) {
+		if left := u.checkClient(); left != nil {
+			return 0, left
+		}
+	}
 	if err != nil {
 		u.whole.Store(true)
 	}
@@ -38,6 +50,22 @@ func (u *upload) Close() error {
 		return u.stream.Close()
 	}
 	return nil
+}
+
+// dropEmptyBody finds out whether a GET over HTTP/3 has a body, which only reading can tell. Without one, the pool can send it again.
+func (x *exchange) dropEmptyBody() {
+	if x.in.ProtoMajor != 3 || x.in.ContentLength >= 0 || !slices.Contains([]string{http.MethodGet, http.MethodHead, http.MethodOptions}, x.in.Method) {
+		return
+	}
+	in, body := *x.in.Request, bufio.NewReaderSize(x.in.Body, 16)
+	in.Body = struct {
+		io.Reader
+		io.Closer
+	}{body, x.in.Body}
+	if _, err := body.Peek(1); errors.Is(err, io.EOF) {
+		in.ContentLength, in.Body = 0, http.NoBody
+	}
+	x.in.Request = &in
 }
 
 // closeIfUploading keeps a client from reusing a connection whose request may

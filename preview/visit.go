@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/client"
 	"github.com/rouse-proxy/rouse/preview/internal/pool"
 )
 
@@ -19,6 +20,8 @@ type visit struct {
 	// allow sees each record that the visit is served under, with route.mu held.
 	allow  func(*sandbox.Record) error
 	demand sandbox.Demand
+	// guard, if set, sees each record that comes while the visit lasts, with route.mu held.
+	guard func(*sandbox.Record)
 	// A preview has these in place of demand.Request, which is spelled out only if it is needed.
 	method string
 	url    *url.URL
@@ -84,8 +87,8 @@ func (g *Gate) arrive(v *visit, id uuid.UUID) (err error) {
 	if err := v.admit(&v.record); err != nil {
 		return err
 	}
-	v.route = r
-	if r.visitors++; !v.demand.Passive {
+	v.route, r.visitors[v] = r, struct{}{}
+	if !v.demand.Passive {
 		r.active[v] = v.errand()
 	}
 	return nil
@@ -108,7 +111,7 @@ func (v *visit) leave() {
 	defer r.unlock()
 	v.dropLease()
 	v.left = true
-	if r.visitors--; !v.demand.Passive {
+	if delete(r.visitors, v); !v.demand.Passive {
 		r.activeAt, r.unreported, r.latest = time.Now(), true, r.active[v]
 		delete(r.active, v)
 	}
@@ -203,13 +206,10 @@ func (v *visit) holdForPort(l *lease, number int) error {
 // caller holds route.mu, which is released meanwhile.
 func (v *visit) hold(start func() *attempt) error {
 	r, g := v.route, v.route.gate
-	if r.held >= g.config.MaxHeldPerSandbox {
-		return sandbox.Errorf(sandbox.CodeTooManyHeld, "the limit of %d held requests for one sandbox is reached", g.config.MaxHeldPerSandbox)
+	if err := g.countHeld(r.held); err != nil {
+		return err
 	}
 	defer g.held.Add(-1)
-	if g.held.Add(1) > int64(g.config.MaxHeld) {
-		return sandbox.Errorf(sandbox.CodeTooManyHeld, "the limit of %d held requests for this edge is reached", g.config.MaxHeld)
-	}
 	a := start()
 	r.held, v.held = r.held+1, true
 	r.mu.Unlock()
@@ -231,6 +231,15 @@ func (v *visit) hold(start func() *attempt) error {
 		v.wokeFrom = a.wokeFrom
 	}
 	return a.err
+}
+
+// checkClient refuses a request whose client has left while it was held. The client takes it for failed, and may well send it again.
+func (v *visit) checkClient() error {
+	connOf := v.route.gate.config.ClientConn
+	if v.held && (v.ctx.Err() != nil || connOf != nil && client.HasLeft(connOf(v.ctx))) {
+		return interrupted("its client left while it was held")
+	}
+	return nil
 }
 
 func (v *visit) holdLeft() time.Duration {

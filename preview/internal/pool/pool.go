@@ -39,7 +39,7 @@ type dialled struct {
 	err error
 }
 
-// New returns an empty Pool, all of whose connections and requests end with life. RoundTrip returns the errors of dial as they are.
+// New returns an empty Pool, all of whose connections and requests end with life. RoundTrip passes on the errors of dial.
 func New(life context.Context, dial func() (net.Conn, error), limits Limits) *Pool {
 	return &Pool{life: life, dial: dial, limits: limits}
 }

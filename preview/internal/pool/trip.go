@@ -17,9 +17,11 @@ import (
 func (p *Pool) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
 	trace := cmp.Or(httptrace.ContextClientTrace(ctx), noTrace)
-	for again := false; ; again = true {
+	for again, sent := false, false; ; again = true {
 		c, err := p.take(ctx, again)
-		if err != nil {
+		if err != nil && sent {
+			return nil, fmt.Errorf("%w: %w", ErrSentBefore, err)
+		} else if err != nil {
 			return nil, err
 		}
 		kept := !c.idleSince.IsZero()
@@ -37,8 +39,12 @@ func (p *Pool) RoundTrip(req *http.Request) (*http.Response, error) {
 		if !kept || t.answered || req.Body != nil || c.written > 0 && !isRepeatable(req) {
 			return nil, err
 		}
+		sent = c.written > 0
 	}
 }
+
+// ErrSentBefore comes with the error of a dial for a second try. The app may have had the first.
+var ErrSentBefore = errors.New("the app closed the connection without an answer")
 
 var noTrace = new(httptrace.ClientTrace)
 
