@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/internal/secret"
@@ -69,7 +70,9 @@ type App struct {
 	pages    preview.Pages
 	log      *slog.Logger
 	// sites are those that declare a sandbox.
-	sites []*Site
+	sites      []*Site
+	hasDomains bool
+	servers    []*caddyhttp.Server // that have one of our handlers
 }
 
 // settings are the App's fields with placeholders and defaults resolved.
@@ -164,6 +167,7 @@ func (a *App) Start() error {
 	if err := a.edge.start(); err != nil {
 		return err
 	}
+	a.edge.servesDomains.Store(a.hasDomains)
 	for _, site := range a.sites {
 		go site.keepDeclaring() // Ends with this config.
 	}

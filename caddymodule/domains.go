@@ -38,7 +38,9 @@ func (Domains) CaddyModule() caddy.ModuleInfo {
 // Provision implements caddy.Provisioner.
 func (d *Domains) Provision(ctx caddy.Context) (err error) {
 	d.targets = new(sync.Map)
-	d.app, err = appOf(ctx)
+	if d.app, err = appOf(ctx); err == nil {
+		d.app.hasDomains = true
+	}
 	return err
 }
 

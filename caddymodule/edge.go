@@ -21,6 +21,9 @@ type edge struct {
 	api     http.Handler
 	metrics *metrics
 
+	// servesDomains is set while the running config has a Domains handler.
+	servesDomains atomic.Bool
+
 	start func() error
 	stop  func()
 	// users counts the requests being served, plus one until Destruct. Caddy
@@ -45,23 +48,30 @@ func newEdge(s settings, log *slog.Logger) (*edge, error) {
 	signer := preview.NewSigner(s.hostSecret)
 	e.gate = preview.NewGate(preview.Config{
 		Directory: service, Signer: signer, Domain: s.domain, Hold: s.hold, MaxHeldPerSandbox: s.maxHeldPerSandbox, MaxHeld: s.maxHeld, Logger: log,
+		ClientConn: clientConn,
 	})
 	previews := struct {
 		preview.Domain
 		preview.Signer
 	}{s.domain, signer}
-	e.api = api.New(api.Config{Service: service, Gate: e.gate, Previews: previews, Logger: log})
+	e.api = api.New(api.Config{Service: service, Gate: e.gate, Previews: previews, Domains: e, Logger: log})
 	e.users.Store(1)
 
 	var sweeper sync.WaitGroup
 	sweeping, stop := context.WithCancel(context.Background())
 	e.start = sync.OnceValue(func() error {
+		if err := service.CheckRedis(sweeping); err != nil {
+			return err
+		}
 		sweeper.Go(func() { service.Sweep(sweeping) })
 		return cluster.serve(service.Heartbeats())
 	})
 	e.stop = func() { cluster.close(); stop(); sweeper.Wait() }
 	return e, nil
 }
+
+// ServesDomains is for the API.
+func (e *edge) ServesDomains() bool { return e.servesDomains.Load() }
 
 // Destruct implements caddy.Destructor.
 func (e *edge) Destruct() error {

@@ -74,6 +74,7 @@ func appOf(ctx caddy.Context) (*App, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	app.(*App).noteConns(ctx)
 	return app.(*App), nil
 }
 

@@ -43,15 +43,19 @@ type Site struct {
 	// env take placeholders.
 	Sandbox *sandbox.Request `json:"sandbox,omitempty"`
 
-	// An image to pull and create it from, in place of a template. Unless services
-	// are given, its entry point is run.
+	// An image to pull and create it from, in place of a template.
 	Image string `json:"image,omitempty"`
+
+	// Whether to run the entry point of the image or template, if it has one.
+	// Default: unless services are given.
+	Entrypoint *bool `json:"entrypoint,omitempty"`
 
 	app         *App
 	life        context.Context
 	declaration *control.Declaration
 	found       *atomic.Pointer[uuid.UUID]
 	finding     *singleflight.Group
+	lobby       *preview.Lobby
 }
 
 // CaddyModule implements caddy.Module.
@@ -66,8 +70,11 @@ func (s *Site) Provision(ctx caddy.Context) (err error) {
 	if s.declaration, err = s.declare(); err != nil {
 		return err
 	}
-	if s.app, err = appOf(ctx); err != nil || s.declaration == nil {
+	if s.app, err = appOf(ctx); err != nil {
 		return err
+	}
+	if s.lobby = s.app.edge.gate.NewLobby(); s.declaration == nil {
+		return nil
 	}
 	for _, other := range s.app.sites {
 		if other.Workspace == s.Workspace && strings.EqualFold(other.Name, s.Name) && !reflect.DeepEqual(other.declaration, s.declaration) {
@@ -90,8 +97,10 @@ func (s *Site) declare() (*control.Declaration, error) {
 	if s.Image != "" && request.Template != "" {
 		return nil, errors.New("give a template or an image, not both")
 	} else if s.Image != "" {
-		request.Template, request.Entrypoint = fmt.Sprintf("%.50s.%08x", s.Name, crc32.ChecksumIEEE([]byte(s.Image))), len(request.Services) == 0
+		request.Template = fmt.Sprintf("%.50s.%08x", s.Name, crc32.ChecksumIEEE([]byte(s.Image)))
 	}
+	byDefault := request.Entrypoint || request.Template != "" && request.FromSnapshot == "" && len(request.Services) == 0
+	request.Entrypoint = *cmp.Or(s.Entrypoint, &byDefault)
 	request.Name, request.Persistent = s.Name, new(true)
 	// A service's own environment can be changed later, and the sandbox's cannot.
 	env, services := request.Env, request.Services
@@ -175,7 +184,12 @@ func (s *Site) find(r *preview.Request, stale bool) error {
 	}
 	id := s.found.Load()
 	if id == nil {
-		err := error(sandbox.Errorf(sandbox.CodeWaking, "the sandbox is still being created; try again shortly"))
+		leave, err := s.lobby.Enter()
+		if err != nil {
+			return err
+		}
+		defer leave()
+		err = sandbox.Errorf(sandbox.CodeWaking, "the sandbox is still being created; try again shortly")
 		select {
 		case result := <-s.lookUp():
 			err = cmp.Or(result.Err, err)

@@ -21,6 +21,7 @@ import (
 //		workspace    <name>
 //		template     <name>
 //		image        <reference>
+//		entrypoint   on|off
 //		service      <name> <shell line> [<folder>]
 //		env          <name> <value>
 //		cpu          <cores>
@@ -33,7 +34,9 @@ import (
 //		before_sleep <shell line> [<timeout>]
 //		after_wake   <shell line> [<timeout>]
 //		protocol     http|h2c
+//		visibility   private|public
 //		rewrite_host
+//		refuse_loopback
 //	}
 func (s *Site) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	var port string
@@ -97,7 +100,15 @@ func (s *Site) options(r *sandbox.Request) map[string]siteOption {
 	return map[string]siteOption{
 		"workspace": word(&s.Workspace), "template": word(&r.Template), "image": word(&s.Image),
 		"idle_action": word((*string)(r.IdleAction)), "protocol": word(&r.Ports[0].Protocol),
-		"before_sleep": hook(r.BeforeSleep), "after_wake": hook(r.AfterWake),
+		"visibility": word((*string)(&r.Ports[0].Visibility)),
+		"entrypoint": one(func(value string) error {
+			if s.Entrypoint = new(strings.EqualFold(value, "on")); !*s.Entrypoint && !strings.EqualFold(value, "off") {
+				return errors.New("must be on or off")
+			}
+			return nil
+		}),
+		"refuse_loopback": {"no value", 0, 0, false, func([]string) error { r.Ports[0].RefuseLoopback = true; return nil }},
+		"before_sleep":    hook(r.BeforeSleep), "after_wake": hook(r.AfterWake),
 		"cpu":          one(func(value string) error { r.CPU = new(0.0); return fraction(r.CPU, value) }),
 		"busy_cpu":     one(func(value string) error { return fraction(r.BusyCPU, value) }),
 		"memory_mb":    one(func(value string) error { r.MemoryMB = new(0); return whole(r.MemoryMB, value) }),

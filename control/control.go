@@ -87,7 +87,7 @@ func CheckRedisURL(url string) error {
 	return s.Close()
 }
 
-// PingRedis checks that the Redis server at url answers.
+// PingRedis checks that the Redis server at url answers, and has the version and the permissions that Rouse needs.
 func PingRedis(ctx context.Context, url string) error {
 	s, err := store.New(url)
 	if err != nil {
@@ -95,6 +95,17 @@ func PingRedis(ctx context.Context, url string) error {
 	}
 	return errors.Join(s.Ping(ctx), s.Close())
 }
+
+// CheckRedis refuses a Redis that is too old or permits too little. One that does not answer passes, and is checked when it does.
+func (s *Service) CheckRedis(ctx context.Context) error {
+	if err := s.store.Ping(ctx); IsUnfitRedis(err) {
+		return err
+	}
+	return nil
+}
+
+// IsUnfitRedis reports whether err is about a Redis that is too old or permits too little, which no waiting cures.
+func IsUnfitRedis(err error) bool { return errors.As(err, new(store.Unfit)) }
 
 // Close closes the connections to Redis and to hosts.
 func (s *Service) Close() error {

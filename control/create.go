@@ -2,10 +2,8 @@ package control
 
 import (
 	"context"
-	"slices"
+	"sync"
 	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/rouse-proxy/rouse/control/internal/store"
 	"github.com/rouse-proxy/rouse/control/sandbox"
@@ -24,6 +22,7 @@ func (s *Service) Create(ctx context.Context, workspace string, request sandbox.
 	if err != nil {
 		return sandbox.Record{}, err
 	}
+	defer s.keepReserved(ctx, reserved)()
 	create := hostapi.Create{Record: reserved[0], Env: request.Env, Entrypoint: request.Entrypoint, Template: plan.fetches[reserved[0].Host]}
 	report, err := s.onHost(ctx, reserved[0], func(host *hostapi.Client) (sandbox.Report, error) {
 		if id, ok := sandbox.ParseSnapshotID(plan.record.SnapshotID); ok && plan.snapshotTravels {
@@ -71,11 +70,13 @@ func (s *Service) plan(ctx context.Context, workspace string, request sandbox.Re
 	}
 	if request.FromSnapshot != "" {
 		p.hosts, err = hostsForSnapshot(fleet.Hosts, snapshot, p.record.Spec)
-		return p, err
-	}
-	stock, err := s.stock(ctx, fleet)
-	if err == nil {
+	} else if stock, stockErr := s.stock(ctx, fleet); stockErr != nil {
+		err = stockErr
+	} else {
 		p.hosts, p.fetches, err = stock.hostsFor(workspace, p.record.Spec)
+	}
+	if err == nil {
+		p.hosts, err = withFeatures(p.hosts, p.record.Needs())
 	}
 	return p, err
 }
@@ -113,9 +114,40 @@ func (s *Service) reserve(ctx context.Context, like sandbox.Record, count int, r
 	return reserved, nil
 }
 
-// undo deletes sandboxes that could not be made.
+// keepReserved keeps the sweeper from taking a slow create, such as one whose host is downloading, for one whose edge has died.
+func (s *Service) keepReserved(ctx context.Context, records []sandbox.Record) (stop func()) {
+	return every(s.store.CreateLease/4, func() {
+		for _, record := range records {
+			_ = s.store.Renew(ctx, record) // The next round tries again.
+		}
+	})
+}
+
+// every calls fn once a period, until the function that it returns has returned.
+func every(period time.Duration, fn func()) (stop func()) {
+	done := make(chan struct{})
+	var loop sync.WaitGroup
+	loop.Go(func() {
+		for ticks := time.Tick(period); ; {
+			select {
+			case <-ticks:
+				fn()
+			case <-done:
+				return
+			}
+		}
+	})
+	return func() { close(done); loop.Wait() }
+}
+
+// undo deletes sandboxes that could not be made. Those that were refused before their host began leave no record.
 func (s *Service) undo(ctx context.Context, records []sandbox.Record, cause error) {
 	for _, record := range records {
+		if s.wasRefused(ctx, record, cause) {
+			if undone, _ := s.store.Unreserve(ctx, record); undone {
+				continue
+			}
+		}
 		record.LastError = sandbox.ProblemFor(cause, "").Detail
 		if err := s.delete(ctx, record, sandbox.DeletedCreateFailed); err != nil {
 			s.log.Warn("could not undo a failed create", "sandbox", record.ID, "error", err)
@@ -123,68 +155,12 @@ func (s *Service) undo(ctx context.Context, records []sandbox.Record, cause erro
 	}
 }
 
-// Fork makes count running copies of a sandbox, or none. They share a tree.
-func (s *Service) Fork(ctx context.Context, workspace, ref string, count int, request sandbox.ForkRequest) ([]sandbox.Record, error) {
-	if count < 1 || count > sandbox.MaxForks {
-		return nil, sandbox.Invalid("count", "must be between 1 and the limit of %d, not %d", sandbox.MaxForks, count)
+// wasRefused reports whether the host does not have the sandbox and never will. After a call that got no answer, it still might.
+func (s *Service) wasRefused(ctx context.Context, record sandbox.Record, cause error) bool {
+	host, err := s.reach(ctx, record.Host)
+	if err != nil || sandbox.Is(cause, sandbox.CodeHostUnavailable) {
+		return false
 	}
-	parent, err := s.Live(ctx, workspace, ref)
-	if err != nil {
-		return nil, err
-	}
-	like := sandbox.Record{Workspace: workspace, Host: parent.Host, Lineage: sandbox.Lineage{ParentID: parent.ID, TreeID: "tree-" + newID(ctx, -1).String()}}
-	if like.Spec, err = request.Spec(parent.Spec); err != nil {
-		return nil, err
-	}
-	ctx = context.WithoutCancel(ctx)
-	children, err := s.reserve(ctx, like, count, hostapi.Capacity{}) // They have no choice of host, which checks its own room.
-	if err != nil {
-		return nil, err
-	}
-	report, err := s.onOwner(ctx, parent, toUse, func(host *hostapi.Client) (sandbox.Report, error) {
-		return host.Fork(ctx, parent.ID, hostapi.Fork{Children: children, Request: request})
-	})
-	if err != nil {
-		s.undo(ctx, children, err)
-		return nil, err
-	}
-	for i, fork := range report.Forks {
-		children[i] = fork.Record
-	}
-	return children, nil
-}
-
-// Promote makes a fork a sandbox in its own right. The report's Forks are the siblings that were deleted.
-func (s *Service) Promote(ctx context.Context, workspace, ref string, promote hostapi.Promote) (sandbox.Report, error) {
-	record, err := s.Live(ctx, workspace, ref)
-	if err != nil {
-		return sandbox.Report{}, err
-	}
-	report, err := s.onOwner(ctx, record, toUse, func(host *hostapi.Client) (sandbox.Report, error) { return host.Promote(ctx, record.ID, promote) })
-	if err == nil && promote.CleanupSiblings {
-		for _, sibling := range s.deleteForks(context.WithoutCancel(ctx), workspace, record.ParentID, record.TreeID, sandbox.DeletedForSibling) {
-			report.Forks = append(report.Forks, sandbox.Report{Record: sibling})
-		}
-	}
-	return report, err
-}
-
-// forksOf returns the sandboxes that are deleted with a parent, as far as Redis answers.
-func (s *Service) forksOf(ctx context.Context, workspace string, parent uuid.UUID) (forks []sandbox.Record) {
-	for cursor, more := "", true; more; more = cursor != "" {
-		var page []sandbox.Record
-		page, cursor, _ = s.store.List(ctx, workspace, store.Filter{ParentID: parent}, cursor, 500)
-		forks = append(forks, slices.DeleteFunc(page, func(r sandbox.Record) bool { return !r.Dependent() })...)
-	}
-	return forks
-}
-
-// deleteForks deletes the forks that the parent's host could not: those that have moved, and those of a host that is away. An empty tree is any.
-func (s *Service) deleteForks(ctx context.Context, workspace string, parent uuid.UUID, tree string, reason sandbox.DeletedReason) (deleted []sandbox.Record) {
-	for _, fork := range s.forksOf(ctx, workspace, parent) {
-		if (tree == "" || fork.TreeID == tree) && s.delete(ctx, fork, reason) == nil {
-			deleted = append(deleted, fork)
-		}
-	}
-	return deleted
+	_, err = host.Inspect(ctx, record.ID)
+	return sandbox.Is(err, sandbox.CodeNotFound) || sandbox.Is(err, sandbox.CodeMoving)
 }

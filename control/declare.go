@@ -1,7 +1,9 @@
 package control
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,7 +15,8 @@ import (
 // Declaration describes a named sandbox that should exist.
 type Declaration struct {
 	Workspace string
-	// Request creates it. Its clocks, ports and services also apply to one that exists.
+	// Request creates it. Its clocks, ports and services also apply to one that exists. So does its Env, which is
+	// added to the environment of each service that Request does not list. Its Entrypoint means: if the template has one.
 	Request sandbox.Request
 	// Image, if set, is pulled as Request.Template before a create.
 	Image string
@@ -59,7 +62,43 @@ func (s *Service) createDeclared(ctx context.Context, d Declaration) (sandbox.Re
 			return sandbox.Record{}, err
 		}
 	}
-	return s.Create(ctx, d.Workspace, d.Request)
+	request, err := s.withEntrypoint(ctx, d, cmp.Or(d.Request.Template, sandbox.DefaultTemplate))
+	if err != nil {
+		return sandbox.Record{}, err
+	}
+	return s.Create(ctx, d.Workspace, request)
+}
+
+// withEntrypoint returns the declaration's request, with the entry point of a template as one of its services if it asks for that.
+func (s *Service) withEntrypoint(ctx context.Context, d Declaration, template string) (sandbox.Request, error) {
+	request := d.Request
+	if !request.Entrypoint {
+		return request, nil
+	}
+	all, err := s.Templates(ctx, d.Workspace)
+	found, _ := sandbox.FindTemplate(all, d.Workspace, template) // A create reports one that is missing.
+	request.Entrypoint, request.Services = false, slices.Clone(request.Services)
+	at := slices.IndexFunc(request.Services, isEntrypoint)
+	if at < 0 {
+		at, request.Services = len(request.Services), append(request.Services, sandbox.Service{Name: sandbox.EntrypointService})
+	}
+	if request.Services[at].Cmd = found.EntrypointLine(); len(found.Entrypoint) == 0 {
+		request.Env = merged(request.Env, request.Services[at].Env)
+		request.Services = slices.Delete(request.Services, at, at+1)
+	}
+	return request, err
+}
+
+func isEntrypoint(s sandbox.Service) bool { return s.Name == sandbox.EntrypointService }
+
+func merged(env, over map[string]string) map[string]string {
+	if len(over) == 0 {
+		return env
+	}
+	all := map[string]string{}
+	maps.Copy(all, env)
+	maps.Copy(all, over)
+	return all
 }
 
 // conform makes only the changes that are needed, since each counts as activity.
@@ -68,29 +107,26 @@ func (s *Service) conform(ctx context.Context, record sandbox.Record, d Declarat
 	if err != nil {
 		return err
 	}
-	if wanted.Template != record.Template || wanted.CPU != record.CPU || wanted.MemoryMB != record.MemoryMB || wanted.DiskGB != record.DiskGB {
-		s.log.Warn("the sandbox keeps its template and size, and its data; delete it to have it made anew", "name", record.Name)
+	if differs(d.Request, record) {
+		s.log.Warn("the sandbox keeps its template and size, and its data; the declaration's apply only to a new one", "name", record.Name)
 	}
 	changes := []sandbox.Change{{Clocks: d.Request.ClockChange}}
 	for _, port := range wanted.Ports {
-		port.Visibility = record.SettingsOf(port.Port).Visibility // The API's to decide.
+		if port.Visibility != sandbox.Public && record.IsPublic(port.Port) {
+			s.log.Warn("making the port private, as it is declared: its preview URL would bypass the site's handlers", "name", record.Name, "port", port.Port)
+		}
 		changes = append(changes, sandbox.Change{PutPort: &port})
 	}
+	services, err := s.declaredServices(ctx, record, d)
+	if err != nil {
+		return err
+	}
 	for _, service := range record.Services {
-		at := slices.IndexFunc(wanted.Services, func(w sandbox.Service) bool { return strings.EqualFold(w.Name, service.Name) })
-		if at < 0 && len(wanted.Services) > 0 && !d.Request.Entrypoint {
+		if !slices.ContainsFunc(services, func(w sandbox.Service) bool { return strings.EqualFold(w.Name, service.Name) }) {
 			changes = append(changes, sandbox.Change{RemoveService: service.Name})
 		}
 	}
-	for _, service := range wanted.Services {
-		if d.Request.Entrypoint && service.Name == sandbox.EntrypointService {
-			// Only the host knows its command, and gives it only at a create.
-			at := slices.IndexFunc(record.Services, func(s sandbox.Service) bool { return s.Name == service.Name })
-			if at < 0 {
-				continue
-			}
-			service.Cmd = record.Services[at].Cmd
-		}
+	for _, service := range services {
 		changes = append(changes, sandbox.Change{PutService: &service})
 	}
 	for _, change := range changes {
@@ -101,6 +137,38 @@ func (s *Service) conform(ctx context.Context, record sandbox.Record, d Declarat
 		}
 	}
 	return nil
+}
+
+// differs reports whether the request names a template or a size that the sandbox does not have.
+func differs(r sandbox.Request, record sandbox.Record) bool {
+	return r.Template != "" && !strings.EqualFold(r.Template, record.Template) || r.CPU != nil && *r.CPU != record.CPU ||
+		r.MemoryMB != nil && *r.MemoryMB != record.MemoryMB || r.DiskGB != nil && *r.DiskGB != record.DiskGB
+}
+
+// declaredServices returns all the services that an existing sandbox should have.
+func (s *Service) declaredServices(ctx context.Context, record sandbox.Record, d Declaration) ([]sandbox.Service, error) {
+	listed := slices.DeleteFunc(slices.Clone(d.Request.Services), func(s sandbox.Service) bool { return d.Request.Entrypoint && isEntrypoint(s) })
+	env := d.Request.Env
+	if at := slices.IndexFunc(d.Request.Services, isEntrypoint); at >= 0 && d.Request.Entrypoint {
+		env = merged(env, d.Request.Services[at].Env)
+	}
+	running := slices.IndexFunc(record.Services, isEntrypoint)
+	if d.Request.Entrypoint && running < 0 && (len(listed) > 0 || len(record.Services) == 0) {
+		request, err := s.withEntrypoint(ctx, d, record.TemplateID)
+		return request.Services, err
+	}
+	// With no service listed, those that a deploy or the API has put there stay.
+	services := listed
+	for _, service := range record.Services {
+		if d.Request.Entrypoint && isEntrypoint(service) {
+			service.Env = env
+			services = append(services, service)
+		} else if len(listed) == 0 {
+			service.Env = merged(service.Env, env)
+			services = append(services, service)
+		}
+	}
+	return services, nil
 }
 
 func isMade(change sandbox.Change, spec sandbox.Spec) bool {

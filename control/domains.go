@@ -34,6 +34,10 @@ func (s *Service) SetDomain(ctx context.Context, workspace, ref, domain string, 
 	if err := s.store.TakeDomain(ctx, domain, record.ID); err != nil {
 		return record, err
 	}
-	report, err := s.Change(context.WithoutCancel(ctx), workspace, ref, sandbox.Change{Doors: sandbox.DoorsChange{Domain: domain, Port: port}})
+	ctx = context.WithoutCancel(ctx)
+	report, err := s.Change(ctx, workspace, record.ID.String(), sandbox.Change{Doors: sandbox.DoorsChange{Domain: domain, Port: port}})
+	if err != nil {
+		_ = s.store.ReleaseDomain(ctx, domain, record.ID) // The sandbox's next status releases it too.
+	}
 	return report.Record, err
 }

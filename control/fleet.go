@@ -76,6 +76,12 @@ func (m *memory) rebuiltSince(at time.Time) bool {
 	return m.awaited > 0 || m.rebuilt.After(at)
 }
 
+func (m *memory) knows(born int64) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return born != 0 && born == m.fleet.Born
+}
+
 // alive returns a host that the latest look found alive, unless the next look is overdue.
 func (m *memory) alive(id string) (store.Host, bool) {
 	m.mu.Lock()
@@ -132,8 +138,13 @@ func (s *Service) doubt(ctx context.Context, began time.Time, err error) error {
 	if !sandbox.Is(err, sandbox.CodeNotFound) && !sandbox.Is(err, sandbox.CodeNoSnapshot) {
 		return err
 	}
-	if _, fleetErr := s.fleet(ctx); fleetErr != nil {
-		return fleetErr
+	// Anyone can ask for what does not exist, so the whole fleet is read only if Redis's data is new to this edge.
+	born, storeErr := s.store.Born(ctx)
+	if storeErr == nil && !s.memory.knows(born) {
+		_, storeErr = s.fleet(ctx)
+	}
+	if storeErr != nil {
+		return storeErr
 	} else if s.memory.rebuiltSince(began) {
 		return rebuilding()
 	}

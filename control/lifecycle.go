@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -80,6 +81,35 @@ func (s *Service) Act(ctx context.Context, workspace, ref string, action sandbox
 	})
 }
 
+// StopAndDiscard stops a sandbox with no signal to its processes, and so without waking one that is hibernated.
+func (s *Service) StopAndDiscard(ctx context.Context, workspace, ref string) (sandbox.Report, error) {
+	return s.onLive(ctx, workspace, ref, toUse, func(host *hostapi.Client, id uuid.UUID) (sandbox.Report, error) {
+		if err := s.require(ctx, id, sandbox.FeatureCleanStop); err != nil {
+			return sandbox.Report{}, err
+		}
+		return host.Act(ctx, id, hostapi.Act{Action: sandbox.Stop, DiscardMemory: true})
+	})
+}
+
+// HostFeatures returns the features of the host that a sandbox is on now.
+func (s *Service) HostFeatures(ctx context.Context, id uuid.UUID) (sandbox.Features, error) {
+	record, err := s.Locate(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	host, err := s.store.Host(ctx, record.Host)
+	return host.Features, err
+}
+
+// require refuses a call that the sandbox's host would ignore a part of, as one of the first release does in silence.
+func (s *Service) require(ctx context.Context, id uuid.UUID, needs sandbox.Features) error {
+	if needs == "" {
+		return nil
+	}
+	features, err := s.HostFeatures(ctx, id)
+	return cmp.Or(err, features.Require(needs, "the sandbox's host"))
+}
+
 // AcceptRollback has another host take a sandbox whose own is lost, even from a replica that is out of date. Otherwise it does nothing.
 func (s *Service) AcceptRollback(ctx context.Context, workspace, ref string) error {
 	_, err := s.onLive(ctx, workspace, ref, toRollBack, func(host *hostapi.Client, id uuid.UUID) (sandbox.Report, error) {
@@ -92,6 +122,9 @@ func (s *Service) AcceptRollback(ctx context.Context, workspace, ref string) err
 // Change edits a sandbox's clocks, ports or services.
 func (s *Service) Change(ctx context.Context, workspace, ref string, change sandbox.Change) (sandbox.Report, error) {
 	return s.onLive(ctx, workspace, ref, toUse, func(host *hostapi.Client, id uuid.UUID) (sandbox.Report, error) {
+		if err := s.require(ctx, id, change.Needs()); err != nil {
+			return sandbox.Report{}, err
+		}
 		return host.Change(ctx, id, change)
 	})
 }
@@ -123,9 +156,16 @@ func (s *Service) Locate(ctx context.Context, id uuid.UUID) (sandbox.Record, err
 func (s *Service) Claim(ctx context.Context, record sandbox.Record, demand sandbox.Demand) (claim sandbox.Claim, err error) {
 	began, why := time.Now(), toWake
 	if !record.Persistent || demand.Passive || demand.Epoch != 0 {
-		why = toRead // Nothing would come of a move.
+		why = toRead // This request cannot wake the sandbox, so do not move it to another host.
+	}
+	// A claim that is followed by another try, or by an error, is on a copy that has been overruled.
+	dropClaim := func() {
+		if claim != nil {
+			_ = claim.Close()
+		}
 	}
 	_, err = s.onOwner(ctx, record, why, func(host *hostapi.Client) (report sandbox.Report, err error) {
+		dropClaim()
 		if why == toWake && record.State == sandbox.Paused && demand.Port != 0 {
 			claim, report, err = host.ClaimPaused(ctx, record, demand)
 		} else {
@@ -133,12 +173,9 @@ func (s *Service) Claim(ctx context.Context, record sandbox.Record, demand sandb
 		}
 		return report, err
 	})
-	if sandbox.Is(err, sandbox.CodeNeedsRollback) {
-		// A visitor can only wait.
-		return nil, sandbox.Errorf(sandbox.CodeHostLost, "%s", sandbox.ProblemFor(err, "").Detail)
-	} else if err != nil {
-		if claim != nil {
-			_ = claim.Close() // It is on a copy that has been overruled.
+	if err != nil {
+		if dropClaim(); sandbox.Is(err, sandbox.CodeNeedsRollback) {
+			err = sandbox.Errorf(sandbox.CodeHostLost, "%s", sandbox.ProblemFor(err, "").Detail) // A visitor can only wait.
 		}
 		return nil, err
 	}

@@ -60,6 +60,9 @@ func (s *Service) rescue(ctx context.Context, record sandbox.Record, rollBack bo
 // restores, and among them one that has its parent or a fork of it, whose clocks are tied to its own.
 func (s *Service) destinations(ctx context.Context, record sandbox.Record, n need) ([]store.Host, error) {
 	fleet, err := s.fleet(ctx)
+	if err != nil {
+		return nil, err
+	}
 	kin := s.forksOf(ctx, record.Workspace, record.ID)
 	if parent, err := s.store.Get(ctx, record.ParentID); err == nil && record.Dependent() {
 		kin = append(kin, parent)
@@ -68,10 +71,11 @@ func (s *Service) destinations(ctx context.Context, record sandbox.Record, n nee
 	n.likes = func(host store.Host) bool {
 		return slices.ContainsFunc(kin, func(r sandbox.Record) bool { return r.Host == host.ID })
 	}
-	hosts := rank(fleet.Hosts, n)
+	hosts, err := withFeatures(rank(fleet.Hosts, n), record.Needs())
 	if at := slices.IndexFunc(fleet.Hosts, func(host store.Host) bool { return host.ID == record.Host }); at >= 0 {
 		restores := func(host store.Host) bool {
-			return host.RuntimeVersion == fleet.Hosts[at].RuntimeVersion && n.fits(host)
+			from := fleet.Hosts[at]
+			return host.RuntimeVersion == from.RuntimeVersion && (host.CPUDigest == from.CPUDigest || from.CPUDigest == "") && n.fits(host)
 		}
 		others := slices.DeleteFunc(slices.Clone(hosts), restores)
 		hosts = append(slices.DeleteFunc(hosts, func(host store.Host) bool { return !restores(host) }), others...)

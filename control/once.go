@@ -25,9 +25,10 @@ type Repeatable struct {
 
 // Outcome is the answer to a request.
 type Outcome struct {
-	Status      int    `json:"status"`
-	ContentType string `json:"content_type"`
-	Body        []byte `json:"body"`
+	Status      int      `json:"status"`
+	ContentType string   `json:"content_type"`
+	Body        []byte   `json:"body"`
+	Warnings    []string `json:"warnings,omitempty"`
 }
 
 // attempt is in the context of work for a Repeatable.
@@ -72,19 +73,9 @@ func (s *Service) Once(ctx context.Context, call Repeatable, work func(context.C
 func (s *Service) attempt(ctx context.Context, key string, resumable bool, own store.Attempt, work func(context.Context) Outcome) {
 	var outcome Outcome
 	func() {
-		done, renewed := make(chan struct{}), make(chan struct{})
-		defer func() { close(done); <-renewed }()
-		go func() {
-			defer close(renewed)
-			for ticks := time.Tick(store.AttemptLease / 5); ; {
-				select {
-				case <-ticks:
-					_, _ = s.store.Begin(ctx, key, own.Fingerprint, own.Owner) // The next tick tries again.
-				case <-done:
-					return
-				}
-			}
-		}()
+		defer every(store.AttemptLease/5, func() {
+			_, _ = s.store.Begin(ctx, key, own.Fingerprint, own.Owner) // The next round tries again.
+		})()
 		outcome = work(ctx)
 	}()
 	var err error
@@ -115,20 +106,22 @@ func (s *Service) takeOver(ctx context.Context, planned *sandbox.Record) (bool, 
 	if a, _ := ctx.Value(attemptKey{}).(attempt); !a.resumed {
 		return false, nil
 	}
-	switch earlier, err := s.store.Get(ctx, planned.ID); {
-	case sandbox.Is(err, sandbox.CodeNotFound):
-		return false, nil
-	case err != nil:
-		return false, err
-	case earlier.State == sandbox.Deleted:
-		planned.ID = uuid.New()
-		return false, nil
-	case earlier.State == sandbox.Stopped && earlier.BootMS == 0:
-		// Its host died while starting it, so it lacks the memory that it was to have.
-		planned.ID = uuid.New()
-		return false, s.delete(ctx, earlier, sandbox.DeletedCreateFailed)
-	default:
-		*planned = earlier
-		return true, nil
+	// A try that failed has used up its ID. The next follows from it, so that every later try finds what this one makes.
+	for ; ; planned.ID = uuid.NewHash(sha256.New(), planned.ID, nil, 4) {
+		switch earlier, err := s.store.Get(ctx, planned.ID); {
+		case sandbox.Is(err, sandbox.CodeNotFound):
+			return false, nil
+		case err != nil:
+			return false, err
+		case earlier.State == sandbox.Deleted:
+		case earlier.State == sandbox.Stopped && earlier.BootMS == 0:
+			// Its host died while starting it, so it lacks the memory that it was to have.
+			if err := s.delete(ctx, earlier, sandbox.DeletedCreateFailed); err != nil {
+				return false, err
+			}
+		default:
+			*planned = earlier
+			return true, nil
+		}
 	}
 }

@@ -82,7 +82,7 @@ func (s *Service) onHost(ctx context.Context, record sandbox.Record, call hostCa
 		return sandbox.Report{}, err
 	}
 	report, err := call(host)
-	if sandbox.Is(err, sandbox.CodeFailed) || sandbox.Is(err, sandbox.CodeSleepFailed) || sandbox.Is(err, sandbox.CodeSnapshotFailed) {
+	if sandbox.Is(err, sandbox.CodeFailed) || sandbox.Is(err, sandbox.CodeSleepFailed) || sandbox.Is(err, sandbox.CodeSnapshotFailed) || sandbox.Is(err, sandbox.CodeInterrupted) {
 		// These failures change the record, and the caller's next read should show it.
 		if inspection, err := host.Inspect(ctx, record.ID); err == nil {
 			_, _ = s.store.Put(ctx, inspection.Report) // The next heartbeat carries it too.

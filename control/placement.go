@@ -90,6 +90,15 @@ func (s *Service) first(ctx context.Context, hosts []store.Host) (store.Host, er
 	return store.Host{}, noHost()
 }
 
+// withFeatures keeps the hosts that have what a sandbox needs, and names that if none of them does.
+func withFeatures(hosts []store.Host, needs sandbox.Features) ([]store.Host, error) {
+	able := slices.DeleteFunc(slices.Clone(hosts), func(host store.Host) bool { return !host.Features.Has(needs) })
+	if len(able) == 0 && len(hosts) > 0 {
+		return nil, hosts[0].Features.Require(needs, "every host that could take the sandbox")
+	}
+	return able, nil
+}
+
 func noHost() error {
 	return sandbox.Errorf(sandbox.CodeNoHost, "no host daemon that could take it is ready; start rouse-hostd, or read its log")
 }
@@ -102,5 +111,5 @@ func hostsForSnapshot(hosts []store.Host, snapshot sandbox.Snapshot, spec sandbo
 	if len(hosts) == 0 {
 		return nil, sandbox.Errorf(sandbox.CodeNoHost, "the snapshot's host is lost or draining, and no other can fetch it")
 	}
-	return hosts, nil
+	return withFeatures(hosts, snapshot.Spec.Needs())
 }

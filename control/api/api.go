@@ -14,10 +14,12 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"github.com/google/uuid"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rouse-proxy/rouse/control"
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/internal/client"
 	"github.com/rouse-proxy/rouse/internal/linger"
 )
 
@@ -41,6 +43,8 @@ type Config struct {
 	Service  *control.Service
 	Gate     Gate
 	Previews Previews
+	// Domains, if set, says whether custom domains are served. Without it they are taken to be.
+	Domains interface{ ServesDomains() bool }
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
@@ -51,12 +55,13 @@ type api struct {
 	mux        *http.ServeMux
 	operations map[string]operation // by the mux's pattern
 	names      names
+	budget     budget
 }
 
 // New returns the handler for /v1, /dashboard, /livez, /readyz and /healthz.
 func New(config Config) http.Handler {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	a := &api{Config: config, mux: http.NewServeMux(), operations: map[string]operation{}}
+	a := &api{Config: config, mux: http.NewServeMux(), operations: map[string]operation{}, budget: budget{edge: semaphore.NewWeighted(edgeBudget)}}
 	a.huma = humago.New(a.mux, humaConfig())
 	a.addSandboxRoutes()
 	a.addSettingRoutes()
@@ -98,6 +103,9 @@ type call struct {
 	request   *http.Request
 	// forRepeats, if set, is kept for an idempotency key in place of an answer that is too large.
 	forRepeats any
+	response   http.ResponseWriter
+	body       *client.Body
+	share      share
 }
 
 type callKey struct{}
@@ -107,18 +115,24 @@ func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 func workspaceOf(ctx context.Context) string { return callOf(ctx).key.Workspace }
 
 func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c := &call{id: uuid.NewString(), request: r}
+	c := &call{id: uuid.NewString(), request: r, response: w, body: client.WatchBody(r.Body)}
+	w = utf8Writer{w}
 	r = r.Clone(context.WithValue(hostapi.WithRequestID(r.Context(), c.id), callKey{}, c))
 	r.URL.Path, r.URL.RawPath = cmp.Or(strings.TrimSuffix(r.URL.Path, "/"), "/"), strings.TrimSuffix(r.URL.RawPath, "/")
+	r.Body = c.body
 	w.Header().Set("X-Request-Id", c.id)
 	w.Header().Set("Cache-Control", "no-store")
 	defer linger.Discard(w, c.request)
+	defer c.share.shrinkTo(0)
 	if err := a.serve(w, r, c); err != nil {
 		a.problem(r.Context(), err).Write(w)
 	}
 }
 
 func (a *api) serve(w http.ResponseWriter, r *http.Request, c *call) (err error) {
+	if err := client.RefuseEarlyData(r); err != nil {
+		return err
+	}
 	_, pattern := a.mux.Handler(r)
 	op, routed := a.operations[pattern]
 	if c.operation = op.id; op.access != anyone && strings.HasPrefix(r.URL.Path, "/v1/") {
@@ -177,7 +191,7 @@ func (a *api) unrouted(w http.ResponseWriter, r *http.Request) error {
 // problem describes err for the caller, and logs the cause that the caller is not shown.
 func (a *api) problem(ctx context.Context, err error) sandbox.Problem {
 	c := callOf(ctx)
-	problem := sandbox.ProblemFor(err, c.id)
+	problem := sandbox.ProblemFor(cmp.Or(c.body.Stalled(), err), c.id)
 	if ctx.Err() == nil && (problem.Code == sandbox.CodeInternal || errors.Unwrap(err) != nil) {
 		a.Logger.Error("an API call failed", "request_id", c.id, "method", c.request.Method, "path", c.request.URL.Path, "error", err)
 	}

@@ -19,7 +19,7 @@ import (
 const attachDetails = `A binary message from the server is a byte, 1 for stdout or 2 for stderr, and then output. Its text messages are ` +
 	`{type: "offset", offset}, first and after any gap, {type: "error", error} and last {type: "exit", exit_code}. ` +
 	`A binary message from the client is input. Its text messages are {type: "input", data}, {type: "eof"}, ` +
-	`{type: "resize", cols, rows} and {type: "signal", signal}.`
+	`{type: "resize", cols, rows} and {type: "signal", signal}. An attachment to a process with no terminal keeps the sandbox awake.`
 
 type attachInput struct {
 	ID     string `path:"id" doc:"The sandbox's ID or name."`

@@ -69,7 +69,7 @@ func (a *api) run(ctx context.Context, in *struct{ Body runRequest }) (*answer[r
 	if err := exec.Check(); err != nil {
 		return nil, err
 	}
-	record, err := a.Service.Create(ctx, workspaceOf(ctx), body.Request)
+	record, err := a.createAndWarn(ctx, body.Request)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func (a *api) execStream(w http.ResponseWriter, r *http.Request, in *withBody[sa
 	ctx, cancel := a.whileAuthorized(r)
 	defer cancel()
 	return a.sendEvents(ctx, w, func(e *events) error {
-		return a.callAgent(ctx, in.ID, http.MethodPost, "/exec/stream", asJSON(in.Body), func(from io.Reader) error { return passOutput(from, e) })
+		return a.callAgent(ctx, in.ID, http.MethodPost, "/exec/stream", asJSON(in.Body), func(from io.ReadCloser) error { return passOutput(from, e) })
 	})
 }
 

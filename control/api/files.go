@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,7 +15,7 @@ import (
 
 type fileInput struct {
 	ID   string `path:"id" doc:"The sandbox's ID or name."`
-	Path string `query:"path" required:"true" doc:"A relative path starts at /."`
+	Path string `query:"path" required:"true" doc:"Any bytes, percent-encoded. A relative path starts at /."`
 }
 
 type writeInput struct {
@@ -45,9 +46,11 @@ type makeFolderInput struct {
 }
 
 type moveRequest struct {
-	From      string `json:"from"`
-	To        string `json:"to" doc:"The new path itself, not the folder to move into."`
-	Overwrite bool   `json:"overwrite,omitempty" doc:"Replace a file or an empty folder."`
+	From       string `json:"from"`
+	To         string `json:"to" doc:"The new path itself, not the folder to move into."`
+	Overwrite  bool   `json:"overwrite,omitempty" doc:"Replace a file or an empty folder."`
+	FromBase64 string `json:"from_base64,omitempty" doc:"The bytes of from, if they are not UTF-8. It wins over from."`
+	ToBase64   string `json:"to_base64,omitempty" doc:"The same for to."`
 }
 
 func (a *api) addFileRoutes() {
@@ -75,7 +78,11 @@ func (a *api) addFileRoutes() {
 		return askAboutFile[sandbox.FileEntry](ctx, a, in.ID, http.MethodGet, "/fs/stat", in.Path)
 	})
 	route(a, op("list-folder", "GET "+path+"/dir", "List a folder"), func(ctx context.Context, in *folderInput) (*answer[sandbox.Folder], error) {
-		return askAboutFile[sandbox.Folder](ctx, a, in.ID, http.MethodGet, "/fs/dir", in.Path, "cursor", in.Cursor, "limit", in.Limit)
+		folder, err := askAboutFile[sandbox.Folder](ctx, a, in.ID, http.MethodGet, "/fs/dir", in.Path, "cursor", in.Cursor, "limit", in.Limit)
+		if err == nil {
+			warnOfInexactNames(ctx, folder.Body)
+		}
+		return folder, err
 	})
 	route(a, op("make-folder", "POST "+path+"/dir", "Make a folder and its parents, and list it"), func(ctx context.Context, in *makeFolderInput) (*answer[sandbox.Folder], error) {
 		if in.Path != "" && in.Body.Path != "" && in.Path != in.Body.Path {
@@ -84,16 +91,28 @@ func (a *api) addFileRoutes() {
 		return askAboutFile[sandbox.Folder](ctx, a, in.ID, http.MethodPost, "/fs/dir", cmp.Or(in.Path, in.Body.Path), "limit", sandbox.MaxList)
 	})
 	route(a, op("move-file", "POST "+path+"/move", "Move a file or a folder, making missing folders"), func(ctx context.Context, in *withBody[moveRequest]) (*answer[sandbox.FileEntry], error) {
-		if err := cmp.Or(sandbox.CheckPath("from", in.Body.From), sandbox.CheckPath("to", in.Body.To)); err != nil {
+		from, fromErr := exactPath("from", in.Body.From, in.Body.FromBase64)
+		to, toErr := exactPath("to", in.Body.To, in.Body.ToBase64)
+		if err := cmp.Or(fromErr, toErr); err != nil {
 			return nil, err
 		}
-		return askAboutFile[sandbox.FileEntry](ctx, a, in.ID, http.MethodPost, "/fs/move", in.Body.From, "to", in.Body.To, "overwrite", in.Body.Overwrite)
+		return askAboutFile[sandbox.FileEntry](ctx, a, in.ID, http.MethodPost, "/fs/move", from, "to", to, "overwrite", in.Body.Overwrite)
 	})
 
 	watch := op("watch-folder", "GET "+path+"/watch", "Stream the changes in a folder")
 	watch.answers, watch.events = map[string]any{eventStream: nil}, map[string]any{"ready": sandbox.FileChange{}, "change": sandbox.FileChange{}}
 	watch.details = "The first event is ready. Each later one is change, with {type, path, is_dir}, where type is create, write, remove, chmod or overflow."
 	stream(a, watch, a.watch)
+}
+
+// exactPath checks a path that a body gives as text or in base64.
+func exactPath(field, text, encoded string) (string, error) {
+	raw, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil {
+		return "", sandbox.Invalid(field+"_base64", "is not base64")
+	}
+	path := cmp.Or(string(raw), text)
+	return path, sandbox.CheckPath(field, path)
 }
 
 // fileTarget returns the agent's route for a path. more alternates the names and values of other parameters.
@@ -116,7 +135,7 @@ func (a *api) readFile(w http.ResponseWriter, r *http.Request, in *fileInput) er
 	if err := sandbox.CheckPath("path", in.Path); err != nil {
 		return err
 	}
-	return a.callAgent(r.Context(), in.ID, http.MethodGet, fileTarget("/fs", in.Path), nil, func(content io.Reader) error {
+	return a.callAgent(r.Context(), in.ID, http.MethodGet, fileTarget("/fs", in.Path), nil, func(content io.ReadCloser) error {
 		w.Header().Set("Content-Type", "application/octet-stream")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		if _, err := io.Copy(w, content); err != nil {

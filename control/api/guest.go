@@ -78,7 +78,7 @@ func (a *api) use(ctx context.Context, ref string, fn func(context.Context, sand
 
 // callAgent sends one call to a sandbox's agent, and passes the answer to read.
 // The answer is the guest's: none of its headers reach the client.
-func (a *api) callAgent(ctx context.Context, ref, method, target string, body io.Reader, read func(io.Reader) error) error {
+func (a *api) callAgent(ctx context.Context, ref, method, target string, body io.Reader, read func(io.ReadCloser) error) error {
 	return a.use(ctx, ref, func(ctx context.Context, claim sandbox.Claim) error {
 		resp, err := claim.Call(ctx, method, target, body)
 		if err != nil {
@@ -95,8 +95,8 @@ const maxAgentAnswer = 2 * sandbox.MaxExecOutput
 // askAgent is callAgent for an answer in JSON.
 func askAgent[T any](ctx context.Context, a *api, ref, method, target string, body io.Reader) (*answer[T], error) {
 	out := new(answer[T])
-	return out, a.callAgent(ctx, ref, method, target, body, func(from io.Reader) error {
-		if err := json.NewDecoder(io.LimitReader(from, maxAgentAnswer)).Decode(&out.Body); err != nil {
+	return out, a.callAgent(ctx, ref, method, target, body, func(answer io.ReadCloser) error {
+		if err := a.decodeAnswer(ctx, answer, &out.Body); err != nil {
 			return cutShort(err)
 		}
 		return nil
@@ -107,7 +107,7 @@ func cutShort(cause error) error {
 	return sandbox.Errorf(sandbox.CodeBadGateway, "the sandbox's answer did not arrive whole").Because(cause)
 }
 
-func ignoreAnswer(io.Reader) error { return nil }
+func ignoreAnswer(io.ReadCloser) error { return nil }
 
 func asJSON(value any) io.Reader {
 	data, _ := json.Marshal(value) // It has just been decoded from JSON.

@@ -32,9 +32,9 @@ func (a *api) serveOnce(w http.ResponseWriter, r *http.Request, op operation, bo
 	}
 	call := control.Repeatable{Workspace: c.key.Workspace, Key: key, Request: fmt.Appendf(nil, "%q %s", r.URL.Path, body), Resumable: op.creates == again}
 	first, err := a.Service.Once(r.Context(), call, func(ctx context.Context) control.Outcome {
-		kept := &recorder{ResponseWriter: w, outcome: control.Outcome{Status: http.StatusOK}}
+		kept := &recorder{ResponseWriter: w, call: c, outcome: control.Outcome{Status: http.StatusOK}}
 		a.mux.ServeHTTP(kept, r.WithContext(ctx))
-		kept.outcome.ContentType = w.Header().Get("Content-Type")
+		kept.outcome.ContentType, kept.outcome.Warnings = w.Header().Get("Content-Type"), w.Header().Values(warningHeader)
 		if c.forRepeats != nil {
 			kept.outcome.Body, _ = json.Marshal(c.forRepeats) // It is a plain struct.
 		}
@@ -43,6 +43,7 @@ func (a *api) serveOnce(w http.ResponseWriter, r *http.Request, op operation, bo
 	if err == nil && first != nil {
 		w.Header().Set("Content-Type", first.ContentType)
 		w.Header().Set("Idempotent-Replayed", "true")
+		w.Header()[warningHeader] = first.Warnings
 		w.WriteHeader(first.Status)
 		_, _ = w.Write(first.Body) // Fails only if the client has gone.
 	}
@@ -52,6 +53,7 @@ func (a *api) serveOnce(w http.ResponseWriter, r *http.Request, op operation, bo
 // recorder keeps a copy of an answer, also of one whose client has gone.
 type recorder struct {
 	http.ResponseWriter
+	call    *call
 	outcome control.Outcome
 }
 
@@ -61,7 +63,9 @@ func (r *recorder) WriteHeader(status int) {
 }
 
 func (r *recorder) Write(data []byte) (int, error) {
-	r.outcome.Body = append(r.outcome.Body, data...)
+	if r.call.forRepeats == nil {
+		r.outcome.Body = append(r.outcome.Body, data...)
+	}
 	_, _ = r.ResponseWriter.Write(data)
 	return len(data), nil
 }

@@ -24,7 +24,7 @@ const (
 )
 
 func humaConfig() huma.Config {
-	format := huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: decodeStrictly}
+	format := huma.Format{Marshal: marshal, Unmarshal: decodeStrictly}
 	return huma.Config{
 		OpenAPI:       newDocument(),
 		Formats:       map[string]huma.Format{"application/json": format, "json": format},

@@ -14,7 +14,8 @@ import (
 )
 
 const overview = "Send an API key as a bearer token, or as X-API-Key. Bodies are JSON whatever their Content-Type, " +
-	"and an empty body means {}. Every error is an RFC 9457 problem; one that is retryable had no effect, and has Retry-After."
+	"and an empty body means {}. Every error is an RFC 9457 problem; one that is retryable had no effect, and has Retry-After. " +
+	"A call that succeeds and does less than it seems to says so in a Rouse-Warning header."
 
 func newDocument() *huma.OpenAPI {
 	return &huma.OpenAPI{

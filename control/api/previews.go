@@ -60,7 +60,7 @@ func (a *api) addPreviewRoutes() {
 		return report.Record, err
 	}
 	route(a, operation{id: "create-preview-token", pattern: "POST " + tokens, tag: tag, status: http.StatusCreated, creates: again, summary: "Get a token and a share link for one private port"}, a.previewToken)
-	route(a, operation{id: "revoke-preview-token", pattern: "DELETE " + tokens + "/{token_id}", tag: tag, status: http.StatusNoContent, summary: "Revoke a preview token, and close its WebSockets"},
+	route(a, operation{id: "revoke-preview-token", pattern: "DELETE " + tokens + "/{token_id}", tag: tag, status: http.StatusNoContent, summary: "Revoke a preview token, and end its streams and WebSockets"},
 		func(ctx context.Context, in *previewTokenInput) (*struct{}, error) {
 			id := strings.ToLower(in.TokenID)
 			if sandbox.TokenExpiry(id).IsZero() {
@@ -99,6 +99,9 @@ func (a *api) previewToken(ctx context.Context, in *withBody[previewTokenRequest
 	if err != nil {
 		return nil, err
 	}
+	if record.IsPublic(in.Body.Port) {
+		warn(ctx, "port %d is public, so anyone can use it with no link, also after this one has expired; make the port private", in.Body.Port)
+	}
 	// A token counts in whole seconds, and must not be short of what was asked.
 	id, token := a.Previews.Issue(&record, in.Body.Port, expires.Add(time.Second-1))
 	link := a.Previews.URL(callOf(ctx).request, record.ID, in.Body.Port) + "/?rouse_token=" + token
@@ -114,7 +117,11 @@ func (a *api) putDomain(ctx context.Context, in *putDomainInput) (*answer[domain
 	if a.Previews.Covers(domain) || domain == own {
 		return nil, sandbox.Invalid("domain", "cannot be %s, which belongs to this service", domain)
 	}
-	return viewDomains(a.Service.SetDomain(ctx, workspaceOf(ctx), in.ID, domain, in.Body.Port))
+	record, err := a.Service.SetDomain(ctx, workspaceOf(ctx), in.ID, domain, in.Body.Port)
+	if err == nil && a.Domains != nil && !a.Domains.ServesDomains() {
+		warn(ctx, "the domain is saved, but this edge serves no custom domains; that needs a Caddyfile with rouse_domains, which `rouse up` does not have")
+	}
+	return viewDomains(record, err)
 }
 
 func viewDomains(record sandbox.Record, err error) (*answer[domainsView], error) {

@@ -37,6 +37,10 @@ type resumeRequest struct {
 	AcceptRollback  bool   `json:"accept_rollback,omitempty" doc:"If its host is lost, use its replica even though it has run since, and give up what it did then."`
 }
 
+type stopRequest struct {
+	DiscardMemory bool `json:"discard_memory,omitempty" doc:"End its processes with no signal, as a power cut would. What they hold only in memory is lost."`
+}
+
 func (a *api) addSandboxRoutes() {
 	const tag = "Sandboxes"
 	route(a, operation{id: "create-sandbox", pattern: "POST /v1/sandboxes", tag: tag, status: http.StatusCreated, creates: again, summary: "Create a sandbox, and answer once it runs"}, a.create)
@@ -55,7 +59,7 @@ func (a *api) addSandboxRoutes() {
 		summary string
 	}{
 		{sandbox.Pause, "Freeze it in memory"}, {sandbox.Hibernate, "Write its memory to disk, and release its machine"},
-		{sandbox.Stop, "End its processes, and keep its disk"}, {sandbox.Restart, "Stop a running sandbox and boot it again"},
+		{sandbox.Restart, "Stop a running sandbox and boot it again"},
 	} {
 		name := string(move.action)
 		route(a, operation{id: name + "-sandbox", pattern: "POST " + sandboxPath + "/" + name, tag: tag, summary: move.summary},
@@ -63,12 +67,16 @@ func (a *api) addSandboxRoutes() {
 				return a.act(ctx, in.ID, move.action)
 			})
 	}
+	route(a, operation{
+		id: "stop-sandbox", pattern: "POST " + sandboxPath + "/stop", tag: tag, summary: "End its processes, and keep its disk",
+		details: "The processes get SIGTERM first. A hibernated sandbox is restored for that.",
+	}, a.stop)
 	route(a, operation{id: "resume-sandbox", pattern: "POST " + sandboxPath + "/resume", tag: tag, summary: "Bring it to running from any state"}, a.resume)
 	route(a, operation{id: "wake-sandbox", pattern: "POST " + sandboxPath + "/wake", tag: tag, summary: "The same as resume"}, a.resume)
 }
 
 func (a *api) create(ctx context.Context, in *struct{ Body sandbox.Request }) (*answer[sandboxView], error) {
-	record, err := a.Service.Create(ctx, workspaceOf(ctx), in.Body)
+	record, err := a.createAndWarn(ctx, in.Body)
 	return &answer[sandboxView]{a.viewSandbox(ctx, record)}, err
 }
 
@@ -99,7 +107,22 @@ func (a *api) list(ctx context.Context, in *listInput) (*answer[page[sandboxView
 }
 
 func (a *api) act(ctx context.Context, ref string, action sandbox.Action) (*answer[sandboxView], error) {
+	var before sandbox.Record
+	if action == sandbox.Stop {
+		before, _ = a.Service.Live(ctx, workspaceOf(ctx), ref) // Act reports the same error.
+	}
 	report, err := a.Service.Act(ctx, workspaceOf(ctx), ref, action)
+	if err == nil {
+		a.warnOfSleep(ctx, action, before, report.Record)
+	}
+	return &answer[sandboxView]{a.viewSandbox(ctx, report.Record)}, err
+}
+
+func (a *api) stop(ctx context.Context, in *withBody[stopRequest]) (*answer[sandboxView], error) {
+	if !in.Body.DiscardMemory {
+		return a.act(ctx, in.ID, sandbox.Stop)
+	}
+	report, err := a.Service.StopAndDiscard(ctx, workspaceOf(ctx), in.ID)
 	return &answer[sandboxView]{a.viewSandbox(ctx, report.Record)}, err
 }
 

@@ -74,7 +74,16 @@ func (a *api) addSettingRoutes() {
 }
 
 func (a *api) change(ctx context.Context, ref string, change sandbox.Change) (sandbox.Report, error) {
-	return a.Service.Change(ctx, workspaceOf(ctx), ref, change)
+	before, err := a.Service.Live(ctx, workspaceOf(ctx), ref)
+	if err != nil {
+		return sandbox.Report{}, err
+	}
+	report, err := a.Service.Change(ctx, workspaceOf(ctx), before.ID.String(), change)
+	if err == nil {
+		warnOfNothingRemoved(ctx, change, before)
+		warnOfIdleClocks(ctx, change.Clocks, report.Record)
+	}
+	return report, err
 }
 
 // changeThen makes a change and answers with the list that it changed.

@@ -36,3 +36,14 @@ func (s *Store) TakeDomain(ctx context.Context, domain string, id uuid.UUID) err
 func (s *Store) Domain(ctx context.Context, domain string) (uuid.UUID, error) {
 	return decodeID(s.redis.HGet(ctx, domainsKey, domain))
 }
+
+var releaseDomainScript = redis.NewScript(`
+local record = redis.call('HGET', KEYS[2], 'record')
+if redis.call('HGET', KEYS[1], ARGV[1]) ~= ARGV[2] or record and (cjson.decode(record).domains or {})[ARGV[1]] then return 0 end
+return redis.call('HDEL', KEYS[1], ARGV[1])
+`)
+
+// ReleaseDomain undoes TakeDomain, unless the sandbox's record lists the domain.
+func (s *Store) ReleaseDomain(ctx context.Context, domain string, id uuid.UUID) error {
+	return unavailable(releaseDomainScript.Run(ctx, s.redis, []string{domainsKey, sandboxKey(id)}, domain, id.String()).Err())
+}

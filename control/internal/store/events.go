@@ -22,7 +22,7 @@ local function add_events(box, own, all, workspace, first)
 			local id = redis.call('XADD', all, 'MAXLEN', '~', 10000, '*', 'event', ARGV[i + 1])
 			redis.pcall('XADD', own, 'MAXLEN', 1000, id, 'event', ARGV[i + 1])
 			if ARGV[i] ~= '0' then redis.call('HSET', box, 'event_version', ARGV[i]) end
-			redis.call('PUBLISH', '` + eventsChannel + `', workspace)
+			redis.pcall('PUBLISH', '` + eventsChannel + `', workspace)
 		end
 	end
 end

@@ -105,6 +105,15 @@ func (s *Store) fleet(ctx context.Context, only string) (fleet Fleet, _ error) {
 // Fleet lists every registered host.
 func (s *Store) Fleet(ctx context.Context) (Fleet, error) { return s.fleet(ctx, "") }
 
+// Born returns the Born of Fleet at the cost of one field, or 0 if Redis has just been emptied.
+func (s *Store) Born(ctx context.Context) (int64, error) {
+	born, err := s.redis.HGet(ctx, sweepKey, "born").Int64()
+	if errors.Is(err, redis.Nil) {
+		return 0, nil
+	}
+	return born, unavailable(err)
+}
+
 // Host returns one host, which may be forgotten.
 func (s *Store) Host(ctx context.Context, id string) (Host, error) {
 	fleet, err := s.fleet(ctx, id)

@@ -16,12 +16,8 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
 
-const (
-	// createLimit is when the sweeper first looks at a create that no host has reported.
-	createLimit = 2 * time.Minute
-	// deletedLife is how long a deleted record stays readable once its host has acknowledged the deletion.
-	deletedLife = 24 * time.Hour
-)
+// deletedLife is how long a deleted record stays readable once its host has acknowledged the deletion.
+const deletedLife = 24 * time.Hour
 
 // putScript keeps the later of two statuses, and schedules the sandbox. A
 // deletion is final whatever its version. It stays due until its host reports
@@ -156,14 +152,6 @@ func (s *Store) put(ctx context.Context, source string, report sandbox.Report, b
 	}
 	idle, _ := reply.(int64)
 	return time.Duration(idle) * time.Millisecond, unavailable(err)
-}
-
-// Reserve stores a record that its host is about to be asked to create, and takes
-// its name. The workspace's quotas must have room for batch such sandboxes, this one included.
-// The host's load must stay within the fields of room that are not 0.
-func (s *Store) Reserve(ctx context.Context, record sandbox.Record, batch int, room hostapi.Capacity) error {
-	_, err := s.put(ctx, "edge", sandbox.Report{Record: record, Alarm: createLimit}, batch, room)
-	return err
 }
 
 // Put stores what a host has reported, unless Redis has something later. It

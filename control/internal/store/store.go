@@ -86,9 +86,11 @@ func init() { logging.Disable() }
 // Store is a connection to Redis.
 type Store struct {
 	// Lease may be changed before the store is used.
-	Lease     time.Duration
-	redis     *redis.Client
-	listeners listeners
+	Lease time.Duration
+	// CreateLease is how long after a Reserve the sweeper first looks at a create that no host has reported. It too may be changed.
+	CreateLease time.Duration
+	redis       *redis.Client
+	listeners   listeners
 }
 
 // New returns a store for a redis://, rediss:// or unix:// URL. With master_name in its query, the URL is that of a Sentinel. It does not dial.
@@ -104,7 +106,7 @@ func New(address string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the Redis URL must be like redis://HOST:PORT, rediss://HOST:PORT, unix:///PATH or redis://SENTINEL:PORT?master_name=NAME: %w", err)
 	}
-	return &Store{Lease: DefaultLease, redis: client}, nil
+	return &Store{Lease: DefaultLease, CreateLease: 2 * time.Minute, redis: client}, nil
 }
 
 func direct(address string) (*redis.Client, error) {
@@ -114,6 +116,7 @@ func direct(address string) (*redis.Client, error) {
 	}
 	options.DialTimeout, options.ReadTimeout = cmp.Or(options.DialTimeout, timeout), cmp.Or(options.ReadTimeout, timeout)
 	options.ContextTimeoutEnabled, options.MaxRetries, options.DialerRetries = true, cmp.Or(options.MaxRetries, 1), 1
+	options.OnConnect = new(fitness).check
 	return redis.NewClient(options), nil
 }
 
@@ -124,6 +127,10 @@ func throughSentinel(address string) (*redis.Client, error) {
 	}
 	options.DialTimeout, options.ReadTimeout = cmp.Or(options.DialTimeout, timeout), cmp.Or(options.ReadTimeout, timeout)
 	options.ContextTimeoutEnabled, options.MaxRetries, options.DialerRetries = true, cmp.Or(options.MaxRetries, 1), 1
+	options.OnConnect = new(fitness).check
+	if options.TLSConfig != nil {
+		options.TLSConfig.ServerName = "" // go-redis has put the first Sentinel's there, and would ask it of the others and of the master.
+	}
 	return redis.NewFailoverClient(options), nil
 }
 
@@ -139,6 +146,11 @@ func (s *Store) Ping(ctx context.Context) error { return unavailable(s.redis.Pin
 func unavailable(err error) error {
 	if err == nil {
 		return nil
+	}
+	if unfit, ok := errors.AsType[Unfit](err); ok {
+		return sandbox.Errorf(sandbox.CodeStoreUnavailable, "Redis cannot serve Rouse").Because(unfit)
+	} else if strings.Contains(err.Error(), "MISCONF") {
+		return sandbox.Errorf(sandbox.CodeStoreUnavailable, "Redis takes no writes, because it cannot write to its disk").Because(err)
 	}
 	return sandbox.Errorf(sandbox.CodeStoreUnavailable, "Redis is not answering").Because(err)
 }
