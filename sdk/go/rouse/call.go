@@ -108,6 +108,9 @@ func (c *Client) sendOnce(ctx context.Context, r call, header http.Header) (*htt
 	if c.reached.Store(true); resp.StatusCode >= http.StatusMultipleChoices {
 		return nil, refusalIn(resp)
 	}
+	for _, warning := range resp.Header.Values("Rouse-Warning") {
+		c.config.OnWarning(warning)
+	}
 	return resp, nil
 }
 

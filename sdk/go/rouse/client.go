@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
@@ -36,6 +37,8 @@ type Config struct {
 	RetryFor time.Duration
 	// HTTPClient should have no Timeout, because commands and streams have none.
 	HTTPClient *http.Client
+	// OnWarning is told when a call succeeds and does less than it seems to. The default logs that with log/slog.
+	OnWarning func(warning string)
 }
 
 // Client calls one Rouse. It is safe for concurrent use.
@@ -63,6 +66,9 @@ func New(config Config) (*Client, error) {
 		// Following one would turn a POST into a GET.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	})
+	if config.OnWarning == nil {
+		config.OnWarning = func(warning string) { slog.Warn("rouse: " + warning) }
+	}
 	c := &Client{config: config}
 	if config.Token == nil {
 		if c.secret = typed(cmp.Or(config.APIKey, os.Getenv("ROUSE_API_KEY"))); c.secret == "" {

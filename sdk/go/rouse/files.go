@@ -2,7 +2,9 @@ package rouse
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +13,7 @@ import (
 	"math"
 	"net/http"
 	"strconv"
+	"unicode/utf8"
 )
 
 // Open streams a file's bytes.
@@ -69,12 +72,18 @@ func (s *Sandbox) Upload(ctx context.Context, path string, content io.Reader, mo
 
 // Stat describes a file, or what a link points to.
 func (s *Sandbox) Stat(ctx context.Context, path string) (FileEntry, error) {
-	return ask[FileEntry](ctx, s.client, call{method: http.MethodGet, path: s.path("/fs/stat"), query: params("path", path)})
+	return exactEntry(ask[FileEntry](ctx, s.client, call{method: http.MethodGet, path: s.path("/fs/stat"), query: params("path", path)}))
 }
 
 // ReadDir yields a folder's entries by name. It does not follow links.
 func (s *Sandbox) ReadDir(ctx context.Context, path string) iter.Seq2[FileEntry, error] {
-	return pages[FileEntry](ctx, s.client, s.path("/fs/dir"), params("path", path))
+	return func(yield func(FileEntry, error) bool) {
+		for entry, err := range pages[FileEntry](ctx, s.client, s.path("/fs/dir"), params("path", path)) {
+			if !yield(exactEntry(entry, err)) {
+				return
+			}
+		}
+	}
 }
 
 // MakeDir makes a folder and its parents.
@@ -84,7 +93,10 @@ func (s *Sandbox) MakeDir(ctx context.Context, path string) error {
 
 // Move renames a file or a folder.
 func (s *Sandbox) Move(ctx context.Context, request MoveRequest) (FileEntry, error) {
-	return ask[FileEntry](ctx, s.client, call{method: http.MethodPost, path: s.path("/fs/move"), json: request})
+	if !utf8.ValidString(request.From) || !utf8.ValidString(request.To) {
+		request.FromBase64, request.ToBase64 = base64.StdEncoding.EncodeToString([]byte(request.From)), base64.StdEncoding.EncodeToString([]byte(request.To))
+	}
+	return exactEntry(ask[FileEntry](ctx, s.client, call{method: http.MethodPost, path: s.path("/fs/move"), json: request}))
 }
 
 // Remove deletes a file or a folder, which must be empty unless recursive is set.
@@ -101,9 +113,21 @@ func (s *Sandbox) Watch(ctx context.Context, path string, recursive bool) (iter.
 	// The headers come with the event ready.
 	return func(yield func(FileChange, error) bool) {
 		for change, err := range decoded[FileChange](messages) {
+			change.Path = exact(change.Path, change.PathBase64)
 			if errors.Is(err, context.Canceled) || change.Type != "ready" && !yield(change, err) {
 				return
 			}
 		}
 	}, nil
+}
+
+// exact returns a name's own bytes. JSON carries them apart if they are not UTF-8.
+func exact(name, encoded string) string {
+	raw, _ := base64.StdEncoding.DecodeString(encoded) // If it is damaged, so is the name.
+	return cmp.Or(string(raw), name)
+}
+
+func exactEntry(entry FileEntry, err error) (FileEntry, error) {
+	entry.Name, entry.Link = exact(entry.Name, entry.NameBase64), exact(entry.Link, entry.LinkBase64)
+	return entry, err
 }

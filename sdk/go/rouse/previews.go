@@ -23,6 +23,11 @@ func (s *Sandbox) SetPort(ctx context.Context, port int, settings PortSettings) 
 	return PortState{}, err
 }
 
+// Settings returns the port's settings, for a SetPort that changes one of them.
+func (p PortState) Settings() PortSettings {
+	return PortSettings{Visibility: p.Visibility, Protocol: p.Protocol, RewriteHost: p.RewriteHost, RefuseLoopback: p.RefuseLoopback}
+}
+
 // RemovePort makes a port private again, with the default settings.
 func (s *Sandbox) RemovePort(ctx context.Context, port int) error {
 	return s.client.tell(ctx, call{method: http.MethodDelete, path: s.path("/ports/" + strconv.Itoa(port))})

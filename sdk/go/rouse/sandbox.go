@@ -78,7 +78,12 @@ func (s *Sandbox) Hibernate(ctx context.Context) (SandboxInfo, error) {
 	return s.act(ctx, "/hibernate", nil)
 }
 
-// Stop ends its processes and keeps its files.
+// StopWith is Stop with options.
+func (s *Sandbox) StopWith(ctx context.Context, request StopRequest) (SandboxInfo, error) {
+	return s.act(ctx, "/stop", request)
+}
+
+// Stop signals its processes, waits a few seconds for them to end, and keeps its files.
 func (s *Sandbox) Stop(ctx context.Context) (SandboxInfo, error) { return s.act(ctx, "/stop", nil) }
 
 // Restart boots a running sandbox again.

@@ -143,6 +143,9 @@ type FileChange struct {
 	IsDir bool   `json:"is_dir"`
 	Path  string `json:"path"`
 
+	// PathBase64 The bytes of path, if they are not UTF-8.
+	PathBase64 string `json:"path_base64,omitzero"`
+
 	// Type is one of ready, create, write, remove, chmod, overflow. A move is a remove and a create. After overflow, changes were missed.
 	Type string `json:"type"`
 }
@@ -155,13 +158,19 @@ type FileEntry struct {
 	// Link Where a symbolic link points.
 	Link string `json:"link,omitzero"`
 
+	// LinkBase64 The bytes of link, if they are not UTF-8.
+	LinkBase64 string `json:"link_base64,omitzero"`
+
 	// Mode Octal permissions, such as 0644.
 	Mode string `json:"mode"`
 
 	// Mtime Unix seconds.
 	Mtime int64  `json:"mtime"`
 	Name  string `json:"name"`
-	Size  int64  `json:"size"`
+
+	// NameBase64 The bytes of name, if they are not UTF-8.
+	NameBase64 string `json:"name_base64,omitzero"`
+	Size       int64  `json:"size"`
 }
 
 // Folder defines model for Folder.
@@ -169,6 +178,9 @@ type Folder struct {
 	Entries    []FileEntry `json:"entries"`
 	NextCursor *string     `json:"next_cursor"`
 	Path       string      `json:"path"`
+
+	// PathBase64 The bytes of path, if they are not UTF-8.
+	PathBase64 string `json:"path_base64,omitzero"`
 }
 
 // ForkRequest defines model for ForkRequest.
@@ -195,12 +207,18 @@ type Host struct {
 	// CPU As a limit, 0 is none.
 	CPU float64 `json:"cpu"`
 
+	// CPUDigest Of its CPU's features. A memory image may not restore where this differs.
+	CPUDigest string `json:"cpu_digest,omitzero"`
+
 	// DiskGB As a limit, 0 is none.
 	DiskGB int `json:"disk_gb"`
 
 	// DrainError Why the last try at moving something failed.
 	DrainError string `json:"drain_error,omitzero"`
 	Draining   bool   `json:"draining"`
+
+	// Features What it can do that the first release could not, separated by spaces.
+	Features string `json:"features,omitzero"`
 
 	// FreeDiskMB On the filesystem of its folder.
 	FreeDiskMB   int `json:"free_disk_mb"`
@@ -328,11 +346,17 @@ type Meter struct {
 type MoveRequest struct {
 	From string `json:"from"`
 
+	// FromBase64 The bytes of from, if they are not UTF-8. It wins over from.
+	FromBase64 string `json:"from_base64,omitzero"`
+
 	// Overwrite Replace a file or an empty folder.
 	Overwrite *bool `json:"overwrite,omitempty"`
 
 	// To The new path itself, not the folder to move into.
 	To string `json:"to"`
+
+	// ToBase64 The same for to.
+	ToBase64 string `json:"to_base64,omitzero"`
 }
 
 // NewKey defines model for NewKey.
@@ -365,6 +389,9 @@ type Port struct {
 	// Protocol is one of http, h2c. h2c is for gRPC.
 	Protocol string `json:"protocol,omitzero"`
 
+	// RefuseLoopback Do not reach an app that listens on loopback alone, to which visitors would look local.
+	RefuseLoopback *bool `json:"refuse_loopback,omitempty"`
+
 	// RewriteHost Make requests look as if they were for localhost, as dev servers want.
 	RewriteHost *bool `json:"rewrite_host,omitempty"`
 
@@ -376,6 +403,9 @@ type Port struct {
 type PortSettings struct {
 	// Protocol is one of http, h2c. h2c is for gRPC.
 	Protocol string `json:"protocol,omitzero"`
+
+	// RefuseLoopback Do not reach an app that listens on loopback alone, to which visitors would look local.
+	RefuseLoopback *bool `json:"refuse_loopback,omitempty"`
 
 	// RewriteHost Make requests look as if they were for localhost, as dev servers want.
 	RewriteHost *bool `json:"rewrite_host,omitempty"`
@@ -392,6 +422,9 @@ type PortState struct {
 
 	// Protocol is one of http, h2c. h2c is for gRPC.
 	Protocol string `json:"protocol,omitzero"`
+
+	// RefuseLoopback Do not reach an app that listens on loopback alone, to which visitors would look local.
+	RefuseLoopback *bool `json:"refuse_loopback,omitempty"`
 
 	// RewriteHost Make requests look as if they were for localhost, as dev servers want.
 	RewriteHost *bool  `json:"rewrite_host,omitempty"`
@@ -780,6 +813,12 @@ type SnapshotRequest struct {
 	Name string `json:"name,omitzero"`
 }
 
+// StopRequest defines model for StopRequest.
+type StopRequest struct {
+	// DiscardMemory End its processes with no signal, as a power cut would. What they hold only in memory is lost.
+	DiscardMemory *bool `json:"discard_memory,omitempty"`
+}
+
 // Template defines model for Template.
 type Template struct {
 	CreatedAt  time.Time         `json:"created_at"`
@@ -892,4 +931,7 @@ type WorkspaceQuotas struct {
 type WrittenFile struct {
 	Bytes int64  `json:"bytes"`
 	Path  string `json:"path"`
+
+	// PathBase64 The bytes of path, if they are not UTF-8.
+	PathBase64 string `json:"path_base64,omitzero"`
 }

@@ -203,3 +203,19 @@ def test_a_token_is_renewed_after_a_resume(sandbox):
     assert scoped.exec("echo -n x >>/runs; cat /runs").stdout == "x"
     with pytest.raises(rouse.UnauthorizedError):
         fixed.exec("true")
+
+
+def test_names_are_bytes(sandbox):
+    name = os.fsdecode(b"/tmp/caf\xe9 \xc3\xa9")
+    assert sandbox.files.write(name, "text").path == name
+    assert sandbox.exec("ls /tmp | od -An -tx1").stdout.split() == "63 61 66 e9 20 c3 a9 0a".split()
+    [entry] = sandbox.files.list("/tmp")
+    assert sandbox.files.move("/tmp/" + entry.name, name + "2").name == entry.name + "2"
+    assert sandbox.files.read_text(name + "2") == "text"
+
+
+def test_warnings_are_logged_and_stop_takes_options(sandbox, caplog):
+    sandbox.set_lifecycle(ttl_seconds=60)
+    assert "ttl_seconds has no effect" in caplog.text
+    assert sandbox.stop(discard_memory=True).state == "stopped"
+    assert list(sandbox.events())[-1].detail == "its memory was discarded"

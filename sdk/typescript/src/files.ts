@@ -1,9 +1,21 @@
 import { disconnected } from "./errors.js";
 import type { HTTP } from "./http.js";
+import { exact, inBase64 } from "./names.js";
 import { type Stream, openStream } from "./streams.js";
 import type { FileChange, FileEntry, WrittenFile } from "./types.gen.js";
 
-/** A sandbox's files. A relative path starts at /. Every change is on disk when its call returns. */
+function exactEntry(entry: FileEntry): FileEntry {
+  return { ...entry, name: exact(entry.name, entry.name_base64), ...(entry.link && { link: exact(entry.link, entry.link_base64) }) };
+}
+
+function exactPath<T extends FileChange | WrittenFile>(named: T): T {
+  return { ...named, path: exact(named.path, named.path_base64) };
+}
+
+/**
+ * A sandbox's files. A relative path starts at /. Every change is on disk when its call returns.
+ * A byte of a name that is not UTF-8 is a lone surrogate, so any name can be passed back.
+ */
 export class Files {
   readonly #http: HTTP;
   readonly #path: string;
@@ -31,16 +43,16 @@ export class Files {
   async write(path: string, content: string | Uint8Array | Blob | ReadableStream<Uint8Array>, options: { mode?: number } = {}): Promise<WrittenFile> {
     if (content instanceof ReadableStream) await this.stat("/"); // This call can wait out a wake and renew a token in its place.
     const query = { path, mode: options.mode?.toString(8).padStart(4, "0") };
-    return this.#http.ask("PUT", this.#path, { query, upload: content as BodyInit, harmless: true });
+    return exactPath(await this.#http.ask<WrittenFile>("PUT", this.#path, { query, upload: content as BodyInit, harmless: true }));
   }
 
   stat(path: string): Promise<FileEntry> {
-    return this.#http.ask("GET", this.#path + "/stat", { query: { path } });
+    return this.#http.ask<FileEntry>("GET", this.#path + "/stat", { query: { path } }).then(exactEntry);
   }
 
   /** Yields a folder's entries by name. It does not follow links. */
-  list(path: string): AsyncGenerator<FileEntry, void> {
-    return this.#http.pages(this.#path + "/dir", { path });
+  async *list(path: string): AsyncGenerator<FileEntry, void> {
+    for await (const entry of this.#http.pages<FileEntry>(this.#path + "/dir", { path })) yield exactEntry(entry);
   }
 
   makeDir(path: string): Promise<void> {
@@ -48,7 +60,8 @@ export class Files {
   }
 
   move(from: string, to: string, options: { overwrite?: boolean } = {}): Promise<FileEntry> {
-    return this.#http.ask("POST", this.#path + "/move", { json: { from, to, ...options } });
+    const json = { from, to, from_base64: inBase64(from), to_base64: inBase64(to), ...options };
+    return this.#http.ask<FileEntry>("POST", this.#path + "/move", { json }).then(exactEntry);
   }
 
   remove(path: string, options: { recursive?: boolean } = {}): Promise<void> {
@@ -57,6 +70,6 @@ export class Files {
 
   /** Resolves once it is watching. The changes end when the folder is removed. */
   watch(path: string, options: { recursive?: boolean } = {}): Promise<Stream<FileChange>> {
-    return openStream(this.#http, this.#path + "/watch", { path, ...options }, "change");
+    return openStream<FileChange>(this.#http, this.#path + "/watch", { path, ...options }, "change", exactPath);
   }
 }

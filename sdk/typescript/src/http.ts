@@ -1,4 +1,5 @@
 import { APIError, DisconnectedError, disconnected, refusal } from "./errors.js";
+import { inQuery } from "./names.js";
 
 export type Query = Record<string, string | number | boolean | string[] | undefined>;
 export type Secret = string | (() => string | Promise<string>);
@@ -85,14 +86,15 @@ export class HTTP {
 
   async #sendOnce(method: string, path: string, call: Call, headers: Headers): Promise<Response> {
     const url = new URL(this.url + path);
-    for (const [name, values] of Object.entries(call.query ?? {})) {
-      for (const value of [values ?? []].flat()) url.searchParams.append(name, String(value));
-    }
+    url.search = Object.entries(call.query ?? {})
+      .flatMap(([name, values]) => [values ?? []].flat().map((value) => `${name}=${inQuery(String(value))}`))
+      .join("&");
     const body = call.json ? JSON.stringify(call.json) : (call.upload ?? null);
     // With any other redirect and window, fetch keeps a copy of the whole upload.
     const init = { method, headers, body, signal: call.signal ?? null, redirect: "error", window: null, duplex: "half" } as const;
     const response = await fetch(url, init).catch(disconnected);
     this.#reached = true;
+    if (response.headers.has("Rouse-Warning")) console.warn("rouse: %s", response.headers.get("Rouse-Warning"));
     if (response.ok) return response;
     throw refusal(await response.json().catch(() => null), response.status, Number(response.headers.get("Retry-After")) || 0);
   }

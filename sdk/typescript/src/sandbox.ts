@@ -39,8 +39,9 @@ export class Sandbox extends Guest implements AsyncDisposable {
     return this.#set("POST", "/hibernate");
   }
 
-  stop(): Promise<api.SandboxInfo> {
-    return this.#set("POST", "/stop");
+  /** Signals its processes, waits a few seconds for them to end, and keeps its files. */
+  stop(request: api.StopRequest = {}): Promise<api.SandboxInfo> {
+    return this.#set("POST", "/stop", request);
   }
 
   /** Wakes it from any sleep. */

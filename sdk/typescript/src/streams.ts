@@ -56,11 +56,11 @@ export async function* messages<T>(response: Response): AsyncGenerator<[string, 
 }
 
 /** Opens a stream of the events that have one name. */
-export async function openStream<T>(http: HTTP, path: string, query: Query, wanted: string): Promise<Stream<T>> {
+export async function openStream<T>(http: HTTP, path: string, query: Query, wanted: string, amend = (item: T): T => item): Promise<Stream<T>> {
   const open = new AbortController();
   const response = await http.send("GET", path, { query, signal: open.signal });
   async function* items(): AsyncGenerator<T, void> {
-    for await (const [name, data] of messages<T>(response)) if (name === wanted) yield data;
+    for await (const [name, data] of messages<T>(response)) if (name === wanted) yield amend(data);
   }
   return new Stream(items(), open);
 }

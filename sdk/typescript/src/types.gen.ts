@@ -138,6 +138,8 @@ export interface components {
         FileChange: {
             is_dir: boolean;
             path: string;
+            /** @description The bytes of path, if they are not UTF-8. */
+            path_base64?: string;
             /**
              * @description A move is a remove and a create. After overflow, changes were missed.
              * @enum {string}
@@ -149,6 +151,8 @@ export interface components {
             is_dir: boolean;
             /** @description Where a symbolic link points. */
             link?: string;
+            /** @description The bytes of link, if they are not UTF-8. */
+            link_base64?: string;
             /** @description Octal permissions, such as 0644. */
             mode: string;
             /**
@@ -157,6 +161,8 @@ export interface components {
              */
             mtime: number;
             name: string;
+            /** @description The bytes of name, if they are not UTF-8. */
+            name_base64?: string;
             /** Format: int64 */
             size: number;
         };
@@ -164,6 +170,8 @@ export interface components {
             entries: components["schemas"]["FileEntry"][];
             next_cursor: string | null;
             path: string;
+            /** @description The bytes of path, if they are not UTF-8. */
+            path_base64?: string;
         };
         ForkRequest: {
             /**
@@ -193,6 +201,8 @@ export interface components {
              * @description As a limit, 0 is none.
              */
             cpu: number;
+            /** @description Of its CPU's features. A memory image may not restore where this differs. */
+            cpu_digest?: string;
             /**
              * Format: int64
              * @description As a limit, 0 is none.
@@ -201,6 +211,8 @@ export interface components {
             /** @description Why the last try at moving something failed. */
             drain_error?: string;
             draining: boolean;
+            /** @description What it can do that the first release could not, separated by spaces. */
+            features?: string;
             /**
              * Format: int64
              * @description On the filesystem of its folder.
@@ -336,10 +348,14 @@ export interface components {
         };
         MoveRequest: {
             from: string;
+            /** @description The bytes of from, if they are not UTF-8. It wins over from. */
+            from_base64?: string;
             /** @description Replace a file or an empty folder. */
             overwrite?: boolean;
             /** @description The new path itself, not the folder to move into. */
             to: string;
+            /** @description The same for to. */
+            to_base64?: string;
         };
         NewKey: {
             /** Format: date-time */
@@ -369,6 +385,8 @@ export interface components {
              * @enum {string}
              */
             protocol?: "http" | "h2c";
+            /** @description Do not reach an app that listens on loopback alone, to which visitors would look local. */
+            refuse_loopback?: boolean;
             /** @description Make requests look as if they were for localhost, as dev servers want. */
             rewrite_host?: boolean;
             /** @enum {string} */
@@ -380,6 +398,8 @@ export interface components {
              * @enum {string}
              */
             protocol?: "http" | "h2c";
+            /** @description Do not reach an app that listens on loopback alone, to which visitors would look local. */
+            refuse_loopback?: boolean;
             /** @description Make requests look as if they were for localhost, as dev servers want. */
             rewrite_host?: boolean;
             /** @enum {string} */
@@ -395,6 +415,8 @@ export interface components {
              * @enum {string}
              */
             protocol?: "http" | "h2c";
+            /** @description Do not reach an app that listens on loopback alone, to which visitors would look local. */
+            refuse_loopback?: boolean;
             /** @description Make requests look as if they were for localhost, as dev servers want. */
             rewrite_host?: boolean;
             url: string;
@@ -787,6 +809,10 @@ export interface components {
             /** @description A label of up to 256 bytes. */
             name?: string;
         };
+        StopRequest: {
+            /** @description End its processes with no signal, as a power cut would. What they hold only in memory is lost. */
+            discard_memory?: boolean;
+        };
         Template: {
             /** Format: date-time */
             created_at: string;
@@ -920,6 +946,8 @@ export interface components {
             /** Format: int64 */
             bytes: number;
             path: string;
+            /** @description The bytes of path, if they are not UTF-8. */
+            path_base64?: string;
         };
     };
     responses: never;
@@ -987,6 +1015,7 @@ export type Services = components['schemas']['Services'];
 export type Snapshot = components['schemas']['Snapshot'];
 export type SnapshotPage = components['schemas']['SnapshotPage'];
 export type SnapshotRequest = components['schemas']['SnapshotRequest'];
+export type StopRequest = components['schemas']['StopRequest'];
 export type Template = components['schemas']['Template'];
 export type TemplatePage = components['schemas']['TemplatePage'];
 export type Terminal = components['schemas']['Terminal'];

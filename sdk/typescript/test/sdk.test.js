@@ -1,7 +1,7 @@
 // e2e/sdks_test.go runs these against a real Rouse, behind a proxy that injects faults.
 import assert from "node:assert/strict";
 import { get } from "node:http";
-import { test } from "node:test";
+import { mock, test } from "node:test";
 import * as rouse from "rouse";
 
 assert.match(process.env.ROUSE_URL, /^http:\/\/127\.0\.0\.1:/);
@@ -180,4 +180,22 @@ withSandbox("a token is renewed after a resume", async (sandbox) => {
   await sandbox.resume();
   assert.equal((await scoped.exec("echo -n x >>/runs; cat /runs")).stdout, "x");
   await assert.rejects(fixed.exec("true"), rouse.UnauthorizedError);
+});
+
+withSandbox("names are bytes", async (sandbox) => {
+  const name = "/tmp/caf\udce9 \u{1f080}";
+  assert.equal((await sandbox.files.write(name, "text")).path, name);
+  assert.equal((await sandbox.exec("ls /tmp | od -An -tx1")).stdout.trim(), "63 61 66 e9 20 f0 9f 82 80 0a");
+  const entry = await first(sandbox.files.list("/tmp"));
+  assert.equal((await sandbox.files.move("/tmp/" + entry.name, name + "2")).name, entry.name + "2");
+  assert.equal(await sandbox.files.readText(name + "2"), "text");
+});
+
+withSandbox("warnings are shown, and stop takes options", async (sandbox) => {
+  const warn = mock.method(console, "warn", () => {});
+  await sandbox.removePort(81);
+  warn.mock.restore();
+  assert.match(warn.mock.calls[0].arguments[1], /port 81 was not declared/);
+  await sandbox.stop({ discard_memory: true });
+  assert.equal((await all(sandbox.events())).at(-1).detail, "its memory was discarded");
 });

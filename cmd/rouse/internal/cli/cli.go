@@ -77,7 +77,7 @@ func command(use, short string, do func(run) error) *cobra.Command {
 		r.json, _ = cmd.Flags().GetBool("json")
 		err := countArguments(cmd, len(args))
 		if err == nil {
-			r.client, err = connect(rouse.Config{})
+			r.client, err = connect(rouse.Config{OnWarning: warn})
 		}
 		if err == nil {
 			err = do(r)
@@ -98,6 +98,8 @@ func command(use, short string, do func(run) error) *cobra.Command {
 	})
 	return cmd
 }
+
+func warn(warning string) { fmt.Fprintln(os.Stderr, "Warning:", plain(warning)) }
 
 func fail(cmd *cobra.Command, err error) {
 	fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.CommandPath(), plainLines(explain(err)))

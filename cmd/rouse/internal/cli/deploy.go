@@ -28,8 +28,8 @@ func deployCommand() *cobra.Command {
 
 Run again, it sends what has changed, restarts the command and keeps the URL and the
 files that the app has written. Flags that are left out then stay as they were, apart
-from --build. It leaves out .git, and what .rouseignore lists as a .dockerignore would:
-.env is only the one at the top, and **/.env is any.
+from --build. It leaves out .git, and what .rouseignore lists or, without that file,
+.dockerignore. In both, .env is only the one at the top, and **/.env is any.
 
 ` + serverHelp
 	cmd.Example = `  rouse deploy ./site --cmd 'httpd -f -p 8000' --port 8000`

@@ -100,7 +100,7 @@ func (r run) pipe(command rouse.Exec) (rouse.Exit, error) {
 			}
 			_ = a.EndInput()
 		}()
-		// A silent process would be put to sleep, and nothing would wake it.
+		// A host of the first release would put a silent process to sleep, and nothing would wake it.
 		go func() {
 			for ctx.Err() == nil {
 				time.Sleep(500 * time.Millisecond) // The shortest idle timeout is a second.

@@ -31,10 +31,15 @@ func transitionCommands() []*cobra.Command {
 		optional(cmd.Flags(), &request.AcceptRollback, "accept-rollback", "bool", parseBool, "if its host is lost, use a replica that is out of date")
 		return cmd
 	}
+	var stopRequest rouse.StopRequest
+	stop := transition("stop", "Ends a sandbox's processes and keeps its files", func(s *rouse.Sandbox, ctx context.Context) (rouse.SandboxInfo, error) {
+		return s.StopWith(ctx, stopRequest)
+	})
+	optional(stop.Flags(), &stopRequest.DiscardMemory, "discard-memory", "bool", parseBool, "give its processes no signal, so what they hold only in memory is lost")
 	return []*cobra.Command{
 		transition("pause", "Freezes a sandbox in memory", (*rouse.Sandbox).Pause),
 		transition("hibernate", "Writes a sandbox's memory to disk", (*rouse.Sandbox).Hibernate),
-		transition("stop", "Ends a sandbox's processes and keeps its files", (*rouse.Sandbox).Stop),
+		stop,
 		transition("restart", "Boots a running sandbox again", (*rouse.Sandbox).Restart),
 		resume("resume", "Wakes a sandbox from any sleep"), resume("wake", "Is the same as resume"),
 	}

@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/sdk/go/rouse"
 )
 
@@ -45,6 +48,7 @@ func (r run) port() (_ rouse.PortState, declared bool, _ error) {
 
 func urlCommand() *cobra.Command {
 	var public, private bool
+	var refuseLoopback *bool
 	cmd := printing("url SANDBOX [PORT]", "Prints a port's preview URL", func(r run) error {
 		port, declared, err := r.port()
 		if err != nil {
@@ -55,8 +59,9 @@ func urlCommand() *cobra.Command {
 		} else if private {
 			port.Visibility = "private"
 		}
-		if public || private || !declared {
-			port, err = r.sandbox().SetPort(r.ctx, port.Port, rouse.PortSettings{Visibility: port.Visibility, Protocol: port.Protocol, RewriteHost: port.RewriteHost})
+		port.RefuseLoopback = cmp.Or(refuseLoopback, port.RefuseLoopback)
+		if public || private || refuseLoopback != nil || !declared {
+			port, err = r.sandbox().SetPort(r.ctx, port.Port, port.Settings())
 		}
 		if err != nil {
 			return err
@@ -67,6 +72,7 @@ func urlCommand() *cobra.Command {
 	})
 	cmd.Flags().BoolVar(&public, "public", false, "let anyone with the URL use the port")
 	cmd.Flags().BoolVar(&private, "private", false, "make the port need a share link")
+	optional(cmd.Flags(), &refuseLoopback, "refuse-loopback", "bool", parseBool, "do not reach an app that listens on loopback alone, to which visitors look local")
 	cmd.MarkFlagsMutuallyExclusive("public", "private")
 	return cmd
 }
@@ -77,7 +83,7 @@ func shareCommand() *cobra.Command {
 	var cmd *cobra.Command
 	cmd = printing("share SANDBOX [PORT]", "Prints a link to a private port, which expires", func(r run) error {
 		if cmd.Flags().Changed("revoke") {
-			return r.sandbox().Unshare(r.ctx, revoke)
+			return r.revoke(revoke)
 		}
 		port, _, err := r.port()
 		if err != nil {
@@ -87,7 +93,7 @@ func shareCommand() *cobra.Command {
 		link, err := r.sandbox().Share(r.ctx, request)
 		if err != nil {
 			return err
-		} else if !r.json {
+		} else if !r.json && port.Visibility != "public" { // The server warns of a public one.
 			fmt.Fprintf(os.Stderr, "It expires at %s. To end it sooner: rouse sandbox share %s --revoke %s\n", link.ExpiresAt.Local().Format(timeFormat), plain(r.args[0]), link.ID)
 		}
 		return r.say(link, "%s", link.URL)
@@ -95,4 +101,20 @@ func shareCommand() *cobra.Command {
 	optional(cmd.Flags(), &request.TTLSeconds, "ttl", "time", parseSeconds, "how long the link works (default 1h)")
 	cmd.Flags().StringVar(&revoke, "revoke", "", "end the link with this ID")
 	return cmd
+}
+
+// revoke fails where the API only warns: a link that was meant to end must not be taken for ended.
+func (r run) revoke(id string) error {
+	info, err := r.sandbox().Info(r.ctx)
+	if err == nil {
+		err = r.sandbox().Unshare(r.ctx, id)
+	}
+	if err != nil {
+		return err
+	}
+	sandboxID, _ := sandbox.ParseID(info.ID)
+	if fits, sure := sandbox.TokenIDFits(strings.ToLower(id), sandboxID); sure && !fits {
+		return fmt.Errorf("%s has no link with the ID %s; check both", label(info), id)
+	}
+	return nil
 }

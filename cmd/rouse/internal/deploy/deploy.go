@@ -50,7 +50,7 @@ var notInNames = regexp.MustCompile(`[^a-z0-9._-]+`)
 
 // Run creates or updates the app, and returns once it listens. It writes its steps to log.
 func Run(ctx context.Context, client *rouse.Client, o Options, log io.Writer) (result Result, err error) {
-	files, err := scan(o.Folder)
+	files, err := scan(o.Folder, log)
 	if err != nil {
 		return result, err
 	}
@@ -75,6 +75,7 @@ func Run(ctx context.Context, client *rouse.Client, o Options, log io.Writer) (r
 	}
 	if !result.Created {
 		fmt.Fprintf(log, "Updating %s\n", info.Name)
+		warnOfNewerTemplate(ctx, client, o.Sandbox.Template, info, log)
 		if _, err := s.Resume(ctx, rouse.ResumeRequest{}); err != nil {
 			return result, err
 		}
@@ -112,4 +113,15 @@ func create(ctx context.Context, client *rouse.Client, o Options, log io.Writer)
 	request.Ports = []rouse.Port{{Port: o.Port, Visibility: visibility(o.Private, "public")}}
 	_, info, err := client.Create(ctx, request)
 	return info, err
+}
+
+// warnOfNewerTemplate is for a name that has passed to another template since the app was made from it.
+func warnOfNewerTemplate(ctx context.Context, client *rouse.Client, name string, app rouse.SandboxInfo, log io.Writer) {
+	if name == "" {
+		return
+	}
+	// A name that is gone means no other template.
+	if latest, err := client.Template(ctx, name); err == nil && latest.ID != app.TemplateID {
+		fmt.Fprintf(log, "Warning: the template %s has changed, and %s keeps the one that it was made from. To use the new one, deploy under another --name.\n", latest.Name, app.Name)
+	}
 }

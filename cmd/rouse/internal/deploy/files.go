@@ -2,21 +2,14 @@ package deploy
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
-
-	"github.com/moby/patternmatcher"
-	"github.com/moby/patternmatcher/ignorefile"
 
 	"github.com/rouse-proxy/rouse/cmd/rouse/internal/transfer"
 )
-
-const ignoreFile = ".rouseignore"
 
 // tree is the folder to deploy.
 type tree struct {
@@ -25,7 +18,7 @@ type tree struct {
 	stamps  map[string]stamp
 }
 
-func scan(root string) (t tree, err error) {
+func scan(root string, log io.Writer) (t tree, err error) {
 	if info, err := os.Stat(root); err != nil {
 		return t, err
 	} else if !info.IsDir() {
@@ -34,9 +27,9 @@ func scan(root string) (t tree, err error) {
 	if root, err = filepath.Abs(root); err != nil {
 		return t, err
 	}
-	ignored, err := ignoredIn(root)
+	ignored, listed, err := ignoredIn(root, log)
 	if err != nil {
-		return t, fmt.Errorf("%s: %w", ignoreFile, err)
+		return t, err
 	}
 	t = tree{root: root, stamps: map[string]stamp{}}
 	t.entries, err = transfer.Scan(root, func(path string, isDir bool) (bool, error) {
@@ -53,21 +46,10 @@ func scan(root string) (t tree, err error) {
 		}
 		t.stamps[entry.Path] = stamp{Mode: entry.Mode, Content: content}
 	}
+	if !listed {
+		warnOfSecrets(t.entries, log)
+	}
 	return t, err
-}
-
-func ignoredIn(root string) (*patternmatcher.PatternMatcher, error) {
-	text, err := os.ReadFile(filepath.Join(root, ignoreFile))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	} else if strings.ContainsRune(string(text), 0) {
-		return nil, errors.New("it is not UTF-8; save it in that encoding") // Or nothing would match, and secrets would be sent.
-	}
-	patterns, err := ignorefile.ReadAll(strings.NewReader(strings.ReplaceAll(string(text), "\r", "\n")))
-	if err != nil {
-		return nil, err
-	}
-	return patternmatcher.New(append([]string{"**/.git", ignoreFile}, patterns...))
 }
 
 func digest[R io.ReadCloser](content R, err error) (string, error) {

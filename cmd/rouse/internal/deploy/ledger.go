@@ -2,10 +2,13 @@ package deploy
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/rouse-proxy/rouse/sdk/go/rouse"
 )
@@ -19,10 +22,10 @@ const (
 type ledger struct {
 	Version int `json:"version"`
 	// Source is the folder that was deployed.
-	Source string           `json:"source"`
-	Files  map[string]stamp `json:"files"`
+	Source string `json:"source"`
+	Files  stamps `json:"files"`
 	// Pending has what a deploy that did not finish may have sent.
-	Pending map[string]stamp `json:"pending,omitempty"`
+	Pending stamps `json:"pending,omitempty"`
 }
 
 // stamp is what a path holds.
@@ -32,9 +35,41 @@ type stamp struct {
 	Content string `json:"content,omitempty"`
 }
 
-// in reports whether stamps has the same content at name, whatever its permissions.
-func (s stamp) in(stamps map[string]stamp, name string) bool {
-	other, found := stamps[name]
+// stamps are by path. JSON cannot hold a name that is not UTF-8, so that is stored as a NUL, which no name has, and base64.
+type stamps map[string]stamp
+
+func (all stamps) MarshalJSON() ([]byte, error) {
+	return json.Marshal(all.recode(func(name string) string {
+		if utf8.ValidString(name) {
+			return name
+		}
+		return "\x00" + base64.StdEncoding.EncodeToString([]byte(name))
+	}))
+}
+
+func (all *stamps) UnmarshalJSON(data []byte) error {
+	err := json.Unmarshal(data, (*map[string]stamp)(all))
+	*all = all.recode(func(name string) string {
+		if encoded, ok := strings.CutPrefix(name, "\x00"); ok {
+			raw, _ := base64.StdEncoding.DecodeString(encoded) // A damaged name matches no file.
+			return string(raw)
+		}
+		return name
+	})
+	return err
+}
+
+func (all stamps) recode(code func(string) string) map[string]stamp {
+	recoded := make(map[string]stamp, len(all))
+	for name, s := range all {
+		recoded[code(name)] = stamp{s.Mode, code(s.Content)}
+	}
+	return recoded
+}
+
+// in reports whether all has the same content at name, whatever its permissions.
+func (s stamp) in(all stamps, name string) bool {
+	other, found := all[name]
 	return found && other.Mode.Type() == s.Mode.Type() && other.Content == s.Content
 }
 

@@ -75,7 +75,7 @@ func (r release) open(ctx context.Context, s *rouse.Sandbox) (rouse.PortState, e
 			return r.port, err
 		}
 	}
-	return s.SetPort(ctx, r.port.Port, rouse.PortSettings{Visibility: r.port.Visibility, Protocol: r.port.Protocol, RewriteHost: r.port.RewriteHost})
+	return s.SetPort(ctx, r.port.Port, r.port.Settings())
 }
 
 func (r release) start(ctx context.Context, s *rouse.Sandbox, o Options, log io.Writer) error {

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/sync/errgroup"
 
@@ -106,11 +108,25 @@ func link(ctx context.Context, s *rouse.Sandbox, target, at string) error {
 	if err := s.MakeDir(ctx, path.Dir(at)); err != nil {
 		return err
 	}
-	result, err := s.Exec(ctx, rouse.Exec{Command: "ln", Args: []string{"-sfT", "--", target, path.Join("/", at)}})
+	command := rouse.Exec{Command: "ln", Args: []string{"-sfT", "--", target, path.Join("/", at)}}
+	if !utf8.ValidString(target) || !utf8.ValidString(at) {
+		// A command travels as JSON, so the shell makes these bytes. The dots keep it from dropping a final line feed.
+		command = rouse.Exec{Cmd: fmt.Sprintf(`t=$(printf '%s.') && a=$(printf '%s.') && ln -sfT -- "${t%%.}" "${a%%.}"`, octal(target), octal(path.Join("/", at)))}
+	}
+	result, err := s.Exec(ctx, command)
 	if err == nil && result.ExitCode != 0 {
 		err = fmt.Errorf("make the link %s: %.200s", at, result.Stderr)
 	}
 	return err
+}
+
+// octal spells text for the shell's printf.
+func octal(text string) string {
+	var spelled strings.Builder
+	for _, b := range []byte(text) {
+		fmt.Fprintf(&spelled, `\%03o`, b)
+	}
+	return spelled.String()
 }
 
 // counted is a file whose upload moves a bar.

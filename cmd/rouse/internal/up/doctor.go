@@ -17,7 +17,7 @@ func Doctor(o Options, out io.Writer) (err error) {
 	o.host.Dir, o.host.ControlURL = o.dir, "http://localhost" // Run works out the real one.
 	_, redisErr := findRedis()
 	if o.redis != "" {
-		if redisErr = control.PingRedis(ctx, o.redis); redisErr != nil {
+		if redisErr = control.PingRedis(ctx, o.redis); redisErr != nil && !control.IsUnfitRedis(redisErr) {
 			redisErr = fmt.Errorf("start the server that --redis names: %w", redisErr)
 		}
 	}

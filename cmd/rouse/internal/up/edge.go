@@ -57,6 +57,14 @@ func (e *edge) start(o Options, key string) error {
 			json.RawMessage(`{"handler":"rouse_preview"}`), json.RawMessage(`{"handler":"rouse_api"}`),
 		}}},
 	}
+	// Caddy drops these headers unless they are listed, because CGI apps would take X_User for X-User.
+	for _, name := range o.allowedHeaders {
+		if strings.Contains(name, "_") {
+			server.ExpectedUnderscoreHeaders = append(server.ExpectedUnderscoreHeaders, name)
+		} else {
+			server.ExpectedDotHeaders = append(server.ExpectedDotHeaders, name)
+		}
+	}
 	app := caddymodule.App{Domain: o.domain, Redis: literal(o.redis), APIKey: literal(key), HostSecret: literal(o.host.Secret), Hold: caddy.Duration(o.hold), Pages: literal(o.pages)}
 	return caddy.Run(&caddy.Config{
 		Admin: &caddy.AdminConfig{Disabled: true, Config: &caddy.ConfigSettings{Persist: new(false)}},

@@ -5,14 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/rouse-proxy/rouse/control"
 	"github.com/rouse-proxy/rouse/internal/durable"
@@ -46,13 +51,15 @@ func startRedis(ctx context.Context, dir *rundir.Dir, log *slog.Logger) (*redis,
 		return nil, err
 	}
 	life, end := context.WithCancel(context.Background())
-	exits, done := make(chan error, 1), make(chan struct{})
-	r.stop = func() { end(); <-done }
-	go func() {
-		defer close(done)
-		r.supervise(life, program, exits)
-	}()
-	for control.PingRedis(ctx, r.url) != nil {
+	exits := make(chan error, 1)
+	var work sync.WaitGroup
+	r.stop = func() { end(); work.Wait() }
+	work.Go(func() { r.supervise(life, program, exits) })
+	for err := control.PingRedis(ctx, r.url); err != nil; err = control.PingRedis(ctx, r.url) {
+		if control.IsUnfitRedis(err) {
+			r.stop()
+			return nil, fmt.Errorf("%s: %w", program, err)
+		}
 		select {
 		case err = <-exits:
 			log, _ := os.ReadFile(filepath.Join(r.folder, "redis.log"))
@@ -65,7 +72,35 @@ func startRedis(ctx context.Context, dir *rundir.Dir, log *slog.Logger) (*redis,
 		r.stop()
 		return nil, err
 	}
+	r.reserveRoom()
+	work.Go(func() {
+		for ticks := time.Tick(time.Second); life.Err() == nil; r.reserveRoom() {
+			select {
+			case <-ticks:
+			case <-life.Done():
+			}
+		}
+	})
 	return r, nil
+}
+
+// logRoom is what Redis can still write on a full disk. An idle Rouse takes days to use it.
+const logRoom = 32 << 20
+
+// reserveRoom allocates blocks past the end of Redis's log. On a full disk Redis would otherwise refuse every write,
+// and so the deletions that make room. It does nothing on a filesystem that cannot allocate ahead.
+func (r *redis) reserveRoom() {
+	logs, _ := fs.Glob(os.DirFS(r.folder), "appendonlydir/*.incr.aof")
+	for _, name := range logs {
+		log, err := os.OpenFile(filepath.Join(r.folder, name), os.O_WRONLY, 0)
+		if err != nil {
+			continue // A rewrite has just removed it.
+		}
+		if end, err := log.Seek(0, io.SeekEnd); err == nil {
+			_ = unix.Fallocate(int(log.Fd()), unix.FALLOC_FL_KEEP_SIZE, end, logRoom)
+		}
+		_ = log.Close()
+	}
 }
 
 func (r *redis) supervise(ctx context.Context, program string, exits chan<- error) {
@@ -105,7 +140,8 @@ func (r *redis) run(ctx context.Context, program string) error {
 	// power cut can lose comes back from the host's manifests.
 	cmd := exec.CommandContext(ctx, program, "--port", "0", "--unixsocket", r.socket, "--unixsocketperm", "600",
 		"--appendonly", "yes", "--appendfsync", "everysec", "--save", "", "--logfile", "redis.log")
-	cmd.Dir, cmd.ExtraFiles = r.folder, []*os.File{lock}
+	// Since version 7.2 Redis exits if the locale that LANG names is not installed.
+	cmd.Dir, cmd.ExtraFiles, cmd.Env = r.folder, []*os.File{lock}, append(os.Environ(), "LC_ALL=C")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 10 * time.Second

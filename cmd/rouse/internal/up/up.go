@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -28,6 +29,7 @@ type Options struct {
 	dir, listen, domain, redis, pages string
 	hold                              time.Duration
 	demo                              bool
+	allowedHeaders                    []string
 	host                              hostd.Config
 }
 
@@ -39,6 +41,14 @@ func (o *Options) AddFlags(flags *flag.FlagSet) {
 	flags.StringVar(&o.redis, "redis", "", "URL of a Redis server to use in place of a private one")
 	flags.DurationVar(&o.hold, "hold", 10*time.Second, "how long a request waits for its sandbox")
 	flags.StringVar(&o.pages, "pages", "", "an html/template file for the pages shown in place of an app")
+	flags.Func("allow-header", "request `headers` with _ or . in their names to pass to apps, separated by commas; app_* is a prefix (default: none)", func(value string) error {
+		for name := range strings.FieldsSeq(strings.ReplaceAll(value, ",", " ")) {
+			if o.allowedHeaders = append(o.allowedHeaders, name); !strings.ContainsAny(name, "_.") {
+				return fmt.Errorf("%q has no _ or dot, and so reaches apps without this flag", name)
+			}
+		}
+		return nil
+	})
 	flags.BoolVar(&o.demo, "demo", false, "create a demo app that hibernates after 10 idle seconds")
 	o.host.AddFlags(flags)
 }

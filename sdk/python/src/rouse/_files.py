@@ -1,17 +1,44 @@
 """A sandbox's files."""
 
+import base64
 import io
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from ._http import HTTP, Call, connected
 from ._streams import Stream, messages
 from .models import FileChange, FileEntry, WrittenFile
 
+Named = TypeVar("Named", FileChange, WrittenFile)
+
+
+def _exact(name: str, encoded: str | None) -> str:
+    return base64.b64decode(encoded).decode(errors="surrogateescape") if encoded else name
+
+
+def _exact_entry(entry: FileEntry) -> FileEntry:
+    entry.name = _exact(entry.name, entry.name_base64)
+    entry.link = entry.link and _exact(entry.link, entry.link_base64)
+    return entry
+
+
+def _exact_path(named: Named) -> Named:
+    named.path = _exact(named.path, named.path_base64)
+    return named
+
+
+def _path_fields(field: str, path: str) -> dict[str, str]:
+    raw = path.encode(errors="surrogateescape")
+    text = raw.decode(errors="replace")
+    return {field: text} if text == path else {field: text, f"{field}_base64": base64.b64encode(raw).decode()}
+
 
 class Files:
-    """A relative path starts at /. Every change is on disk when its call returns."""
+    """A relative path starts at /. Every change is on disk when its call returns.
+
+    As in the os module, a byte of a name that is not UTF-8 is a lone surrogate, so any name can be passed back.
+    """
 
     def __init__(self, http: HTTP, path: str) -> None:
         self._http = http
@@ -53,21 +80,21 @@ class Files:
 
             call.upload = parts
             self.stat("/")  # This call waits out a wake and renews a token, which a long upload would hear of late.
-        return self._http.ask(WrittenFile, call)
+        return _exact_path(self._http.ask(WrittenFile, call))
 
     def stat(self, path: str) -> FileEntry:
-        return self._http.ask(FileEntry, Call("GET", self._path + "/stat", query={"path": path}))
+        return _exact_entry(self._http.ask(FileEntry, Call("GET", self._path + "/stat", query={"path": path})))
 
     def list(self, path: str) -> Iterator[FileEntry]:
         """Yields a folder's entries by name. It does not follow links."""
-        return self._http.pages(FileEntry, self._path + "/dir", {"path": path}, "entries")
+        return map(_exact_entry, self._http.pages(FileEntry, self._path + "/dir", {"path": path}, "entries"))
 
     def make_dir(self, path: str) -> None:
         self._http.read(Call("POST", self._path + "/dir", query={"path": path}, harmless=True))
 
     def move(self, source: str, target: str, *, overwrite: bool = False) -> FileEntry:
-        request = {"from": source, "to": target, "overwrite": overwrite}
-        return self._http.ask(FileEntry, Call("POST", self._path + "/move", request))
+        request = {**_path_fields("from", source), **_path_fields("to", target), "overwrite": overwrite}
+        return _exact_entry(self._http.ask(FileEntry, Call("POST", self._path + "/move", request)))
 
     def remove(self, path: str, *, recursive: bool = False) -> None:
         self._http.read(Call("DELETE", self._path, query={"path": path, "recursive": recursive}))
@@ -76,4 +103,4 @@ class Files:
         """Returns once it is watching. The changes end when the folder is removed."""
         response = self._http.send(Call("GET", self._path + "/watch", query={"path": path, "recursive": recursive}))
         changes = (FileChange.model_validate_json(data) for name, data in messages(response) if name == "change")
-        return Stream(changes, response)
+        return Stream((_exact_path(change) for change in changes), response)

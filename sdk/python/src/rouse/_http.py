@@ -1,5 +1,6 @@
 """Sends requests, and repeats those that are safe to repeat."""
 
+import logging
 import threading
 import time
 import uuid
@@ -7,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx
 from pydantic import BaseModel
@@ -20,6 +21,10 @@ Model = TypeVar("Model", bound=BaseModel)
 def segment(text: str) -> str:
     """Keeps text within one part of a path. An empty part, or dots, would lead to another route."""
     return "/" + quote(text if text.strip(".") else " " + text, safe="")
+
+
+def _plain(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
 
 
 @dataclass
@@ -93,10 +98,11 @@ class HTTP:
         return repeatable
 
     def _send_once(self, call: Call, headers: dict[str, str]) -> httpx.Response:
+        given = {name: _plain(value) for name, value in call.query.items() if value is not None}
+        query = urlencode(given, doseq=True, errors="surrogateescape")
         request = self.client.build_request(
             call.method,
-            self.url + call.path,
-            params={name: value for name, value in call.query.items() if value is not None},
+            self.url + call.path + (query and "?" + query),
             json=call.json,
             content=call.upload() if call.upload else None,
             headers=headers,
@@ -105,6 +111,8 @@ class HTTP:
             response = self.client.send(request, stream=True)
             self._reached = True
             if response.is_success:
+                for warning in response.headers.get_list("Rouse-Warning"):
+                    logging.getLogger("rouse").warning("%s", warning)
                 return response
             with closing(response):
                 raise refusal(response.read(), response.status_code, response.headers.get("Retry-After", ""))

@@ -43,8 +43,9 @@ class Sandbox(Guest):
     def hibernate(self) -> models.SandboxInfo:
         return self._set(models.SandboxInfo, "POST", "/hibernate")
 
-    def stop(self) -> models.SandboxInfo:
-        return self._set(models.SandboxInfo, "POST", "/stop")
+    def stop(self, **request: Unpack[params.StopRequest]) -> models.SandboxInfo:
+        """Signals its processes, waits a few seconds for them to end, and keeps its files."""
+        return self._set(models.SandboxInfo, "POST", "/stop", request)
 
     def resume(self, **request: Unpack[params.ResumeRequest]) -> models.SandboxInfo:
         """Wakes it from any sleep."""

@@ -82,6 +82,10 @@ class Exit(BaseModel):
 class FileChange(BaseModel):
     is_dir: bool
     path: str
+    path_base64: str | None = None
+    """
+    The bytes of path, if they are not UTF-8.
+    """
     type: str
     """
     A move is a remove and a create. After overflow, changes were missed.
@@ -97,6 +101,10 @@ class FileEntry(BaseModel):
     """
     Where a symbolic link points.
     """
+    link_base64: str | None = None
+    """
+    The bytes of link, if they are not UTF-8.
+    """
     mode: str
     """
     Octal permissions, such as 0644.
@@ -106,6 +114,10 @@ class FileEntry(BaseModel):
     Unix seconds.
     """
     name: str
+    name_base64: str | None = None
+    """
+    The bytes of name, if they are not UTF-8.
+    """
     size: int
 
 
@@ -113,6 +125,10 @@ class Folder(BaseModel):
     entries: list[FileEntry]
     next_cursor: str | None
     path: str
+    path_base64: str | None = None
+    """
+    The bytes of path, if they are not UTF-8.
+    """
 
 
 class Hook(BaseModel):
@@ -133,6 +149,10 @@ class Host(BaseModel):
     """
     As a limit, 0 is none.
     """
+    cpu_digest: str | None = None
+    """
+    Of its CPU's features. A memory image may not restore where this differs.
+    """
     disk_gb: int
     """
     As a limit, 0 is none.
@@ -142,6 +162,10 @@ class Host(BaseModel):
     Why the last try at moving something failed.
     """
     draining: bool
+    features: str | None = None
+    """
+    What it can do that the first release could not, separated by spaces.
+    """
     free_disk_mb: int
     """
     On the filesystem of its folder.
@@ -272,6 +296,10 @@ class PortState(BaseModel):
     protocol: str | None = None
     """
     h2c is for gRPC.
+    """
+    refuse_loopback: bool | None = None
+    """
+    Do not reach an app that listens on loopback alone, to which visitors would look local.
     """
     rewrite_host: bool | None = None
     """
@@ -492,6 +520,10 @@ class WorkspaceQuotas(BaseModel):
 class WrittenFile(BaseModel):
     bytes: int
     path: str
+    path_base64: str | None = None
+    """
+    The bytes of path, if they are not UTF-8.
+    """
 
 
 class Lifecycle(BaseModel):

@@ -76,8 +76,10 @@ MoveRequest = TypedDict(
     "MoveRequest",
     {
         "from": str,
+        "from_base64": NotRequired[str],
         "overwrite": NotRequired[bool],
         "to": str,
+        "to_base64": NotRequired[str],
     },
 )
 
@@ -87,6 +89,10 @@ class Port(TypedDict):
     protocol: NotRequired[Literal["http", "h2c"]]
     """
     h2c is for gRPC.
+    """
+    refuse_loopback: NotRequired[bool]
+    """
+    Do not reach an app that listens on loopback alone, to which visitors would look local.
     """
     rewrite_host: NotRequired[bool]
     """
@@ -99,6 +105,10 @@ class PortSettings(TypedDict):
     protocol: NotRequired[Literal["http", "h2c"]]
     """
     h2c is for gRPC.
+    """
+    refuse_loopback: NotRequired[bool]
+    """
+    Do not reach an app that listens on loopback alone, to which visitors would look local.
     """
     rewrite_host: NotRequired[bool]
     """
@@ -181,6 +191,13 @@ class SnapshotRequest(TypedDict):
     name: NotRequired[str]
     """
     A label of up to 256 bytes.
+    """
+
+
+class StopRequest(TypedDict):
+    discard_memory: NotRequired[bool]
+    """
+    End its processes with no signal, as a power cut would. What they hold only in memory is lost.
     """
 
 
