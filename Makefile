@@ -4,7 +4,7 @@
 # make dist    put tarballs, .deb files and the SDKs' packages in dist/
 # make test    unit tests with the race detector, then black-box tests on real sandboxes and a cluster
 # make bench   compare the warm path, the wakes and the costs at scale with their baselines
-# make lint    the linters and the type checkers
+# make lint    the linters, the type checkers, and the check that nothing released has changed
 # make fuzz    run each fuzzer for FUZZTIME
 
 DIR      ?= $(CURDIR)/.rouse
@@ -24,11 +24,17 @@ GVISOR_GO := GOTOOLCHAIN=go1.27.3
 LINTER    := .tools/golangci-lint-v2.15.0
 export GENERATOR := .tools/oapi-codegen-v2.9.0
 export NFPM      := .tools/nfpm-v2.48.0
+export APIDIFF   := .tools/apidiff-v0.0.0-20261121134650-e1094eeca1b5
+export OASDIFF   := .tools/oasdiff-v1.39.0
 NODE_TOOLS   := node_modules/.package-lock.json
 PYTHON_TOOLS := .tools/python/installed
 INTERPRETER  := .tools/code-interpreter.tar
 SEAWEED      := .tools/seaweedfs/bin/weed
 SDK_PROJECTS := .tools/python-project/installed .tools/node-project/installed
+
+# The latest release. Its programs, stored data and clients must work with today's code.
+RELEASED := f9cb633
+RELEASE  := .tools/release/$(RELEASED)
 
 PASSED  := ROUSE_API_KEY,ROUSE_TEST_SLOWDOWN,ROUSE_TEST_SEED,ROUSE_TEST_FAULT,ROUSE_TEST_EXAMPLES,ROUSE_TEST_APPS,ROUSE_TEST_PACKAGES,ROUSE_TEST_SCREENSHOTS,ROUSE_TEST_FIRECRACKER,ROUSE_TEST_KERNEL
 SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(PASSED))
@@ -103,10 +109,10 @@ test: test-unit test-e2e test-cluster-short
 UNIT = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /e2e)
 
 test-unit: packages build
-	@scripts/install-packages gcc
+	@scripts/install-packages gcc openssl
 	CGO_ENABLED=1 $(GO_TEST) -race $(UNIT)
 
-test-e2e: packages build guest-app $(NODE_TOOLS) $(PYTHON_TOOLS) $(SDK_PROJECTS) $(INTERPRETER) e2e/apps/vite/$(NODE_TOOLS)
+test-e2e: packages build guest-app $(NODE_TOOLS) $(PYTHON_TOOLS) $(SDK_PROJECTS) $(RELEASE) $(INTERPRETER) e2e/apps/vite/$(NODE_TOOLS)
 	@scripts/install-packages jq openssl chromium
 	go build -ldflags=-s -o .tools/ ./e2e/guestgrpc
 	scripts/build-caddy .tools/caddy
@@ -114,7 +120,7 @@ test-e2e: packages build guest-app $(NODE_TOOLS) $(PYTHON_TOOLS) $(SDK_PROJECTS)
 
 # The short run has every fault too, with a shorter lease and outage.
 test-cluster-short: SHORT = -short
-test-cluster test-cluster-short: packages build guest-app $(SEAWEED)
+test-cluster test-cluster-short: packages build guest-app $(SEAWEED) $(RELEASE)
 	go build -tags nofence -o .tools/rouse-hostd-nofence ./cmd/rouse-hostd
 	$(GO_TEST) $(or $(SHORT),-v) -timeout 1h -run '$(RUN)' ./e2e/cluster
 
@@ -175,6 +181,11 @@ $(PYTHON_TOOLS): requirements.txt
 	.tools/python/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
 
+# The tests find it through the link.
+$(RELEASE):
+	scripts/build-release $(RELEASED) $@
+	ln -sfn $(RELEASED) $(@D)/latest
+
 $(SEAWEED):
 	scripts/install-seaweedfs .tools/seaweedfs
 
@@ -185,10 +196,10 @@ $(INTERPRETER): configs/code-interpreter.sh
 
 # What both the linters and the tests use. With this in place they can run at once.
 .PHONY: shared-tools
-shared-tools: $(NODE_TOOLS) $(PYTHON_TOOLS)
+shared-tools: $(NODE_TOOLS) $(PYTHON_TOOLS) $(RELEASE)
 	@scripts/install-packages shellcheck jq
 
-lint: shared-tools $(LINTER) $(GENERATOR)
+lint: shared-tools $(LINTER) $(GENERATOR) $(APIDIFF) $(OASDIFF)
 	$(LINTER) run
 	cd cmd/rouse-runsc && $(GVISOR_GO) ../../$(LINTER) run
 	node_modules/.bin/eslint
@@ -199,13 +210,16 @@ lint: shared-tools $(LINTER) $(GENERATOR)
 	.tools/python/bin/mypy --strict --cache-dir .tools/mypy sdk/python/src examples/*.py
 	shellcheck scripts/* configs/*.sh examples/*.sh .ci/run
 	scripts/generate-sdk-types --check
+	scripts/check-compatibility $(RELEASE)
 
 $(LINTER): COMMAND = github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 $(GENERATOR): COMMAND = github.com/oapi-codegen/oapi-codegen/v2/cmd/oapi-codegen
 $(NFPM): COMMAND = github.com/goreleaser/nfpm/v2/cmd/nfpm
-$(LINTER) $(GENERATOR) $(NFPM):
+$(APIDIFF): COMMAND = golang.org/x/exp/cmd/apidiff
+$(OASDIFF): COMMAND = github.com/oasdiff/oasdiff
+$(LINTER) $(GENERATOR) $(NFPM) $(APIDIFF) $(OASDIFF):
 	rm -f .tools/$(notdir $(COMMAND))-v*
-	$(GVISOR_GO) GOBIN='$(CURDIR)/.tools' go install $(COMMAND)@$(lastword $(subst -, ,$@))
+	$(GVISOR_GO) GOBIN='$(CURDIR)/.tools' go install $(COMMAND)@$(@:.tools/$(notdir $(COMMAND))-%=%)
 	mv .tools/$(notdir $(COMMAND)) $@
 
 openapi: shared-tools $(GENERATOR)

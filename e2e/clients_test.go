@@ -1,8 +1,14 @@
 package e2e
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -48,7 +54,7 @@ func TestExampleScripts(t *testing.T) {
 }
 
 // schemathesisConfig points the routes at things that exist, and those that do
-// harm at spares. Refusals such as a full host are 503s by design. The endless
+// harm at spares. A 503 is judged afterwards, by its code. The endless
 // streams are left to their own tests.
 const schemathesisConfig = `
 checks.not_a_server_error.expected-statuses = ["2xx", "4xx", 503]
@@ -87,7 +93,21 @@ func TestSchemathesisFindsNoFault(t *testing.T) {
 	dir := t.TempDir()
 	config := fmt.Appendf(nil, schemathesisConfig, s.ID, create().ID, s.Snapshot(), startProcess(s, `{"cmd": "cat"}`), create().ID, create().ID)
 	rig.Must(t, os.WriteFile(filepath.Join(dir, "schemathesis.toml"), config, 0o600))
-	run := exec.CommandContext(t.Context(), rig.Path(".tools/python/bin/schemathesis"), "run", "http://"+up.Address+"/v1/openapi.json",
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: up.Address})
+	proxy.ModifyResponse = func(resp *http.Response) error {
+		if resp.StatusCode != http.StatusServiceUnavailable {
+			return nil
+		}
+		// The host is small, and the calls fill it. Nothing else should be unavailable.
+		body, err := io.ReadAll(resp.Body)
+		if resp.Body = io.NopCloser(bytes.NewReader(body)); !bytes.Contains(body, []byte(`"HOST_FULL"`)) {
+			t.Errorf("%s %s: %s", resp.Request.Method, resp.Request.URL, body)
+		}
+		return err
+	}
+	watched := httptest.NewServer(proxy)
+	defer watched.Close()
+	run := exec.CommandContext(t.Context(), rig.Path(".tools/python/bin/schemathesis"), "run", watched.URL+"/v1/openapi.json",
 		"--header", "Authorization: Bearer "+rig.Key, "--seed", "1", "--max-examples", cmp.Or(os.Getenv("ROUSE_TEST_EXAMPLES"), "10"),
 		"--phases", "coverage,fuzzing", "--request-timeout", "60", "--suppress-health-check", "all",
 		"--checks", "not_a_server_error,status_code_conformance,content_type_conformance,response_headers_conformance,response_schema_conformance")

@@ -59,3 +59,11 @@ func TestDeploySaysWhatIsWrong(t *testing.T) {
 	c.sh(`printf '\377\376.\0e\0n\0v\0' >app/.rouseignore`)
 	c.fails(".rouseignore: it is not UTF-8", "deploy app")
 }
+
+func TestDeployKeepsSecretsBack(t *testing.T) {
+	c := startCLI(t)
+	c.sh("mkdir app; echo -n key >app/.env; touch app/.env.example")
+	equal(t, "an example is named", strings.Contains(c.warns(`[".env"]`, "deploy app --port 80 --cmd", "httpd -f -p 80"), "example"), false)
+	c.sh("echo .env >app/.dockerignore")
+	c.visit(c.run("deploy app") + "/.env").Want(404)
+}

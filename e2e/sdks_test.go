@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -109,4 +110,12 @@ func TestPythonSDK(t *testing.T) {
 func TestTypeScriptSDK(t *testing.T) {
 	project := rig.Path(".tools/node-project")
 	testSDK(t, []string{"node", "--test-reporter=spec", project + "/sdk.test.js"}, []string{"node", project + "/sleeping-worker.js"})
+}
+
+func TestReleasedPythonSDK(t *testing.T) {
+	python, sdk := rig.Path(".tools/python-project/bin/python"), rig.Path(rig.Release+"/sdk/python")
+	// PYTHONPATH comes before the installed package.
+	released := []string{"env", "PYTHONPATH=" + sdk + "/src", python}
+	equal(t, "the package under test", rig.Run(t, released[0], append(released[1:], "-B", "-c", "import rouse; print(end=rouse.__path__[0])")...), sdk+"/src/rouse")
+	testSDK(t, slices.Concat(released, []string{"-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", sdk + "/tests"}), slices.Concat(released, []string{rig.Path(rig.Release + "/examples/sleeping_worker.py")}))
 }

@@ -85,7 +85,7 @@ func (w wire) seen(t *testing.T) (request string, kept bool) {
 	if header.Get("Served-Before") == "" {
 		t.Fatalf("the next request got %s%s", description, body)
 	}
-	lines := slices.DeleteFunc(strings.Split(body, "\r\n"), func(line string) bool { return strings.HasPrefix(line, "Via: ") && strings.HasSuffix(line, " Caddy") })
+	lines := slices.DeleteFunc(strings.Split(body, "\r\n"), func(line string) bool { return strings.HasPrefix(line, "Via: ") })
 	return strings.Join(lines, "\n"), header.Get("Served-Before") != "0"
 }
 

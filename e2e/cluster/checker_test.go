@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -53,6 +54,37 @@ type writer struct {
 	mayRollBack bool
 	givenUp     []string
 	deleted     bool
+	availability
+	// refusedSince is when the first of the latest refusals in a row was sent.
+	refusedSince time.Time
+}
+
+// availability counts a writer's writes. An outage lasts from the sending of a write that is refused to the answer of the next that is not.
+type availability struct {
+	sent, refused int
+	longest       time.Duration
+}
+
+func (w *writer) count(sent time.Time, reply rig.Reply) {
+	w.sent++
+	refused := reply.Err != nil || reply.Status != http.StatusOK
+	if refused {
+		w.refused, w.refusedSince = w.refused+1, cmp.Or(w.refusedSince, sent)
+	}
+	if !w.refusedSince.IsZero() {
+		w.longest = max(w.longest, time.Since(w.refusedSince))
+	}
+	if !refused {
+		w.refusedSince = time.Time{}
+	}
+}
+
+// takeAvailability returns the counts since it was last called.
+func (w *writer) takeAvailability() (taken availability) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	taken, w.availability = w.availability, availability{}
+	return taken
 }
 
 // watch gives a running sandbox a journal.
@@ -71,8 +103,9 @@ func (w *writer) write() rig.Reply {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.last++
-	unknown := w.k.unknown.Load()
+	unknown, sent := w.k.unknown.Load(), time.Now()
 	reply := w.Via(w.k.c.edges[w.last%2].Client).Post(fmt.Sprint("/journal?n=", w.last), "x")
+	w.count(sent, reply)
 	switch whole := reply.Err == nil; {
 	case whole && reply.Status == http.StatusOK && w.deleted:
 		w.k.violate(w, "a deleted sandbox is back", "%v", reply)

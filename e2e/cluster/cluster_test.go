@@ -41,6 +41,8 @@ type machine struct {
 type edge struct {
 	machine
 	*rig.Client
+	// programs is the folder of its binary, if that is not bin.
+	programs string
 }
 
 type host struct {
@@ -114,7 +116,7 @@ func (c *cluster) startEdge(e *edge) {
 	c.run(&e.machine, []string{
 		"ROUSE_API_KEY=" + rig.Key, "ROUSE_REDIS=" + c.redis.url(), "ROUSE_TLS=" + c.certs + "/edge", "ROUSE_HOLD=" + isolated.Stretch(30*time.Second).String(),
 		"ROUSE_HOST_LEASE=" + lasting(30*time.Second, isolated.Stretch(8*time.Second)).String(),
-	}, "bin/rouse", "run", "--config", rig.Path("configs/cluster.Caddyfile"))
+	}, cmp.Or(e.programs, "bin")+"/rouse", "run", "--config", rig.Path("configs/cluster.Caddyfile"))
 	e.AwaitOutput("serving initial configuration")
 }
 
@@ -141,10 +143,14 @@ func (c *cluster) scrap(h *host) {
 }
 
 func (c *cluster) startHost(h *host) {
-	env := []string{"AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true"}
-	c.run(&h.machine, env, c.hostProgram, slices.Concat([]string{
-		"--dir", h.dir, "--listen", h.ip + ":7071", "--tls", c.certs + "/host", "--storage", c.storage.url, "--agent", rig.Path("bin/rouse-agent"),
-		"--control", fmt.Sprintf("https://%s:7070,https://%s:7070", c.edges[0].ip, c.edges[1].ip),
+	programs := "bin"
+	if filepath.Dir(c.hostProgram) == releasedPrograms {
+		programs = releasedPrograms
+	}
+	h.faults.Use(programs)
+	c.run(&h.machine, slices.Clone(rig.StorageEnv), c.hostProgram, slices.Concat([]string{
+		"--dir", h.dir, "--listen", h.ip + ":7071", "--tls", c.certs + "/host", "--storage", c.storage.url,
+		"--agent", rig.Path(programs + "/rouse-agent"), "--control", fmt.Sprintf("https://%s:7070,https://%s:7070", c.edges[0].ip, c.edges[1].ip),
 	}, h.faults.Flags(), c.hostFlags)...)
 	h.AwaitOutput("registered with the control API")
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/isolated"
 )
 
 // trial is a cluster under continuous writes.
@@ -45,6 +46,21 @@ func (r *trial) victim() *writer {
 }
 
 func TestNothingIsLostUnderFaults(t *testing.T) {
+	type fault struct {
+		name   string
+		inject func(*trial)
+	}
+	faults := []fault{
+		{"kill -9 of an edge", (*trial).killEdge}, {"kill -9 of a host daemon in each transition", (*trial).killHostInEachTransition},
+		{"Redis stopped", (*trial).stopRedis}, {"Redis emptied", (*trial).emptyRedis}, {"a Sentinel failover", func(r *trial) { r.redis.failOver() }},
+		{"a partition, with a damaged replica", (*trial).partition}, {"a host lost for good", (*trial).loseHost},
+		{"storage down during an upload", (*trial).cutUpload}, {"a drain, with a damaged replica", (*trial).drain},
+		{"a host that returns during a rescue", (*trial).returnDuringRescue}, {"kill -9 of both ends of a move", (*trial).killDuringMove},
+	}
+	only := os.Getenv("ROUSE_TEST_FAULT")
+	if !slices.ContainsFunc(faults, func(f fault) bool { return strings.Contains(f.name, only) }) {
+		t.Fatalf("ROUSE_TEST_FAULT is %q, which is in the name of no fault", only)
+	}
 	r := startTrial(t, "")
 	for _, action := range []string{"hibernate", "stop", "pause", "hibernate"} {
 		w := r.watch(r.CreateApp(`"memory_mb": 128`))
@@ -53,24 +69,16 @@ func TestNothingIsLostUnderFaults(t *testing.T) {
 		w.keepWriting(r.random.Uint64(), 4*time.Second)
 		r.steady = append(r.steady, w)
 	}
-	faults := []struct {
-		name   string
-		inject func()
-	}{
-		{"kill -9 of an edge", r.killEdge}, {"kill -9 of a host daemon in each transition", r.killHostInEachTransition},
-		{"Redis stopped", r.stopRedis}, {"Redis emptied", r.emptyRedis}, {"a Sentinel failover", r.redis.failOver},
-		{"a partition, with a damaged replica", r.partition}, {"a host lost for good", r.loseHost},
-		{"storage down during an upload", r.cutUpload}, {"a drain, with a damaged replica", r.drain},
-		{"a host that returns during a rescue", r.returnDuringRescue}, {"kill -9 of both ends of a move", r.killDuringMove},
-	}
 	for _, i := range r.random.Perm(len(faults)) {
-		if only := os.Getenv("ROUSE_TEST_FAULT"); !strings.Contains(faults[i].name, only) {
+		if !strings.Contains(faults[i].name, only) {
 			t.Logf("SKIPPED %s: ROUSE_TEST_FAULT is %q", faults[i].name, only)
 			continue
 		}
 		t.Logf("%s %s", time.Now().Format(time.TimeOnly), faults[i].name)
-		faults[i].inject()
+		began := time.Now()
+		faults[i].inject(r)
 		r.checkAll()
+		r.judgeAvailability(faults[i].name, time.Since(began))
 		for _, w := range r.victims {
 			if !w.deleted {
 				w.delete()
@@ -81,6 +89,22 @@ func TestNothingIsLostUnderFaults(t *testing.T) {
 	r.checkAll()
 	t.Logf("%d writes were acknowledged by %d sandboxes, with no violation", r.acknowledged.Load(), len(r.writers))
 }
+
+// judgeAvailability reports what the steady writers were refused during one fault.
+func (r *trial) judgeAvailability(fault string, took time.Duration) {
+	var all availability
+	for _, w := range r.steady {
+		own := w.takeAvailability()
+		all.sent, all.refused, all.longest = all.sent+own.sent, all.refused+own.refused, max(all.longest, own.longest)
+	}
+	r.t.Logf("%s took %v: %d of %d writes were refused, and the longest outage of a sandbox was %v", fault, took.Round(time.Second), all.refused, all.sent, all.longest.Round(100*time.Millisecond))
+	if all.sent == all.refused || all.longest > longestOutage() {
+		r.t.Errorf("%s: want some writes to succeed, and no outage over %v", fault, longestOutage())
+	}
+}
+
+// longestOutage allows for the longest fault, a host's lease after it, and a request's hold.
+func longestOutage() time.Duration { return isolated.Stretch(lasting(4*time.Minute, 90*time.Second)) }
 
 // The same loss of a host as in loseHost, where the product answers HOST_LOST until a rollback is accepted.
 func TestCheckerFailsWithoutFencing(t *testing.T) {

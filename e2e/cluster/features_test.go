@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"strings"
@@ -45,7 +46,7 @@ func together(count int, call func(int) rig.Reply) []rig.Reply {
 func TestCluster(t *testing.T) {
 	t.Parallel()
 	c := start(t, "", "--memory-mb", "256")
-	for _, part := range []func(){c.oneWakeThroughTwoEdges, c.placement, c.wakeOnAFullHost, c.templatesAndSnapshotsTravel, c.onlyPeersAreAdmitted} {
+	for _, part := range []func(){c.oneWakeThroughTwoEdges, c.placement, c.wakeOnAFullHost, c.templatesAndSnapshotsTravel, c.onlyPeersAreAdmitted, c.loadBalancerNamesTheVisitor} {
 		part()
 		var page struct{ Items []rig.Record }
 		c.API("GET", "/v1/sandboxes", "").Want(200).Decode(&page)
@@ -189,4 +190,10 @@ func (c *cluster) onlyPeersAreAdmitted() {
 		daemon.AwaitOutput(mention)
 		equal(t, "the exit code with "+flags, daemon.Wait(), 1)
 	}
+}
+
+func (c *cluster) loadBalancerNamesTheVisitor() {
+	var seen struct{ Header http.Header }
+	c.CreateApp().Get("/request", "X-Forwarded-For", "203.0.113.9", "X-Forwarded-Proto", "https").Want(200).Decode(&seen)
+	equal(c.t, "what the app is told", seen.Header.Get("X-Forwarded-Proto")+" "+seen.Header.Get("X-Forwarded-For"), "https 203.0.113.9, "+c.address(1))
 }

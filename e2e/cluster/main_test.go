@@ -19,7 +19,7 @@ const (
 
 func TestMain(m *testing.M) {
 	isolated.Enter()
-	for _, program := range []string{"bin/rouse", ".tools/guestapp", weedProgram, unfencedProgram} {
+	for _, program := range []string{"bin/rouse", ".tools/guestapp", weedProgram, unfencedProgram, rig.Release} {
 		if _, err := os.Stat(rig.Path(program)); err != nil {
 			fmt.Fprintf(os.Stderr, "%s is missing; run `make test-cluster`\n", program)
 			os.Exit(1)

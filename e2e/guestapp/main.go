@@ -41,6 +41,7 @@ func main() {
 	delay := flag.Duration("delay", 0, "wait before listening")
 	small := flag.Bool("small", false, "serve one connection at a time")
 	scripted := flag.Bool("scripted", false, "answer with the bytes that each request asks for")
+	flag.StringVar(&fileRoot, "root", "/work", "the folder of /file")
 	flag.Parse()
 	time.Sleep(*delay)
 	for pattern, serve := range map[string]http.HandlerFunc{
@@ -50,7 +51,7 @@ func main() {
 		"/now":   func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, time.Now().Format(time.RFC3339Nano)) },
 		"/fetch": fetch, "/answer": answer, "/cors": cors, "/crowd": crowd,
 		"/slow": slow, "/once": once, "/seen": listSeen, "/stream": stream, "/echo": echo,
-		"/ws": socket, "/request": describe, "/write": write, "/hog": allocate, "/journal": journal,
+		"/ws": socket, "/request": describe, "/write": write, "/hog": allocate, "/journal": journal, "/file": fileOperation,
 	} {
 		http.HandleFunc(pattern, serve)
 	}
@@ -82,11 +83,17 @@ func slow(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprint(w, "done")
 }
 
-// once notes the request's ID, and answers with the size and digest of its body.
+// once notes the request's ID, and `whole` if all its body came,
+// and answers with the size and digest of its body.
 func once(w http.ResponseWriter, r *http.Request) {
 	note(r)
 	hash := sha256.New()
-	size, _ := io.Copy(hash, r.Body)
+	size, err := io.Copy(hash, r.Body)
+	if whole := r.URL.Query().Get("whole"); whole != "" && err == nil {
+		mu.Lock()
+		seen[whole]++
+		mu.Unlock()
+	}
 	fmt.Fprintf(w, "%d %x", size, hash.Sum(nil))
 }
 
@@ -175,7 +182,10 @@ func serveSmall() error {
 }
 
 func describe(w http.ResponseWriter, r *http.Request) {
-	_ = json.NewEncoder(w).Encode(map[string]any{"host": r.Host, "uri": r.RequestURI, "header": r.Header})
+	_, _ = io.Copy(io.Discard, r.Body) // The trailer follows it.
+	from, _, _ := net.SplitHostPort(r.RemoteAddr)
+	to, _, _ := net.SplitHostPort(r.Context().Value(http.LocalAddrContextKey).(net.Addr).String())
+	_ = json.NewEncoder(w).Encode(map[string]any{"host": r.Host, "uri": r.RequestURI, "header": r.Header, "trailer": r.Trailer, "from": from, "to": to})
 }
 
 // write stores the body as an app that cares would: synced before it answers.

@@ -19,7 +19,7 @@ var lastScripted atomic.Value
 
 // serveScripts answers each request with the bytes that its Script header asks for. That is a quoted
 // string of steps between bars: `<` reads the body, which is otherwise read first; `~` waits; `*N` sends
-// N bytes; `$` hangs up; any other step is sent as it is. A request with no script is told of the last that had one.
+// N bytes; `?` waits for the next request; `$` hangs up; any other step is sent as it is. A request with no script is told of the last that had one.
 func serveScripts(address string) error {
 	listener, err := net.Listen("tcp", address)
 	for err == nil {
@@ -61,6 +61,8 @@ func followScripts(conn net.Conn) {
 				lastScripted.Store(fmt.Sprintf("%s\r\nbody: %d %x %v\r\ntrailer: %v", head, len(body), sha256.Sum256(body), err, req.Trailer))
 			case step == "~":
 				time.Sleep(100 * time.Millisecond)
+			case step == "?":
+				_, _ = reader.Peek(1)
 			case step == "$":
 				return
 			case strings.HasPrefix(step, "*"):

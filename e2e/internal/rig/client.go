@@ -143,7 +143,7 @@ func (r Reply) WantProblem(status int, code string, mentions ...string) Reply {
 	unavailable := status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests
 	if problem.Code != code || problem.Status != status || problem.Detail == "" || problem.RequestID == "" ||
 		problem.Retryable != unavailable || (r.Header.Get("Retry-After") != "") != unavailable ||
-		r.Header.Get("Content-Type") != "application/problem+json" || r.Header.Get("Cache-Control") != "no-store" {
+		!strings.HasPrefix(r.Header.Get("Content-Type"), "application/problem+json") || r.Header.Get("Cache-Control") != "no-store" {
 		r.t.Fatalf("want a problem with code %s; got %v with %v", code, r, r.Header)
 	}
 	for _, mention := range mentions {

@@ -32,7 +32,7 @@ func (c *Client) OpenEvents(req *http.Request) *Events {
 	Must(c.t, err)
 	lines := bufio.NewScanner(resp.Body)
 	lines.Buffer(nil, 1<<20)
-	if resp.StatusCode != http.StatusOK || resp.Header.Get("Content-Type") != "text/event-stream" {
+	if resp.StatusCode != http.StatusOK || !strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
 		lines.Scan()
 		c.t.Fatalf("want a stream; got status %d, %s", resp.StatusCode, lines.Text())
 	}

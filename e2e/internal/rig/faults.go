@@ -37,8 +37,14 @@ func NewFaults(t T) Faults {
 	// Copying it from another process keeps a concurrent fork from holding it open for writing.
 	Must(t, os.WriteFile(f.Path("script"), []byte(faultScript), 0o600))
 	Run(t, "install", f.Path("script"), f.Path("runsc"))
-	Must(t, os.Symlink(Path("bin/rouse-runsc"), f.Path("real")))
+	f.Use("bin")
 	return f
+}
+
+// Use takes the real rouse-runsc from a folder of the checkout.
+func (f Faults) Use(programs string) {
+	_ = os.Remove(f.Path("real"))
+	Must(f.t, os.Symlink(Path(programs+"/rouse-runsc"), f.Path("real")))
 }
 
 // Flags returns the host flags that put them in place.

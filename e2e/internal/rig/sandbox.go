@@ -40,7 +40,7 @@ func (c *Client) Create(fields string) *Sandbox {
 	return &Sandbox{Client: c, ID: record.ID}
 }
 
-// CreateApp makes a persistent sandbox that never sleeps by itself, and in
+// CreateApp makes a persistent sandbox that stays awake for longer than any test, and in
 // which guestapp answers on the public port 3000. fields override.
 func (c *Client) CreateApp(fields ...string) *Sandbox {
 	c.t.Helper()
@@ -49,7 +49,7 @@ func (c *Client) CreateApp(fields ...string) *Sandbox {
 		memory = `"memory_mb": 128` // Its snapshots hold every page, used or not.
 	}
 	s := c.Create(strings.Join(append([]string{
-		memory, `"persistent": true, "idle_timeout_seconds": 0, "ports": [{"port": 3000, "visibility": "public"}]`,
+		memory, `"persistent": true, "idle_timeout_seconds": 86400, "ports": [{"port": 3000, "visibility": "public"}]`,
 	}, fields...), ","))
 	program, err := os.ReadFile(Path(".tools/guestapp"))
 	Must(c.t, err)

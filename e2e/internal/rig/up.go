@@ -16,12 +16,17 @@ import (
 // Key is the operator's API key in every rig.
 const Key = "test-operator-key"
 
+// StorageEnv gives a host daemon credentials for the tests' object storage.
+var StorageEnv = []string{"AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true"}
+
 // Up is a running `rouse up`.
 type Up struct {
 	*Client
 	*Process
 	// Dir is its data folder.
 	Dir string
+	// Programs is the folder that the next Start takes the programs from.
+	Programs string
 
 	flags   []string
 	runDirs []string
@@ -36,7 +41,16 @@ func StartUp(t T, flags ...string) *Up {
 // StartUpIn runs `rouse up` on dir. At the end of the test it must shut down and leave nothing behind.
 func StartUpIn(t T, dir string, flags ...string) *Up {
 	t.Helper()
-	u := &Up{Client: NewClient(t, Address()), Dir: dir, flags: flags}
+	return StartUpFrom(t, "bin", dir, flags...)
+}
+
+// Release is the folder of the latest release's source, which has its programs in bin.
+const Release = ".tools/release/latest"
+
+// StartUpFrom is StartUpIn with the programs of another folder of the checkout.
+func StartUpFrom(t T, programs, dir string, flags ...string) *Up {
+	t.Helper()
+	u := &Up{Client: NewClient(t, Address()), Dir: dir, Programs: programs, flags: flags}
 	t.Cleanup(func() {
 		if left := u.Leftovers(); len(left) > 0 {
 			t.Errorf("rouse up left behind:\n%s", strings.Join(left, "\n"))
@@ -63,7 +77,9 @@ func HostFlags() []string {
 func (u *Up) Start() {
 	t := u.Client.t
 	t.Helper()
-	u.Process = Start(t, []string{"ROUSE_API_KEY=" + Key}, Path("bin/rouse"), slices.Concat(
+	// No such locale is installed, and the storage credentials keep the S3 client from looking for others.
+	env := append([]string{"ROUSE_API_KEY=" + Key, "LANG=xx_XX.UTF-8"}, StorageEnv...)
+	u.Process = Start(t, env, Path(u.Programs+"/rouse"), slices.Concat(
 		[]string{"up", "--dir", u.Dir, "--listen", u.Address, "--hold", isolated.Stretch(10 * time.Second).String()}, HostFlags(), u.flags)...)
 	u.AwaitOutput("Rouse is running")
 	u.runDirs = append(u.runDirs, RunDir(t, u.Dir), RunDir(t, filepath.Join(u.Dir, "host")))
