@@ -22,6 +22,9 @@ func (a *App) proxy(w http.ResponseWriter, r *http.Request, find finder) error {
 		return nil
 	}
 	defer a.edge.leave()
+	if limited, ok := r.Body.(*caddyhttp.IdleTimeoutReader); ok && r.Method == http.MethodConnect {
+		r.Body = limited.ReadCloser // It is a WebSocket over HTTP/2 or HTTP/3, whose silence is no stalled upload.
+	}
 	v := &values{request: preview.Request{Request: r}}
 	v.request.Trace = &v.trace
 	v.request.FromTrustedProxy, _ = caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool)

@@ -251,3 +251,14 @@ func TestClaimOnAnOverruledCopyIsClosedWhateverTheOutcome(t *testing.T) {
 		t.Fatal("the claim on the first host is still open")
 	}
 }
+
+func TestNameIsNotFreeWhileAHostWithholdsRecords(t *testing.T) {
+	b := newBench(t)
+	b.addHost("a", "", nil)
+	_, err := b.store.Register(t.Context(), hostapi.HostInfo{ID: "b", AwaitsStorage: true}, "beat")
+	must(t, err)
+	_, createErr := b.Create(t.Context(), "w", sandbox.Request{Name: "app"})
+	if _, err := b.Get(t.Context(), "w", "app"); !sandbox.Is(err, sandbox.CodeStoreUnavailable) || !sandbox.Is(createErr, sandbox.CodeStoreUnavailable) {
+		t.Fatalf("a read gets %v, and a create %v", err, createErr)
+	}
+}

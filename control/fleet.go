@@ -73,7 +73,7 @@ type memory struct {
 func (m *memory) rebuiltSince(at time.Time) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.awaited > 0 || m.rebuilt.After(at)
+	return m.awaited > 0 || m.rebuilt.After(at) || slices.ContainsFunc(m.fleet.Hosts, func(host store.Host) bool { return host.AwaitsStorage && !host.Lost })
 }
 
 func (m *memory) knows(born int64) bool {

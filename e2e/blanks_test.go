@@ -82,7 +82,7 @@ func TestLinkInATemplateLeadsTheAgentsMountNowhere(t *testing.T) {
 	rig.Must(t, tar.NewWriter(&rootfs).WriteHeader(&tar.Header{Name: "dev", Typeflag: tar.TypeSymlink, Linkname: outside}))
 	rootfs.Write(rootfsWith(t))
 	up.API("PUT", "/v1/templates/linked", rootfs.String()).Want(201)
-	up.API("POST", "/v1/sandboxes", `{"template": "linked"}`).WantProblem(503, "SANDBOX_FAILED", "/dev")
+	equal(t, "the answer of a sandbox made from it", up.Create(`"template": "linked"`).Sh("echo fine"), "fine")
 	entries, err := os.ReadDir(outside)
 	rig.Must(t, err)
 	equal(t, "files made on the host", len(entries), 0)

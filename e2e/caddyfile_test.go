@@ -295,8 +295,8 @@ func TestReloadsCutNoStream(t *testing.T) {
 	rig.Must(t, ws.Close(websocket.StatusNormalClosure, ""))
 }
 
-func startTLSEdge(t *testing.T) *stockEdge {
-	e := startStockEdge(t, "domain https://preview.test:TLSPORT", `
+func startTLSEdge(t *testing.T, options ...string) *stockEdge {
+	e := startStockEdge(t, "domain https://preview.test:TLSPORT\n"+strings.Join(options, "\n"), `
 		*.preview.test {
 			rouse_preview
 		}

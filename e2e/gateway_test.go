@@ -69,7 +69,7 @@ func TestAnnouncedTrailersArriveOverHTTP1And2(t *testing.T) {
 
 func TestWebSocketOverHTTP3OutlivesSleep(t *testing.T) {
 	t.Parallel()
-	e := startTLSEdge(t)
+	e := startTLSEdge(t, "}\nservers {\ntimeouts {\nread_body_idle 1s\n}")
 	s := e.CreateApp()
 	fromUs, toApp := io.Pipe()
 	defer toApp.Close()
@@ -86,6 +86,7 @@ func TestWebSocketOverHTTP3OutlivesSleep(t *testing.T) {
 		rig.Must(t, err)
 		equal(t, "the echo", string(echo), want)
 		s.Act("hibernate")
+		time.Sleep(1500 * time.Millisecond) // A silence longer than an upload may have.
 	}
 }
 

@@ -69,6 +69,7 @@ func TestRequestWhoseClientLeftDuringTheHoldIsNotDelivered(t *testing.T) {
 		"POST /once?id=small HTTP/1.1\r\nHost: " + host + "\r\nContent-Length: 1\r\n\r\nx",
 		"POST /once?whole=large HTTP/1.1\r\nHost: " + host + "\r\nContent-Length: 400000\r\n\r\n" + strings.Repeat("x", 400000),
 		"PUT /v1/sandboxes/" + s.ID + "/fs?path=/abandoned HTTP/1.1\r\nHost: api\r\nX-API-Key: " + rig.Key + "\r\nContent-Length: 1\r\n\r\nx",
+		"POST /v1/sandboxes/" + s.ID + "/processes HTTP/1.1\r\nHost: api\r\nX-API-Key: " + rig.Key + "\r\nIdempotency-Key: k\r\nContent-Length: 15\r\n\r\n" + `{"cmd": "true"}`,
 	} {
 		conn, err := net.Dial("tcp", up.Address)
 		rig.Must(t, err)
@@ -80,6 +81,8 @@ func TestRequestWhoseClientLeftDuringTheHoldIsNotDelivered(t *testing.T) {
 	seen := seenBy(s)
 	equal(t, "the arrivals of small, large and patient", fmt.Sprint(seen["small"], seen["large"], seen["patient"]), "0 0 1")
 	s.Read("/abandoned").Want(404)
+	// A client with an idempotency key comes back for the result.
+	s.API("POST", "/processes", `{"cmd": "true"}`, "Idempotency-Key", "k").Want(201)
 }
 
 func TestLapsedAccessEndsEveryStream(t *testing.T) {

@@ -211,7 +211,7 @@ func TestRequestsPassThroughUnchanged(t *testing.T) {
 	equal(t, "Host", got.Host, host)
 	equal(t, "the URI", got.URI, uri)
 	equal(t, "the headers", fmt.Sprint(got.Header), fmt.Sprint(map[string][]string{
-		"Authorization": {"Basic app"}, "Cookie": {"k=v"}, "User-Agent": {"Go-http-client/1.1"},
+		"Authorization": {"Basic app"}, "Cookie": {"k=v"}, "User-Agent": {"Go-http-client/1.1"}, "Via": {"1.1 rouse"},
 		"X-Forwarded-For": {"127.0.0.1"}, "X-Forwarded-Host": {host}, "X-Forwarded-Proto": {"http"},
 	}))
 

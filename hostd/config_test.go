@@ -12,3 +12,9 @@ func TestStoresThatCannotWorkAreRefusedByName(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyInstructionSetsGuardAMemoryImage(t *testing.T) {
+	if got := instructionSets(strings.Fields("AVX512F IBRS SSSE3 MD_CLEAR HYPERVISOR SSBD AESNI STIBP")); got != "AVX512F SSSE3 AESNI" {
+		t.Fatalf("got %s", got)
+	}
+}

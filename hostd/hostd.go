@@ -11,13 +11,11 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/klauspost/cpuid/v2"
 	"golang.org/x/sys/unix"
 
-	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/heartbeat"
 	"github.com/rouse-proxy/rouse/hostd/internal/host"
@@ -116,7 +114,7 @@ func openHost(ctx context.Context, config Config, dir *rundir.Dir, templates *te
 	log.Info("using runtime "+runtime.Name(), "version", runtime.Version())
 	h, err := host.Open(ctx, host.Config{
 		Dir: dir.Data, Runtime: runtime, Templates: templates, Agent: agent, Log: log, ColdBoot: config.ColdBoot,
-		CPUFeatures: sandbox.Features(strings.Join(cpuid.CPU.FeatureSet(), " ")),
+		CPUFeatures: instructionSets(cpuid.CPU.FeatureSet()),
 		Bucket:      bucket, CPU: config.CPU, DiskGB: config.DiskGB,
 		MemoryMB:    cmp.Or(config.MemoryMB, 2*int(system.Totalram*uint64(system.Unit)>>20)),
 		PauseLimit:  cmp.Or(config.PauseLimit, defaultPauseLimit),

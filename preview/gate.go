@@ -94,7 +94,8 @@ func (g *Gate) Use(ctx context.Context, id uuid.UUID, demand sandbox.Demand, all
 	if err := v.acquire(); err != nil {
 		return err
 	}
-	if err := v.checkClient(); err != nil {
+	// A context that never ends is that of a call with an idempotency key, whose client comes back for the result.
+	if err := v.checkClient(); err != nil && ctx.Done() != nil {
 		return err
 	}
 	return v.explain(fn(v.useContext(), v.lease.claim))

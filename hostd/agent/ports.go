@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
@@ -66,7 +68,7 @@ func (a *agent) dialApp(ctx context.Context, all []netip.AddrPort, port int, ref
 			local = append(local, listener)
 		} else if conn, err := a.visitor(ctx, listener); err == nil {
 			return conn, false
-		} else if listener.Addr() == netip.IPv6Unspecified() {
+		} else if listener.Addr() == netip.IPv6Unspecified() && errors.Is(err, syscall.ECONNREFUSED) {
 			local = append(local, orAt(listener, netip.IPv6Loopback())) // It takes only IPv6, which a guest has only on loopback.
 		}
 	}

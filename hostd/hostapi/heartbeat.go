@@ -46,6 +46,7 @@ type HostInfo struct {
 	RuntimeVersion string           `json:"runtime_version" doc:"A memory image restores only where this is the same."`
 	CPUDigest      string           `json:"cpu_digest,omitempty" doc:"Of its CPU's features. A memory image may not restore where this differs."`
 	Features       sandbox.Features `json:"features,omitempty" doc:"What it can do that the first release could not, separated by spaces."`
+	AwaitsStorage  bool             `json:"awaits_storage,omitempty" doc:"Redis has lost its records, and it cannot send them all until object storage answers."`
 	Cores          int              `json:"cores"`
 	Capacity
 	FreeMemoryMB int   `json:"free_memory_mb"`

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net/http"
 	"reflect"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -76,11 +77,16 @@ type Sender struct {
 	templates []hostapi.HeldTemplate
 	edgeLacks sandbox.Features
 	// audited is set while the host has yet to hear from object storage, and is closed when it has.
-	// The reports that wait for that are withheld. If Redis had forgotten the host, it lacks those records meanwhile.
-	audited   <-chan struct{}
-	withheld  map[uuid.UUID]struct{}
+	audited <-chan struct{}
+	// forgotten means that Redis has lost the host's records. Those that need the audit are withheld until it ends.
 	forgotten bool
+	withheld  map[uuid.UUID]struct{}
+	// withholding stays set until the last of them is sent.
+	withholding bool
 }
+
+// unaudited starts the ID of a heartbeat after which Redis may lack records. Redis returns it to the next daemon, if this one dies.
+const unaudited = "unaudited-"
 
 // Ready returns nil if Redis has every record. Until then a create could take the name of a sandbox that exists.
 func (s *Sender) Ready() error {
@@ -187,17 +193,18 @@ func (s *Sender) Flush(ctx context.Context) error {
 		s.lease.Store(int64(reply.Lease))
 		s.heed(ctx, beat, reply)
 		if lost {
-			s.audited, s.forgotten, s.templates = s.Host.Audit(), s.forgotten || reply.Previous == "", nil
+			s.forgotten = s.forgotten || reply.Previous == "" || strings.HasPrefix(reply.Previous, unaudited)
+			s.audited, s.templates = s.Host.Audit(), nil
 			s.awaitBriefly(ctx, s.audited)
 			s.Host.ReportAll()
 		}
 	}
-	s.synced.Store(len(s.withheld) == 0 || !s.forgotten)
+	s.synced.Store(!s.withholding)
 	return nil
 }
 
-// compose takes the next batch of changes. A host that has been out of touch first sends none, and then none that needs
-// an audit: if Redis has been emptied, nothing there would refuse the report of a sandbox that has since moved or been deleted.
+// compose takes the next batch of changes. A host that has been out of touch first sends none. If Redis has been emptied,
+// it then sends none that needs an audit: nothing there would refuse the report of a sandbox that has since moved or been deleted.
 func (s *Sender) compose() (beat hostapi.Heartbeat, taken []uuid.UUID) {
 	select {
 	case <-s.audited:
@@ -212,7 +219,7 @@ func (s *Sender) compose() (beat hostapi.Heartbeat, taken []uuid.UUID) {
 		if !ok {
 			break
 		}
-		if s.audited != nil && s.Host.MayHaveMoved(id) {
+		if s.forgotten && s.Host.MayHaveMoved(id) {
 			if s.withheld == nil {
 				s.withheld = map[uuid.UUID]struct{}{}
 			}
@@ -232,7 +239,11 @@ func (s *Sender) compose() (beat hostapi.Heartbeat, taken []uuid.UUID) {
 		beat.Templates = templates
 	}
 	beat.Host, beat.Beat = s.Host.Info(), rand.Text()
-	beat.Host.Address = s.Address
+	if !s.inTouch || s.forgotten {
+		beat.Beat = unaudited + beat.Beat
+	}
+	s.withholding = len(s.withheld) > 0 || s.withholding && (!s.inTouch || len(taken) == batchSize)
+	beat.Host.Address, beat.Host.AwaitsStorage = s.Address, s.withholding
 	return beat, taken
 }
 

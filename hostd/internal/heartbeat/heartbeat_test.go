@@ -46,6 +46,7 @@ type edge struct {
 	last     time.Time
 	silence  time.Duration
 	reported map[uuid.UUID]bool
+	awaits   bool
 }
 
 const lease = 30 * time.Second
@@ -57,6 +58,7 @@ func (e *edge) RoundTrip(r *http.Request) (*http.Response, error) {
 	defer e.mu.Unlock()
 	reply := hostapi.HeartbeatReply{Previous: e.beat, Lease: lease, Features: sandbox.EdgeFeatures}
 	e.beat, e.last, e.silence = beat.Beat, time.Now(), max(e.silence, time.Since(e.last))
+	e.awaits = beat.Host.AwaitsStorage
 	for _, report := range beat.Reports {
 		e.reported[report.Record.ID], reply.Overruled = true, append(reply.Overruled, report.Record)
 	}
@@ -79,7 +81,7 @@ func TestLeaseIsKeptAndStoredSandboxesWaitWhileTheHostIsStuck(t *testing.T) {
 			if silence := max(e.silence, time.Since(e.last)); silence >= lease {
 				t.Fatalf("%s: the host was silent for %v", what, silence)
 			}
-			if ready := s.synced.Load(); !e.reported[h.local] || e.reported[h.stored] != wantStored || ready != wantStored {
+			if ready := s.synced.Load(); !e.reported[h.local] || e.reported[h.stored] != wantStored || ready != wantStored || e.awaits == ready {
 				t.Fatalf("%s: ready is %t, and of %s and the stored %s it has reported %v", what, ready, h.local, h.stored, e.reported)
 			}
 		}
@@ -87,4 +89,19 @@ func TestLeaseIsKeptAndStoredSandboxesWaitWhileTheHostIsStuck(t *testing.T) {
 		close(h.audited)
 		after("while a clean-up does not end", true)
 	})
+}
+
+func TestNewDaemonWithholdsOnlyFromARedisThatLacksItsRecords(t *testing.T) {
+	for previous, want := range map[string]bool{"the last daemon's": true, unaudited + "the last daemon's": false, "": false} {
+		synctest.Test(t, func(t *testing.T) {
+			h := &fakeHost{changes: host.NewChanges(), local: uuid.New(), stored: uuid.New(), stuck: make(chan struct{})}
+			e := &edge{beat: previous, reported: map[uuid.UUID]bool{}}
+			s := &Sender{Host: h, Log: slog.New(slog.DiscardHandler), ControlURLs: []string{"test://edge"}, Transport: new(http.Transport)}
+			s.Transport.RegisterProtocol("test", e)
+			close(h.stuck)
+			if err := s.Sync(t.Context()); e.reported[h.stored] != want || (err == nil) != want {
+				t.Errorf("after the heartbeat %q: %v, and it has reported %v", previous, err, e.reported)
+			}
+		})
+	}
 }

@@ -135,7 +135,9 @@ func TestPromotionThatWaitsForStorageStallsNoOtherDeletion(t *testing.T) {
 		t.Errorf("the deletion outwaited the promotion: %v", err)
 	}
 	close(answer)
-	<-promotion
+	if <-promotion == nil {
+		t.Error("the promotion succeeded, though storage refused it")
+	}
 }
 
 func TestMoveKeepsASettingThatAnOlderEdgeDroppedFromRedis(t *testing.T) {
@@ -155,4 +157,26 @@ func TestMoveKeepsASettingThatAnOlderEdgeDroppedFromRedis(t *testing.T) {
 	if m.Needs += " later"; !errors.Is(m.Check(), manifest.ErrNewer) || !strings.Contains(m.Check().Error(), "later") {
 		t.Errorf("a later feature gives %v", m.Check())
 	}
+}
+
+func TestFullHostStillStopsAHibernatedSandbox(t *testing.T) {
+	w := newWorld(t)
+	must(t, w.act(sandbox.Hibernate))
+	w.host.Close(false)
+	w.config.MemoryMB = 1
+	w.open(t)
+	must(t, w.act(sandbox.Stop))
+	if record := w.record(); record.State != sandbox.Stopped || record.LastError != "" || w.host.Info().FreeMemoryMB != 1 {
+		t.Fatalf("got %+v", record.Status)
+	}
+}
+
+func TestSandboxThatAShutdownHadToStopIsStartedAgain(t *testing.T) {
+	w := newWorld(t)
+	_, err := w.host.Change(t.Context(), w.id, sandbox.Change{Clocks: sandbox.ClockChange{Persistent: new(false)}})
+	must(t, err)
+	w.failNext("snapshot")
+	w.host.Close(true)
+	w.open(t)
+	eventually(t, "it runs", func() bool { return w.record().State == sandbox.Running })
 }

@@ -195,7 +195,7 @@ func (b *box) recover(ctx context.Context) {
 			b.man.Record.Meter = m.Record.Meter.Until(time.Now(), sandbox.Stopped)
 			b.mu.Unlock()
 			_ = b.release() // Logged there.
-			b.stopInterrupted(ctx, m.Record, fmt.Sprintf("stopped with its disk kept, because %v", err))
+			b.stopInterrupted(ctx, state == sandbox.Running && m.Record.NeverSleeps(), fmt.Sprintf("stopped with its disk kept, because %v", err))
 		}
 		b.dropImage()
 	default:
@@ -249,9 +249,9 @@ func (h *Host) Close(hibernate bool) {
 	h.each(sandbox.ByShutdown, func(b *box) {
 		if record := b.record(); hibernate && record.State.HasMachine() {
 			b.retire(hooks, "the sandbox's host shut down")
-			err := b.hibernateFully(b.life, record.State == sandbox.Running && (!record.Persistent || record.NeverSleeps()))
-			if err != nil && b.current() != nil {
-				b.stopInterrupted(b.life, record, fmt.Sprintf("stopped at shutdown: %v", err))
+			resume := record.State == sandbox.Running && (!record.Persistent || record.NeverSleeps())
+			if err := b.hibernateFully(b.life, resume); err != nil && b.current() != nil {
+				b.stopInterrupted(b.life, resume, fmt.Sprintf("stopped at shutdown: %v", err))
 			}
 		}
 		b.closeRelays()

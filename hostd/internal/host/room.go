@@ -35,7 +35,7 @@ func (h *Host) reserve(b *box, megabytes int, force bool) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	free := h.MemoryMB - h.usedMB + b.reservedMB
-	if megabytes > free && !force {
+	if megabytes > max(free, b.reservedMB) && !force {
 		return tooLittleMemory(free, megabytes)
 	}
 	h.usedMB += megabytes - b.reservedMB

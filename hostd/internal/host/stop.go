@@ -42,10 +42,10 @@ func (b *box) endMachine(m manifest.Manifest) {
 	b.settle(m)
 }
 
-// stopInterrupted is stop for a sandbox whose user did not ask for it. One that was running and never sleeps is to be brought back.
-func (b *box) stopInterrupted(ctx context.Context, was sandbox.Record, note string) {
+// stopInterrupted is stop for a sandbox whose user did not ask for it. With resume it is to be brought back.
+func (b *box) stopInterrupted(ctx context.Context, resume bool, note string) {
 	b.stop(ctx, b.manifest(), note)
-	if m := b.manifest(); was.State == sandbox.Running && was.NeverSleeps() {
+	if m := b.manifest(); resume {
 		m.ResumeOnStart = true
 		b.settle(m)
 	}
@@ -53,6 +53,9 @@ func (b *box) stopInterrupted(ctx context.Context, was sandbox.Record, note stri
 
 // stopHibernated restores the guest for as long as its processes take to save their work and end. No hook runs, as for a paused one.
 func (b *box) stopHibernated(ctx context.Context) error {
+	if b.makeRoom() != nil {
+		_ = b.host.reserve(b, b.record().MemoryMB, true) // A full host must not refuse a stop, which needs the memory for only seconds.
+	}
 	err := b.prepareStart(ctx)
 	m := b.manifest()
 	if err == nil {

@@ -202,7 +202,10 @@ type Hook struct {
 // Host defines model for Host.
 type Host struct {
 	Address string `json:"address"`
-	Cores   int    `json:"cores"`
+
+	// AwaitsStorage Redis has lost its records, and it cannot send them all until object storage answers.
+	AwaitsStorage *bool `json:"awaits_storage,omitempty"`
+	Cores         int   `json:"cores"`
 
 	// CPU As a limit, 0 is none.
 	CPU float64 `json:"cpu"`

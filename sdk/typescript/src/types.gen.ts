@@ -194,6 +194,8 @@ export interface components {
         };
         Host: {
             address: string;
+            /** @description Redis has lost its records, and it cannot send them all until object storage answers. */
+            awaits_storage?: boolean;
             /** Format: int64 */
             cores: number;
             /**

@@ -185,7 +185,7 @@ withSandbox("a token is renewed after a resume", async (sandbox) => {
 withSandbox("names are bytes", async (sandbox) => {
   const name = "/tmp/caf\udce9 \u{1f080}";
   assert.equal((await sandbox.files.write(name, "text")).path, name);
-  assert.equal((await sandbox.exec("ls /tmp | od -An -tx1")).stdout.trim(), "63 61 66 e9 20 f0 9f 82 80 0a");
+  assert.equal((await sandbox.exec("cd /tmp; echo * | od -An -tx1")).stdout.trim(), "63 61 66 e9 20 f0 9f 82 80 0a");
   const entry = await first(sandbox.files.list("/tmp"));
   assert.equal((await sandbox.files.move("/tmp/" + entry.name, name + "2")).name, entry.name + "2");
   assert.equal(await sandbox.files.readText(name + "2"), "text");

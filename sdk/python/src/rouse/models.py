@@ -144,6 +144,10 @@ class Hook(BaseModel):
 
 class Host(BaseModel):
     address: str
+    awaits_storage: bool | None = None
+    """
+    Redis has lost its records, and it cannot send them all until object storage answers.
+    """
     cores: int
     cpu: float
     """
