@@ -208,7 +208,7 @@ def test_a_token_is_renewed_after_a_resume(sandbox):
 def test_names_are_bytes(sandbox):
     name = os.fsdecode(b"/tmp/caf\xe9 \xc3\xa9")
     assert sandbox.files.write(name, "text").path == name
-    assert sandbox.exec("cd /tmp; echo * | od -An -tx1").stdout.split() == "63 61 66 e9 20 c3 a9 0a".split()
+    assert sandbox.exec("cd /tmp; echo * | od -An -tx1").stdout.strip() == "63 61 66 e9 20 c3 a9 0a"
     [entry] = sandbox.files.list("/tmp")
     assert sandbox.files.move("/tmp/" + entry.name, name + "2").name == entry.name + "2"
     assert sandbox.files.read_text(name + "2") == "text"
