@@ -29,7 +29,8 @@ type Claim interface {
 
 // Demand is what a request asks of a sandbox that may be asleep.
 type Demand struct {
-	// Request describes it, for the record of a wake.
+	// Cause is what kind of request it is, for the record of a wake. Request, if set, describes it in place of Cause.
+	Cause   Cause
 	Request string
 	// Epoch, if set, is the only one that the request may use, and so wakes nothing but a paused machine.
 	Epoch int64
@@ -37,6 +38,14 @@ type Demand struct {
 	Passive bool
 	// Port, if set, is the one that it will dial, so that connecting can overlap the wake.
 	Port int
+}
+
+// String describes the request for a person.
+func (d Demand) String() string {
+	if d.Request != "" {
+		return d.Request
+	}
+	return d.Cause.String()
 }
 
 // Admits refuses a demand that the sandbox cannot meet in its present state.

@@ -28,7 +28,9 @@ type claim struct {
 
 // Claim wakes the sandbox if it is persistent and asleep, and claims it. The wake goes on even if ctx ends.
 func (c *Client) Claim(ctx context.Context, id uuid.UUID, demand sandbox.Demand) (sandbox.Claim, sandbox.Report, error) {
-	conn, err := c.open(ctx, fmt.Sprintf("%s/claim?epoch=%d&passive=%t&request=%s", pathOf(id), demand.Epoch, demand.Passive, url.QueryEscape(demand.Request)))
+	cause, _ := json.Marshal(demand.Cause.Shortened()) // It is a plain struct.
+	conn, err := c.open(ctx, fmt.Sprintf("%s/claim?epoch=%d&passive=%t&request=%s&cause=%s",
+		pathOf(id), demand.Epoch, demand.Passive, url.QueryEscape(demand.String()), url.QueryEscape(string(cause))))
 	if err != nil {
 		return nil, sandbox.Report{}, err
 	}

@@ -20,6 +20,7 @@ import (
 // Client calls one host daemon. A host that cannot be reached gives sandbox.CodeHostUnavailable.
 type Client struct {
 	dialer
+	oldNames
 	token     string
 	transport *http.Transport
 }
@@ -27,6 +28,7 @@ type Client struct {
 // NewClient returns a client for the host at address. It does not dial. Without an identity it reaches only this machine.
 func NewClient(address string, tokens Tokens, identity *Identity) *Client {
 	c := &Client{dialer: dialer{address: address, identity: identity}, token: tokens.Edge}
+	c.oldNames.client = c
 	c.transport = &http.Transport{
 		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return c.dial(ctx) },
 		DisableCompression:  true,

@@ -58,14 +58,14 @@ func (c *Client) Audit(ctx context.Context, id uuid.UUID) error {
 	return err
 }
 
-// Restock has the host store again those of its templates and snapshots that object storage has lost.
-func (c *Client) Restock(ctx context.Context) error {
+// RepairReplicas has the host store again those of its templates and snapshots that object storage has lost.
+func (c *Client) RepairReplicas(ctx context.Context) error {
 	_, err := call[struct{}](ctx, c, "/v1/restock", nil)
 	return err
 }
 
-// Bury has the host record in object storage that another host's sandbox is deleted, and remove its replica.
-func (c *Client) Bury(ctx context.Context, id uuid.UUID) error {
+// RecordDeletion has the host record in object storage that another host's sandbox is deleted, and remove its replica.
+func (c *Client) RecordDeletion(ctx context.Context, id uuid.UUID) error {
 	_, err := call[struct{}](ctx, c, pathOf(id)+"/bury", nil)
 	return err
 }

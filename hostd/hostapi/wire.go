@@ -53,7 +53,7 @@ type Act struct {
 
 // Expire asks a host to do whatever a sandbox's clocks have made due.
 type Expire struct {
-	// Calm is the time since the last outage. No earlier idleness counts.
+	// Calm is the time since the last outage of Redis or of every edge. No earlier idleness counts.
 	Calm time.Duration `json:"calm"`
 }
 

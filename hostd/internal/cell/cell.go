@@ -62,8 +62,8 @@ func (b *Block) Close() error {
 	return errors.Join(err, b.Network.Close(len(held) > 0))
 }
 
-// Mend restores what another program has removed from the host's firewall.
-func (b *Block) Mend() error { return b.Network.EnsureFirewall() }
+// Repair restores what another program has removed from the host's firewall.
+func (b *Block) Repair() error { return b.Network.EnsureFirewall() }
 
 // Path returns a path in the daemon's run folder.
 func (b *Block) Path(name string) string { return filepath.Join(b.runDir, name) }

@@ -21,7 +21,8 @@ import (
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
-	"github.com/rouse-proxy/rouse/hostd/internal/host"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
+	"github.com/rouse-proxy/rouse/internal/retry"
 )
 
 const (
@@ -41,11 +42,9 @@ const (
 // Host is what a Sender reports on. *host.Host has the meaning of each method.
 type Host interface {
 	Info() hostapi.HostInfo
-	Changes() *host.Changes
+	Changes() *instance.Changes
 	ReportAll()
-	Report(id uuid.UUID) (sandbox.Report, bool)
-	ReportSnapshot(id uuid.UUID) (sandbox.Snapshot, bool)
-	ReportRemoved(id uuid.UUID) (sandbox.Snapshot, bool)
+	AddReport(beat *hostapi.Heartbeat, id uuid.UUID)
 	HeldTemplates() []hostapi.HeldTemplate
 	Reported(report sandbox.Report)
 	Overrule(record sandbox.Record)
@@ -111,7 +110,7 @@ func (s *Sender) period() time.Duration { return cmp.Or(time.Duration(s.lease.Lo
 // Run sends a heartbeat at every change, and at least once a period, until ctx ends.
 func (s *Sender) Run(ctx context.Context) {
 	defer s.Transport.CloseIdleConnections()
-	retry, silent := firstRetry, true
+	pauses, silent := retry.Doubling(firstRetry, maxRetry), true
 	var warned bool
 	var pruned time.Time
 	var pruner errgroup.Group
@@ -119,7 +118,8 @@ func (s *Sender) Run(ctx context.Context) {
 	defer func() { _ = pruner.Wait() }() // It never fails.
 	for audited := time.Now(); ctx.Err() == nil; {
 		if err := s.Flush(ctx); err != nil {
-			if retry > quietRetries && !warned {
+			pause := pauses.NextBackOff()
+			if pause > quietRetries && !warned {
 				warned, silent = true, true
 				s.Log.Warn("cannot reach the control API; retrying", "urls", s.ControlURLs, "error", err)
 			}
@@ -128,14 +128,14 @@ func (s *Sender) Run(ctx context.Context) {
 				s.Host.Audit()
 				audited = time.Now()
 			}
-			pause(ctx, retry)
-			retry = min(2*retry, maxRetry)
+			retry.Pause(ctx, pause)
 			continue
 		}
 		if silent {
 			s.Log.Info("registered with the control API", "host", s.Host.Info().ID)
 		}
-		retry, warned, silent, audited = firstRetry, false, false, time.Now()
+		pauses.Reset()
+		warned, silent, audited = false, false, time.Now()
 		s.flushing.Lock()
 		awaited := s.audited
 		s.flushing.Unlock()
@@ -145,17 +145,10 @@ func (s *Sender) Run(ctx context.Context) {
 		select {
 		case <-awaited:
 		case <-s.Host.Changes().Added():
-			pause(ctx, gather)
+			retry.Pause(ctx, gather)
 		case <-time.After(s.period()):
 		case <-ctx.Done():
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }
 
@@ -227,13 +220,7 @@ func (s *Sender) compose() (beat hostapi.Heartbeat, taken []uuid.UUID) {
 			continue
 		}
 		taken = append(taken, id)
-		if report, ok := s.Host.Report(id); ok {
-			beat.Reports = append(beat.Reports, report)
-		} else if snapshot, ok := s.Host.ReportSnapshot(id); ok {
-			beat.Snapshots = append(beat.Snapshots, snapshot)
-		} else if snapshot, ok := s.Host.ReportRemoved(id); ok {
-			beat.Removed = append(beat.Removed, snapshot)
-		}
+		s.Host.AddReport(&beat, id)
 	}
 	if templates := s.Host.HeldTemplates(); !reflect.DeepEqual(templates, s.templates) {
 		beat.Templates = templates

@@ -15,19 +15,19 @@ import (
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
-	"github.com/rouse-proxy/rouse/hostd/internal/host"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 )
 
 // fakeHost has two sandboxes, of which one is in object storage. Its audit, its pruning and its overruling end when the test says.
 type fakeHost struct {
 	Host
-	changes        *host.Changes
+	changes        *instance.Changes
 	local, stored  uuid.UUID
 	audited, stuck chan struct{}
 }
 
 func (h *fakeHost) Info() hostapi.HostInfo                { return hostapi.HostInfo{} }
-func (h *fakeHost) Changes() *host.Changes                { return h.changes }
+func (h *fakeHost) Changes() *instance.Changes            { return h.changes }
 func (h *fakeHost) ReportAll()                            { h.changes.Add(h.local); h.changes.Add(h.stored) }
 func (h *fakeHost) HeldTemplates() []hostapi.HeldTemplate { return nil }
 func (h *fakeHost) Reported(sandbox.Report)               {}
@@ -35,8 +35,8 @@ func (h *fakeHost) Audit() <-chan struct{}                { return h.audited }
 func (h *fakeHost) MayHaveMoved(id uuid.UUID) bool        { return id == h.stored }
 func (h *fakeHost) Prune()                                { <-h.stuck }
 func (h *fakeHost) Overrule(sandbox.Record)               { <-h.stuck }
-func (h *fakeHost) Report(id uuid.UUID) (sandbox.Report, bool) {
-	return sandbox.Report{Record: sandbox.Record{ID: id}}, true
+func (h *fakeHost) AddReport(beat *hostapi.Heartbeat, id uuid.UUID) {
+	beat.Reports = append(beat.Reports, sandbox.Report{Record: sandbox.Record{ID: id}})
 }
 
 // edge overrules every report, and notes the longest silence.
@@ -68,7 +68,7 @@ func (e *edge) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func TestLeaseIsKeptAndStoredSandboxesWaitWhileTheHostIsStuck(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := &fakeHost{changes: host.NewChanges(), local: uuid.New(), stored: uuid.New(), audited: make(chan struct{}), stuck: make(chan struct{})}
+		h := &fakeHost{changes: instance.NewChanges(), local: uuid.New(), stored: uuid.New(), audited: make(chan struct{}), stuck: make(chan struct{})}
 		e := &edge{last: time.Now(), reported: map[uuid.UUID]bool{}}
 		s := &Sender{Host: h, Log: slog.New(slog.DiscardHandler), ControlURLs: []string{"test://edge"}, Transport: new(http.Transport)}
 		s.Transport.RegisterProtocol("test", e)
@@ -94,7 +94,7 @@ func TestLeaseIsKeptAndStoredSandboxesWaitWhileTheHostIsStuck(t *testing.T) {
 func TestNewDaemonWithholdsOnlyFromARedisThatLacksItsRecords(t *testing.T) {
 	for previous, want := range map[string]bool{"the last daemon's": true, unaudited + "the last daemon's": false, "": false} {
 		synctest.Test(t, func(t *testing.T) {
-			h := &fakeHost{changes: host.NewChanges(), local: uuid.New(), stored: uuid.New(), stuck: make(chan struct{})}
+			h := &fakeHost{changes: instance.NewChanges(), local: uuid.New(), stored: uuid.New(), stuck: make(chan struct{})}
 			e := &edge{beat: previous, reported: map[uuid.UUID]bool{}}
 			s := &Sender{Host: h, Log: slog.New(slog.DiscardHandler), ControlURLs: []string{"test://edge"}, Transport: new(http.Transport)}
 			s.Transport.RegisterProtocol("test", e)

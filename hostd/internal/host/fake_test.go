@@ -16,6 +16,7 @@ import (
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/disk"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/library"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 )
 
@@ -63,7 +64,7 @@ func (r *fakeRuntime) fault(call string) (err error) {
 func (r *fakeRuntime) Name() string           { return "fake" }
 func (r *fakeRuntime) Version() string        { return "1" }
 func (r *fakeRuntime) Traits() machine.Traits { return machine.Traits{} }
-func (r *fakeRuntime) Mend() error            { return nil }
+func (r *fakeRuntime) Repair() error          { return nil }
 func (r *fakeRuntime) Close() error           { return nil }
 
 func (r *fakeRuntime) Create(_ context.Context, guest machine.Guest) error {
@@ -170,7 +171,7 @@ func (m *fakeMachine) Wait() error {
 	return errors.New("ended")
 }
 
-type fakeTemplates struct{ Templates }
+type fakeTemplates struct{ library.TemplateStore }
 
 func (fakeTemplates) List() []sandbox.Template {
 	return []sandbox.Template{{Name: sandbox.DefaultTemplate}}

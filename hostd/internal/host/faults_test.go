@@ -20,7 +20,6 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
-	"github.com/rouse-proxy/rouse/hostd/internal/replica"
 )
 
 func (w *world) failNext(call string) { w.runtime.locked(func() { w.runtime.failNext = call }) }
@@ -64,9 +63,11 @@ func TestSlowChecksumIsNoDamage(t *testing.T) {
 	const limit = 300 * time.Millisecond
 	w := newWorld(t)
 	must(t, w.act(sandbox.Hibernate))
-	w.host.CallTimeout = limit
+	w.host.Close(false)
+	w.config.CallTimeout = limit
+	w.open(t)
 	// The image comes through a pipe, later than the limit allows. The runtime's own read then finds a file.
-	pages := filepath.Join(manifest.ImageDir(filepath.Join(w.host.sandboxesDir(), w.id.String())), "pages")
+	pages := filepath.Join(manifest.ImageDir(w.host.Registry.Folder(w.id.String())), "pages")
 	aside := filepath.Join(w.config.Dir, "pages")
 	content, err := os.ReadFile(pages)
 	must(t, errors.Join(err, os.Rename(pages, aside), syscall.Mkfifo(pages, 0o600)))
@@ -104,7 +105,7 @@ func TestPromotionThatWaitsForStorageStallsNoOtherDeletion(t *testing.T) {
 	w := newWorld(t, func(c *Config) { c.MemoryMB = 4096 })
 	fork := func(parent uuid.UUID) uuid.UUID {
 		child := sandbox.Record{ID: uuid.New(), Workspace: "w", Lineage: sandbox.Lineage{ParentID: parent, TreeID: uuid.NewString()}}
-		_, err := w.host.Fork(t.Context(), parent, hostapi.Fork{Children: []sandbox.Record{child}})
+		_, err := w.host.Lifecycle.Fork(t.Context(), parent, hostapi.Fork{Children: []sandbox.Record{child}})
 		must(t, err)
 		return child.ID
 	}
@@ -114,48 +115,36 @@ func TestPromotionThatWaitsForStorageStallsNoOtherDeletion(t *testing.T) {
 	// Storage takes the promotion's first call, and does not answer it.
 	asked, answer := make(chan struct{}), make(chan struct{})
 	notice := sync.OnceFunc(func() { close(asked) })
-	storage := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { notice(); <-answer; w.WriteHeader(http.StatusForbidden) }))
+	storage := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(r.URL.String(), promoted.String()) {
+			notice()
+			<-answer
+		}
+		w.WriteHeader(http.StatusForbidden)
+	}))
 	defer storage.Close()
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 	bucket, err := blob.OpenBucket(t.Context(), "s3://b?region=test&anonymous=true&use_path_style=true&endpoint="+storage.URL)
 	must(t, err)
-	w.host.storage = replica.New(bucket, w.host.id)
-	b, _ := w.host.find(promoted)
-	b.mu.Lock()
-	b.man.Offered = true
-	b.mu.Unlock()
+	w.host.Close(false)
+	dir := w.host.Registry.Folder(promoted.String())
+	m, err := manifest.Load(dir)
+	m.Published, w.config.Bucket = true, bucket
+	must(t, errors.Join(err, m.Save(dir)))
+	w.open(t)
 	promotion := make(chan error, 1)
 	go func() {
-		_, err := w.host.Promote(context.Background(), promoted, hostapi.Promote{})
+		_, err := w.host.Lifecycle.Promote(context.Background(), promoted, hostapi.Promote{})
 		promotion <- err
 	}()
 	<-asked
-	_, err = w.host.Act(t.Context(), other, hostapi.Act{Action: sandbox.Delete})
+	_, err = w.host.Lifecycle.Act(t.Context(), other, hostapi.Act{Action: sandbox.Delete})
 	if len(promotion) > 0 || err != nil {
 		t.Errorf("the deletion outwaited the promotion: %v", err)
 	}
 	close(answer)
 	if <-promotion == nil {
 		t.Error("the promotion succeeded, though storage refused it")
-	}
-}
-
-func TestMoveKeepsASettingThatAnOlderEdgeDroppedFromRedis(t *testing.T) {
-	w := newWorld(t)
-	var m manifest.Manifest
-	m.Record.Ports = []sandbox.Port{{Port: 80, PortSettings: sandbox.PortSettings{RefuseLoopback: true}}}
-	known := sandbox.Record{Spec: sandbox.Spec{Ports: []sandbox.Port{{Port: 80}}}, Status: sandbox.Status{Version: 9}}
-	if moved := w.host.inherit(m, known, replica.Entry{Replica: new(replica.Replica)}); moved.Record.Needs() == "" {
-		t.Error("a current replica lost it")
-	}
-	if rolledBack := w.host.inherit(m, known, replica.Entry{}); !strings.Contains(rolledBack.Record.LastError, "refuse_loopback") {
-		t.Errorf("a rollback says only %q", rolledBack.Record.LastError)
-	}
-	if m = m.Stamped(); m.Format == 1 || m.Check() != nil {
-		t.Errorf("the first release would read format %d; this one says %v", m.Format, m.Check())
-	}
-	if m.Needs += " later"; !errors.Is(m.Check(), manifest.ErrNewer) || !strings.Contains(m.Check().Error(), "later") {
-		t.Errorf("a later feature gives %v", m.Check())
 	}
 }
 
@@ -173,7 +162,7 @@ func TestFullHostStillStopsAHibernatedSandbox(t *testing.T) {
 
 func TestSandboxThatAShutdownHadToStopIsStartedAgain(t *testing.T) {
 	w := newWorld(t)
-	_, err := w.host.Change(t.Context(), w.id, sandbox.Change{Clocks: sandbox.ClockChange{Persistent: new(false)}})
+	_, err := w.host.Lifecycle.Change(t.Context(), w.id, sandbox.Change{Clocks: sandbox.ClockChange{Persistent: new(false)}})
 	must(t, err)
 	w.failNext("snapshot")
 	w.host.Close(true)

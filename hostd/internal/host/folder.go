@@ -2,8 +2,8 @@ package host
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,19 +11,25 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/machine"
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
 // folderFormat is the version of the layout of a host's folder.
 const folderFormat = 1
 
-// loadID returns the host's ID, which belongs to its folder and is made once.
+// loadID returns the host's ID, which belongs to its folder. It sets up a folder that is new.
 func loadID(dir string) (string, error) {
 	var identity struct {
 		Format int    `json:"format"`
 		ID     string `json:"id"`
 	}
 	path := filepath.Join(dir, "host.json")
+	if err := durable.MkdirAll(filepath.Join(dir, "sandboxes"), 0o700); err != nil {
+		return "", err
+	}
 	data, err := os.ReadFile(path)
 	if errors.Is(err, os.ErrNotExist) {
 		identity.Format, identity.ID = folderFormat, "host-"+strings.ToLower(rand.Text()[:10])
@@ -64,44 +70,41 @@ func (h *Host) Drain(draining bool) (err error) {
 	return errors.Join(err, h.loadDrain())
 }
 
-func (h *Host) agentPath(digest string) string { return filepath.Join(h.Dir, "agents", digest) }
-
-// installAgent keeps a copy of the agent under its digest, so that an upgrade
-// does not change the file under a guest that runs or sleeps with it mapped.
-func (h *Host) installAgent() error {
-	binary, err := os.ReadFile(h.Agent)
-	if err != nil {
-		return err
+func (h *Host) loadSandboxes() error {
+	entries, err := os.ReadDir(h.Registry.Folder(""))
+	for _, entry := range entries {
+		id, ok := sandbox.ParseID(entry.Name())
+		if !ok {
+			continue
+		}
+		dir := h.Registry.Folder(entry.Name())
+		m, err := manifest.Load(dir)
+		if made := m.Record.Runtime; err == nil && made != h.Runtime.Name() && m.Record.State != sandbox.Deleted {
+			// The runtimes' disks differ, and the host must never mount one that a guest's kernel wrote.
+			err = fmt.Errorf("it was made by the %s runtime, and this daemon uses %s", made, h.Runtime.Name())
+		}
+		if err != nil {
+			// This includes a folder with no manifest. It is most likely a create
+			// that was cut short, but it could hold somebody's only disk.
+			h.Log.Error("leaving a sandbox untouched", "folder", dir, "error", err)
+			h.Registry.AddUnreadable(id, err)
+			continue
+		}
+		if m.CPUFeatures == h.CPUFeatures {
+			m.CPUFeatures = h.CPUFeatures // Sleepers then share one copy of the string.
+		}
+		h.Registry.AddLoaded(m)
 	}
-	h.agent = fmt.Sprintf("%x", sha256.Sum256(binary))
-	if _, err := os.Stat(h.agentPath(h.agent)); err == nil {
-		return nil
-	}
-	if err := durable.MkdirAll(h.agentPath(""), 0o700); err != nil {
-		return err
-	}
-	_, err = durable.Write(h.agentPath(h.agent), bytes.NewReader(binary), 0o555, nil)
 	return err
 }
 
-// pruneAgents removes the copies that no machine or memory image needs.
-func (h *Host) pruneAgents() {
-	if len(h.unreadable) > 0 {
-		return
-	}
-	needed := map[string]bool{h.agent: true}
-	for _, b := range h.all() {
-		if m := b.manifest(); m.Image != nil || m.Record.State.HasMachine() {
-			needed[m.Agent] = true
+// releaseStrays frees the machines that no manifest accounts for. One whose manifest cannot be read is left running.
+func (h *Host) releaseStrays(ctx context.Context) error {
+	ids, err := h.Runtime.Holding()
+	for _, id := range ids {
+		if _, missing := h.Registry.Find(id); missing != nil && (!sandbox.Is(missing, sandbox.CodeFailed) || errors.Is(missing, os.ErrNotExist)) {
+			err = errors.Join(err, h.Runtime.Release(ctx, machine.Guest{ID: id, Dir: h.Registry.Folder(id.String())}))
 		}
 	}
-	for _, s := range h.allSnapshots() {
-		needed[s.Source.Agent] = true
-	}
-	entries, _ := os.ReadDir(h.agentPath("")) // What stays costs only a little disk.
-	for _, entry := range entries {
-		if !needed[entry.Name()] {
-			_ = os.RemoveAll(h.agentPath(entry.Name()))
-		}
-	}
+	return err
 }

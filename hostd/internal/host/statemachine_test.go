@@ -15,6 +15,7 @@ import (
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 )
 
@@ -65,7 +66,7 @@ func newWorld(t tester, configure ...func(*Config)) *world {
 	})
 	spec, err := sandbox.Request{}.Spec(time.Now())
 	must(t, err)
-	_, err = w.host.Create(t.Context(), hostapi.Create{Record: sandbox.Record{ID: w.id, Workspace: "w", Spec: spec}})
+	_, err = w.host.Lifecycle.Create(t.Context(), hostapi.Create{Record: sandbox.Record{ID: w.id, Workspace: "w", Spec: spec}})
 	must(t, err)
 	return w
 }
@@ -74,18 +75,16 @@ func (w *world) open(t tester) {
 	var err error
 	w.host, err = Open(t.Context(), w.config)
 	must(t, err)
-	if b, _ := w.host.find(w.id); b != nil {
-		_, _ = b.inTurn(t.Context(), func(context.Context) error { return nil }) // Its recovery has the turn first.
-	}
+	_, _ = w.host.Registry.InTurn(t.Context(), w.id, func(*instance.Turn) error { return nil }) // Its recovery has the turn first.
 }
 
 func (w *world) record() sandbox.Record {
-	report, _ := w.host.Report(w.id)
+	report, _ := w.host.Registry.Report(w.id)
 	return report.Record
 }
 
 func (w *world) act(action sandbox.Action) error {
-	_, err := w.host.Act(context.Background(), w.id, hostapi.Act{Action: action})
+	_, err := w.host.Lifecycle.Act(context.Background(), w.id, hostapi.Act{Action: action})
 	return err
 }
 

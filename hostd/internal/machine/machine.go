@@ -54,8 +54,8 @@ type Runtime interface {
 	// Version is what a snapshot is tied to.
 	Version() string
 	Traits() Traits
-	// Mend restores what the machines need of the host, if another program has removed it.
-	Mend() error
+	// Repair restores what the machines need of the host, if another program has removed it.
+	Repair() error
 	// Create makes the guest's disk and syncs it.
 	Create(ctx context.Context, guest Guest) error
 	// Start boots the guest, or restores it if image names a snapshot's folder.

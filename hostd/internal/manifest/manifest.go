@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/internal/durable"
@@ -45,10 +46,27 @@ type Manifest struct {
 	Image Image `json:"image,omitempty"`
 	// ResumeOnStart marks a sandbox that is meant to be running: only a shutdown, a move or a fault has ended its machine.
 	ResumeOnStart bool `json:"resume_on_start,omitempty"`
-	// Offered is set while object storage may call the replica current. The sandbox must not run until that is withdrawn.
-	Offered bool `json:"offered,omitempty"`
+	// Published is set while object storage may call the replica current. The sandbox must not run until it is unpublished.
+	Published bool `json:"offered,omitempty"`
 	// Stored is set once object storage may hold anything of the sandbox.
 	Stored bool `json:"stored,omitempty"`
+}
+
+// In returns m moved to state, without what does not hold there.
+func (m Manifest) In(state sandbox.State) Manifest {
+	m.Record.State, m.Record.Since = state, time.Now().UTC()
+	if state != sandbox.Hibernated {
+		m.Image, m.ResumeOnStart = nil, false
+	}
+	if !AtRest(state) {
+		m.Record.Durability = ""
+	}
+	return m
+}
+
+// AtRest reports whether the disk of a sandbox in this state is whole, and cannot change.
+func AtRest(state sandbox.State) bool {
+	return state == sandbox.Hibernated || state == sandbox.Stopped || state == sandbox.Failed
 }
 
 // Load reads the manifest in a sandbox's folder.

@@ -147,9 +147,9 @@ func (s *Store) Tidy(ctx context.Context, id uuid.UUID, entry Entry) error {
 	return s.sweep(ctx, ownersOf(id), func(name string) bool { return name <= entryName(entry.Generation) })
 }
 
-// Bury records a sandbox as deleted, and removes all else of it. One entry stays, to stop any copy on a host that is away.
+// RecordDeletion records a sandbox as deleted, and removes all else of it. One entry stays, to stop any copy on a host that is away.
 // With asOwner it refuses if another host has taken the sandbox.
-func (s *Store) Bury(ctx context.Context, id uuid.UUID, asOwner bool) error {
+func (s *Store) RecordDeletion(ctx context.Context, id uuid.UUID, asOwner bool) error {
 	for range maxTries {
 		latest, err := s.Latest(ctx, id)
 		switch {

@@ -17,6 +17,8 @@ import (
 
 	"gocloud.dev/blob"
 	"gocloud.dev/gcerrors"
+
+	"github.com/rouse-proxy/rouse/internal/retry"
 )
 
 // prefix versions the layout, and the format of every object in it:
@@ -53,15 +55,13 @@ func (s *Store) create(ctx context.Context, key string, value any) (bool, error)
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	for pause := 20 * time.Millisecond; ; pause *= 2 {
+	for pauses := retry.Doubling(20*time.Millisecond, callTimeout); ; {
 		err = s.bucket.WriteAll(ctx, prefix+key, data, &blob.WriterOptions{ContentType: "application/json", IfNotExist: true})
 		// S3 answers 409 while another conditional write of the key is under way, and asks for a retry.
 		if status, ok := errors.AsType[httpFailure](err); !ok || status.HTTPStatusCode() != http.StatusConflict {
 			break
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !retry.Pause(ctx, pauses.NextBackOff()) {
 			return false, err
 		}
 	}

@@ -92,7 +92,7 @@ func TestHostThatIsFarBehindStaysFencedAfterTidying(t *testing.T) {
 			t.Fatalf("after generation %d: %v", known, err)
 		}
 	}
-	if err := old.Bury(ctx, id, true); !errors.As(err, new(Superseded)) {
+	if err := old.RecordDeletion(ctx, id, true); !errors.As(err, new(Superseded)) {
 		t.Fatalf("deleting the old copy: %v", err)
 	}
 	latest, err := old.Latest(ctx, id)
@@ -101,7 +101,7 @@ func TestHostThatIsFarBehindStaysFencedAfterTidying(t *testing.T) {
 		t.Fatalf("the latest is %+v, and the last replica %+v", latest, last)
 	}
 
-	must(t, old.Bury(ctx, id, false))
+	must(t, old.RecordDeletion(ctx, id, false))
 	_, err = owner.Advance(ctx, id, 5, Entry{})
 	if later, _ := errors.AsType[Superseded](err); !later.By.Deleted {
 		t.Fatalf("after a deletion: %v", err)

@@ -13,7 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
-	"github.com/rouse-proxy/rouse/hostd/internal/host"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/connections"
 	"github.com/rouse-proxy/rouse/internal/tunnel"
 )
 
@@ -23,9 +23,9 @@ func accepter(w http.ResponseWriter) func() (net.Conn, error) {
 	return func() (net.Conn, error) { return tunnel.Accept(w) }
 }
 
-type guestHandler func(http.ResponseWriter, *http.Request, host.Guest) error
+type guestHandler func(http.ResponseWriter, *http.Request, connections.Guest) error
 
-func onGuest(h *host.Host, serve guestHandler) handler {
+func onGuest(h *connections.Server, serve guestHandler) handler {
 	return func(w http.ResponseWriter, r *http.Request, id uuid.UUID) error {
 		epoch, _ := strconv.ParseInt(r.PathValue("epoch"), 10, 64)
 		guest, err := h.Guest(id, epoch)
@@ -36,7 +36,7 @@ func onGuest(h *host.Host, serve guestHandler) handler {
 	}
 }
 
-func connect(w http.ResponseWriter, r *http.Request, guest host.Guest) error {
+func connect(w http.ResponseWriter, r *http.Request, guest connections.Guest) error {
 	query := r.URL.Query()
 	port, _ := strconv.Atoi(r.PathValue("port"))
 	milliseconds, _ := strconv.Atoi(query.Get("wait"))
@@ -55,7 +55,7 @@ func connect(w http.ResponseWriter, r *http.Request, guest host.Guest) error {
 	return err
 }
 
-func connectEarly(h *host.Host) handler {
+func connectEarly(h *connections.Server) handler {
 	return func(w http.ResponseWriter, r *http.Request, id uuid.UUID) error {
 		epoch, _ := strconv.ParseInt(r.PathValue("epoch"), 10, 64)
 		port, _ := strconv.Atoi(r.PathValue("port"))
@@ -67,15 +67,17 @@ func connectEarly(h *host.Host) handler {
 	}
 }
 
-func claim(h *host.Host) handler {
+func claim(h *connections.Server) handler {
 	return func(w http.ResponseWriter, r *http.Request, id uuid.UUID) error {
 		query := r.URL.Query()
 		epoch, _ := strconv.ParseInt(query.Get("epoch"), 10, 64)
-		return h.Claim(r.Context(), id, sandbox.Demand{Request: query.Get("request"), Epoch: epoch, Passive: query.Get("passive") == "true"}, accepter(w))
+		demand := sandbox.Demand{Request: query.Get("request"), Epoch: epoch, Passive: query.Get("passive") == "true"}
+		_ = json.Unmarshal([]byte(query.Get("cause")), &demand.Cause) // An edge of the first release sends only the description.
+		return h.Claim(r.Context(), id, demand, accepter(w))
 	}
 }
 
-func stream(w http.ResponseWriter, r *http.Request, guest host.Guest) error {
+func stream(w http.ResponseWriter, r *http.Request, guest connections.Guest) error {
 	query := r.URL.Query()
 	target, err := url.Parse(query.Get("target"))
 	if err != nil {
@@ -85,7 +87,7 @@ func stream(w http.ResponseWriter, r *http.Request, guest host.Guest) error {
 }
 
 // pass gives a user's call to the agent. The agent's other routes are the host's alone.
-func pass(w http.ResponseWriter, r *http.Request, guest host.Guest) error {
+func pass(w http.ResponseWriter, r *http.Request, guest connections.Guest) error {
 	group, rest := r.PathValue("group"), r.PathValue("rest")
 	if group != "exec" && group != "fs" && group != "processes" {
 		return sandbox.Errorf(sandbox.CodeNoRoute, "the agent takes no such call")

@@ -41,8 +41,9 @@ type Reporter interface {
 // New returns the routes that edges call.
 func New(config Config) http.Handler {
 	h := config.Host
-	const box = "/v1/sandboxes/{id}"
-	const machine = box + "/epochs/{epoch}"
+	lifecycle, replication, shared := h.Lifecycle, h.Replication, h.Replication.Shared
+	const one = "/v1/sandboxes/{id}"
+	const machine = one + "/epochs/{epoch}"
 	mux := http.NewServeMux()
 	for pattern, serve := range map[string]handler{
 		"POST /v1/ready": do(func(context.Context, uuid.UUID, struct{}) error { return config.Reporter.Ready() }),
@@ -51,37 +52,39 @@ func New(config Config) http.Handler {
 		"POST /v1/holdings": call(func(context.Context, uuid.UUID, struct{}) (hostapi.Holdings, error) {
 			return h.Holdings(), nil
 		}),
-		"POST /v1/templates/add":    addTemplate(h, config.Templates, config.Registries),
-		"POST /v1/templates/remove": do(func(_ context.Context, _ uuid.UUID, name hostapi.TemplateName) error { return h.RemoveTemplate(name) }),
-		"POST /v1/templates/adopt":  do(func(_ context.Context, _ uuid.UUID, t sandbox.Template) error { return h.AdoptTemplate(t) }),
-		"POST " + box + "/create": call(func(ctx context.Context, _ uuid.UUID, create hostapi.Create) (sandbox.Report, error) {
-			return h.Create(ctx, create)
+		"POST /v1/templates/add": addTemplate(h, config.Templates, config.Registries),
+		"POST /v1/templates/remove": do(func(_ context.Context, _ uuid.UUID, name hostapi.TemplateName) error {
+			return h.Library.Templates.Remove(name)
 		}),
-		"POST " + box + "/inspect": call(func(ctx context.Context, id uuid.UUID, _ struct{}) (hostapi.Inspection, error) {
-			return h.Inspect(ctx, id)
+		"POST /v1/templates/adopt": do(func(_ context.Context, _ uuid.UUID, t sandbox.Template) error { return shared.AdoptTemplate(t) }),
+		"POST " + one + "/create": call(func(ctx context.Context, _ uuid.UUID, create hostapi.Create) (sandbox.Report, error) {
+			return lifecycle.Create(ctx, create)
 		}),
-		"POST " + box + "/act":           call(h.Act),
-		"POST " + box + "/change":        call(h.Change),
-		"POST " + box + "/expire":        call(h.Expire),
-		"POST " + box + "/fork":          call(h.Fork),
-		"POST " + box + "/promote":       call(h.Promote),
-		"POST " + box + "/snapshot":      call(h.Snapshot),
-		"POST " + box + "/logs":          stay(h.Logs),
-		"POST " + box + "/evict":         stay(h.Evict),
-		"POST " + box + "/adopt":         call(h.Adopt),
-		"POST /v1/restock":               do(func(ctx context.Context, _ uuid.UUID, _ struct{}) error { return h.Restock(ctx) }),
-		"POST " + box + "/audit":         do(func(ctx context.Context, id uuid.UUID, _ struct{}) error { return h.AuditOne(ctx, id) }),
-		"POST " + box + "/bury":          do(func(ctx context.Context, id uuid.UUID, _ struct{}) error { return h.Bury(ctx, id) }),
-		"POST /v1/snapshots/{id}/remove": do(h.RemoveSnapshot),
+		"POST " + one + "/inspect": call(func(ctx context.Context, id uuid.UUID, _ struct{}) (hostapi.Inspection, error) {
+			return lifecycle.Inspect(ctx, id)
+		}),
+		"POST " + one + "/act":           call(lifecycle.Act),
+		"POST " + one + "/change":        call(lifecycle.Change),
+		"POST " + one + "/expire":        call(lifecycle.Expire),
+		"POST " + one + "/fork":          call(lifecycle.Fork),
+		"POST " + one + "/promote":       call(lifecycle.Promote),
+		"POST " + one + "/snapshot":      call(lifecycle.Snapshot),
+		"POST " + one + "/logs":          stay(h.Registry.Logs),
+		"POST " + one + "/evict":         stay(replication.Evict),
+		"POST " + one + "/adopt":         call(replication.Adopt),
+		"POST /v1/restock":               do(func(ctx context.Context, _ uuid.UUID, _ struct{}) error { return shared.Repair(ctx) }),
+		"POST " + one + "/audit":         do(func(ctx context.Context, id uuid.UUID, _ struct{}) error { return replication.AuditOne(ctx, id) }),
+		"POST " + one + "/bury":          do(func(ctx context.Context, id uuid.UUID, _ struct{}) error { return replication.RecordDeletion(ctx, id) }),
+		"POST /v1/snapshots/{id}/remove": do(shared.RemoveSnapshot),
 		"POST /v1/snapshots/{id}/adopt": call(func(_ context.Context, id uuid.UUID, _ struct{}) (sandbox.Snapshot, error) {
-			return h.AdoptSnapshot(id)
+			return replication.AdoptSnapshot(id)
 		}),
-		"CONNECT " + box + "/claim":            claim(h),
-		"CONNECT " + machine + "/ports/{port}": onGuest(h, connect),
-		"CONNECT " + machine + "/early/{port}": connectEarly(h),
-		"CONNECT " + machine + "/streams":      onGuest(h, stream),
-		machine + "/agent/{group}":             onGuest(h, pass),
-		machine + "/agent/{group}/{rest}":      onGuest(h, pass),
+		"CONNECT " + one + "/claim":            claim(h.Connections),
+		"CONNECT " + machine + "/ports/{port}": onGuest(h.Connections, connect),
+		"CONNECT " + machine + "/early/{port}": connectEarly(h.Connections),
+		"CONNECT " + machine + "/streams":      onGuest(h.Connections, stream),
+		machine + "/agent/{group}":             onGuest(h.Connections, pass),
+		machine + "/agent/{group}/{rest}":      onGuest(h.Connections, pass),
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			id, _ := sandbox.ParseID(r.PathValue("id"))

@@ -38,7 +38,7 @@ func addTemplate(h *host.Host, store *template.Store, registries []string) handl
 		var added sandbox.Template
 		if err == nil {
 			defer draft.Discard()
-			added, err = h.NameTemplate(draft, hostapi.TemplateName{Workspace: query.Get("workspace"), Name: query.Get("name")})
+			added, err = h.Library.Templates.Name(draft, hostapi.TemplateName{Workspace: query.Get("workspace"), Name: query.Get("name")})
 		}
 		if err != nil {
 			h.Log.Warn("could not add a template", "error", err)

@@ -1,5 +1,0 @@
-//go:build nofence
-
-package host
-
-const fencing = false

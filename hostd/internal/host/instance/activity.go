@@ -1,0 +1,52 @@
+package instance
+
+import (
+	"sync"
+	"time"
+)
+
+// Activity is when a sandbox was last used, as far as its host knows, and for what.
+type Activity struct {
+	mu   sync.Mutex // guards all below
+	last LastActivity
+}
+
+// LastActivity is one reading of an Activity.
+type LastActivity struct {
+	At time.Time
+	// What describes it, for awake_because.
+	What string
+	// Waiters counts the clients that are waiting for the end of a command. While there is one, the sandbox is in use.
+	Waiters int
+}
+
+// Note records activity now.
+func (a *Activity) Note(what string) { a.NoteAt(time.Now(), what) }
+
+// NoteAt records activity at an earlier time. An empty description keeps the one before.
+func (a *Activity) NoteAt(at time.Time, what string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	// Each time that an edge reports one request, its time comes out a little different. So a time that is slightly older still gives the description.
+	if at.After(a.last.At.Add(-10*time.Millisecond)) && what != "" {
+		a.last.What = what
+	}
+	if at.After(a.last.At) {
+		a.last.At = at
+	}
+}
+
+// AddWaiters counts clients in or, if n is negative, out.
+func (a *Activity) AddWaiters(n int) {
+	a.Note("a wait for the end of a command")
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.last.Waiters += n
+}
+
+// Last returns the latest activity.
+func (a *Activity) Last() LastActivity {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.last
+}

@@ -1,0 +1,63 @@
+package instance
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/machine"
+)
+
+// Run is the daemon's hold on the machine of a running or paused sandbox.
+type Run struct {
+	machine.Machine
+	Agent *agentapi.Client
+	// Life ends with the machine, and with it every call to the guest. Abort ends it, with the machine's fault as the cause.
+	Life  context.Context
+	Abort context.CancelCauseFunc
+	// Freezes counts the pauses, so that a health probe can tell that one overlapped it.
+	Freezes atomic.Int64
+	// SettingsChanged gets a value when the sandbox's settings have been edited.
+	SettingsChanged chan struct{}
+
+	// takingLogs has a value from asking the agent for log lines until they are written, which keeps them in order.
+	takingLogs chan struct{}
+}
+
+// BeginRun makes m the sandbox's machine. secret is what its agent asks of callers.
+func (t *Turn) BeginRun(m machine.Machine, secret string) *Run {
+	r := &Run{Machine: m, Agent: agentapi.NewClient(m.Dial, secret), SettingsChanged: make(chan struct{}, 1), takingLogs: make(chan struct{}, 1)}
+	r.Life, r.Abort = context.WithCancelCause(context.Background())
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.run = r
+	return r
+}
+
+// EndRun takes the machine from the sandbox, if it has one, and keeps what it has used for the meter.
+func (t *Turn) EndRun() {
+	r := t.Run()
+	if r == nil {
+		return
+	}
+	used := r.Usage()
+	t.mu.Lock()
+	t.run, t.unmetered = nil, used
+	t.mu.Unlock()
+	r.LetGo()
+	t.Relays.Unlink()
+}
+
+// LetGo drops the daemon's hold on the machine, which goes on running.
+func (r *Run) LetGo() {
+	r.Abort(nil)
+	r.Agent.CloseIdle()
+	r.Detach()
+}
+
+// Bind returns a context that also ends with the machine.
+func (r *Run) Bind(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(r.Life, cancel)
+	return ctx, func() { stop(); cancel() }
+}

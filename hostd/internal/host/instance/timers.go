@@ -1,0 +1,101 @@
+package instance
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/machine"
+)
+
+// Timer names something that comes due at a fixed time, whatever the activity.
+type Timer int
+
+// The timers of a sandbox.
+const (
+	NoTimer       Timer = iota
+	Deadline            // it is deleted
+	PauseLimit          // it has been paused for so long that it is hibernated
+	Revival             // it never sleeps, a fault has ended its machine, and it is started again
+	CreateTimeout       // its create was abandoned, and it is deleted
+	KeepAwakeEnd        // its idle clock counts again
+)
+
+// Timers is what the passing of time will do to a sandbox.
+type Timers struct {
+	// The idle action is due once Idle reaches IdleLimit, unless that is 0. Redis moves this clock at each request, so it is given apart.
+	Idle, IdleLimit time.Duration
+	// Next is the earliest of the other timers, and is due at NextAt.
+	Next   Timer
+	NextAt time.Time
+}
+
+// IdleIsDue reports whether the sandbox has been idle for long enough.
+func (t Timers) IdleIsDue() bool { return t.IdleLimit > 0 && t.Idle >= t.IdleLimit }
+
+// Due returns Next if its time has come, and otherwise NoTimer.
+func (t Timers) Due() Timer {
+	if !Passed(t.NextAt) {
+		return NoTimer
+	}
+	return t.Next
+}
+
+// Passed reports whether a time is set and has come.
+func Passed(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
+
+// Delays put off what has just failed.
+type Delays struct {
+	// SleepAt and StartAt are when a sleep or a start may be tried again.
+	SleepAt, StartAt time.Time
+	// Unsavable is why the guest is paused and not hibernated. It holds until the guest runs again.
+	Unsavable machine.Unsavable
+}
+
+// Delays returns the sandbox's delays.
+func (i *Instance) Delays() Delays {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.delays
+}
+
+// Delay edits the sandbox's delays.
+func (t *Turn) Delay(edit func(*Delays)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	edit(&t.delays)
+}
+
+// Timers returns the sandbox's timers. Both the report that tells Redis when to look and the check that acts on them use this.
+func (i *Instance) Timers() Timers {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.timers()
+}
+
+// timers needs i.mu to be held.
+func (i *Instance) timers() (timers Timers) {
+	record, active := &i.manifest.Record, i.Activity.Last()
+	consider := func(timer Timer, applies bool, at time.Time) {
+		if applies && (timers.Next == NoTimer || at.Before(timers.NextAt)) {
+			timers.Next, timers.NextAt = timer, at
+		}
+	}
+	later := func(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
+	keptAwake := time.Now().Before(record.AwakeUntil)
+	consider(Deadline, !record.DeadlineAt.IsZero(), record.DeadlineAt)
+	consider(PauseLimit, record.State == sandbox.Paused && i.delays.Unsavable == "", later(record.Since.Add(i.Registry.PauseLimit), i.delays.SleepAt))
+	consider(Revival, i.manifest.ResumeOnStart && record.NeverSleeps(), later(record.Since, i.delays.StartAt))
+	consider(CreateTimeout, record.State == sandbox.Creating, record.Since.Add(i.Registry.CallTimeout))
+	consider(KeepAwakeEnd, keptAwake, record.AwakeUntil)
+
+	if active.Waiters == 0 {
+		timers.Idle = time.Since(active.At)
+	}
+	if action, limit := record.IdleClock(); limit > 0 && !keptAwake {
+		if timers.IdleLimit = limit; action != sandbox.Delete {
+			timers.IdleLimit = max(limit, i.delays.SleepAt.Sub(active.At))
+		}
+	}
+	return timers
+}

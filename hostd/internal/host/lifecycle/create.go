@@ -1,0 +1,115 @@
+package lifecycle
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/library"
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+)
+
+// Create makes a sandbox and starts it. Repeating it changes nothing.
+func (m *Manager) Create(ctx context.Context, create hostapi.Create) (sandbox.Report, error) {
+	record := create.Record
+	if i, err := m.registry.Find(record.ID); err == nil && i.Record().State != sandbox.Creating {
+		return m.createOnce(ctx, i, nil)
+	} else if err != nil {
+		if err := m.driver.Budget.CheckNew(1, record.MemoryMB); err != nil {
+			return sandbox.Report{}, err
+		}
+	}
+	if record.SnapshotID != "" {
+		from, done, err := m.library.Snapshots.Use(record.Workspace, record.SnapshotID)
+		if err != nil {
+			return sandbox.Report{}, err
+		}
+		defer done()
+		if err := m.checkCopy(from.Manifest, record.DiskGB, from.Manifest.Image != nil); err != nil {
+			return sandbox.Report{}, err
+		}
+		return m.createOnce(ctx, m.addCopy(from, record, create.Env), &from)
+	}
+	if create.Template != nil {
+		if err := m.replication.Shared.AdoptTemplate(*create.Template); err != nil {
+			return sandbox.Report{}, err
+		}
+	}
+	i, err := m.addFromTemplate(create)
+	if err != nil {
+		return sandbox.Report{}, err
+	}
+	report, err := m.createOnce(ctx, i, m.bootSnapshots.find(i.Record()))
+	if err == nil {
+		m.bootSnapshots.prepare(report.Record)
+	}
+	return report, err
+}
+
+// firstStatus returns a record that an edge has sent, with the status of a new sandbox on this host.
+func (m *Manager) firstStatus(record sandbox.Record) sandbox.Record {
+	record.Host = m.registry.HostID
+	record.Status = sandbox.Status{State: sandbox.Creating, Since: time.Now().UTC(), Generation: 1, Runtime: m.driver.Runtime.Name()}
+	return record
+}
+
+// addFromTemplate lists a new sandbox, with what its template gives it.
+func (m *Manager) addFromTemplate(create hostapi.Create) (*instance.Instance, error) {
+	record := m.firstStatus(create.Record)
+	defer m.library.Templates.Hold()()
+	template, err := sandbox.FindTemplate(m.library.Templates.Store.List(), record.Workspace, record.Template)
+	if err != nil {
+		return nil, err
+	}
+	if create.Entrypoint {
+		if len(template.Entrypoint) == 0 {
+			return nil, sandbox.Invalid("entrypoint", "is set, but the template %s has none", template.Name)
+		}
+		service := sandbox.Service{Name: sandbox.EntrypointService, Cmd: template.EntrypointLine()}
+		for _, given := range record.Services {
+			if given.Name == service.Name {
+				service.Env = given.Env
+			}
+		}
+		if record.Spec, err = record.With(sandbox.Change{PutService: &service}, record.Since); err != nil {
+			return nil, err
+		}
+	}
+	record.TemplateID = template.ID
+	return m.registry.Add(manifest.Manifest{Record: record, Env: mergeEnv(template.Env, create.Env), Cwd: template.Cwd}), nil
+}
+
+// addCopy lists a new sandbox that is to be copied from a source.
+func (m *Manager) addCopy(from library.Source, record sandbox.Record, env map[string]string) *instance.Instance {
+	record = m.firstStatus(record)
+	record.TemplateID = from.Manifest.Record.TemplateID
+	defer m.library.Templates.Hold()()
+	return m.registry.Add(manifest.Manifest{Record: record, Env: mergeEnv(from.Manifest.Env, env), Cwd: from.Manifest.Cwd})
+}
+
+func mergeEnv(under, over map[string]string) map[string]string {
+	env := map[string]string{}
+	maps.Copy(env, under)
+	maps.Copy(env, over)
+	return env
+}
+
+// checkCopy refuses a disk size that a copy of a sandbox could not start with.
+func (m *Manager) checkCopy(from manifest.Manifest, diskGB int, keepsMemory bool) error {
+	if diskGB != from.Record.DiskGB && keepsMemory && !m.driver.Runtime.Traits().GrowsUnderAnImage {
+		return sandbox.Errorf(sandbox.CodeCannotResize, "on this runtime the disk cannot grow in a copy that keeps its memory; stop the sandbox first")
+	}
+	return nil
+}
+
+func (m *Manager) createOnce(ctx context.Context, i *instance.Instance, from *library.Source) (sandbox.Report, error) {
+	return i.InTurn(ctx, func(t *instance.Turn) error {
+		if t.Record().State != sandbox.Creating {
+			return nil
+		}
+		return m.driver.Create(t, from)
+	})
+}

@@ -1,0 +1,5 @@
+//go:build nofence
+
+package replication
+
+const fencing = false

@@ -1,0 +1,144 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/hostd/internal/replica"
+	"github.com/rouse-proxy/rouse/internal/retry"
+)
+
+// uploaders is small, because running guests share the CPU and the link with them.
+const uploaders = 2
+
+// keepUploading works through the registry's Unreplicated until the host shuts down.
+func (r *Replicator) keepUploading() {
+	life, queue := r.registry.Life, r.registry.Unreplicated
+	pauses, failing := retry.Doubling(100*time.Millisecond, 5*time.Second), false
+	for id, ok := queue.Await(life); ok; id, ok = queue.Await(life) {
+		err := r.updateStorage(id)
+		if err == nil || life.Err() != nil {
+			pauses.Reset()
+			failing = false
+			continue
+		}
+		if !failing {
+			r.registry.Log.Warn("could not bring object storage up to date; retrying", "id", id, "error", err)
+		}
+		failing = true
+		retry.Pause(life, pauses.NextBackOff())
+		queue.Add(id)
+	}
+}
+
+func (r *Replicator) updateStorage(id uuid.UUID) error {
+	switch i, _ := r.registry.Find(id); {
+	case id == uuid.Nil:
+		return r.Shared.uploadTemplates()
+	case i == nil:
+		return r.Shared.uploadSnapshot(id)
+	case i.Record().State == sandbox.Deleted:
+		return r.RemoveReplica(r.registry.Life, i)
+	default:
+		return r.uploadInBackground(i)
+	}
+}
+
+// uploadInBackground takes the turn only to begin and to publish. So a wake never waits for an upload, and stops it.
+func (r *Replicator) uploadInBackground(i *instance.Instance) error {
+	var m manifest.Manifest
+	var upload context.Context
+	var stop context.CancelFunc
+	_, err := i.InTurn(r.registry.Life, func(t *instance.Turn) (err error) {
+		if t.Record().Durability != sandbox.Replicating || t.Upload != nil && t.Upload.Err() == nil {
+			return nil
+		}
+		if err = beginUpload(t.Life, t); err == nil {
+			m, upload, stop = t.Manifest(), t.Upload, t.StopUpload
+		}
+		return err
+	})
+	if upload != nil {
+		defer stop()
+		defer context.AfterFunc(r.registry.Life, stop)()
+		err = r.sendReplica(upload, i, m, func(publish func(*instance.Turn) error) error {
+			_, err := i.InTurn(upload, publish)
+			return err
+		})
+	}
+	if i.Life.Err() != nil || upload != nil && upload.Err() != nil {
+		return nil // Whatever stopped this upload queues the next.
+	}
+	return err
+}
+
+// beginUpload replaces t.Upload, with one that also ends with ctx.
+func beginUpload(ctx context.Context, t *instance.Turn) error {
+	stopUpload(t)
+	if m := t.Manifest(); !m.Stored {
+		m.Stored = true
+		if err := t.Commit(m); err != nil {
+			return err
+		}
+	}
+	t.Upload, t.StopUpload = context.WithCancel(ctx)
+	return nil
+}
+
+func stopUpload(t *instance.Turn) {
+	if t.Upload != nil {
+		t.StopUpload()
+	}
+}
+
+// sendReplica uploads the sandbox. It then publishes the copy, in the turn that inTurn provides, unless ctx has ended.
+func (r *Replicator) sendReplica(ctx context.Context, i *instance.Instance, m manifest.Manifest, inTurn func(func(*instance.Turn) error) error) error {
+	names, err := manifest.Content(i.Dir)
+	if err = errors.Join(err, r.Shared.uploadNeeds(ctx, m)); err != nil {
+		return err
+	}
+	bundle, err := r.storage.Upload(ctx, i.ID, m.Record.Generation, i.Dir, names)
+	if err != nil {
+		return err
+	}
+	var written *replica.Entry
+	err = inTurn(func(t *instance.Turn) (err error) {
+		if err = ctx.Err(); err == nil {
+			written, err = r.publish(t, bundle)
+		}
+		return err
+	})
+	if written == nil {
+		r.storage.Discard(r.registry.Life, bundle)
+	} else if err == nil {
+		_ = r.storage.Tidy(r.registry.Life, i.ID, *written) // The next upload removes what is left.
+	}
+	return err
+}
+
+// publish makes a bundle the current replica. It returns an entry if that may have been written.
+func (r *Replicator) publish(t *instance.Turn, bundle replica.Bundle) (*replica.Entry, error) {
+	m := t.Manifest()
+	m.Published = true
+	if err := t.Commit(m); err != nil {
+		return nil, err
+	}
+	m = t.Manifest()
+	m.Record.Durability, m.Record.ReplicatedAt = sandbox.Replicated, time.Now().UTC()
+	entry := replica.Entry{Replica: &replica.Replica{Bundle: bundle, Manifest: m.Stamped()}}
+	var err error
+	entry.Generation, err = r.storage.Advance(t.Life, t.ID, m.Record.Generation, entry)
+	if later, ok := errors.AsType[replica.Superseded](err); ok && fencing {
+		return &entry, r.giveUp(t, later.By)
+	} else if err == nil {
+		m.Record.Generation = entry.Generation
+		t.Set(m, instance.Save)
+	}
+	return &entry, err
+}

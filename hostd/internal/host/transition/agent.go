@@ -1,0 +1,73 @@
+package transition
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+)
+
+func agentConfig(m manifest.Manifest) agentapi.Config {
+	return agentapi.Config{Env: m.Env, Cwd: m.Cwd, Services: m.Record.Services}
+}
+
+// Configure tells the agent of a sandbox that has a machine which services to run, and which relays are open.
+func Configure(ctx context.Context, t *instance.Turn) error {
+	config, r := agentConfig(t.Manifest()), t.Run()
+	t.Relays.Opening.Lock()
+	defer t.Relays.Opening.Unlock()
+	for _, open := range t.Relays.All() {
+		config.Relays = append(config.Relays, open.ID)
+	}
+	ctx, cancel := r.Bind(ctx)
+	defer cancel()
+	err := t.Call(ctx, func(ctx context.Context) error { return r.Agent.Configure(ctx, config) })
+	t.AgentOutdated.Store(err != nil)
+	return err
+}
+
+// ApplySettings closes the relays that the record no longer allows, and brings a running guest's agent up to date.
+func ApplySettings(t *instance.Turn) error {
+	record := t.Record()
+	if t.Relays.CloseForbidden(record) {
+		t.AgentOutdated.Store(true) // The agent closes the app's ends of those relays.
+	}
+	if !t.AgentOutdated.Load() || record.State != sandbox.Running {
+		return nil
+	}
+	return Configure(t.Life, t)
+}
+
+// runHook runs a hook, if there is one, and says how it failed. A transition goes on either way.
+func runHook(ctx context.Context, t *instance.Turn, name string, hook sandbox.Hook) (failure string) {
+	r := t.Run()
+	if hook.Cmd == "" || r == nil || r.Paused() {
+		return ""
+	}
+	ctx, unbind := r.Bind(ctx)
+	defer unbind()
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(hook.TimeoutSeconds)*time.Second+t.Registry.CallTimeout)
+	defer cancel()
+	result, err := r.Agent.Exec(ctx, sandbox.Exec{Cmd: hook.Cmd, TimeoutSeconds: float64(hook.TimeoutSeconds)})
+	switch {
+	case err != nil:
+		return fmt.Sprintf("%s could not be run: %.200v", name, err)
+	case result.TimedOut:
+		return fmt.Sprintf("%s was killed after %d s", name, hook.TimeoutSeconds)
+	case result.ExitCode != 0:
+		return strings.TrimSpace(fmt.Sprintf("%s ended with exit code %d\n%s", name, result.ExitCode, result.Stderr[max(0, len(result.Stderr)-500):]))
+	}
+	return ""
+}
+
+// noteHookFailure adds an event for a hook that has failed.
+func noteHookFailure(t *instance.Turn, failure string) {
+	if failure != "" {
+		t.Set(t.Manifest(), instance.NoSave, instance.Event{Type: sandbox.EventHookFailed, Detail: failure})
+	}
+}

@@ -1,0 +1,54 @@
+package transition
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/library"
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/internal/durable"
+)
+
+// Capture copies the sandbox into a new folder, and leaves it in its state. A running
+// guest is frozen meanwhile, with its connections open. purpose is the detail of the event.
+func (d *Driver) Capture(t *instance.Turn, dir, purpose string) (library.Source, error) {
+	own := library.Source{Dir: t.Dir, Manifest: t.Manifest()}
+	state, r := own.Manifest.Record.State, t.Run()
+	if state == sandbox.Creating {
+		return library.Source{}, sandbox.Errorf(sandbox.CodeNotRunning, "the sandbox is still being created")
+	}
+	taken := library.Source{Dir: dir, Manifest: own.Manifest, Fresh: r != nil}
+	err := durable.MkdirAll(dir, 0o700)
+	if err == nil && r != nil {
+		err = writeImage(t, dir)
+	}
+	if err == nil {
+		var steps errgroup.Group
+		if r != nil {
+			steps.Go(func() (err error) { taken.Manifest.Image, err = manifest.SealImage(dir); return err })
+		}
+		steps.Go(func() error {
+			return t.Call(t.Life, func(ctx context.Context) error { return own.CopyTo(ctx, dir, d.Budget) })
+		})
+		err = steps.Wait()
+	}
+	if state == sandbox.Running && t.Life.Err() == nil {
+		if resumeErr := t.Call(t.Life, r.Resume); resumeErr != nil {
+			err = d.fail(t, fmt.Errorf("it did not resume after a snapshot: %w", errors.Join(err, resumeErr)))
+		}
+	}
+	if err != nil {
+		_ = os.RemoveAll(dir) // The next start removes what is left.
+		return library.Source{}, sandbox.Errorf(sandbox.CodeSnapshotFailed, "the sandbox could not be copied: %v", err)
+	}
+	t.Activity.Note("a snapshot or a fork")
+	// Recovery counts on every version of a sandbox with no machine being saved.
+	t.Set(t.Manifest(), instance.Saving(r == nil), instance.Event{Type: sandbox.EventSnapshot, Detail: purpose})
+	return taken, nil
+}

@@ -1,0 +1,227 @@
+package transition
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
+	"github.com/rouse-proxy/rouse/hostd/internal/machine"
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+)
+
+// Wake brings the sandbox to running from any state.
+func (d *Driver) Wake(t *instance.Turn) error {
+	began, from := time.Now(), t.Record().State
+	if from == sandbox.Running {
+		return nil
+	}
+	bringUp := d.start
+	if from == sandbox.Paused {
+		bringUp = d.unpause
+	}
+	m, err := bringUp(t)
+	if err != nil {
+		return err
+	}
+	var hookFailure string
+	ready := time.Now()
+	if from != sandbox.Creating || t.CopiesASleeper {
+		hookFailure = runHook(t.Life, t, "after_wake", m.Record.AfterWake)
+	}
+	if from != sandbox.Creating {
+		m.Record.LastWake = &sandbox.Wake{
+			At: time.Now().UTC(), From: from, Reason: t.Cause.Reason, RuntimeMS: sandbox.Milliseconds(t.RuntimeTook),
+			GuestMS: sandbox.Milliseconds(ready.Sub(began) - t.RuntimeTook), HookMS: sandbox.Milliseconds(time.Since(ready)), DurationMS: sandbox.Milliseconds(time.Since(began)),
+		}
+		if t.Cause.Reason == sandbox.ByTraffic {
+			m.Record.LastWake.Request = t.Cause.Detail
+		}
+	}
+	t.Activity.Note("its start")
+	t.Set(m.In(sandbox.Running), instance.NoSave)
+	noteHookFailure(t, hookFailure)
+	t.Relays.Link(t.Life, t.Run().Agent)
+	return nil
+}
+
+// Revive wakes a sandbox that is meant to be running. If that fails, one that never sleeps comes due again.
+func (d *Driver) Revive(t *instance.Turn) {
+	if !t.Manifest().ResumeOnStart {
+		return
+	}
+	if err := d.Wake(t); err != nil {
+		t.Log.Error("could not resume the sandbox", "error", err)
+		if t.Record().State != sandbox.Failed {
+			t.Delay(func(d *instance.Delays) { d.StartAt = time.Now().Add(retryDelay) })
+		}
+	}
+}
+
+func (d *Driver) unpause(t *instance.Turn) (manifest.Manifest, error) {
+	began := time.Now()
+	err := t.Call(t.Life, t.Run().Resume)
+	t.RuntimeTook = time.Since(began)
+	if err == nil && t.AgentOutdated.Load() {
+		err = Configure(t.Life, t)
+	}
+	if err != nil {
+		return manifest.Manifest{}, d.fail(t, fmt.Errorf("it could not be unpaused: %w", err))
+	}
+	return t.Manifest(), nil
+}
+
+// start gives the sandbox a machine: from its memory image if that can be
+// trusted, and otherwise from its disk. It returns the manifest of that machine.
+func (d *Driver) start(t *instance.Turn) (manifest.Manifest, error) {
+	m := t.Manifest()
+	if wait := time.Until(t.Delays().StartAt); m.Record.State == sandbox.Failed && wait > 0 {
+		return m, sandbox.Errorf(sandbox.CodeFailed, "the sandbox failed: %s; it can start again in %v", m.Record.LastError, wait.Round(100*time.Millisecond))
+	}
+	if err := d.prepareStart(t); err != nil {
+		return m, err
+	}
+	if m = t.Manifest(); m.Image != nil {
+		restored, err := d.restore(t, m)
+		if err == nil || t.Life.Err() != nil || imageIsStillGood(err) {
+			return restored, err
+		}
+		m = asleep(m, sandbox.Stopped, fmt.Sprintf("booted from disk, because the memory image could not be restored: %v", err))
+		m.Record.Epoch++ // The failed attempt may have used the next one.
+		t.Log.Warn(m.Record.LastError)
+		t.Relays.Close()
+		dropImage(t)
+		t.Set(m, instance.Save)
+	}
+	m.Agent, m.Secret, m.CPUFeatures, m.Record.BootMode = d.Library.Agents.Current, rand.Text(), d.CPUFeatures, sandbox.BootCold
+	booted, err := d.launch(t, m, "", func() error { return nil })
+	if err != nil && t.Life.Err() == nil && !sandbox.Is(err, sandbox.CodeHostFull) {
+		err = d.fail(t, fmt.Errorf("it could not boot: %w", err))
+	}
+	return booted, err
+}
+
+// prepareStart reserves the sandbox's memory, and makes sure that no other host has the sandbox.
+func (d *Driver) prepareStart(t *instance.Turn) error {
+	if err := d.reserveMemory(t); err != nil {
+		return err
+	}
+	err := d.Replicas.Unpublish(t)
+	if err != nil {
+		d.Budget.Release(&t.Memory)
+	}
+	return err
+}
+
+// imageIsStillGood reports whether a restore failed by the host's fault, and left the sandbox hibernated.
+func imageIsStillGood(err error) bool {
+	return sandbox.Is(err, sandbox.CodeHostFull) || sandbox.Is(err, sandbox.CodeFailed)
+}
+
+// CheckImage refuses a memory image that this host's runtime or CPU cannot run.
+func (d *Driver) CheckImage(m manifest.Manifest) error {
+	if now := d.Runtime.Version(); m.RuntimeVersion != now {
+		return fmt.Errorf("it is from runtime version %s, and this is %s", m.RuntimeVersion, now)
+	}
+	if lacking := m.CPUFeatures.Without(d.CPUFeatures); lacking != "" {
+		return fmt.Errorf("it is from a CPU with features that this one lacks: %.200s", lacking)
+	}
+	return nil
+}
+
+// restore starts the machine from its image. Unless imageIsStillGood says otherwise, an error means that the image is of no use.
+func (d *Driver) restore(t *instance.Turn, m manifest.Manifest) (manifest.Manifest, error) {
+	if err := d.CheckImage(m); err != nil {
+		return m, err
+	}
+	if m.Record.State == sandbox.Creating {
+		m.Secret = rand.Text() // The image is a copy, and holds the secret of its source.
+	}
+	var damage error
+	fresh := t.ImageIsFresh
+	t.ImageIsFresh, m.Record.BootMode = false, sandbox.BootSnapshot
+	restored, err := d.launch(t, m, manifest.ImageDir(t.Dir), func() error {
+		if damage = d.Library.Agents.Check(m.Agent); damage == nil && !fresh {
+			damage = m.Image.Verify(t.Dir)
+		}
+		return damage
+	})
+	switch {
+	case errors.Is(damage, manifest.ErrDamaged) || errors.Is(damage, os.ErrNotExist):
+		return m, damage
+	case errors.Is(err, machine.ErrNeverRan):
+		// The disk is untouched, so the image is good for another try.
+		kept := t.Manifest()
+		kept.Record.LastError = err.Error()
+		t.Set(kept, instance.Save)
+		return m, sandbox.Errorf(sandbox.CodeFailed, "the sandbox could not be woken: %v", err)
+	}
+	return restored, err
+}
+
+// launch starts a machine and waits for its agent. No guest code runs unless verify passes. On failure it leaves no machine.
+func (d *Driver) launch(t *instance.Turn, m manifest.Manifest, image string, verify func() error) (manifest.Manifest, error) {
+	began := time.Now()
+	if err := d.Budget.Reserve(&t.Memory, m.Record.MemoryMB); err != nil {
+		return m, err
+	}
+	m = m.In(sandbox.Running)
+	m.RuntimeVersion = d.Runtime.Version()
+	m.Record.Epoch++
+	err := t.CallWithClock(t.Life, func(ctx context.Context, clock *time.Timer) error {
+		started, err := d.Runtime.Start(ctx, d.guest(t.Instance, m), image, func() error {
+			// A large image on a slow disk takes long to check. That is no hang of the runtime, so the clock stops meanwhile.
+			if !clock.Stop() {
+				<-ctx.Done()
+				return context.Cause(ctx)
+			}
+			defer clock.Reset(t.Registry.CallTimeout)
+			var steps errgroup.Group
+			steps.Go(verify)
+			// The manifest on disk stops listing the image before the guest can change the
+			// disk. After a power cut the sandbox is then stopped, and never rolled back.
+			steps.Go(func() error { return t.WriteAhead(m) })
+			return steps.Wait()
+		})
+		if t.RuntimeTook = time.Since(began); err != nil {
+			return err
+		}
+		d.supervise(t, started, m.Secret)
+		return greetAgent(ctx, t, image != "", m.Secret)
+	})
+	if err != nil {
+		_ = d.Release(t) // The start's error says more.
+		if !errors.Is(err, machine.ErrNeverRan) {
+			// The guest may have run. An error code from it must not pass for a fault of the host, after which the image would be used again.
+			err = errors.New(err.Error())
+		}
+		return m, err
+	}
+	m.Record.GuestIP, m.Record.BootMS = t.Run().IP(), time.Since(began).Milliseconds()
+	dropImage(t)
+	return m, nil
+}
+
+// greetAgent waits for the agent of a new machine, and gives it its secret and its configuration unless it has them.
+func greetAgent(ctx context.Context, t *instance.Turn, restored bool, secret string) error {
+	r := t.Run()
+	ctx, cancel := r.Bind(ctx)
+	defer cancel()
+	// A needless call to the agent would take CPU from the services that it is starting.
+	if err := r.Agent.Await(ctx); err != nil || r.Configured() {
+		return err
+	}
+	if inImage := t.Manifest().Secret; restored && inImage != secret {
+		if err := agentapi.NewClient(r.Dial, inImage).Rekey(ctx, secret); err != nil {
+			return err
+		}
+	}
+	return Configure(ctx, t)
+}
