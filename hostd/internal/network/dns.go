@@ -7,29 +7,28 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"os"
-	"strings"
 	"sync"
 	"time"
+
+	"github.com/miekg/dns"
 )
 
 const (
 	// maxLookups bounds what one guest can have the daemon do at once.
 	maxLookups    = 64
 	lookupTimeout = 2 * time.Second
-	// maxDNSMessage is the largest UDP message that resolvers offer to take.
-	maxDNSMessage = 4096
 )
 
 // SystemResolvers returns the host's own name servers.
 func SystemResolvers() []netip.AddrPort {
-	text, _ := os.ReadFile("/etc/resolv.conf") // A host may have none.
+	config, err := dns.ClientConfigFromFile("/etc/resolv.conf")
+	if err != nil {
+		return nil // A host may have no such file.
+	}
 	var servers []netip.AddrPort
-	for line := range strings.Lines(string(text)) {
-		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "nameserver" {
-			if ip, err := netip.ParseAddr(fields[1]); err == nil {
-				servers = append(servers, netip.AddrPortFrom(ip, 53))
-			}
+	for _, server := range config.Servers {
+		if ip, err := netip.ParseAddr(server); err == nil {
+			servers = append(servers, netip.AddrPortFrom(ip, 53))
 		}
 	}
 	return servers
@@ -37,6 +36,9 @@ func SystemResolvers() []netip.AddrPort {
 
 // forwarder passes a guest's DNS messages to the host's resolvers, which are
 // often on loopback or a private range that the guest cannot reach itself.
+//
+// It does not use dns.Server, which starts a goroutine for every packet and
+// parses the packet before a handler can apply maxLookups.
 type forwarder struct {
 	servers []netip.AddrPort
 	udp     net.PacketConn
@@ -48,7 +50,7 @@ type forwarder struct {
 }
 
 func forwardDNS(gateway *Namespace, servers []netip.AddrPort) (*forwarder, error) {
-	f := &forwarder{servers: servers, slots: make(chan struct{}, maxLookups)}
+	f := &forwarder{servers: servers}
 	err := gateway.inside(func() (err error) {
 		if f.udp, err = net.ListenPacket("udp4", GatewayIP+":53"); err != nil {
 			return err
@@ -61,10 +63,16 @@ func forwardDNS(gateway *Namespace, servers []netip.AddrPort) (*forwarder, error
 	if err != nil {
 		return nil, err
 	}
+	f.start()
+	return f, nil
+}
+
+// start serves the forwarder's two sockets until close is called.
+func (f *forwarder) start() {
+	f.slots = make(chan struct{}, maxLookups)
 	f.life, f.end = context.WithCancel(context.Background())
 	f.running.Go(f.serveUDP)
 	f.running.Go(f.serveTCP)
-	return f, nil
 }
 
 func (f *forwarder) close() {
@@ -103,7 +111,7 @@ func (f *forwarder) try(network string, server netip.AddrPort, ask func(net.Conn
 }
 
 func (f *forwarder) serveUDP() {
-	buf := make([]byte, maxDNSMessage)
+	buf := make([]byte, dns.DefaultMsgSize)
 	for {
 		n, guest, err := f.udp.ReadFrom(buf)
 		if err != nil {
@@ -114,16 +122,16 @@ func (f *forwarder) serveUDP() {
 			if _, err := server.Write(query); err != nil {
 				return err
 			}
-			answer := make([]byte, maxDNSMessage)
-			n, err := server.Read(answer)
+			answer, err := (&dns.Conn{Conn: server, UDPSize: dns.DefaultMsgSize}).ReadMsgHeader(nil)
 			if err == nil {
-				_, _ = f.udp.WriteTo(answer[:n], guest) // The guest asks again.
+				_, _ = f.udp.WriteTo(answer, guest) // If the answer is lost, the guest asks again.
 			}
 			return err
 		}, func() {})
 	}
 }
 
+// serveTCP relays whole streams, because a connection may carry several queries at once, or an answer of several messages.
 func (f *forwarder) serveTCP() {
 	for {
 		guest, err := f.tcp.Accept()
