@@ -13,7 +13,6 @@ import (
 	"github.com/rouse-proxy/rouse/cmd/rouse/internal/certs"
 	"github.com/rouse-proxy/rouse/cmd/rouse/internal/cli"
 	"github.com/rouse-proxy/rouse/cmd/rouse/internal/kernel"
-	"github.com/rouse-proxy/rouse/cmd/rouse/internal/templates"
 	"github.com/rouse-proxy/rouse/cmd/rouse/internal/up"
 )
 
@@ -40,18 +39,6 @@ and the next start brings them back.`,
 		Use:   "doctor [the flags of up]",
 		Short: "Checks that this machine can run sandboxes, and says how to fix it",
 	}, upFlags, func([]string) error { return up.Doctor(options, os.Stdout) })
-
-	templateFlags := flag.NewFlagSet("template", flag.ExitOnError)
-	shared := templateFlags.Bool("shared", false, "add the template for all workspaces; needs an operator's key")
-	templateCommand := withFlags(&cobra.Command{
-		Use:   "template " + templates.Usage,
-		Short: "Lists, adds and removes templates",
-		Long: `Manages the templates of the Rouse in ROUSE_URL and ROUSE_API_KEY, or else of the
-one on this machine.
-
-A source is an image reference, a "docker save" archive, an OCI layout as a
-folder or an archive, or a tar file of a root filesystem.`,
-	}, templateFlags, func(args []string) error { return templates.Run(args, *shared) })
 
 	kernelFlags := flag.NewFlagSet("kernel", flag.ExitOnError)
 	out := kernelFlags.String("out", "vmlinux", "file to write the kernel to; its modules go in FILE.modules")
@@ -82,7 +69,7 @@ Copy one folder to each machine, and name it in an edge's cluster_tls or in
 rouse-hostd's --tls. The authority's own folder belongs on none of them.`,
 	}, certsFlags, func(args []string) error { return certs.Run(args, *authority, *days, os.Stdout) })
 
-	if newRoot(append(cli.Commands(), templateCommand), []*cobra.Command{upCommand, doctorCommand, kernelCommand, certsCommand}).Execute() != nil {
+	if newRoot(cli.Commands(), []*cobra.Command{upCommand, doctorCommand, kernelCommand, certsCommand}).Execute() != nil {
 		os.Exit(1)
 	}
 }

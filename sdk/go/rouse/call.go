@@ -26,6 +26,8 @@ type call struct {
 	once bool
 	// creates sends an idempotency key, and harmless says that a repeat changes nothing.
 	creates, harmless bool
+	// accept is the media type to ask for, on a route that can answer with more than one.
+	accept string
 }
 
 // params alternates names and values, and leaves out those that are empty.
@@ -49,6 +51,9 @@ func (c *Client) send(ctx context.Context, r call) (*http.Response, error) {
 		}
 		r.upload = func() io.Reader { return bytes.NewReader(body) }
 		header.Set("Content-Type", "application/json")
+	}
+	if r.accept != "" {
+		header.Set("Accept", r.accept)
 	}
 	if r.creates {
 		header.Set("Idempotency-Key", rand.Text())

@@ -35,8 +35,3 @@ func (s *Sandbox) ForkTree(ctx context.Context, request TreeRequest) (Tree, erro
 func (s *Sandbox) Promote(ctx context.Context, request Promote) (Promotion, error) {
 	return ask[Promotion](ctx, s.client, call{method: http.MethodPost, path: s.path("/promote"), json: request})
 }
-
-// Template returns the template that a name or an ID means now.
-func (c *Client) Template(ctx context.Context, ref string) (Template, error) {
-	return ask[Template](ctx, c, call{method: http.MethodGet, path: "/v1/templates" + segment(ref)})
-}

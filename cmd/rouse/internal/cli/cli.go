@@ -1,4 +1,4 @@
-// Package cli has the commands that call the API: sandbox, deploy, key, host and env.
+// Package cli has the commands that call the API: sandbox, deploy, snapshot, template, key, host and env.
 package cli
 
 import (
@@ -24,7 +24,7 @@ func Commands() []*cobra.Command {
 	sandbox.AddCommand(logsCommand(), eventsCommand(), lifecycleCommand(), setTTLCommand(), setPersistentCommand())
 	sandbox.AddCommand(forkCommand(), forkTreeCommand(), promoteCommand(), snapshotCommand())
 	sandbox.AddCommand(transitionCommands()...)
-	return []*cobra.Command{sandbox, deployCommand(), snapshotsCommand(), keyCommand(), hostCommand(), envCommand()}
+	return []*cobra.Command{sandbox, deployCommand(), snapshotsCommand(), templateCommand(), keyCommand(), hostCommand(), envCommand()}
 }
 
 const serverHelp = "The server is the one in ROUSE_URL and ROUSE_API_KEY, or else the `rouse up` on this machine."
