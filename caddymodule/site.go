@@ -20,6 +20,8 @@ import (
 
 	"github.com/rouse-proxy/rouse/control"
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/activator"
+	"github.com/rouse-proxy/rouse/internal/retry"
 	"github.com/rouse-proxy/rouse/preview"
 )
 
@@ -55,7 +57,7 @@ type Site struct {
 	declaration *control.Declaration
 	found       *atomic.Pointer[uuid.UUID]
 	finding     *singleflight.Group
-	lobby       *preview.Lobby
+	lobby       *activator.Lobby
 }
 
 // CaddyModule implements caddy.Module.
@@ -130,21 +132,21 @@ func expandAll(envs ...map[string]string) (all map[string]string) {
 
 // keepDeclaring makes the sandbox ahead of its first request, however long a host takes to come up.
 func (s *Site) keepDeclaring() {
-	for pause, told := 100*time.Millisecond, ""; ; pause = min(2*pause, 30*time.Second) {
+	for pauses, told := retry.Doubling(100*time.Millisecond, 30*time.Second), ""; ; {
 		err := (<-s.lookUp()).Err
 		if err == nil || s.life.Err() != nil {
 			return
 		}
+		pause := pauses.NextBackOff()
 		if sandbox.Is(err, sandbox.CodeNoHost) {
-			pause = min(pause, 250*time.Millisecond)
+			pause = 250 * time.Millisecond // A host is about to come up.
+			pauses.Reset()
 		}
 		if err.Error() != told {
 			told = err.Error()
 			s.app.log.Warn("a declared sandbox is not ready; trying again", "name", s.Name, "error", err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-s.life.Done():
+		if !retry.Pause(s.life, pause) {
 			return
 		}
 	}

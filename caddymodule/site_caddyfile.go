@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/setting"
 )
 
 // UnmarshalCaddyfile reads the directive. Any option but workspace declares the sandbox.
@@ -27,16 +29,14 @@ import (
 //		cpu          <cores>
 //		memory_mb    <megabytes>
 //		disk_gb      10|20|40
-//		idle_timeout <duration>
-//		idle_action  hibernate|pause|stop
 //		ignore       (path|method|user_agent|websocket_protocol|status <value>)...
-//		busy_cpu     <cores>
 //		before_sleep <shell line> [<timeout>]
 //		after_wake   <shell line> [<timeout>]
 //		protocol     http|h2c
 //		visibility   private|public
 //		rewrite_host
 //		refuse_loopback
+//		<setting>    <value>    # each simple setting of sandbox.ClockChange, such as: idle_timeout 5m
 //	}
 func (s *Site) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	var port string
@@ -45,9 +45,14 @@ func (s *Site) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	}
 	// What is not given is reset at a reload, so that the file is the whole truth about it.
 	r := &sandbox.Request{Env: map[string]string{}, Ports: []sandbox.Port{{Port: s.Port}}}
-	r.Ignore, r.BusyCPU, r.BeforeSleep, r.AfterWake = &[]sandbox.IgnoreRule{}, new(0.0), new(sandbox.Hook), new(sandbox.Hook)
-	r.IdleTimeoutSeconds, r.IdleAction = new(int64(sandbox.DefaultIdleSeconds)), new(sandbox.Hibernate)
+	r.Ignore, r.BeforeSleep, r.AfterWake = &[]sandbox.IgnoreRule{}, new(sandbox.Hook), new(sandbox.Hook)
 	options, seen := s.options(r), map[string]bool{}
+	for _, declared := range setting.All[sandbox.ClockChange]() {
+		if declared.Option != "" {
+			declared.Reset(r)
+			options[declared.Option] = settingOption(declared, r)
+		}
+	}
 	if _, err := s.declare(); err != nil {
 		return d.Errf("rouse_app: %v", err)
 	}
@@ -99,21 +104,14 @@ func (s *Site) options(r *sandbox.Request) map[string]siteOption {
 	}
 	return map[string]siteOption{
 		"workspace": word(&s.Workspace), "template": word(&r.Template), "image": word(&s.Image),
-		"idle_action": word((*string)(r.IdleAction)), "protocol": word(&r.Ports[0].Protocol),
-		"visibility": word((*string)(&r.Ports[0].Visibility)),
-		"entrypoint": one(func(value string) error {
-			if s.Entrypoint = new(strings.EqualFold(value, "on")); !*s.Entrypoint && !strings.EqualFold(value, "off") {
-				return errors.New("must be on or off")
-			}
-			return nil
-		}),
+		"protocol":        word(&r.Ports[0].Protocol),
+		"visibility":      word((*string)(&r.Ports[0].Visibility)),
+		"entrypoint":      one(func(value string) error { s.Entrypoint = new(false); return onOrOff(s.Entrypoint, value) }),
 		"refuse_loopback": {"no value", 0, 0, false, func([]string) error { r.Ports[0].RefuseLoopback = true; return nil }},
 		"before_sleep":    hook(r.BeforeSleep), "after_wake": hook(r.AfterWake),
 		"cpu":          one(func(value string) error { r.CPU = new(0.0); return fraction(r.CPU, value) }),
-		"busy_cpu":     one(func(value string) error { return fraction(r.BusyCPU, value) }),
 		"memory_mb":    one(func(value string) error { r.MemoryMB = new(0); return whole(r.MemoryMB, value) }),
 		"disk_gb":      one(func(value string) error { r.DiskGB = new(0); return whole(r.DiskGB, value) }),
-		"idle_timeout": one(func(value string) (err error) { *r.IdleTimeoutSeconds, err = seconds(value); return err }),
 		"rewrite_host": {"no value", 0, 0, false, func([]string) error { r.Ports[0].RewriteHost = true; return nil }},
 		"env":          {"a name and a value", 2, 2, true, func(args []string) error { r.Env[args[0]] = args[1]; return nil }},
 		"service": {"a name, a shell line and an optional folder", 2, 3, true, func(args []string) error {
@@ -129,6 +127,38 @@ func (s *Site) options(r *sandbox.Request) map[string]siteOption {
 			return err
 		}},
 	}
+}
+
+// settingOption returns the option for one of the simple settings that package sandbox declares.
+func settingOption(declared setting.Setting, r *sandbox.Request) siteOption {
+	return siteOption{"one value", 1, 1, false, func(args []string) (err error) {
+		var value any = args[0]
+		var number float64
+		var integer int
+		var on bool
+		switch {
+		case declared.IsTime:
+			value, err = seconds(args[0])
+		case declared.Kind == reflect.Bool:
+			err = onOrOff(&on, args[0])
+			value = on
+		case declared.Kind == reflect.Float64:
+			err = fraction(&number, args[0])
+			value = number
+		case declared.Kind != reflect.String:
+			err = whole(&integer, args[0])
+			value = integer
+		}
+		declared.Give(r, value)
+		return err
+	}}
+}
+
+func onOrOff(field *bool, value string) error {
+	if *field = strings.EqualFold(value, "on"); !*field && !strings.EqualFold(value, "off") {
+		return errors.New("must be on or off")
+	}
+	return nil
 }
 
 func parseRule(args []string) (rule sandbox.IgnoreRule, _ error) {

@@ -1,17 +1,33 @@
-// Package control is the edge's lifecycle service: it places sandboxes, passes
-// transitions to their hosts, keeps Redis up to date and sweeps the clocks.
+// Package control is the edge's service for sandboxes: it places them, passes transitions to their hosts, keeps Redis up
+// to date and sweeps the clocks. It only joins the packages under internal, each of which imports none that is listed above it:
+//
+//	declare, sweeper           sandboxes in a Caddyfile; due clocks, lost hosts and drains
+//	lifecycle, library, hosts  creating, changing, copying and deleting; templates and snapshots; heartbeats and operators' calls
+//	moves                      getting a call to a sandbox's owner, and moving a sandbox
+//	directory                  reading records and events
+//	fleet                      which hosts are alive, and the clients for them
+//	placement                  ranking hosts
+//	access, idempotency        keys, tokens and quotas; repeats of a request
+//	store, seal                Redis; secrets
 package control
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"log/slog"
-	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/rouse-proxy/rouse/control/internal/access"
+	"github.com/rouse-proxy/rouse/control/internal/declare"
+	"github.com/rouse-proxy/rouse/control/internal/directory"
+	"github.com/rouse-proxy/rouse/control/internal/fleet"
+	"github.com/rouse-proxy/rouse/control/internal/hosts"
+	"github.com/rouse-proxy/rouse/control/internal/idempotency"
+	"github.com/rouse-proxy/rouse/control/internal/library"
+	"github.com/rouse-proxy/rouse/control/internal/lifecycle"
+	"github.com/rouse-proxy/rouse/control/internal/moves"
+	"github.com/rouse-proxy/rouse/control/internal/seal"
 	"github.com/rouse-proxy/rouse/control/internal/store"
+	"github.com/rouse-proxy/rouse/control/internal/sweeper"
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
@@ -35,84 +51,70 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Service is one edge's view of the system. It keeps nothing that a restart would lose.
+// Service is one edge's view of the system. It keeps nothing that a restart would lose. Its methods are those of its parts.
 type Service struct {
-	store  *store.Store
-	tokens hostapi.Tokens
-	keys   keyring
-	sealer sealer
-	log    *slog.Logger
+	*directoryPart
+	*lifecyclePart
+	*libraryPart
+	*declarePart
+	*hostsPart
+	*accessPart
+	*idempotencyPart
+	*sweeperPart
 
-	identity *hostapi.Identity
-	onWake   func(sandbox.State, time.Duration)
-	clients  sync.Map // host address to *hostapi.Client
-	draining sync.Map // the IDs of the hosts that this edge is draining
-	memory   memory
-	lag      atomic.Int64
-
-	// life ends at Close, which waits for chores.
-	life   context.Context
-	end    context.CancelFunc
-	chores sync.WaitGroup
+	store *store.Store
+	fleet *fleet.Fleet
 }
+
+// These names keep the parts from being exported fields of Service.
+type (
+	directoryPart   = directory.Directory
+	lifecyclePart   = lifecycle.Manager
+	libraryPart     = library.Library
+	declarePart     = declare.Declarer
+	hostsPart       = hosts.Registry
+	accessPart      = access.Keyring
+	idempotencyPart = idempotency.Keeper
+	sweeperPart     = sweeper.Sweeper
+)
 
 // New returns a Service. It does not dial; run Sweep beside it.
 func New(config Config) (*Service, error) {
 	tokens, err := hostapi.NewTokens(config.HostSecret)
+	if err = cmp.Or(err, CheckKeySecret(config.OperatorKey)); err != nil {
+		return nil, err
+	}
+	sealer, err := seal.New(config.HostSecret)
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{tokens: tokens, identity: config.Identity, onWake: config.OnWake, log: cmp.Or(config.Logger, slog.Default())}
-	if err := CheckKeySecret(config.OperatorKey); err != nil {
+	redis, err := store.New(config.RedisURL)
+	if err != nil {
 		return nil, err
 	}
-	s.keys.operatorHash = hashKey(config.OperatorKey)
-	if s.sealer, err = newSealer(config.HostSecret); err != nil {
-		return nil, err
+	redis.Lease = cmp.Or(config.HostLease, store.DefaultLease)
+	log, inCluster := cmp.Or(config.Logger, slog.Default()), config.Identity != nil
+	var reportTime time.Duration
+	if inCluster {
+		reportTime = redis.Lease
 	}
-	if s.store, err = store.New(config.RedisURL); err != nil {
-		return nil, err
-	}
-	s.store.Lease = cmp.Or(config.HostLease, store.DefaultLease)
-	s.life, s.end = context.WithCancel(context.Background())
+
+	s := &Service{store: redis, fleet: fleet.New(redis, tokens, config.Identity, log)}
+	s.directoryPart = directory.New(redis, s.fleet)
+	mover := moves.New(redis, s.fleet, s.directoryPart, log)
+	deleter := lifecycle.NewDeleter(redis, s.fleet, mover, log)
+	s.lifecyclePart = lifecycle.New(deleter, s.directoryPart, config.OnWake)
+	s.libraryPart = library.New(redis, s.fleet, s.directoryPart)
+	s.declarePart = declare.New(s.fleet, s.directoryPart, s.lifecyclePart, s.libraryPart, log, reportTime)
+	s.hostsPart = hosts.New(redis, s.fleet, tokens, inCluster)
+	s.accessPart = access.New(redis, sealer, config.OperatorKey)
+	s.idempotencyPart = idempotency.New(redis, sealer, log)
+	s.sweeperPart = sweeper.New(redis, s.fleet, s.directoryPart, mover, deleter, log)
 	return s, nil
 }
 
-// CheckRedisURL refuses a URL that New would refuse.
-func CheckRedisURL(url string) error {
-	s, err := store.New(url)
-	if err != nil {
-		return err
-	}
-	return s.Close()
-}
-
-// PingRedis checks that the Redis server at url answers, and has the version and the permissions that Rouse needs.
-func PingRedis(ctx context.Context, url string) error {
-	s, err := store.New(url)
-	if err != nil {
-		return err
-	}
-	return errors.Join(s.Ping(ctx), s.Close())
-}
-
-// CheckRedis refuses a Redis that is too old or permits too little. One that does not answer passes, and is checked when it does.
-func (s *Service) CheckRedis(ctx context.Context) error {
-	if err := s.store.Ping(ctx); IsUnfitRedis(err) {
-		return err
-	}
-	return nil
-}
-
-// IsUnfitRedis reports whether err is about a Redis that is too old or permits too little, which no waiting cures.
-func IsUnfitRedis(err error) bool { return errors.As(err, new(store.Unfit)) }
-
 // Close closes the connections to Redis and to hosts.
 func (s *Service) Close() error {
-	s.end()
-	s.chores.Wait()
-	for _, client := range s.clients.Range {
-		client.(*hostapi.Client).Close()
-	}
+	s.fleet.Close()
 	return s.store.Close()
 }

@@ -125,7 +125,7 @@ func TestSlowCreateIsNotTakenForAnAbandonedOne(t *testing.T) {
 
 func TestLookUpOfAnUnknownSandboxDoesNotReadTheFleet(t *testing.T) {
 	b := newBench(t)
-	_, err := b.fleet(t.Context())
+	_, err := b.fleet.List(t.Context())
 	must(t, err)
 	b.redis("config", "resetstat")
 	if _, err := b.Locate(t.Context(), uuid.New()); !sandbox.Is(err, sandbox.CodeNotFound) || strings.Contains(b.redis("info", "commandstats"), "eval") {

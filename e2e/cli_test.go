@@ -17,8 +17,8 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
 	"github.com/rouse-proxy/rouse/internal/isolated"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 // cli runs `rouse` in a folder of its own. It is given no key, so it has to find the server's.

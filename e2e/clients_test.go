@@ -16,7 +16,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 func wantSuccess(t *testing.T, p *rig.Process) string {

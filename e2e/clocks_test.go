@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 // onTime is the second that a clock may be late by. The tests that use it

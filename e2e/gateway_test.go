@@ -16,8 +16,8 @@ import (
 	"github.com/quic-go/quic-go"
 	"github.com/quic-go/quic-go/http3"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
 	"github.com/rouse-proxy/rouse/internal/isolated"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 // These tests hold the edge to what RFC 9110, 9112, 8470 and 9220 ask of a gateway.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 	"github.com/rouse-proxy/rouse/sdk/go/rouse"
 )
 

@@ -7,7 +7,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 func TestFileNamesAreBytes(t *testing.T) {

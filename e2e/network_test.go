@@ -15,8 +15,8 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 	"golang.org/x/sys/unix"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
 	"github.com/rouse-proxy/rouse/internal/isolated"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 // The tests' own namespace is the host. Two namespaces beside it stand for the internet and for a private network.

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 const hostSecret = "a secret of the edge and its hosts"

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 // Each round makes random calls at once. The calls follow from the seed, and their order is the scheduler's.

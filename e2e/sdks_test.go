@@ -14,7 +14,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 // faultProxy stands between an SDK and the API. It also makes a folder's pages two entries long.

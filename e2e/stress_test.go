@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 func TestKillInAPauseLosesNoMemoryAndDelaysNoOtherSandbox(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
 	"github.com/rouse-proxy/rouse/internal/isolated"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 const visitorIP = "192.0.0.1"

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 func TestDemoWakesForOneCurl(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 func wantWarning(t *testing.T, reply rig.Reply, mention string) {

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
 	"github.com/rouse-proxy/rouse/internal/isolated"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 // wire is a proxy in front of `guestapp -scripted`.

@@ -1,8 +1,6 @@
 package preview
 
 import (
-	"cmp"
-	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
@@ -80,35 +78,20 @@ func (g *Gate) pass(r Request, record *sandbox.Record) (token string, err error)
 	return "", sandbox.Errorf(sandbox.CodeUnauthorized, "port %d of this sandbox is private; open it with a share link, or send a token as %s", r.Target.Port, TokenHeader)
 }
 
-// keepGuard ends the request, which may be an endless stream, when it would no longer be let in: its token has
-// expired or was revoked, its port has become private, or its domain was removed. It returns the function that stops this.
-func (x *exchange) keepGuard(signer Signer) (stop func()) {
+// guardAccess ends the request when it would no longer be let in: its token has expired or
+// was revoked, its port has become private, or its domain was removed. It returns the function that stops this.
+func (x *exchange) guardAccess(signer Signer) (stop func()) {
 	if x.in.ByOperator {
 		return func() {}
 	}
-	ctx, cut := context.WithCancelCause(x.ctx)
-	port, token, r := x.in.Target.Port, x.token, x.route
-	guard := func(record *sandbox.Record) {
-		if x.in.Domain != "" && record.Domains[x.in.Domain] != port || !record.IsPublic(port) && !signer.opens(token, record, port) {
-			cut(interrupted("its access has expired or was revoked"))
-		}
+	var expiry time.Time
+	domain, port, token := x.in.Domain, x.in.Target.Port, x.token
+	if token != "" {
+		expiry = sandbox.TokenExpiry(idOf(token))
 	}
-	review := func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if x.lease != nil {
-			guard(&cmp.Or(r.lease, x.lease).record)
-		}
-	}
-	r.mu.Lock()
-	x.ctx, x.guard = ctx, guard
-	guard(&x.lease.record) // It may have changed since the request was let in.
-	r.mu.Unlock()
-	if token == "" {
-		return func() { cut(nil) }
-	}
-	expiry := time.AfterFunc(time.Until(sandbox.TokenExpiry(idOf(token))), review)
-	return func() { expiry.Stop(); cut(nil) }
+	return x.Guard(func(record *sandbox.Record) bool {
+		return (domain == "" || record.Domains[domain] == port) && (record.IsPublic(port) || signer.opens(token, record, port))
+	}, expiry)
 }
 
 // isOwnPage reports whether a person or one of the sandbox's own pages made the request. Browsers

@@ -17,7 +17,7 @@ import (
 // httputil.ReverseProxy does for all, and spares the deep copies and the locks: the pool calls back on this goroutine.
 func (x *exchange) forward() error {
 	x.trace.Got1xxResponse = x.passInterim
-	out := x.in.WithContext(httptrace.WithClientTrace(x.ctx, &x.trace))
+	out := x.in.WithContext(httptrace.WithClientTrace(x.Context, &x.trace))
 	out.URL, out.Header, out.Close = new(*out.URL), maps.Clone(out.Header), false
 	if out.ContentLength == 0 {
 		out.Body = nil

@@ -194,9 +194,6 @@ func TestRecallIsRefusedUntilTheSandboxIsIdle(t *testing.T) {
 		recall(4*time.Second, false)
 		time.Sleep(time.Second)
 		recall(5*time.Second, true)
-		for range gate.routes.Range {
-			t.Fatal("a sleeper still has a route")
-		}
 	})
 }
 

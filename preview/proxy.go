@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/activator"
 	"github.com/rouse-proxy/rouse/internal/client"
 	"github.com/rouse-proxy/rouse/preview/internal/pool"
 )
@@ -67,19 +68,21 @@ func (g *Gate) Proxy(w http.ResponseWriter, r Request) error {
 		}
 	}
 	x := &exchange{in: r, w: w}
-	x.visit = visit{ctx: r.Context(), method: r.Method, url: r.URL, demand: sandbox.Demand{Port: r.Target.Port}, allow: func(record *sandbox.Record) (err error) {
+	cause := sandbox.Cause{Kind: sandbox.CauseRequest, Name: r.Method, Path: r.URL.Path, Port: r.Target.Port}
+	x.Context, x.Demand, x.NewPool = r.Context(), sandbox.Demand{Port: cause.Port, Cause: cause}, newTransports
+	x.Allow = func(record *sandbox.Record) (err error) {
 		if x.token, err = g.pass(r, record); err == nil && isLink(r) {
 			return errLink
 		}
-		if x.settings, x.generation = record.SettingsOf(r.Target.Port), record.TokenGeneration; x.route == nil {
+		if x.settings, x.generation = record.SettingsOf(r.Target.Port), record.TokenGeneration; !x.arrived {
 			x.rule = record.RuleFor(r.Request)
-			x.demand.Passive = x.rule != nil
+			x.Demand.Passive = x.rule != nil
 		}
 		if r.Trace != nil && err == nil {
 			r.Trace.SandboxName = record.Name
 		}
 		return err
-	}}
+	}
 	switch err := x.serve(g); {
 	case err == nil:
 	case errors.Is(err, errLink):
@@ -94,22 +97,23 @@ func (g *Gate) Proxy(w http.ResponseWriter, r Request) error {
 }
 
 func (x *exchange) serve(g *Gate) error {
-	if err := g.arrive(&x.visit, x.in.Target.ID); err != nil {
+	if err := x.Arrive(g.activatorPart, x.in.Target.ID); err != nil {
 		return err
 	}
-	defer x.leave() // A broken body ends in a panic.
+	x.arrived = true
+	defer x.Leave() // A broken body ends in a panic.
 	if hops, limited := hopsLeft(x.in.Request); limited && hops == 0 {
 		return answerAsLastHop(x.w, x.in.Request)
 	}
-	if err := x.acquire(); err != nil {
+	if err := x.Acquire(); err != nil {
 		return err
 	}
-	defer x.keepGuard(g.config.Signer)()
+	defer x.guardAccess(g.config.Signer)()
 	defer x.endUpload()
 	x.dropEmptyBody()
 	// An Upgrade means nothing in HTTP/1.0, and forward drops it.
 	if x.plain = (x.in.Header["Upgrade"] == nil || !x.in.ProtoAtLeast(1, 1)) && x.settings.Protocol != sandbox.H2C; !x.plain {
-		g.proxy.ServeHTTP(x.w, x.in.WithContext(context.WithValue(x.ctx, exchangeKey{}, x)))
+		g.proxy.ServeHTTP(x.w, x.in.WithContext(context.WithValue(x.Context, exchangeKey{}, x)))
 	} else if err := x.forward(); err != nil {
 		x.fail(err)
 	}
@@ -118,7 +122,8 @@ func (x *exchange) serve(g *Gate) error {
 
 // exchange is a visit's request to the app, and its answer.
 type exchange struct {
-	visit
+	activator.Visit
+	arrived    bool
 	in         Request
 	w          http.ResponseWriter
 	token      string
@@ -137,13 +142,13 @@ func (x *exchange) fail(err error) {
 		x.err = x.upload.body.Stalled()
 		return
 	}
-	if cause := context.Cause(x.ctx); sandbox.Is(cause, sandbox.CodeInterrupted) {
+	if cause := context.Cause(x.Context); sandbox.Is(cause, sandbox.CodeInterrupted) {
 		err = cause
 	}
 	if _, named := errors.AsType[*sandbox.Error](err); !named {
 		err = sandbox.Errorf(sandbox.CodeBadGateway, "the app on port %d did not give a valid answer", x.in.Target.Port).Because(err)
 	}
-	x.err = x.explain(err)
+	x.err = x.Explain(err)
 }
 
 type exchangeKey struct{}
@@ -171,7 +176,7 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 	if out.Body != nil {
 		// Without this, an app that answers while it reads would lose the rest of the upload.
 		_ = http.NewResponseController(x.w).EnableFullDuplex()
-		x.upload = &upload{body: client.WatchBody(out.Body), checkClient: x.checkClient}
+		x.upload = &upload{body: client.WatchBody(out.Body), checkClient: x.CheckClient}
 		if out.Body = x.upload; x.in.ProtoMajor > 1 {
 			x.upload.stream = x.in.Body
 		}
@@ -183,26 +188,17 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 		ours = x.w.Header().Clone()
 	}
 	for {
-		waited := time.Since(x.arrived)
+		waited := x.Waited()
 		resp, err := x.sendOnce(out)
 		if err == nil {
 			maps.Copy(x.w.Header(), ours)
 			x.annotate(resp, waited)
 			return resp, nil
 		}
-		if _, undialled := errors.AsType[dialError](err); !undialled || x.holdLeft() <= 0 {
+		if _, undialled := errors.AsType[activator.DialError](err); !undialled || x.HoldLeft() <= 0 {
 			return nil, err
 		}
-		x.route.mu.Lock()
-		x.lease.port(x.in.Target.Port).ready = false
-		if errors.Is(err, pool.ErrSentBefore) {
-			// It may be what crashed the machine, so it waits for a service to restart and never for another machine.
-			x.demand.Epoch = x.lease.record.Epoch
-		}
-		x.route.mu.Unlock()
-		if err := x.acquire(); err != nil && x.demand.Epoch != 0 {
-			return nil, sandbox.Errorf(sandbox.CodeInterrupted, "the request was cut, because the app or its sandbox ended before it answered").Because(err)
-		} else if err != nil {
+		if err := x.Reacquire(errors.Is(err, pool.ErrSentBefore)); err != nil {
 			return nil, err
 		}
 	}
@@ -210,29 +206,30 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 
 func (x *exchange) sendOnce(out *http.Request) (*http.Response, error) {
 	ctx := out.Context()
-	var transport http.RoundTripper = x.pool // It ends its own connections with the lease.
+	transports := x.Pool().(*transports)
+	var transport http.RoundTripper = transports.plain // It ends its own connections with the claim.
 	if !x.plain {
 		// The trace is how ReverseProxy passes on 1xx answers.
-		ctx = httptrace.WithClientTrace(x.useContext(), httptrace.ContextClientTrace(ctx))
+		ctx = httptrace.WithClientTrace(x.UseContext(), httptrace.ContextClientTrace(ctx))
 		if upgrade := out.Header.Get("Upgrade"); upgrade != "" {
-			terms := sandbox.Terms{
-				Passive: x.demand.Passive, WebSocket: strings.EqualFold(upgrade, "websocket") && out.Body == nil,
+			terms := &sandbox.Terms{
+				Passive: x.Demand.Passive, WebSocket: strings.EqualFold(upgrade, "websocket") && out.Body == nil,
 				Token: idOf(x.token), TokenGeneration: x.generation, ByOperator: x.in.ByOperator,
 			}
-			ctx, transport = context.WithValue(ctx, termsKey{}, terms), x.lease.upgrades
+			ctx, transport = context.WithValue(ctx, termsKey{}, terms), transports.upgrades
 		} else if x.settings.Protocol == sandbox.H2C {
-			transport = x.lease.h2c
+			transport = transports.h2c
 		}
 	}
-	if x.pace != nil {
-		connected, answered, err := x.pace.wait(x.useContext())
+	if x.IsPaced() {
+		connected, answered, err := x.AwaitPace()
 		if err != nil {
 			return nil, err
 		}
 		defer answered()
 		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected() }})
 	}
-	if err := x.checkClient(); err != nil {
+	if err := x.CheckClient(); err != nil {
 		return nil, err
 	}
 	if ctx != out.Context() {
@@ -242,11 +239,11 @@ func (x *exchange) sendOnce(out *http.Request) (*http.Response, error) {
 }
 
 func (x *exchange) annotate(resp *http.Response, waited time.Duration) {
-	if x.wokeFrom != "" {
-		resp.Header.Add("Server-Timing", fmt.Sprintf("wake;dur=%.1f;desc=%s", waited.Seconds()*1000, x.wokeFrom))
+	if x.WokeFrom() != "" {
+		resp.Header.Add("Server-Timing", fmt.Sprintf("wake;dur=%.1f;desc=%s", waited.Seconds()*1000, x.WokeFrom()))
 	}
-	if x.in.Trace != nil && x.wokeFrom != "" {
-		x.in.Trace.WokeFrom, x.in.Trace.Wake = x.wokeFrom, waited
+	if x.in.Trace != nil && x.WokeFrom() != "" {
+		x.in.Trace.WokeFrom, x.in.Trace.Wake = x.WokeFrom(), waited
 	}
 	x.amend(resp.Header)
 	header := x.w.Header()
@@ -255,7 +252,7 @@ func (x *exchange) annotate(resp *http.Response, waited time.Duration) {
 	}
 	x.closeIfUploading()
 	if resp.StatusCode == http.StatusSwitchingProtocols {
-		x.leave() // From here on the host counts the connection's bytes.
+		x.Leave() // From here on the host counts the connection's bytes.
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rouse-proxy/rouse/control"
+	"github.com/rouse-proxy/rouse/control/internal/session"
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
@@ -19,12 +19,6 @@ const (
 	operators
 	anyone
 )
-
-// caller is who sent a request. With a token, key has only its workspace.
-type caller struct {
-	key   control.Key
-	token *control.Token
-}
 
 // bearerProtocol carries a key or token for a browser, which cannot give a WebSocket a header.
 const bearerProtocol = "rouse.bearer."
@@ -41,50 +35,40 @@ func secretOf(r *http.Request) string {
 	return r.Header.Get("X-API-Key")
 }
 
-func (a *api) authenticate(r *http.Request) (caller, error) {
-	secret := secretOf(r)
+// warningHeader is on the answer to a call that succeeds and does less than it seems to.
+const warningHeader = "Rouse-Warning"
+
+// authenticate opens the call's session.
+func (c *call) authenticate(ctx context.Context, operation string) (err error) {
+	secret := secretOf(c.request)
 	if secret == "" {
-		return caller{}, sandbox.Errorf(sandbox.CodeUnauthorized, "send an API key as `Authorization: Bearer KEY` or `X-API-Key: KEY`")
+		return sandbox.Errorf(sandbox.CodeUnauthorized, "send an API key as `Authorization: Bearer KEY` or `X-API-Key: KEY`")
 	}
-	if strings.HasPrefix(secret, control.TokenPrefix) {
-		token, err := a.Service.OpenToken(secret)
-		return caller{control.Key{Workspace: token.Workspace}, &token}, err
-	}
-	key, err := a.Service.Authenticate(r.Context(), secret)
-	return caller{key: key}, err
+	warn := func(text string) { c.response.Header().Add(warningHeader, text) }
+	c.session, err = c.api.sessions.Open(ctx, session.Call{Secret: secret, Operation: operation, Warn: warn})
+	return err
 }
 
-func (c caller) mayUse(needs access) error {
-	switch {
-	case c.token != nil && needs != keysAndTokens:
-		return sandbox.Errorf(sandbox.CodeForbidden, "a sandbox token opens only exec, processes and files; this route needs an API key")
-	case needs == operators && !c.key.Operator:
-		return sandbox.Errorf(sandbox.CodeForbidden, "this route needs an operator's API key")
+// authorize gets from the session the rights that a route needs.
+func (c *call) authorize(needs access) (err error) {
+	switch needs {
+	case keys:
+		c.workspace, err = c.session.Workspace()
+	case operators:
+		c.operator, err = c.session.Operator()
 	}
-	return nil
+	return err
 }
 
-// lapsed reports whether err refuses the caller's key or token.
-func lapsed(err error) bool {
-	return sandbox.Is(err, sandbox.CodeUnauthorized) || sandbox.Is(err, sandbox.CodeTokenVoid)
-}
+// These give a handler the rights that its route declares.
 
-// whileAuthorized returns a context for an endless stream, which ends when its key is revoked or its token expires.
-func (a *api) whileAuthorized(r *http.Request) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(r.Context())
-	go func() {
-		for ticks := time.Tick(time.Second); ; {
-			select {
-			case <-ticks:
-				if _, err := a.authenticate(r); lapsed(err) {
-					cancel(err)
-				}
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
-	return ctx, func() { cancel(nil) }
+func guestOf(ctx context.Context, ref string) session.Guest     { return callOf(ctx).session.Guest(ref) }
+func workspaceOf(ctx context.Context) session.Workspace         { return callOf(ctx).workspace }
+func sandboxOf(ctx context.Context, ref string) session.Sandbox { return workspaceOf(ctx).Sandbox(ref) }
+func operatorOf(ctx context.Context) session.Operator           { return callOf(ctx).operator }
+
+func whileAuthorized(r *http.Request) (context.Context, context.CancelFunc) {
+	return callOf(r.Context()).session.WhileAuthorized(r.Context())
 }
 
 type tokenRequest struct {
@@ -108,7 +92,7 @@ func lifetime(seconds *int64, most int64) (time.Time, error) {
 	return time.Now().Add(time.Duration(*seconds) * time.Second).UTC().Truncate(time.Millisecond), nil
 }
 
-func (a *api) addTokenRoutes() {
+func addTokenRoutes(a *api) {
 	route(a, operation{
 		id: "create-token", pattern: "POST " + sandboxPath + "/token", tag: "Access", status: http.StatusCreated, creates: again,
 		summary: "Get a bearer for this sandbox's exec, process and file routes, which is void once it hibernates, stops or restarts",
@@ -117,12 +101,7 @@ func (a *api) addTokenRoutes() {
 		if err != nil {
 			return nil, err
 		}
-		var token control.Token
-		err = a.use(ctx, in.ID, func(_ context.Context, claim sandbox.Claim) error {
-			record, _ := claim.Grant()
-			token = control.Token{Workspace: record.Workspace, SandboxID: record.ID, Epoch: record.Epoch, ExpiresAt: expires}
-			return nil
-		})
-		return &answer[tokenView]{tokenView{a.Service.SealToken(token), token.Epoch, expires}}, err
+		token, text, err := sandboxOf(ctx, in.ID).IssueToken(ctx, expires)
+		return &answer[tokenView]{tokenView{text, token.Epoch, expires}}, err
 	})
 }

@@ -1,4 +1,4 @@
-// Package api serves the REST API.
+// Package api serves the REST API. It only translates: what a caller may do, and how each call goes, is in package session.
 package api
 
 import (
@@ -14,9 +14,9 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"github.com/google/uuid"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/rouse-proxy/rouse/control"
+	"github.com/rouse-proxy/rouse/control/internal/session"
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/internal/client"
@@ -54,33 +54,33 @@ type api struct {
 	huma       huma.API
 	mux        *http.ServeMux
 	operations map[string]operation // by the mux's pattern
-	names      names
-	budget     budget
+	sessions   *session.Sessions
 }
 
 // New returns the handler for /v1, /dashboard, /livez, /readyz and /healthz.
 func New(config Config) http.Handler {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	a := &api{Config: config, mux: http.NewServeMux(), operations: map[string]operation{}, budget: budget{edge: semaphore.NewWeighted(edgeBudget)}}
+	a := &api{Config: config, mux: http.NewServeMux(), operations: map[string]operation{}}
+	a.sessions = session.New(session.Config{Service: a.Service, Gate: a.Gate, Previews: a.Previews, Domains: a.Domains, Logger: a.Logger})
 	a.huma = humago.New(a.mux, humaConfig())
-	a.addSandboxRoutes()
-	a.addSettingRoutes()
-	a.addPreviewRoutes()
-	a.addExecRoutes()
-	a.addProcessRoutes()
-	a.addFileRoutes()
-	a.addCopyRoutes()
-	a.addHistoryRoutes()
-	a.addTokenRoutes()
-	a.addTemplateRoutes()
-	a.addOperatorRoutes()
-	a.addHostRoutes()
-	a.addReference()
-	a.addDashboard()
-	a.open("POST "+hostapi.HeartbeatPath, a.Service.ServeHeartbeat)
+	addSandboxRoutes(a)
+	addSettingRoutes(a)
+	addPreviewRoutes(a)
+	addExecRoutes(a)
+	addProcessRoutes(a)
+	addFileRoutes(a)
+	addCopyRoutes(a)
+	addHistoryRoutes(a)
+	addTokenRoutes(a)
+	addTemplateRoutes(a)
+	addOperatorRoutes(a)
+	addHostRoutes(a)
+	addReference(a)
+	addDashboard(a)
+	a.open("POST "+hostapi.HeartbeatPath, func(w http.ResponseWriter, r *http.Request) error { return a.Service.ServeHeartbeat(w, r) })
 	a.probe("/livez", func(context.Context) error { return nil })
-	a.probe("/readyz", a.Service.Serving)
-	a.probe("/healthz", a.Service.Ready)
+	a.probe("/readyz", func(ctx context.Context) error { return a.Service.Serving(ctx) })
+	a.probe("/healthz", func(ctx context.Context) error { return a.Service.Ready(ctx) })
 	return a
 }
 
@@ -97,25 +97,26 @@ func (a *api) probe(path string, check func(context.Context) error) {
 
 // call is what handlers know about the request that they serve.
 type call struct {
-	caller
-	id        string
-	operation string
-	request   *http.Request
+	api      *api
+	id       string
+	request  *http.Request
+	response http.ResponseWriter
+	body     *client.Body
 	// forRepeats, if set, is kept for an idempotency key in place of an answer that is too large.
 	forRepeats any
-	response   http.ResponseWriter
-	body       *client.Body
-	share      share
+
+	session *session.Session
+	// One of these is set if the route needs it.
+	workspace session.Workspace
+	operator  session.Operator
 }
 
 type callKey struct{}
 
 func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 
-func workspaceOf(ctx context.Context) string { return callOf(ctx).key.Workspace }
-
 func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c := &call{id: uuid.NewString(), request: r, response: w, body: client.WatchBody(r.Body)}
+	c := &call{api: a, id: uuid.NewString(), request: r, response: w, body: client.WatchBody(r.Body)}
 	w = utf8Writer{w}
 	r = r.Clone(context.WithValue(hostapi.WithRequestID(r.Context(), c.id), callKey{}, c))
 	r.URL.Path, r.URL.RawPath = cmp.Or(strings.TrimSuffix(r.URL.Path, "/"), "/"), strings.TrimSuffix(r.URL.RawPath, "/")
@@ -123,9 +124,8 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Request-Id", c.id)
 	w.Header().Set("Cache-Control", "no-store")
 	defer linger.Discard(w, c.request)
-	defer c.share.shrinkTo(0)
 	if err := a.serve(w, r, c); err != nil {
-		a.problem(r.Context(), err).Write(w)
+		problemFor(r.Context(), err).Write(w)
 	}
 }
 
@@ -135,15 +135,16 @@ func (a *api) serve(w http.ResponseWriter, r *http.Request, c *call) (err error)
 	}
 	_, pattern := a.mux.Handler(r)
 	op, routed := a.operations[pattern]
-	if c.operation = op.id; op.access != anyone && strings.HasPrefix(r.URL.Path, "/v1/") {
-		if c.caller, err = a.authenticate(r); err != nil {
+	if op.access != anyone && strings.HasPrefix(r.URL.Path, "/v1/") {
+		if err := c.authenticate(r.Context(), op.id); err != nil {
 			return err
 		}
+		defer c.session.Close()
 	}
 	if !routed {
 		return a.unrouted(w, r)
 	}
-	if err := cmp.Or(c.mayUse(op.access), checkQuery(r.URL.RawQuery)); err != nil {
+	if err := cmp.Or(c.authorize(op.access), checkQuery(r.URL.RawQuery)); err != nil {
 		return err
 	}
 	var body []byte
@@ -188,12 +189,12 @@ func (a *api) unrouted(w http.ResponseWriter, r *http.Request) error {
 	return sandbox.Errorf(sandbox.CodeMethodNotAllowed, "this route takes %s", strings.Join(allowed, ", "))
 }
 
-// problem describes err for the caller, and logs the cause that the caller is not shown.
-func (a *api) problem(ctx context.Context, err error) sandbox.Problem {
+// problemFor describes err for the caller, and logs the cause that the caller is not shown.
+func problemFor(ctx context.Context, err error) sandbox.Problem {
 	c := callOf(ctx)
 	problem := sandbox.ProblemFor(cmp.Or(c.body.Stalled(), err), c.id)
 	if ctx.Err() == nil && (problem.Code == sandbox.CodeInternal || errors.Unwrap(err) != nil) {
-		a.Logger.Error("an API call failed", "request_id", c.id, "method", c.request.Method, "path", c.request.URL.Path, "error", err)
+		c.api.Logger.Error("an API call failed", "request_id", c.id, "method", c.request.Method, "path", c.request.URL.Path, "error", err)
 	}
 	return problem
 }

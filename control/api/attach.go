@@ -3,16 +3,15 @@ package api
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
+	"iter"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
 
+	"github.com/rouse-proxy/rouse/control/internal/session"
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
@@ -27,13 +26,13 @@ type attachInput struct {
 	Offset int64  `query:"offset" minimum:"0" doc:"The first byte of output to replay. The last 1 MiB is kept."`
 }
 
-func (a *api) attach(w http.ResponseWriter, r *http.Request, in *attachInput) error {
+func attach(w http.ResponseWriter, r *http.Request, in *attachInput) error {
 	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
 		return sandbox.Invalid("the request", "must open a WebSocket")
 	}
-	ctx, cancel := a.whileAuthorized(r)
+	ctx, cancel := whileAuthorized(r)
 	defer cancel()
-	guest, err := a.openStream(ctx, in.ID, fmt.Sprintf("processes/%d?offset=%d", in.PID, in.Offset))
+	output, send, err := guestOf(ctx, in.ID).Attach(ctx, in.PID, in.Offset)
 	if err != nil {
 		return err
 	}
@@ -49,12 +48,12 @@ func (a *api) attach(w http.ResponseWriter, r *http.Request, in *attachInput) er
 	go func() {
 		defer close(done)
 		defer cancel()
-		passInput(open, client, guest)
+		passInput(open, client, send)
 	}()
-	switch exited := showOutput(ctx, client, guest); {
+	switch exited := showOutput(ctx, client, output); {
 	case exited:
 		_ = client.Close(websocket.StatusNormalClosure, "") // Fails only if the client has gone, as below.
-	case lapsed(context.Cause(ctx)):
+	case session.Lapsed(context.Cause(ctx)):
 		_ = client.Close(websocket.StatusPolicyViolation, "the key or token is no longer valid")
 	default:
 		_ = client.Close(websocket.StatusGoingAway, "the sandbox's machine or its host daemon has gone")
@@ -65,9 +64,9 @@ func (a *api) attach(w http.ResponseWriter, r *http.Request, in *attachInput) er
 }
 
 // showOutput reports whether it has passed on the process's exit.
-func showOutput(ctx context.Context, client *websocket.Conn, guest io.Reader) bool {
+func showOutput(ctx context.Context, client *websocket.Conn, all iter.Seq[sandbox.Output]) bool {
 	next := int64(-1)
-	for output := range messages[sandbox.Output](guest) {
+	for output := range all {
 		var err error
 		if output.Offset != next {
 			err = wsjson.Write(ctx, client, map[string]any{"type": "offset", "offset": output.Offset})
@@ -93,8 +92,7 @@ func showOutput(ctx context.Context, client *websocket.Conn, guest io.Reader) bo
 }
 
 // passInput returns when the client has gone.
-func passInput(ctx context.Context, client *websocket.Conn, guest io.Writer) {
-	encoder := json.NewEncoder(guest)
+func passInput(ctx context.Context, client *websocket.Conn, send func(sandbox.Input)) {
 	for {
 		kind, data, err := client.Read(ctx)
 		if err != nil {
@@ -107,13 +105,7 @@ func passInput(ctx context.Context, client *websocket.Conn, guest io.Writer) {
 				continue
 			}
 		}
-		// If the guest has gone, showOutput closes the socket and says so.
-		if len(input.Data) == 0 {
-			_ = encoder.Encode(input)
-		}
-		for part := range slices.Chunk(input.Data, 32<<10) {
-			_ = encoder.Encode(sandbox.Input{Data: part})
-		}
+		send(input) // If the guest has gone, showOutput closes the socket and says so.
 	}
 }
 

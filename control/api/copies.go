@@ -67,33 +67,33 @@ type promotionView struct {
 }
 
 // addCopyRoutes adds snapshots and forks. None of them wakes the sandbox that is copied.
-func (a *api) addCopyRoutes() {
+func addCopyRoutes(a *api) {
 	const tag = "Snapshots and forks"
 	route(a, operation{id: "create-snapshot", pattern: "POST " + sandboxPath + "/snapshots", tag: tag, status: http.StatusCreated, creates: again, summary: "Take a snapshot, which outlives its sandbox"},
 		func(ctx context.Context, in *withBody[snapshotRequest]) (*answer[snapshotView], error) {
-			snapshot, err := a.Service.TakeSnapshot(ctx, workspaceOf(ctx), in.ID, in.Body.Name)
+			snapshot, err := sandboxOf(ctx, in.ID).TakeSnapshot(ctx, in.Body.Name)
 			return &answer[snapshotView]{viewSnapshot(snapshot)}, err
 		})
-	route(a, operation{id: "list-snapshots", pattern: "GET /v1/snapshots", tag: tag, summary: "List snapshots, oldest first"}, a.listSnapshots)
+	route(a, operation{id: "list-snapshots", pattern: "GET /v1/snapshots", tag: tag, summary: "List snapshots, oldest first"}, listSnapshots)
 	route(a, operation{id: "get-snapshot", pattern: "GET /v1/snapshots/{snapshot_id}", tag: tag, summary: "Get a snapshot"},
 		func(ctx context.Context, in *snapshotInput) (*answer[snapshotView], error) {
-			snapshot, err := a.Service.Snapshot(ctx, workspaceOf(ctx), in.ID)
+			snapshot, err := workspaceOf(ctx).Snapshot(ctx, in.ID)
 			return &answer[snapshotView]{viewSnapshot(snapshot)}, err
 		})
 	route(a, operation{id: "delete-snapshot", pattern: "DELETE /v1/snapshots/{snapshot_id}", tag: tag, status: http.StatusNoContent, summary: "Delete a snapshot; its copies are not affected"},
 		func(ctx context.Context, in *snapshotInput) (*struct{}, error) {
-			return nil, a.Service.RemoveSnapshot(ctx, workspaceOf(ctx), in.ID)
+			return nil, workspaceOf(ctx).RemoveSnapshot(ctx, in.ID)
 		})
 	route(a, operation{id: "fork-sandbox", pattern: "POST " + sandboxPath + "/fork", tag: tag, status: http.StatusCreated, creates: again, summary: "Make a running copy, with the parent's processes"},
 		func(ctx context.Context, in *withBody[sandbox.ForkRequest]) (*answer[sandboxView], error) {
-			tree, err := a.forkTree(ctx, &withBody[treeRequest]{in.ID, treeRequest{1, in.Body}})
+			tree, err := forkTree(ctx, &withBody[treeRequest]{in.ID, treeRequest{1, in.Body}})
 			if err != nil {
 				return nil, err
 			}
 			return &answer[sandboxView]{tree.Body.Children[0]}, nil
 		})
-	route(a, operation{id: "fork-tree", pattern: "POST " + sandboxPath + "/fork-tree", tag: tag, status: http.StatusCreated, creates: again, summary: "Make several copies of one instant, or none"}, a.forkTree)
-	route(a, operation{id: "promote-fork", pattern: "POST " + sandboxPath + "/promote", tag: tag, summary: "Free a fork from its parent, with which it would be deleted"}, a.promote)
+	route(a, operation{id: "fork-tree", pattern: "POST " + sandboxPath + "/fork-tree", tag: tag, status: http.StatusCreated, creates: again, summary: "Make several copies of one instant, or none"}, forkTree)
+	route(a, operation{id: "promote-fork", pattern: "POST " + sandboxPath + "/promote", tag: tag, summary: "Free a fork from its parent, with which it would be deleted"}, promote)
 }
 
 // optionalID reads a filter that is a sandbox's ID, and returns nil if it is empty.
@@ -105,12 +105,12 @@ func optionalID(field, text string) (uuid.UUID, error) {
 	return id, nil
 }
 
-func (a *api) listSnapshots(ctx context.Context, in *listSnapshotsInput) (*answer[page[snapshotView]], error) {
+func listSnapshots(ctx context.Context, in *listSnapshotsInput) (*answer[page[snapshotView]], error) {
 	of, err := optionalID("sandbox_id", in.SandboxID)
 	if err != nil {
 		return nil, err
 	}
-	snapshots, next, err := a.Service.Snapshots(ctx, workspaceOf(ctx), of, in.Cursor, in.Limit)
+	snapshots, next, err := workspaceOf(ctx).Snapshots(ctx, of, in.Cursor, in.Limit)
 	var views []snapshotView
 	for _, snapshot := range snapshots {
 		views = append(views, viewSnapshot(snapshot))
@@ -118,17 +118,17 @@ func (a *api) listSnapshots(ctx context.Context, in *listSnapshotsInput) (*answe
 	return pageOf(views, next), err
 }
 
-func (a *api) forkTree(ctx context.Context, in *withBody[treeRequest]) (*answer[treeView], error) {
-	children, err := a.Service.Fork(ctx, workspaceOf(ctx), in.ID, in.Body.Count, in.Body.ForkRequest)
+func forkTree(ctx context.Context, in *withBody[treeRequest]) (*answer[treeView], error) {
+	children, err := sandboxOf(ctx, in.ID).Fork(ctx, in.Body.Count, in.Body.ForkRequest)
 	if err != nil {
 		return nil, err
 	}
-	return &answer[treeView]{treeView{children[0].TreeID, children[0].ParentID, a.viewSandboxes(ctx, children)}}, nil
+	return &answer[treeView]{treeView{children[0].TreeID, children[0].ParentID, viewSandboxes(ctx, children)}}, nil
 }
 
-func (a *api) promote(ctx context.Context, in *withBody[hostapi.Promote]) (*answer[promotionView], error) {
-	report, err := a.Service.Promote(ctx, workspaceOf(ctx), in.ID, in.Body)
-	view := promotionView{report.Record.ID, report.Record.TreeID, a.viewSandbox(ctx, report.Record), []uuid.UUID{}}
+func promote(ctx context.Context, in *withBody[hostapi.Promote]) (*answer[promotionView], error) {
+	report, err := sandboxOf(ctx, in.ID).Promote(ctx, in.Body)
+	view := promotionView{report.Record.ID, report.Record.TreeID, viewSandbox(ctx, report.Record), []uuid.UUID{}}
 	for _, sibling := range report.Forks {
 		view.Deleted = append(view.Deleted, sibling.Record.ID)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-func (a *api) addDashboard() {
+func addDashboard(a *api) {
 	serve := func(w http.ResponseWriter, r *http.Request) error {
 		if !dashboard.Serve(w, cmp.Or(r.PathValue("file"), "index.html")) {
 			return sandbox.Errorf(sandbox.CodeNoRoute, "the dashboard has no such file; it is at /dashboard")

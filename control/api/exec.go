@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"unicode/utf8"
 
@@ -40,48 +39,38 @@ type chunkEvent struct {
 	Bytes []byte `json:"chunk_base64,omitempty" doc:"The chunk's bytes, if they are not UTF-8."`
 }
 
-func (a *api) addExecRoutes() {
+func addExecRoutes(a *api) {
 	const tag = "Commands"
-	route(a, operation{id: "exec", pattern: "POST " + sandboxPath + "/exec", tag: tag, access: keysAndTokens, summary: "Run a command to its end"}, a.exec)
+	route(a, operation{id: "exec", pattern: "POST " + sandboxPath + "/exec", tag: tag, access: keysAndTokens, summary: "Run a command to its end"}, exec)
 	stream(a, operation{
 		id: "exec-stream", pattern: "POST " + sandboxPath + "/exec/stream", tag: tag, access: keysAndTokens, summary: "Run a command and stream its output",
 		answers: map[string]any{eventStream: nil}, events: map[string]any{"stdout": chunkEvent{}, "stderr": chunkEvent{}, "exit": sandbox.Exit{}},
 		details: "The events are stdout and stderr with {chunk}, then exit with {exit_code, timed_out} or error with {error, code}. " +
 			"A chunk never splits a character, and one that is not UTF-8 also has its bytes in chunk_base64.",
-	}, a.execStream)
+	}, execStream)
 	route(a, operation{
 		id: "run", pattern: "POST /v1/sandboxes/run", tag: tag, status: http.StatusCreated, creates: never, summary: "Create a sandbox and run a command in it",
 		details: "The sandbox is kept, unless the answer is an error.",
-	}, a.run)
+	}, run)
 }
 
-func (a *api) exec(ctx context.Context, in *withBody[sandbox.Exec]) (*answer[resultView], error) {
-	if err := in.Body.Check(); err != nil {
-		return nil, err
-	}
-	out, err := askAgent[sandbox.ExecResult](ctx, a, in.ID, http.MethodPost, "/exec", asJSON(in.Body))
-	return &answer[resultView]{resultView{string(out.Body.Stdout), string(out.Body.Stderr), out.Body.Exit, out.Body.Truncated}}, err
+func viewResult(result sandbox.ExecResult) resultView {
+	return resultView{string(result.Stdout), string(result.Stderr), result.Exit, result.Truncated}
 }
 
-func (a *api) run(ctx context.Context, in *struct{ Body runRequest }) (*answer[runView], error) {
+func exec(ctx context.Context, in *withBody[sandbox.Exec]) (*answer[resultView], error) {
+	result, err := guestOf(ctx, in.ID).Exec(ctx, in.Body)
+	return &answer[resultView]{viewResult(result)}, err
+}
+
+func run(ctx context.Context, in *struct{ Body runRequest }) (*answer[runView], error) {
 	body := in.Body
 	exec := sandbox.Exec{Cmd: body.Cmd, Command: body.Command, Args: body.Args, Cwd: body.Cwd, Stdin: body.Stdin, TimeoutSeconds: body.TimeoutSeconds}
-	if err := exec.Check(); err != nil {
-		return nil, err
-	}
-	record, err := a.createAndWarn(ctx, body.Request)
+	record, result, err := workspaceOf(ctx).Run(ctx, body.Request, exec)
 	if err != nil {
 		return nil, err
 	}
-	result, err := a.exec(ctx, &withBody[sandbox.Exec]{record.ID.String(), exec})
-	if err != nil {
-		// The caller never learns its ID.
-		if err := a.Service.Delete(context.WithoutCancel(ctx), record.Workspace, record.ID.String()); err != nil {
-			a.Logger.Warn("could not undo a failed run", "sandbox", record.ID, "error", err)
-		}
-		return nil, err
-	}
-	view := runView{a.viewSandbox(ctx, record), result.Body}
+	view := runView{viewSandbox(ctx, record), viewResult(result)}
 	if cut, out := view, view.Result; max(len(out.Stdout), len(out.Stderr)) > maxKeptOutput {
 		cut.Result = resultView{out.Stdout[:min(len(out.Stdout), maxKeptOutput)], out.Stderr[:min(len(out.Stderr), maxKeptOutput)], out.Exit, true}
 		callOf(ctx).forRepeats = cut
@@ -89,49 +78,36 @@ func (a *api) run(ctx context.Context, in *struct{ Body runRequest }) (*answer[r
 	return &answer[runView]{view}, nil
 }
 
-func (a *api) execStream(w http.ResponseWriter, r *http.Request, in *withBody[sandbox.Exec]) error {
-	if err := in.Body.Check(); err != nil {
-		return err
-	}
-	ctx, cancel := a.whileAuthorized(r)
+func execStream(w http.ResponseWriter, r *http.Request, in *withBody[sandbox.Exec]) error {
+	ctx, cancel := whileAuthorized(r)
 	defer cancel()
-	return a.sendEvents(ctx, w, func(e *events) error {
-		return a.callAgent(ctx, in.ID, http.MethodPost, "/exec/stream", asJSON(in.Body), func(from io.ReadCloser) error { return passOutput(from, e) })
-	})
-}
-
-// passOutput sends the exit only after the end of the answer, by when the host has synced the disk.
-func passOutput(from io.Reader, e *events) error {
-	held := map[string][]byte{}
-	send := func(stream string, data []byte) {
-		if chunk := (chunkEvent{Chunk: string(data)}); len(data) > 0 {
-			if !utf8.Valid(data) {
-				chunk.Bytes = data
+	return sendEvents(ctx, w, func(e *events) error {
+		send := func(stream string, data []byte) {
+			if chunk := (chunkEvent{Chunk: string(data)}); len(data) > 0 {
+				if !utf8.Valid(data) {
+					chunk.Bytes = data
+				}
+				e.send(stream, chunk)
 			}
-			e.send(stream, chunk)
 		}
-	}
-	var exit *sandbox.Exit
-	for output := range messages[sandbox.Output](from) {
-		if output.Problem != nil {
-			return output.Problem.Err()
+		// held has, for each stream, the start of a character whose end has yet to come.
+		held := map[string][]byte{}
+		exit, err := guestOf(ctx, in.ID).StreamExec(ctx, in.Body, func(stream string, data []byte) {
+			if stream == "" {
+				e.begin()
+			}
+			data = append(held[stream], data...)
+			whole := wholeCharacters(data)
+			send(stream, data[:whole])
+			held[stream] = data[whole:]
+		})
+		if err == nil {
+			send(sandbox.Stdout, held[sandbox.Stdout])
+			send(sandbox.Stderr, held[sandbox.Stderr])
+			e.send("exit", exit)
 		}
-		if exit = output.Exit; output.Stream != sandbox.Stdout && output.Stream != sandbox.Stderr {
-			e.begin()
-			continue
-		}
-		data := append(held[output.Stream], output.Data...)
-		whole := wholeCharacters(data)
-		send(output.Stream, data[:whole])
-		held[output.Stream] = data[whole:]
-	}
-	if exit == nil {
-		return cutShort(nil)
-	}
-	send(sandbox.Stdout, held[sandbox.Stdout])
-	send(sandbox.Stderr, held[sandbox.Stderr])
-	e.send("exit", exit)
-	return nil
+		return err
+	})
 }
 
 // wholeCharacters returns the length of data without the start of a character at its end.

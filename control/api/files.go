@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"fmt"
 	"io"
 	"net/http"
-	"net/url"
-	"strconv"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
@@ -53,42 +50,35 @@ type moveRequest struct {
 	ToBase64   string `json:"to_base64,omitempty" doc:"The same for to."`
 }
 
-func (a *api) addFileRoutes() {
+func addFileRoutes(a *api) {
 	const path = sandboxPath + "/fs"
 	op := func(id, pattern, summary string) operation {
 		return operation{id: id, pattern: pattern, summary: summary, tag: "Files", access: keysAndTokens}
 	}
 	read := op("read-file", "GET "+path, "Download a file")
 	read.answers = map[string]any{"application/octet-stream": nil}
-	stream(a, read, a.readFile)
+	stream(a, read, readFile)
 
 	write := op("write-file", "PUT "+path, "Upload a file: it makes missing folders, replaces the file in one step, and syncs it")
 	write.upload, write.answers = "The file's bytes.", map[string]any{"application/json": sandbox.WrittenFile{}}
-	stream(a, write, a.writeFile)
+	stream(a, write, writeFile)
 
 	remove := op("remove-file", "DELETE "+path, "Delete a file, a link or a folder")
 	remove.status = http.StatusNoContent
 	route(a, remove, func(ctx context.Context, in *treeInput) (*struct{}, error) {
-		if err := sandbox.CheckPath("path", in.Path); err != nil {
-			return nil, err
-		}
-		return nil, a.callAgent(ctx, in.ID, http.MethodDelete, fileTarget("/fs", in.Path, "recursive", in.Recursive), nil, ignoreAnswer)
+		return nil, guestOf(ctx, in.ID).Remove(ctx, in.Path, in.Recursive)
 	})
 	route(a, op("stat-file", "GET "+path+"/stat", "Describe a file or a folder"), func(ctx context.Context, in *fileInput) (*answer[sandbox.FileEntry], error) {
-		return askAboutFile[sandbox.FileEntry](ctx, a, in.ID, http.MethodGet, "/fs/stat", in.Path)
+		return answerWith(guestOf(ctx, in.ID).Stat(ctx, in.Path))
 	})
 	route(a, op("list-folder", "GET "+path+"/dir", "List a folder"), func(ctx context.Context, in *folderInput) (*answer[sandbox.Folder], error) {
-		folder, err := askAboutFile[sandbox.Folder](ctx, a, in.ID, http.MethodGet, "/fs/dir", in.Path, "cursor", in.Cursor, "limit", in.Limit)
-		if err == nil {
-			warnOfInexactNames(ctx, folder.Body)
-		}
-		return folder, err
+		return answerWith(guestOf(ctx, in.ID).ListFolder(ctx, in.Path, in.Cursor, in.Limit))
 	})
 	route(a, op("make-folder", "POST "+path+"/dir", "Make a folder and its parents, and list it"), func(ctx context.Context, in *makeFolderInput) (*answer[sandbox.Folder], error) {
 		if in.Path != "" && in.Body.Path != "" && in.Path != in.Body.Path {
 			return nil, sandbox.Invalid("path", "differs between the query and the body")
 		}
-		return askAboutFile[sandbox.Folder](ctx, a, in.ID, http.MethodPost, "/fs/dir", cmp.Or(in.Path, in.Body.Path), "limit", sandbox.MaxList)
+		return answerWith(guestOf(ctx, in.ID).MakeFolder(ctx, cmp.Or(in.Path, in.Body.Path)))
 	})
 	route(a, op("move-file", "POST "+path+"/move", "Move a file or a folder, making missing folders"), func(ctx context.Context, in *withBody[moveRequest]) (*answer[sandbox.FileEntry], error) {
 		from, fromErr := exactPath("from", in.Body.From, in.Body.FromBase64)
@@ -96,46 +86,26 @@ func (a *api) addFileRoutes() {
 		if err := cmp.Or(fromErr, toErr); err != nil {
 			return nil, err
 		}
-		return askAboutFile[sandbox.FileEntry](ctx, a, in.ID, http.MethodPost, "/fs/move", from, "to", to, "overwrite", in.Body.Overwrite)
+		return answerWith(guestOf(ctx, in.ID).Move(ctx, from, to, in.Body.Overwrite))
 	})
 
 	watch := op("watch-folder", "GET "+path+"/watch", "Stream the changes in a folder")
 	watch.answers, watch.events = map[string]any{eventStream: nil}, map[string]any{"ready": sandbox.FileChange{}, "change": sandbox.FileChange{}}
 	watch.details = "The first event is ready. Each later one is change, with {type, path, is_dir}, where type is create, write, remove, chmod or overflow."
-	stream(a, watch, a.watch)
+	stream(a, watch, watchFolder)
 }
 
-// exactPath checks a path that a body gives as text or in base64.
+// exactPath returns a path that a body gives as text or in base64.
 func exactPath(field, text, encoded string) (string, error) {
 	raw, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil {
 		return "", sandbox.Invalid(field+"_base64", "is not base64")
 	}
-	path := cmp.Or(string(raw), text)
-	return path, sandbox.CheckPath(field, path)
+	return cmp.Or(string(raw), text), nil
 }
 
-// fileTarget returns the agent's route for a path. more alternates the names and values of other parameters.
-func fileTarget(route, path string, more ...any) string {
-	query := url.Values{"path": {path}}
-	for ; len(more) > 0; more = more[2:] {
-		query.Set(more[0].(string), fmt.Sprint(more[1]))
-	}
-	return route + "?" + query.Encode()
-}
-
-func askAboutFile[T any](ctx context.Context, a *api, ref, method, route, path string, more ...any) (*answer[T], error) {
-	if err := sandbox.CheckPath("path", path); err != nil {
-		return nil, err
-	}
-	return askAgent[T](ctx, a, ref, method, fileTarget(route, path, more...), nil)
-}
-
-func (a *api) readFile(w http.ResponseWriter, r *http.Request, in *fileInput) error {
-	if err := sandbox.CheckPath("path", in.Path); err != nil {
-		return err
-	}
-	return a.callAgent(r.Context(), in.ID, http.MethodGet, fileTarget("/fs", in.Path), nil, func(content io.ReadCloser) error {
+func readFile(w http.ResponseWriter, r *http.Request, in *fileInput) error {
+	return guestOf(r.Context(), in.ID).ReadFile(r.Context(), in.Path, func(content io.Reader) error {
 		w.Header().Set("Content-Type", "application/octet-stream")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		if _, err := io.Copy(w, content); err != nil {
@@ -145,40 +115,24 @@ func (a *api) readFile(w http.ResponseWriter, r *http.Request, in *fileInput) er
 	})
 }
 
-func (a *api) writeFile(w http.ResponseWriter, r *http.Request, in *writeInput) error {
-	if _, err := strconv.ParseUint(in.Mode, 8, 9); err != nil && in.Mode != "" {
-		return sandbox.Invalid("mode", "must be octal permissions such as 0644, not %.40q", in.Mode)
-	}
-	if err := sandbox.CheckPath("path", in.Path); err != nil {
-		return err
-	}
-	written, err := askAgent[sandbox.WrittenFile](r.Context(), a, in.ID, http.MethodPut, fileTarget("/fs", in.Path, "mode", in.Mode), io.NopCloser(r.Body))
+func writeFile(w http.ResponseWriter, r *http.Request, in *writeInput) error {
+	written, err := guestOf(r.Context(), in.ID).WriteFile(r.Context(), in.Path, in.Mode, r.Body)
 	if err == nil {
-		writeJSON(w, written.Body)
+		writeJSON(w, written)
 	}
 	return err
 }
 
-func (a *api) watch(w http.ResponseWriter, r *http.Request, in *treeInput) error {
-	if err := sandbox.CheckPath("path", in.Path); err != nil {
-		return err
-	}
-	ctx, cancel := a.whileAuthorized(r)
+func watchFolder(w http.ResponseWriter, r *http.Request, in *treeInput) error {
+	ctx, cancel := whileAuthorized(r)
 	defer cancel()
-	guest, err := a.openStream(ctx, in.ID, fileTarget("watch", in.Path, "recursive", in.Recursive))
-	if err != nil {
-		return err
-	}
-	return a.sendEvents(ctx, w, func(e *events) error {
-		var root string
-		for change := range messages[sandbox.FileChange](guest) {
+	return sendEvents(ctx, w, func(e *events) error {
+		return guestOf(ctx, in.ID).Watch(ctx, in.Path, in.Recursive, func(change sandbox.FileChange) {
 			if change.Type == "ready" {
-				root = change.Path
 				e.send("ready", change)
-			} else if e.send("change", change); change.Type == "remove" && change.Path == root {
-				return nil
+			} else {
+				e.send("change", change)
 			}
-		}
-		return sandbox.Errorf(sandbox.CodeInterrupted, "the watch has ended, because the sandbox's machine or its host daemon has gone")
+		})
 	})
 }

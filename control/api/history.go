@@ -45,30 +45,30 @@ func viewUsage(r sandbox.Record, now sandbox.Usage) usageView {
 }
 
 // addHistoryRoutes adds events, logs and usage. None of them wakes a sandbox or renews a clock.
-func (a *api) addHistoryRoutes() {
+func addHistoryRoutes(a *api) {
 	const tag = "History"
 	eventAnswers := map[string]any{"application/json": page[sandbox.Event]{}, eventStream: nil}
 	stream(a, operation{id: "list-events", pattern: "GET /v1/events", tag: tag, answers: eventAnswers, summary: "List or stream the workspace's events, of which about 10,000 are kept"},
-		func(w http.ResponseWriter, r *http.Request, in *EventQuery) error { return a.events(w, r, "", *in) })
+		func(w http.ResponseWriter, r *http.Request, in *EventQuery) error { return serveEvents(w, r, "", *in) })
 	stream(a, operation{id: "list-sandbox-events", pattern: "GET " + sandboxPath + "/events", tag: tag, answers: eventAnswers, summary: "List or stream a sandbox's events, of which 1,000 are kept"},
 		func(w http.ResponseWriter, r *http.Request, in *sandboxEventsInput) error {
-			return a.events(w, r, in.ID, in.EventQuery)
+			return serveEvents(w, r, in.ID, in.EventQuery)
 		})
 	stream(a, operation{
 		id: "get-logs", pattern: "GET " + sandboxPath + "/logs", tag: tag, summary: "Read or follow the output of the sandbox's services",
 		answers: map[string]any{"application/json": page[sandbox.LogLine]{}, "text/plain": nil, eventStream: nil},
-	}, a.logs)
+	}, logs)
 	route(a, operation{id: "get-usage", pattern: "GET " + sandboxPath + "/usage", tag: tag, summary: "Get what the sandbox has used over its life"},
 		func(ctx context.Context, in *byID) (*answer[usageView], error) {
-			seen, err := a.Service.Inspect(ctx, workspaceOf(ctx), in.ID)
+			seen, err := sandboxOf(ctx, in.ID).Inspect(ctx)
 			return &answer[usageView]{viewUsage(seen.Report.Record, seen.Report.Usage)}, err
 		})
 }
 
-func (a *api) events(w http.ResponseWriter, r *http.Request, ref string, in EventQuery) error {
+func serveEvents(w http.ResponseWriter, r *http.Request, ref string, in EventQuery) error {
 	workspace, after := workspaceOf(r.Context()), cmp.Or(in.LastEventID, in.Cursor)
 	if !in.Follow && !accepts(r, eventStream) {
-		found, next, err := a.Service.Events(r.Context(), workspace, ref, after, in.Limit)
+		found, next, err := workspace.Events(r.Context(), ref, after, in.Limit)
 		if err == nil {
 			writeJSON(w, pageOf(found, next).Body)
 		}
@@ -76,15 +76,15 @@ func (a *api) events(w http.ResponseWriter, r *http.Request, ref string, in Even
 	}
 	if after == "" {
 		var err error
-		if after, err = a.Service.LatestEvent(r.Context(), workspace); err != nil {
+		if after, err = workspace.LatestEvent(r.Context()); err != nil {
 			return err
 		}
 	}
 	w.Header().Set("Last-Event-ID", after) // For a client that is cut off before its first event.
-	ctx, cancel := a.whileAuthorized(r)
+	ctx, cancel := whileAuthorized(r)
 	defer cancel()
-	return a.sendEvents(ctx, w, func(e *events) error {
-		return a.Service.FollowEvents(ctx, workspace, ref, after, func(batch []sandbox.Event) {
+	return sendEvents(ctx, w, func(e *events) error {
+		return workspace.FollowEvents(ctx, ref, after, func(batch []sandbox.Event) {
 			e.begin()
 			for _, event := range batch {
 				e.sendWithID(event.ID, event.Type, event)
@@ -93,7 +93,7 @@ func (a *api) events(w http.ResponseWriter, r *http.Request, ref string, in Even
 	})
 }
 
-func (a *api) logs(w http.ResponseWriter, r *http.Request, in *logsInput) error {
+func logs(w http.ResponseWriter, r *http.Request, in *logsInput) error {
 	query := sandbox.LogQuery{Service: in.Service, Stream: strings.ToLower(in.Stream), Tail: in.Tail, Follow: in.Follow}
 	switch query.Stream {
 	case "both":
@@ -102,11 +102,11 @@ func (a *api) logs(w http.ResponseWriter, r *http.Request, in *logsInput) error 
 	default:
 		return sandbox.Invalid("stream", "must be stdout, stderr, system or both, not %.40q", in.Stream)
 	}
-	ctx, cancel := a.whileAuthorized(r)
+	ctx, cancel := whileAuthorized(r)
 	defer cancel()
 	if in.Follow {
-		return a.sendEvents(ctx, w, func(e *events) error {
-			return a.Service.Logs(ctx, workspaceOf(ctx), in.ID, query, func(lines []sandbox.LogLine) {
+		return sendEvents(ctx, w, func(e *events) error {
+			return sandboxOf(ctx, in.ID).Logs(ctx, query, func(lines []sandbox.LogLine) {
 				e.begin()
 				for _, line := range lines {
 					e.send("log", line)
@@ -115,7 +115,7 @@ func (a *api) logs(w http.ResponseWriter, r *http.Request, in *logsInput) error 
 		})
 	}
 	var lines []sandbox.LogLine
-	if err := a.Service.Logs(ctx, workspaceOf(ctx), in.ID, query, func(past []sandbox.LogLine) { lines = past }); err != nil {
+	if err := sandboxOf(ctx, in.ID).Logs(ctx, query, func(past []sandbox.LogLine) { lines = past }); err != nil {
 		return err
 	}
 	if !accepts(r, "text/plain") || accepts(r, "application/json") {

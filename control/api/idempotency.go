@@ -21,17 +21,13 @@ func (a *api) serveOnce(w http.ResponseWriter, r *http.Request, op operation, bo
 	if key == "" || len(key) > maxIdempotencyKey {
 		return sandbox.Invalid(idempotencyHeader, "must have 1 to %d bytes", maxIdempotencyKey)
 	}
-	// A token must not be given what was made with a key, or for another sandbox.
-	if c.token != nil {
-		key = fmt.Sprintf("%s\n%d\n%s", c.token.SandboxID, c.token.Epoch, key)
-	}
 	// A repeat may have its fields in another order.
 	var fields any
 	if json.Unmarshal(body, &fields) == nil {
 		body, _ = json.Marshal(fields)
 	}
-	call := control.Repeatable{Workspace: c.key.Workspace, Key: key, Request: fmt.Appendf(nil, "%q %s", r.URL.Path, body), Resumable: op.creates == again}
-	first, err := a.Service.Once(r.Context(), call, func(ctx context.Context) control.Outcome {
+	call := control.Repeatable{Key: key, Request: fmt.Appendf(nil, "%q %s", r.URL.Path, body), Resumable: op.creates == again}
+	first, err := c.session.Once(r.Context(), call, func(ctx context.Context) control.Outcome {
 		kept := &recorder{ResponseWriter: w, call: c, outcome: control.Outcome{Status: http.StatusOK}}
 		a.mux.ServeHTTP(kept, r.WithContext(ctx))
 		kept.outcome.ContentType, kept.outcome.Warnings = w.Header().Get("Content-Type"), w.Header().Values(warningHeader)

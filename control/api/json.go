@@ -156,6 +156,8 @@ func writeJSON(w http.ResponseWriter, value any) {
 // answer is a response with a JSON body.
 type answer[T any] struct{ Body T }
 
+func answerWith[T any](body T, err error) (*answer[T], error) { return &answer[T]{body}, err }
+
 // page is the body of every list.
 type page[T any] struct {
 	Items      []T     `json:"items"`

@@ -59,6 +59,7 @@ func (a *api) document() *huma.OpenAPI {
 		}
 	}
 	schemas := doc.Components.Schemas.Map()
+	describeSettings(schemas["Lifecycle"], schemas["ClockChange"])
 	delete(schemas, "ErrorModel")
 	delete(schemas, "ErrorDetail")
 	for name, schema := range schemas {
@@ -117,7 +118,7 @@ func (a *api) describe(op operation) {
 	}
 }
 
-func (a *api) addReference() {
+func addReference(a *api) {
 	doc := a.document()
 	asJSON := sync.OnceValues(func() ([]byte, error) { return json.MarshalIndent(doc, "", "  ") })
 	a.open("GET /v1/openapi.json", func(w http.ResponseWriter, _ *http.Request) error {

@@ -59,7 +59,7 @@ func route[In, Out any](a *api, op operation, serve func(context.Context, *In) (
 	register(a, op, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := serve(ctx, in)
 		if err != nil {
-			return nil, refusal{a.problem(ctx, err)}
+			return nil, refusal{problemFor(ctx, err)}
 		}
 		return out, nil
 	})
@@ -71,7 +71,7 @@ func stream[In any](a *api, op operation, serve func(http.ResponseWriter, *http.
 		return &huma.StreamResponse{Body: func(ctx huma.Context) {
 			r, w := humago.Unwrap(ctx)
 			if err := serve(w, r, in); err != nil {
-				a.problem(r.Context(), err).Write(w)
+				problemFor(r.Context(), err).Write(w)
 			}
 		}}, nil
 	})
@@ -82,7 +82,7 @@ func (a *api) open(pattern string, serve func(http.ResponseWriter, *http.Request
 	a.operations[pattern] = operation{access: anyone}
 	a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		if err := serve(w, r); err != nil {
-			a.problem(r.Context(), err).Write(w)
+			problemFor(r.Context(), err).Write(w)
 		}
 	})
 }

@@ -47,35 +47,37 @@ type pageInput struct {
 	Limit  int    `query:"limit" default:"100" minimum:"1" maximum:"500"`
 }
 
-func (a *api) addOperatorRoutes() {
+func addOperatorRoutes(a *api) {
 	const tag = "Operators"
 	route(a, operation{id: "create-key", pattern: "POST /v1/keys", tag: tag, status: http.StatusCreated, access: operators, creates: never, summary: "Create an API key"},
 		func(ctx context.Context, in *createKeyInput) (*answer[newKeyView], error) {
-			key, secret, err := a.Service.CreateKey(ctx, control.Key{Name: in.Body.Name, Workspace: in.Body.Workspace, Operator: in.Body.Operator})
+			key, secret, err := operatorOf(ctx).CreateKey(ctx, control.Key{Name: in.Body.Name, Workspace: in.Body.Workspace, Operator: in.Body.Operator})
 			return &answer[newKeyView]{newKeyView{key, secret}}, err
 		})
-	route(a, operation{id: "list-keys", pattern: "GET /v1/keys", tag: tag, access: operators, summary: "List the keys, apart from the configured one"}, paged(a.Service.Keys, func(key control.Key) string { return key.ID }))
+	route(a, operation{id: "list-keys", pattern: "GET /v1/keys", tag: tag, access: operators, summary: "List the keys, apart from the configured one"},
+		paged(func(ctx context.Context) ([]control.Key, error) { return operatorOf(ctx).Keys(ctx) }, func(key control.Key) string { return key.ID }))
 	route(a, operation{id: "revoke-key", pattern: "DELETE /v1/keys/{key_id}", tag: tag, status: http.StatusNoContent, access: operators, summary: "Revoke a key, which also ends its streams"},
 		func(ctx context.Context, in *keyInput) (*struct{}, error) {
-			return nil, a.Service.RevokeKey(ctx, in.ID)
+			return nil, operatorOf(ctx).RevokeKey(ctx, in.ID)
 		})
 
 	route(a, operation{id: "get-own-quotas", pattern: "GET /v1/quotas", tag: "Access", summary: "Get the workspace's quotas, and how much of each is used"},
 		func(ctx context.Context, _ *struct{}) (*answer[workspaceQuotasView], error) {
-			return a.quotas(ctx, &workspaceInput{workspaceOf(ctx)})
+			limits, used, err := workspaceOf(ctx).Quotas(ctx)
+			return answerWith(workspaceQuotasView{workspaceOf(ctx).Name(), limits, used}, err)
 		})
-	route(a, operation{id: "get-quotas", pattern: "GET /v1/quotas/{workspace}", tag: tag, access: operators, summary: "Get a workspace's quotas"}, a.quotas)
+	route(a, operation{id: "get-quotas", pattern: "GET /v1/quotas/{workspace}", tag: tag, access: operators, summary: "Get a workspace's quotas"}, quotas)
 	route(a, operation{id: "set-quotas", pattern: "PUT /v1/quotas/{workspace}", tag: tag, access: operators, summary: "Replace a workspace's quotas; one left out is no limit"},
 		func(ctx context.Context, in *setQuotasInput) (*answer[workspaceQuotasView], error) {
-			if err := a.Service.SetQuotas(ctx, in.Workspace, in.Body); err != nil {
+			if err := operatorOf(ctx).SetQuotas(ctx, in.Workspace, in.Body); err != nil {
 				return nil, err
 			}
-			return a.quotas(ctx, &workspaceInput{in.Workspace})
+			return quotas(ctx, &workspaceInput{in.Workspace})
 		})
 }
 
-func (a *api) quotas(ctx context.Context, in *workspaceInput) (*answer[workspaceQuotasView], error) {
-	limits, used, err := a.Service.Quotas(ctx, in.Workspace)
+func quotas(ctx context.Context, in *workspaceInput) (*answer[workspaceQuotasView], error) {
+	limits, used, err := operatorOf(ctx).Quotas(ctx, in.Workspace)
 	return &answer[workspaceQuotasView]{workspaceQuotasView{strings.ToLower(in.Workspace), limits, used}}, err
 }
 

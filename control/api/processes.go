@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
@@ -19,25 +18,22 @@ type signalInput struct {
 	Signal string `query:"signal" default:"KILL" doc:"A name or a number. KILL ends all its descendants before the answer; any other goes to its process group."`
 }
 
-func (a *api) addProcessRoutes() {
+func addProcessRoutes(a *api) {
 	const tag, path = "Processes", sandboxPath + "/processes"
 	route(a, operation{
 		id: "start-process", pattern: "POST " + path, tag: tag, access: keysAndTokens, status: http.StatusCreated, creates: never,
 		summary: "Start a command that outlives the call, with or without a terminal",
 	}, func(ctx context.Context, in *withBody[sandbox.ProcessRequest]) (*answer[sandbox.Process], error) {
-		if err := in.Body.Check(); err != nil {
-			return nil, err
-		}
-		return askAgent[sandbox.Process](ctx, a, in.ID, http.MethodPost, "/processes", asJSON(in.Body))
+		return answerWith(guestOf(ctx, in.ID).StartProcess(ctx, in.Body))
 	})
 	route(a, operation{id: "list-processes", pattern: "GET " + path, tag: tag, access: keysAndTokens, summary: "List those that run, and the last 32 that have ended"},
 		func(ctx context.Context, in *byID) (*answer[page[sandbox.Process]], error) {
-			all, err := askAgent[sandbox.List[sandbox.Process]](ctx, a, in.ID, http.MethodGet, "/processes", nil)
-			return pageOf(all.Body, ""), err
+			all, err := guestOf(ctx, in.ID).Processes(ctx)
+			return pageOf(all, ""), err
 		})
 	route(a, operation{id: "get-process", pattern: "GET " + path + "/{pid}", tag: tag, access: keysAndTokens, summary: "Get a process"},
 		func(ctx context.Context, in *processInput) (*answer[sandbox.Process], error) {
-			return askAgent[sandbox.Process](ctx, a, in.ID, http.MethodGet, fmt.Sprint("/processes/", in.PID), nil)
+			return answerWith(guestOf(ctx, in.ID).Process(ctx, in.PID))
 		})
 	route(a, operation{id: "kill-process", pattern: "DELETE " + path + "/{pid}", tag: tag, access: keysAndTokens, status: http.StatusNoContent, summary: "Kill or signal a process"},
 		func(ctx context.Context, in *signalInput) (*struct{}, error) {
@@ -45,10 +41,10 @@ func (a *api) addProcessRoutes() {
 			if err != nil {
 				return nil, err
 			}
-			return nil, a.callAgent(ctx, in.ID, http.MethodDelete, fmt.Sprintf("/processes/%d?signal=%d", in.PID, signal), nil, ignoreAnswer)
+			return nil, guestOf(ctx, in.ID).Signal(ctx, in.PID, signal)
 		})
 	stream(a, operation{
 		id: "attach-process", pattern: "GET " + path + "/{pid}/attach", tag: tag, access: keysAndTokens, status: http.StatusSwitchingProtocols,
 		summary: "Attach to a process over a WebSocket", details: attachDetails,
-	}, a.attach)
+	}, attach)
 }

@@ -41,18 +41,17 @@ type stopRequest struct {
 	DiscardMemory bool `json:"discard_memory,omitempty" doc:"End its processes with no signal, as a power cut would. What they hold only in memory is lost."`
 }
 
-func (a *api) addSandboxRoutes() {
+func addSandboxRoutes(a *api) {
 	const tag = "Sandboxes"
-	route(a, operation{id: "create-sandbox", pattern: "POST /v1/sandboxes", tag: tag, status: http.StatusCreated, creates: again, summary: "Create a sandbox, and answer once it runs"}, a.create)
-	route(a, operation{id: "list-sandboxes", pattern: "GET /v1/sandboxes", tag: tag, summary: "List sandboxes, oldest first; deleted ones only if state asks for them"}, a.list)
+	route(a, operation{id: "create-sandbox", pattern: "POST /v1/sandboxes", tag: tag, status: http.StatusCreated, creates: again, summary: "Create a sandbox, and answer once it runs"}, create)
+	route(a, operation{id: "list-sandboxes", pattern: "GET /v1/sandboxes", tag: tag, summary: "List sandboxes, oldest first; deleted ones only if state asks for them"}, list)
 	route(a, operation{id: "get-sandbox", pattern: "GET " + sandboxPath, tag: tag, summary: "Get a sandbox, also for 24 hours after its deletion"},
 		func(ctx context.Context, in *byID) (*answer[sandboxView], error) {
-			record, err := a.Service.Get(ctx, workspaceOf(ctx), in.ID)
-			return &answer[sandboxView]{a.viewSandbox(ctx, record)}, err
+			return answerWithSandbox(ctx)(sandboxOf(ctx, in.ID).Get(ctx))
 		})
 	route(a, operation{id: "delete-sandbox", pattern: "DELETE " + sandboxPath, tag: tag, status: http.StatusNoContent, summary: "Delete a sandbox in any state, with its forks that have not been promoted"},
 		func(ctx context.Context, in *byID) (*struct{}, error) {
-			return nil, a.Service.Delete(ctx, workspaceOf(ctx), in.ID)
+			return nil, sandboxOf(ctx, in.ID).Delete(ctx)
 		})
 	for _, move := range []struct {
 		action  sandbox.Action
@@ -64,23 +63,22 @@ func (a *api) addSandboxRoutes() {
 		name := string(move.action)
 		route(a, operation{id: name + "-sandbox", pattern: "POST " + sandboxPath + "/" + name, tag: tag, summary: move.summary},
 			func(ctx context.Context, in *byID) (*answer[sandboxView], error) {
-				return a.act(ctx, in.ID, move.action)
+				return answerWithSandbox(ctx)(sandboxOf(ctx, in.ID).Act(ctx, move.action))
 			})
 	}
 	route(a, operation{
 		id: "stop-sandbox", pattern: "POST " + sandboxPath + "/stop", tag: tag, summary: "End its processes, and keep its disk",
 		details: "The processes get SIGTERM first. A hibernated sandbox is restored for that.",
-	}, a.stop)
-	route(a, operation{id: "resume-sandbox", pattern: "POST " + sandboxPath + "/resume", tag: tag, summary: "Bring it to running from any state"}, a.resume)
-	route(a, operation{id: "wake-sandbox", pattern: "POST " + sandboxPath + "/wake", tag: tag, summary: "The same as resume"}, a.resume)
+	}, stop)
+	route(a, operation{id: "resume-sandbox", pattern: "POST " + sandboxPath + "/resume", tag: tag, summary: "Bring it to running from any state"}, resume)
+	route(a, operation{id: "wake-sandbox", pattern: "POST " + sandboxPath + "/wake", tag: tag, summary: "The same as resume"}, resume)
 }
 
-func (a *api) create(ctx context.Context, in *struct{ Body sandbox.Request }) (*answer[sandboxView], error) {
-	record, err := a.createAndWarn(ctx, in.Body)
-	return &answer[sandboxView]{a.viewSandbox(ctx, record)}, err
+func create(ctx context.Context, in *struct{ Body sandbox.Request }) (*answer[sandboxView], error) {
+	return answerWithSandbox(ctx)(workspaceOf(ctx).Create(ctx, in.Body))
 }
 
-func (a *api) list(ctx context.Context, in *listInput) (*answer[page[sandboxView]], error) {
+func list(ctx context.Context, in *listInput) (*answer[page[sandboxView]], error) {
 	query := control.Query{State: sandbox.State(strings.ToLower(in.State)), Name: in.Name, Metadata: map[string]string{}, Cursor: in.Cursor, Limit: in.Limit}
 	if in.State != "" && !query.State.Valid() {
 		return nil, sandbox.Invalid("state", "must be creating, running, paused, hibernated, stopped, failed or deleted, not %.40q", in.State)
@@ -102,40 +100,22 @@ func (a *api) list(ctx context.Context, in *listInput) (*answer[page[sandboxView
 	if query.ParentID, err = optionalID("parent_id", in.ParentID); err != nil {
 		return nil, err
 	}
-	records, next, err := a.Service.List(ctx, workspaceOf(ctx), query)
-	return pageOf(a.viewSandboxes(ctx, records), next), err
+	records, next, err := workspaceOf(ctx).List(ctx, query)
+	return pageOf(viewSandboxes(ctx, records), next), err
 }
 
-func (a *api) act(ctx context.Context, ref string, action sandbox.Action) (*answer[sandboxView], error) {
-	var before sandbox.Record
-	if action == sandbox.Stop {
-		before, _ = a.Service.Live(ctx, workspaceOf(ctx), ref) // Act reports the same error.
-	}
-	report, err := a.Service.Act(ctx, workspaceOf(ctx), ref, action)
-	if err == nil {
-		a.warnOfSleep(ctx, action, before, report.Record)
-	}
-	return &answer[sandboxView]{a.viewSandbox(ctx, report.Record)}, err
+func stop(ctx context.Context, in *withBody[stopRequest]) (*answer[sandboxView], error) {
+	return answerWithSandbox(ctx)(sandboxOf(ctx, in.ID).Stop(ctx, in.Body.DiscardMemory))
 }
 
-func (a *api) stop(ctx context.Context, in *withBody[stopRequest]) (*answer[sandboxView], error) {
-	if !in.Body.DiscardMemory {
-		return a.act(ctx, in.ID, sandbox.Stop)
-	}
-	report, err := a.Service.StopAndDiscard(ctx, workspaceOf(ctx), in.ID)
-	return &answer[sandboxView]{a.viewSandbox(ctx, report.Record)}, err
+func resume(ctx context.Context, in *withBody[resumeRequest]) (*answer[sandboxView], error) {
+	change := sandbox.Change{Clocks: sandbox.ClockChange{DeadlineSeconds: in.Body.DeadlineSeconds}, DiskGB: in.Body.DiskGB}
+	return answerWithSandbox(ctx)(sandboxOf(ctx, in.ID).Resume(ctx, change, in.Body.AcceptRollback))
 }
 
-func (a *api) resume(ctx context.Context, in *withBody[resumeRequest]) (*answer[sandboxView], error) {
-	if in.Body.AcceptRollback {
-		if err := a.Service.AcceptRollback(ctx, workspaceOf(ctx), in.ID); err != nil {
-			return nil, err
-		}
+// answerWithSandbox returns a function that takes the results of a call on a sandbox.
+func answerWithSandbox(ctx context.Context) func(sandbox.Record, error) (*answer[sandboxView], error) {
+	return func(record sandbox.Record, err error) (*answer[sandboxView], error) {
+		return answerWith(viewSandbox(ctx, record), err)
 	}
-	if body := in.Body; body.DeadlineSeconds != nil || body.DiskGB != nil {
-		if _, err := a.change(ctx, in.ID, sandbox.Change{Clocks: sandbox.ClockChange{DeadlineSeconds: body.DeadlineSeconds}, DiskGB: body.DiskGB}); err != nil {
-			return nil, err
-		}
-	}
-	return a.act(ctx, in.ID, sandbox.Resume)
 }

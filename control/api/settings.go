@@ -42,75 +42,62 @@ type removeServiceInput struct {
 }
 
 // addSettingRoutes adds the routes for clocks, ports and services. None of them wakes a sandbox.
-func (a *api) addSettingRoutes() {
+func addSettingRoutes(a *api) {
 	const tag = "Settings"
 	route(a, operation{id: "get-lifecycle", pattern: "GET " + sandboxPath + "/lifecycle", tag: tag, summary: "Get the clocks, why the sandbox last woke, and what keeps it awake"},
-		a.lifecycle)
+		lifecycle)
 	route(a, operation{id: "set-lifecycle", pattern: "PATCH " + sandboxPath + "/lifecycle", tag: tag, summary: "Change the clocks"},
 		func(ctx context.Context, in *withBody[sandbox.ClockChange]) (*answer[lifecycleView], error) {
-			return changeThen(ctx, a, in.ID, sandbox.Change{Clocks: in.Body}, a.lifecycle)
+			return changeThen(ctx, in.ID, sandbox.Change{Clocks: in.Body}, lifecycle)
 		})
 
-	route(a, operation{id: "list-ports", pattern: "GET " + sandboxPath + "/ports", tag: tag, summary: "List the ports that are declared or listening"}, a.ports)
+	route(a, operation{id: "list-ports", pattern: "GET " + sandboxPath + "/ports", tag: tag, summary: "List the ports that are declared or listening"}, ports)
 	route(a, operation{id: "put-port", pattern: "PUT " + sandboxPath + "/ports/{port}", tag: tag, summary: "Declare a port, or replace its settings"},
 		func(ctx context.Context, in *putPortInput) (*answer[portsView], error) {
-			return changeThen(ctx, a, in.ID, sandbox.Change{PutPort: &sandbox.Port{Port: in.Port, PortSettings: in.Body}}, a.ports)
+			return changeThen(ctx, in.ID, sandbox.Change{PutPort: &sandbox.Port{Port: in.Port, PortSettings: in.Body}}, ports)
 		})
 	route(a, operation{id: "remove-port", pattern: "DELETE " + sandboxPath + "/ports/{port}", tag: tag, summary: "Remove a declaration, which makes the port private"},
 		func(ctx context.Context, in *removePortInput) (*answer[portsView], error) {
-			return changeThen(ctx, a, in.ID, sandbox.Change{RemovePort: in.Port}, a.ports)
+			return changeThen(ctx, in.ID, sandbox.Change{RemovePort: in.Port}, ports)
 		})
 
-	route(a, operation{id: "list-services", pattern: "GET " + sandboxPath + "/services", tag: tag, summary: "List the services"}, a.services)
+	route(a, operation{id: "list-services", pattern: "GET " + sandboxPath + "/services", tag: tag, summary: "List the services"}, services)
 	route(a, operation{id: "put-service", pattern: "PUT " + sandboxPath + "/services/{name}", tag: tag, summary: "Add or replace a service, which starts at once and at every boot"},
 		func(ctx context.Context, in *putServiceInput) (*answer[servicesView], error) {
 			service := sandbox.Service{Name: in.Name, Cmd: in.Body.Cmd, Cwd: in.Body.Cwd, Env: in.Body.Env}
-			return changeThen(ctx, a, in.ID, sandbox.Change{PutService: &service}, a.services)
+			return changeThen(ctx, in.ID, sandbox.Change{PutService: &service}, services)
 		})
 	route(a, operation{id: "remove-service", pattern: "DELETE " + sandboxPath + "/services/{name}", tag: tag, summary: "End and remove a service"},
 		func(ctx context.Context, in *removeServiceInput) (*answer[servicesView], error) {
-			return changeThen(ctx, a, in.ID, sandbox.Change{RemoveService: in.Name}, a.services)
+			return changeThen(ctx, in.ID, sandbox.Change{RemoveService: in.Name}, services)
 		})
 }
 
-func (a *api) change(ctx context.Context, ref string, change sandbox.Change) (sandbox.Report, error) {
-	before, err := a.Service.Live(ctx, workspaceOf(ctx), ref)
-	if err != nil {
-		return sandbox.Report{}, err
-	}
-	report, err := a.Service.Change(ctx, workspaceOf(ctx), before.ID.String(), change)
-	if err == nil {
-		warnOfNothingRemoved(ctx, change, before)
-		warnOfIdleClocks(ctx, change.Clocks, report.Record)
-	}
-	return report, err
-}
-
 // changeThen makes a change and answers with the list that it changed.
-func changeThen[T any](ctx context.Context, a *api, ref string, change sandbox.Change, list func(context.Context, *byID) (*T, error)) (*T, error) {
-	if _, err := a.change(ctx, ref, change); err != nil {
+func changeThen[T any](ctx context.Context, ref string, change sandbox.Change, list func(context.Context, *byID) (*T, error)) (*T, error) {
+	if _, err := sandboxOf(ctx, ref).Change(ctx, change); err != nil {
 		return nil, err
 	}
 	return list(ctx, &byID{ID: ref})
 }
 
 // inspect takes a guest that is asleep, or does not answer, to have nothing running.
-func (a *api) inspect(ctx context.Context, ref string) (sandbox.Record, *sandbox.Inside, error) {
-	seen, err := a.Service.Inspect(ctx, workspaceOf(ctx), ref)
+func inspect(ctx context.Context, ref string) (sandbox.Record, *sandbox.Inside, error) {
+	seen, err := sandboxOf(ctx, ref).Inspect(ctx)
 	return seen.Report.Record, cmp.Or(seen.Inside, &sandbox.Inside{}), err
 }
 
-func (a *api) lifecycle(ctx context.Context, in *byID) (*answer[lifecycleView], error) {
-	seen, err := a.Service.Inspect(ctx, workspaceOf(ctx), in.ID)
+func lifecycle(ctx context.Context, in *byID) (*answer[lifecycleView], error) {
+	seen, err := sandboxOf(ctx, in.ID).Inspect(ctx)
 	return &answer[lifecycleView]{viewLifecycle(seen.Report, seen.Obstacles)}, err
 }
 
-func (a *api) ports(ctx context.Context, in *byID) (*answer[portsView], error) {
-	record, inside, err := a.inspect(ctx, in.ID)
-	return &answer[portsView]{portsView{a.viewPorts(ctx, record, inside)}}, err
+func ports(ctx context.Context, in *byID) (*answer[portsView], error) {
+	record, inside, err := inspect(ctx, in.ID)
+	return &answer[portsView]{portsView{viewPorts(ctx, record, inside)}}, err
 }
 
-func (a *api) services(ctx context.Context, in *byID) (*answer[servicesView], error) {
-	record, inside, err := a.inspect(ctx, in.ID)
+func services(ctx context.Context, in *byID) (*answer[servicesView], error) {
+	record, inside, err := inspect(ctx, in.ID)
 	return &answer[servicesView]{servicesView{viewServices(record, inside)}}, err
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rouse-proxy/rouse/control/internal/session"
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
@@ -65,14 +66,14 @@ type errorEvent struct {
 }
 
 // sendEvents runs fn, and reports its error as an event if the stream has begun.
-func (a *api) sendEvents(ctx context.Context, w http.ResponseWriter, fn func(*events) error) error {
+func sendEvents(ctx context.Context, w http.ResponseWriter, fn func(*events) error) error {
 	e := &events{w: w}
 	err := fn(e)
-	if cause := context.Cause(ctx); lapsed(cause) {
+	if cause := context.Cause(ctx); session.Lapsed(cause) {
 		err = cause
 	}
 	if err != nil && e.quiet != nil {
-		problem := a.problem(ctx, err)
+		problem := problemFor(ctx, err)
 		e.send("error", errorEvent{problem.Detail, problem})
 		err = nil
 	}

@@ -24,64 +24,30 @@ type pullRequest struct {
 	Shared bool   `json:"shared,omitempty" doc:"For all workspaces, which needs an operator's key."`
 }
 
-func (a *api) addTemplateRoutes() {
+func addTemplateRoutes(a *api) {
 	const tag = "Templates"
 	list := func(ctx context.Context) ([]sandbox.Template, error) {
-		return a.Service.Templates(ctx, workspaceOf(ctx))
+		return workspaceOf(ctx).Templates(ctx)
 	}
 	route(a, operation{id: "list-templates", pattern: "GET /v1/templates", tag: tag, summary: "List the templates that the workspace may use"}, paged(list, func(t sandbox.Template) string { return t.Name + "+" + t.Workspace }))
-	route(a, operation{id: "get-template", pattern: "GET /v1/templates/{ref}", tag: tag, summary: "Get a template"}, a.getTemplate)
+	route(a, operation{id: "get-template", pattern: "GET /v1/templates/{ref}", tag: tag, summary: "Get a template"}, getTemplate)
 	route(a, operation{id: "remove-template", pattern: "DELETE /v1/templates/{ref}", tag: tag, status: http.StatusNoContent, summary: "Remove a template that no sandbox or snapshot uses"},
 		func(ctx context.Context, in *templateInput) (*struct{}, error) {
-			found, err := a.getTemplate(ctx, in)
-			if err == nil {
-				_, err = ownerFor(ctx, found.Body.Workspace == "")
-			}
-			if err != nil {
-				return nil, err
-			}
-			return nil, a.Service.RemoveTemplate(ctx, found.Body)
+			return nil, workspaceOf(ctx).RemoveTemplate(ctx, in.Ref)
 		})
 	stream(a, operation{
 		id: "pull-template", pattern: "POST /v1/templates", tag: tag, status: http.StatusCreated, creates: again, summary: "Make a template from an image in a registry",
 		answers: map[string]any{"application/json": sandbox.Template{}},
 		details: "With Accept: text/event-stream the answer is a 200 with the events progress, and then template or error.",
-	}, a.pullTemplate)
+	}, pullTemplate)
 	stream(a, operation{
 		id: "upload-template", pattern: "PUT /v1/templates/{ref}", tag: tag, status: http.StatusCreated, summary: "Make a template from an archive",
 		upload: "A docker save archive, an OCI layout or a root filesystem, as a tar file.", answers: map[string]any{"application/json": sandbox.Template{}},
-	}, a.uploadTemplate)
+	}, uploadTemplate)
 }
 
-func (a *api) getTemplate(ctx context.Context, in *templateInput) (*answer[sandbox.Template], error) {
-	all, err := a.Service.Templates(ctx, workspaceOf(ctx))
-	if err != nil {
-		return nil, err
-	}
-	found, err := sandbox.FindTemplate(all, workspaceOf(ctx), in.Ref)
-	if err != nil {
-		return nil, sandbox.Errorf(sandbox.CodeNoRoute, "%v", err)
-	}
-	return &answer[sandbox.Template]{found}, nil
-}
-
-// ownerFor returns the workspace of a template that the caller may manage, which is none for a shared one.
-func ownerFor(ctx context.Context, shared bool) (string, error) {
-	switch key := callOf(ctx).key; {
-	case !shared:
-		return key.Workspace, nil
-	case !key.Operator:
-		return "", sandbox.Errorf(sandbox.CodeForbidden, "only an operator's API key manages shared templates")
-	}
-	return "", nil
-}
-
-func (a *api) addTemplate(ctx context.Context, name string, shared bool, source control.TemplateSource) (sandbox.Template, error) {
-	owner, err := ownerFor(ctx, shared)
-	if err != nil {
-		return sandbox.Template{}, err
-	}
-	return a.Service.AddTemplate(ctx, owner, name, source)
+func getTemplate(ctx context.Context, in *templateInput) (*answer[sandbox.Template], error) {
+	return answerWith(workspaceOf(ctx).Template(ctx, in.Ref))
 }
 
 func created(w http.ResponseWriter, template sandbox.Template, err error) error {
@@ -93,15 +59,15 @@ func created(w http.ResponseWriter, template sandbox.Template, err error) error 
 	return err
 }
 
-func (a *api) uploadTemplate(w http.ResponseWriter, r *http.Request, in *uploadInput) error {
-	template, err := a.addTemplate(r.Context(), in.Name, in.Shared, control.TemplateSource{Archive: io.NopCloser(r.Body)})
+func uploadTemplate(w http.ResponseWriter, r *http.Request, in *uploadInput) error {
+	template, err := workspaceOf(r.Context()).AddTemplate(r.Context(), in.Name, in.Shared, control.TemplateSource{Archive: io.NopCloser(r.Body)})
 	return created(w, template, err)
 }
 
 // pullTemplate answers with the template or, to a caller that asks for events, with the progress first.
-func (a *api) pullTemplate(w http.ResponseWriter, r *http.Request, in *struct{ Body pullRequest }) error {
+func pullTemplate(w http.ResponseWriter, r *http.Request, in *struct{ Body pullRequest }) error {
 	pull := func(progress func(sandbox.Progress)) (sandbox.Template, error) {
-		return a.addTemplate(r.Context(), in.Body.Name, in.Body.Shared, control.TemplateSource{Image: in.Body.Image, Progress: progress})
+		return workspaceOf(r.Context()).AddTemplate(r.Context(), in.Body.Name, in.Body.Shared, control.TemplateSource{Image: in.Body.Image, Progress: progress})
 	}
 	if in.Body.Image == "" {
 		return sandbox.Invalid("image", "is required; to upload an archive, PUT it to /v1/templates/NAME")
@@ -110,7 +76,7 @@ func (a *api) pullTemplate(w http.ResponseWriter, r *http.Request, in *struct{ B
 		template, err := pull(nil)
 		return created(w, template, err)
 	}
-	return a.sendEvents(r.Context(), w, func(e *events) error {
+	return sendEvents(r.Context(), w, func(e *events) error {
 		template, err := pull(func(p sandbox.Progress) { e.send("progress", p) })
 		if err == nil {
 			e.send("template", template)

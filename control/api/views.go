@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -64,28 +63,12 @@ type serviceStateView struct {
 	LastExit string `json:"last_exit,omitempty" doc:"How the previous run ended, with the tail of its output."`
 }
 
-type lifecycleView struct {
-	TTLSeconds         int64                `json:"ttl_seconds"`
-	Persistent         bool                 `json:"persistent"`
-	IdleTimeoutSeconds int64                `json:"idle_timeout_seconds"`
-	IdleAction         sandbox.Action       `json:"idle_action"`
-	DeadlineSeconds    *int64               `json:"deadline_seconds" doc:"Seconds left until the deadline."`
-	IdleSeconds        int64                `json:"idle_seconds"`
-	LastWake           *sandbox.Wake        `json:"last_wake"`
-	AwakeBecause       []sandbox.Obstacle   `json:"awake_because" doc:"Empty unless it is running."`
-	Ignore             []sandbox.IgnoreRule `json:"ignore"`
-	KeepAwakeSeconds   int64                `json:"keep_awake_seconds" doc:"Seconds left of it."`
-	BusyCPU            float64              `json:"busy_cpu"`
-	BeforeSleep        sandbox.Hook         `json:"before_sleep"`
-	AfterWake          sandbox.Hook         `json:"after_wake"`
-}
-
-func (a *api) viewSandbox(ctx context.Context, r sandbox.Record) sandboxView {
+func viewSandbox(ctx context.Context, r sandbox.Record) sandboxView {
 	view := sandboxView{
 		ID: r.ID, Name: r.Name, Workspace: r.Workspace, Template: r.Template, TemplateID: r.TemplateID, State: r.State, Status: r.State,
 		Ready: r.State == sandbox.Running, Persistent: r.Persistent, Epoch: r.Epoch, Durability: cmp.Or(r.Durability, sandbox.LocalOnly),
 		CPU: r.CPU, MemoryMB: r.MemoryMB, DiskGB: r.DiskGB, Metadata: map[string]string{},
-		Ports: a.viewPorts(ctx, r, nil), Services: viewServices(r, nil), BootMS: r.BootMS, BootMode: r.BootMode,
+		Ports: viewPorts(ctx, r, nil), Services: viewServices(r, nil), BootMS: r.BootMS, BootMode: r.BootMode,
 		Egress: r.Egress, GuestIP: r.GuestIP, Host: r.Host, Runtime: r.Runtime, CreatedAt: r.CreatedAt, DeletedReason: r.DeletedReason,
 		FromSnapshot: r.SnapshotID, ReplicatedAt: r.ReplicatedAt,
 	}
@@ -102,16 +85,16 @@ func (a *api) viewSandbox(ctx context.Context, r sandbox.Record) sandboxView {
 	return view
 }
 
-func (a *api) viewSandboxes(ctx context.Context, records []sandbox.Record) []sandboxView {
+func viewSandboxes(ctx context.Context, records []sandbox.Record) []sandboxView {
 	views := make([]sandboxView, len(records))
 	for i, record := range records {
-		views[i] = a.viewSandbox(ctx, record)
+		views[i] = viewSandbox(ctx, record)
 	}
 	return views
 }
 
 // viewPorts lists the declared ports and, given the agent's view, the others that listen.
-func (a *api) viewPorts(ctx context.Context, r sandbox.Record, inside *sandbox.Inside) []portStateView {
+func viewPorts(ctx context.Context, r sandbox.Record, inside *sandbox.Inside) []portStateView {
 	settings := map[int]sandbox.PortSettings{}
 	if inside != nil {
 		for _, port := range inside.Listening {
@@ -123,7 +106,7 @@ func (a *api) viewPorts(ctx context.Context, r sandbox.Record, inside *sandbox.I
 	}
 	views := []portStateView{}
 	for _, port := range slices.Sorted(maps.Keys(settings)) {
-		view := portStateView{Port: sandbox.Port{Port: port, PortSettings: settings[port]}, URL: a.Previews.URL(callOf(ctx).request, r.ID, port)}
+		view := portStateView{Port: sandbox.Port{Port: port, PortSettings: settings[port]}, URL: previewURL(ctx, r.ID, port)}
 		if inside != nil {
 			view.Listening = new(slices.Contains(inside.Listening, port))
 		}
@@ -144,18 +127,4 @@ func viewServices(r sandbox.Record, inside *sandbox.Inside) []serviceStateView {
 	}
 	slices.SortFunc(views, func(a, b serviceStateView) int { return cmp.Compare(a.Name, b.Name) })
 	return views
-}
-
-func viewLifecycle(report sandbox.Report, obstacles []sandbox.Obstacle) lifecycleView {
-	r := report.Record
-	view := lifecycleView{
-		TTLSeconds: r.TTLSeconds, Persistent: r.Persistent, IdleTimeoutSeconds: r.IdleTimeoutSeconds, IdleAction: r.IdleAction,
-		IdleSeconds: int64(report.Idle / time.Second), LastWake: r.LastWake, AwakeBecause: append([]sandbox.Obstacle{}, obstacles...),
-		Ignore: append([]sandbox.IgnoreRule{}, r.Ignore...), BusyCPU: r.BusyCPU, BeforeSleep: r.BeforeSleep, AfterWake: r.AfterWake,
-		KeepAwakeSeconds: int64(max(math.Ceil(time.Until(r.AwakeUntil).Seconds()), 0)),
-	}
-	if !r.DeadlineAt.IsZero() {
-		view.DeadlineSeconds = new(max(int64(time.Until(r.DeadlineAt).Round(time.Second)/time.Second), 1))
-	}
-	return view
 }

@@ -3,6 +3,8 @@ package sandbox
 import (
 	"slices"
 	"strings"
+
+	"github.com/rouse-proxy/rouse/internal/setting"
 )
 
 // Features is a set of names, separated by spaces. Edges, hosts and agents of adjacent releases meet in every
@@ -20,11 +22,16 @@ const (
 )
 
 // The features of this release's programs.
-const (
-	EdgeFeatures  = FeatureRefuseLoopback
-	HostFeatures  = FeatureRefuseLoopback + " " + FeatureCleanStop
+var (
+	EdgeFeatures  = FeatureRefuseLoopback.withSettings(func(setting.Setting) bool { return true })
+	HostFeatures  = EdgeFeatures + " " + FeatureCleanStop
 	AgentFeatures = FeatureVisitorAddress
 )
+
+// withSettings adds the settings that are newer than the first release, and for which inUse returns true. Each is a feature by its name.
+func (f Features) withSettings(inUse func(setting.Setting) bool) Features {
+	return Features(strings.Join(append(strings.Fields(string(f)), setting.Features[ClockChange](inUse)...), " "))
+}
 
 // Without returns the features of f that other lacks.
 func (f Features) Without(other Features) Features {
@@ -46,10 +53,12 @@ func (f Features) Require(needed Features, owner string) error {
 
 // Needs returns the features without which a host would drop part of the spec.
 func (s *Spec) Needs() Features {
+	var needs Features
 	if slices.ContainsFunc(s.Ports, func(p Port) bool { return p.RefuseLoopback }) {
-		return FeatureRefuseLoopback
+		needs = FeatureRefuseLoopback
 	}
-	return ""
+	// An earlier host behaves as if a setting that it lacks were zero.
+	return needs.withSettings(func(declared setting.Setting) bool { return !declared.Stored(s.Clocks).IsZero() })
 }
 
 // Needs returns the features without which a host would drop part of the change.
@@ -58,5 +67,5 @@ func (c *Change) Needs() Features {
 	if c.PutPort != nil {
 		changed.Ports = []Port{*c.PutPort}
 	}
-	return changed.Needs()
+	return changed.Needs().withSettings(func(declared setting.Setting) bool { return declared.IsGiven(c.Clocks) })
 }

@@ -14,24 +14,6 @@ const (
 	defaultHookSeconds, maxHookSeconds = 10, 300
 )
 
-// Idleness says what keeps a sandbox awake beyond its traffic, what traffic does not, and what it does around a sleep.
-type Idleness struct {
-	Ignore      []IgnoreRule `json:"ignore,omitempty"`
-	AwakeUntil  time.Time    `json:"awake_until,omitzero"`
-	BusyCPU     float64      `json:"busy_cpu,omitempty"`
-	BeforeSleep Hook         `json:"before_sleep,omitzero"`
-	AfterWake   Hook         `json:"after_wake,omitzero"`
-}
-
-// IdlenessChange is a change to Idleness. A nil field is left as it is.
-type IdlenessChange struct {
-	Ignore           *[]IgnoreRule `json:"ignore,omitempty" doc:"Preview requests that neither wake the sandbox nor count as activity."`
-	KeepAwakeSeconds *int64        `json:"keep_awake_seconds,omitempty" doc:"Hold off idle sleep and the TTL for this long from now; 0 ends that."`
-	BusyCPU          *float64      `json:"busy_cpu,omitempty" doc:"Using this many cores counts as activity; 0 is off."`
-	BeforeSleep      *Hook         `json:"before_sleep,omitempty"`
-	AfterWake        *Hook         `json:"after_wake,omitempty"`
-}
-
 // Hook is a command that runs at a transition, while requests are held.
 type Hook struct {
 	Cmd            string `json:"cmd,omitempty" doc:"A line for /bin/sh. Leave it out to remove the hook."`
@@ -100,7 +82,8 @@ func (h *Hook) clean(field string, otherwise Hook) (Hook, error) {
 	return Hook{h.Cmd, cmp.Or(h.TimeoutSeconds, defaultHookSeconds)}, checkCommand(field+".cmd", h.Cmd)
 }
 
-func (i Idleness) with(change IdlenessChange, now time.Time) (_ Idleness, err error) {
+// with applies the parts of a change that are not simple settings.
+func (i Idleness) with(change IdlenessChange) (_ Idleness, err error) {
 	if change.Ignore != nil {
 		if len(*change.Ignore) > maxIgnoreRules {
 			return i, Invalid("ignore", "is limited to %d rules", maxIgnoreRules)
@@ -113,10 +96,6 @@ func (i Idleness) with(change IdlenessChange, now time.Time) (_ Idleness, err er
 			i.Ignore = append(i.Ignore, rule)
 		}
 	}
-	if i.BusyCPU = valueOr(change.BusyCPU, i.BusyCPU); i.BusyCPU != 0 && (i.BusyCPU < 0.05 || i.BusyCPU > 64) {
-		return i, Invalid("busy_cpu", "must be 0, or between 0.05 and 64 cores, not %v", i.BusyCPU)
-	}
-	i.AwakeUntil = fromNow(change.KeepAwakeSeconds, now, i.AwakeUntil)
 	if i.BeforeSleep, err = change.BeforeSleep.clean("before_sleep", i.BeforeSleep); err == nil {
 		i.AfterWake, err = change.AfterWake.clean("after_wake", i.AfterWake)
 	}

@@ -86,8 +86,18 @@ func (s *Spec) putPort(prefix string, port Port) error {
 	return nil
 }
 
-// Doors are the ways in to one sandbox that its copies do not get.
-type Doors struct {
+// Doors is the former name of Access. The fields of Spec and Change keep it.
+//
+// Deprecated: use Access.
+type Doors = Access
+
+// DoorsChange is the former name of AccessChange.
+//
+// Deprecated: use AccessChange.
+type DoorsChange = AccessChange
+
+// Access is a sandbox's custom domains and the state of its preview tokens. Its copies get none of these.
+type Access struct {
 	// Domains maps each custom domain to its port.
 	Domains map[string]int `json:"domains,omitempty"`
 	// TokenGeneration is signed into preview tokens, so raising it revokes them all.
@@ -96,8 +106,8 @@ type Doors struct {
 	RevokedTokens []string `json:"revoked_tokens,omitempty"`
 }
 
-// DoorsChange edits Doors. Zero fields change nothing.
-type DoorsChange struct {
+// AccessChange edits Access. Zero fields change nothing.
+type AccessChange struct {
 	// Domain is pointed at Port or, if that is 0, removed.
 	Domain          string `json:"domain,omitempty"`
 	Port            int    `json:"port,omitempty"`
@@ -105,7 +115,7 @@ type DoorsChange struct {
 	RevokeAllTokens bool   `json:"revoke_all_tokens,omitempty"`
 }
 
-func (change DoorsChange) applyTo(d Doors, now time.Time) (Doors, error) {
+func (change AccessChange) applyTo(d Access, now time.Time) (Access, error) {
 	if change.Domain != "" {
 		domains := map[string]int{}
 		maps.Copy(domains, d.Domains)

@@ -42,7 +42,7 @@ type Spec struct {
 
 // forCopy returns the spec without what belongs to one sandbox alone.
 func (s Spec) forCopy() Spec {
-	s.Name, s.Metadata, s.Doors, s.AwakeUntil = "", nil, Doors{}, time.Time{}
+	s.Name, s.Metadata, s.Doors, s.AwakeUntil = "", nil, Access{}, time.Time{}
 	return s
 }
 

@@ -43,12 +43,14 @@ type Request struct {
 
 // Spec checks the request, made at now, and fills in the defaults.
 func (r Request) Spec(now time.Time) (Spec, error) {
-	return r.over(Spec{Template: keyword(cmp.Or(r.Template, DefaultTemplate)), CPU: valueOr(r.CPU, 1), MemoryMB: valueOr(r.MemoryMB, 512), DiskGB: 10}, now)
+	return r.over(Spec{Template: keyword(cmp.Or(r.Template, DefaultTemplate)), CPU: valueOr(r.CPU, 1), MemoryMB: valueOr(r.MemoryMB, 512), DiskGB: 10, Clocks: initialClocks()}, now)
 }
 
 // SpecFrom is Spec for a copy of a snapshot, whose size, ports, services and egress are the defaults.
 func (r Request) SpecFrom(snapshot Snapshot, now time.Time) (Spec, error) {
-	base := snapshot.Spec.forCopy()
+	base, clocks := snapshot.Spec.forCopy(), initialClocks()
+	clocks.Idleness = base.Idleness
+	base.Clocks = clocks
 	if cpu, memory := valueOr(r.CPU, base.CPU), valueOr(r.MemoryMB, base.MemoryMB); !snapshot.HasMemory {
 		base.CPU, base.MemoryMB = cpu, memory
 	} else if cpu != base.CPU || memory != base.MemoryMB {
@@ -63,7 +65,6 @@ func (r Request) SpecFrom(snapshot Snapshot, now time.Time) (Spec, error) {
 // over returns spec with what the request gives.
 func (r Request) over(spec Spec, now time.Time) (Spec, error) {
 	spec.Name, spec.Metadata = r.Name, r.Metadata
-	spec.Clocks = Clocks{TTLSeconds: 3600, IdleTimeoutSeconds: DefaultIdleSeconds, IdleAction: Hibernate, Idleness: spec.Idleness}
 	spec, err := spec.With(Change{Clocks: r.ClockChange, DiskGB: r.DiskGB}, now)
 	if err = cmp.Or(err, checkSandboxName(r.Name), checkMetadata(r.Metadata), checkEnv("env", r.Env)); err != nil {
 		return Spec{}, err
@@ -100,13 +101,13 @@ func (r Request) over(spec Spec, now time.Time) (Spec, error) {
 
 // Change edits the spec of an existing sandbox. Zero fields change nothing.
 type Change struct {
-	Clocks        ClockChange `json:"clocks,omitzero"`
-	DiskGB        *int        `json:"disk_gb,omitempty"`
-	PutPort       *Port       `json:"put_port,omitempty"`
-	RemovePort    int         `json:"remove_port,omitempty"`
-	PutService    *Service    `json:"put_service,omitempty"`
-	RemoveService string      `json:"remove_service,omitempty"`
-	Doors         DoorsChange `json:"doors,omitzero"`
+	Clocks        ClockChange  `json:"clocks,omitzero"`
+	DiskGB        *int         `json:"disk_gb,omitempty"`
+	PutPort       *Port        `json:"put_port,omitempty"`
+	RemovePort    int          `json:"remove_port,omitempty"`
+	PutService    *Service     `json:"put_service,omitempty"`
+	RemoveService string       `json:"remove_service,omitempty"`
+	Doors         AccessChange `json:"doors,omitzero"`
 }
 
 // With returns s after change, made at now. It shares no edited slice with s.

@@ -1,6 +1,6 @@
 package main
 
-import "github.com/rouse-proxy/rouse/e2e/internal/rig"
+import "github.com/rouse-proxy/rouse/internal/rig"
 
 // bare is an app on the runtime alone, with no cgroup or manifest, and with its disk and network set up beforehand.
 type bare interface {

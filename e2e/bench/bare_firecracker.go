@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 // bareVM is Firecracker with no jailer. A kernel needs an init to mount its disk and set up its link, so the agent stays.

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"os"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 // measureFiles uses `rouse up`, in which the edge and the host daemon are one process. Its growth bounds that of each.

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 // memoryOf returns the megabytes that a sandbox holds: its own pages, and its share of the mapped files, such as a memory image.

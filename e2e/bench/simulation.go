@@ -18,8 +18,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 // simulation is a real edge and Redis, with hosts that speak the protocol and run nothing.

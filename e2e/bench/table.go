@@ -7,7 +7,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 // row is one line of the table: a measure, its baseline and its target.

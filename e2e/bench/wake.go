@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 func measureWakes(b *bench) {

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 func measureWarm(b *bench) {

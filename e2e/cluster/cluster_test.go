@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
 	"github.com/rouse-proxy/rouse/internal/isolated"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 const hostSecret = "a secret of the edges and their hosts"

@@ -18,7 +18,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rouse-proxy/rouse/e2e/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
 // storage is SeaweedFS, and the door through which hosts reach it.

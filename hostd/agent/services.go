@@ -15,6 +15,7 @@ import (
 	"unicode"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/retry"
 )
 
 const (
@@ -77,7 +78,7 @@ func (s *service) supervise(ctx context.Context, p *process, err error, start fu
 			s.endLeftovers(daemon, false)
 		}
 	}()
-	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
+	for pauses := retry.Doubling(firstBackoff, maxBackoff); ; {
 		started := time.Now()
 		outcome := fmt.Sprint(err)
 		if err == nil {
@@ -93,10 +94,10 @@ func (s *service) supervise(ctx context.Context, p *process, err error, start fu
 		s.tail = nil
 		s.mu.Unlock()
 		if time.Since(started) > healthyRun {
-			backoff = firstBackoff
+			pauses.Reset()
 		}
 		select {
-		case <-time.After(backoff):
+		case <-time.After(pauses.NextBackOff()):
 			if p, err = start(); errors.Is(err, errStopping) {
 				return
 			}

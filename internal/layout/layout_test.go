@@ -2,7 +2,10 @@
 package layout
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -17,12 +20,21 @@ func under(path string, prefixes ...string) bool {
 	})
 }
 
+// list prints a line for each package of the module, whose own paths then start with @.
+func list(t *testing.T, format string) string {
+	out, err := exec.Command("go", "list", "-f", format, module+"...").Output()
+	if err != nil || len(out) == 0 {
+		t.Fatalf("go list: %v", err)
+	}
+	return strings.ReplaceAll(string(out), module, "@")
+}
+
 func TestImportsPointOneWay(t *testing.T) {
 	// What each part may depend on, directly or not. The first match counts.
 	parts := [][]string{
-		{"control/sandbox"},
+		{"control/sandbox", "internal/setting"},
 		{"internal/", "internal/", "control/sandbox"},
-		{"preview/", "preview/", "control/sandbox", "internal/linger", "internal/client"},
+		{"preview/", "preview/", "control/sandbox", "internal/"},
 		{"hostd/", "hostd/", "control/sandbox", "internal/"},
 		{"control/", "control/", "hostd/hostapi", "internal/"},
 		{"caddymodule/", "preview/", "control/", "hostd/hostapi", "internal/"},
@@ -37,11 +49,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		"github.com/danielgtaylor/":     {"control/api"},
 	}
 
-	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}};{{join .Imports " "}};{{join .Deps " "}}`, module+"...").Output()
-	if err != nil || len(out) == 0 {
-		t.Fatalf("go list: %v", err)
-	}
-	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "@")) {
+	for line := range strings.Lines(list(t, `{{.ImportPath}};{{join .Imports " "}};{{join .Deps " "}}`)) {
 		fields := strings.Split(line, ";")
 		name := fields[0][1:]
 		for imported := range strings.FieldsSeq(fields[1]) {
@@ -59,6 +67,70 @@ func TestImportsPointOneWay(t *testing.T) {
 			if own, ok := strings.CutPrefix(dep, "@"); ok && part >= 0 && !under(own, parts[part][1:]...) {
 				t.Errorf("%s depends on %s", name, own)
 			}
+		}
+	}
+}
+
+func TestPackagesImportOnlyTheLayersBelowThem(t *testing.T) {
+	// Each folder's packages, from the top layer down.
+	layers := map[string][]string{
+		"@hostd/internal/host/": {"lifecycle", "connections replication", "transition", "library", "instance", "budget claims relays"},
+		"@control/internal/": {
+			"session dashboard", "declare sweeper", "lifecycle library hosts", "moves", "directory", "fleet", "placement", "access idempotency", "store seal",
+		},
+	}
+	forbidden := map[string][]string{
+		"@internal/activator": {"net/http/", "net/url"},
+		"@control/api":        {"@control/internal/store", "@control/internal/directory", "@control/internal/lifecycle", "@control/internal/library"},
+	}
+	for line := range strings.Lines(list(t, `{{.ImportPath}} {{join .Imports " "}}`)) {
+		name, imports := strings.Fields(line)[0], strings.Fields(line)[1:]
+		for _, imported := range imports {
+			if under(imported, forbidden[name]...) {
+				t.Errorf("%s imports %s", name, imported)
+			}
+		}
+		for folder, order := range layers {
+			layerOf := func(path string) int {
+				return slices.IndexFunc(order, func(layer string) bool {
+					return slices.Contains(strings.Fields(layer), strings.TrimPrefix(path, folder))
+				})
+			}
+			if !strings.HasPrefix(name, folder) {
+				continue
+			} else if layerOf(name) < 0 {
+				t.Errorf("%s is in no layer", name)
+			}
+			for _, imported := range imports {
+				if strings.HasPrefix(imported, folder) && layerOf(imported) <= layerOf(name) {
+					t.Errorf("%s imports %s, which is not below it", name, imported)
+				}
+			}
+		}
+	}
+}
+
+func TestNoTypeHasTooManyMethods(t *testing.T) {
+	const most = 30
+	// The SDK's handle has one method for each route. Embedded parts could not see its exported ID, which callers may change in a copy.
+	const exempt = "@sdk/go/rouse.Sandbox"
+	method := regexp.MustCompile(`(?m)^func \((?:\w+ )?\*?(\w+)`)
+	counts := map[string]int{}
+	for line := range strings.Lines(list(t, `{{.ImportPath}} {{join .GoFiles " "}}`)) {
+		name := strings.Fields(line)[0]
+		for _, file := range strings.Fields(line)[1:] {
+			source, err := os.ReadFile(filepath.Join("../..", name[1:], file))
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, match := range method.FindAllSubmatch(source, -1) {
+				counts[name+"."+string(match[1])]++
+			}
+		}
+	}
+	for name, count := range counts {
+		if count > most && name != exempt {
+			t.Errorf("%s declares %d methods; split it by job", name, count)
 		}
 	}
 }

@@ -1,8 +1,9 @@
-// Package retry spaces out the tries at something that has failed.
+// Package retry spaces out the tries at something that has failed, or that must be repeated.
 package retry
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -21,4 +22,21 @@ func Pause(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// Every calls fn once a period, until the function that it returns has returned.
+func Every(period time.Duration, fn func()) (stop func()) {
+	done := make(chan struct{})
+	var loop sync.WaitGroup
+	loop.Go(func() {
+		for ticks := time.Tick(period); ; {
+			select {
+			case <-ticks:
+				fn()
+			case <-done:
+				return
+			}
+		}
+	})
+	return func() { close(done); loop.Wait() }
 }

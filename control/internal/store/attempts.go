@@ -34,7 +34,7 @@ return redis.call('HMGET', KEYS[1], 'fingerprint', 'first', 'owner', 'result')
 `)
 
 // Begin makes owner the one at work on a key, unless another is or has finished. It also renews owner's lease.
-func (s *Store) Begin(ctx context.Context, key, fingerprint, owner string) (Attempt, error) {
+func (s attemptStore) Begin(ctx context.Context, key, fingerprint, owner string) (Attempt, error) {
 	reply, err := beginScript.Run(ctx, s.redis, []string{attemptKey(key)}, fingerprint, owner, AttemptLease.Milliseconds(), attemptLife.Milliseconds()).Slice()
 	if err != nil {
 		return Attempt{}, unavailable(err)
@@ -50,7 +50,7 @@ return redis.call('HSET', KEYS[1], 'result', ARGV[2])
 `)
 
 // Finish stores the result of owner's work. With none, the key is free again.
-func (s *Store) Finish(ctx context.Context, key, owner string, result []byte) error {
+func (s attemptStore) Finish(ctx context.Context, key, owner string, result []byte) error {
 	return unavailable(finishScript.Run(ctx, s.redis, []string{attemptKey(key)}, owner, string(result)).Err())
 }
 
@@ -60,6 +60,6 @@ return redis.call('HSET', KEYS[1], 'until', 0)
 `)
 
 // Suspend ends owner's lease, and leaves the work for the next request with the key.
-func (s *Store) Suspend(ctx context.Context, key, owner string) error {
+func (s attemptStore) Suspend(ctx context.Context, key, owner string) error {
 	return unavailable(suspendScript.Run(ctx, s.redis, []string{attemptKey(key)}, owner).Err())
 }

@@ -21,12 +21,12 @@ const (
 // scheduleLua records activity idle milliseconds ago, puts the sandbox in the
 // due set for its earliest clock, and returns its idle time.
 const scheduleLua = `
-local function schedule(box, due, id, idle)
-	local clocks = redis.call('HMGET', box, 'active_at', 'idle_limit', 'alarm_at')
+local function schedule(hash, due, id, idle)
+	local clocks = redis.call('HMGET', hash, 'active_at', 'idle_limit', 'alarm_at')
 	local active_at = math.max(tonumber(clocks[1] or 0), now - idle)
 	local idle_limit, at = tonumber(clocks[2]), tonumber(clocks[3])
 	if idle_limit > 0 and (at == 0 or active_at + idle_limit < at) then at = active_at + idle_limit end
-	redis.call('HSET', box, 'active_at', active_at)
+	redis.call('HSET', hash, 'active_at', active_at)
 	if at > 0 then redis.call('ZADD', due, at, id) else redis.call('ZREM', due, id) end
 	return now - active_at
 end
@@ -41,7 +41,7 @@ return 0
 `)
 
 // Touch records that each sandbox was last active the given time ago.
-func (s *Store) Touch(ctx context.Context, idle map[uuid.UUID]time.Duration) error {
+func (s scheduleStore) Touch(ctx context.Context, idle map[uuid.UUID]time.Duration) error {
 	const batch = 256
 	keys, args := []string{dueKey}, []any{}
 	left := len(idle)
@@ -77,17 +77,17 @@ return {math.max(now - calm_since, 0), ids, math.max(now - (first or now), 0)}
 // Sweep is what one look at the clocks has found.
 type Sweep struct {
 	IDs []uuid.UUID
-	// Calm is how long sweeps have run without an outage, and Lag is how long the first sandbox has been due.
-	Calm, Lag time.Duration
+	// SinceOutage is how long sweeps have run without an outage, and Lag is how long the first sandbox has been due.
+	SinceOutage, Lag time.Duration
 }
 
 // Due hands out up to limit sandboxes whose time has come. Each comes due again after RetryDue unless it is rescheduled.
-func (s *Store) Due(ctx context.Context, limit int) (Sweep, error) {
+func (s scheduleStore) Due(ctx context.Context, limit int) (Sweep, error) {
 	reply, err := dueScript.Run(ctx, s.redis, []string{dueKey, sweepKey}, limit, RetryDue.Milliseconds(), outage.Milliseconds()).Slice()
 	if err != nil {
 		return Sweep{}, unavailable(err)
 	}
-	sweep := Sweep{Calm: time.Duration(reply[0].(int64)) * time.Millisecond, Lag: time.Duration(reply[2].(int64)) * time.Millisecond}
+	sweep := Sweep{SinceOutage: time.Duration(reply[0].(int64)) * time.Millisecond, Lag: time.Duration(reply[2].(int64)) * time.Millisecond}
 	for _, member := range reply[1].([]any) {
 		if id, ok := sandbox.ParseID(member.(string)); ok {
 			sweep.IDs = append(sweep.IDs, id)
@@ -102,7 +102,7 @@ return 0
 `)
 
 // Postpone makes a sandbox due after wait, unless its host is back.
-func (s *Store) Postpone(ctx context.Context, record sandbox.Record, wait time.Duration) error {
+func (s scheduleStore) Postpone(ctx context.Context, record sandbox.Record, wait time.Duration) error {
 	return unavailable(postponeScript.Run(ctx, s.redis, []string{dueKey, leasesKey}, record.ID.String(), milliseconds(wait), record.Host).Err())
 }
 
@@ -112,7 +112,7 @@ return 0
 `)
 
 // Unschedule takes a sandbox out of the due set, unless it has been deleted meanwhile. Its host's next report puts it back.
-func (s *Store) Unschedule(ctx context.Context, id uuid.UUID) error {
+func (s scheduleStore) Unschedule(ctx context.Context, id uuid.UUID) error {
 	return unavailable(unscheduleScript.Run(ctx, s.redis, []string{dueKey, sandboxKey(id)}, id.String()).Err())
 }
 
@@ -129,7 +129,7 @@ return 1
 
 // Purge removes a deleted record that has been readable for its time. It
 // reports whether the host has acknowledged the deletion; if not, the record stays.
-func (s *Store) Purge(ctx context.Context, record sandbox.Record) (acknowledged bool, err error) {
+func (s scheduleStore) Purge(ctx context.Context, record sandbox.Record) (acknowledged bool, err error) {
 	keys := []string{sandboxKey(record.ID), dueKey, indexKey(record.Workspace), sandboxEventsKey(record.ID)}
 	tags := strings.Join(append(fixedTagsOf(record), "state:"+string(sandbox.Deleted)), " ")
 	acknowledged, err = purgeScript.Run(ctx, s.redis, keys, record.ID.String(), cursorOf(record), tags).Bool()

@@ -20,7 +20,7 @@ return redis.call('HGET', KEYS[1], ARGV[1])
 `)
 
 // TakeDomain gives a custom domain to a sandbox whose record is about to list it, unless another has it.
-func (s *Store) TakeDomain(ctx context.Context, domain string, id uuid.UUID) error {
+func (s domainStore) TakeDomain(ctx context.Context, domain string, id uuid.UUID) error {
 	switch holder, err := takeDomainScript.Run(ctx, s.redis, []string{domainsKey, sandboxKey(id)}, domain, id.String()).Text(); {
 	case err != nil:
 		return unavailable(err)
@@ -33,7 +33,7 @@ func (s *Store) TakeDomain(ctx context.Context, domain string, id uuid.UUID) err
 }
 
 // Domain returns the ID of the sandbox that has a custom domain.
-func (s *Store) Domain(ctx context.Context, domain string) (uuid.UUID, error) {
+func (s domainStore) Domain(ctx context.Context, domain string) (uuid.UUID, error) {
 	return decodeID(s.redis.HGet(ctx, domainsKey, domain))
 }
 
@@ -44,6 +44,6 @@ return redis.call('HDEL', KEYS[1], ARGV[1])
 `)
 
 // ReleaseDomain undoes TakeDomain, unless the sandbox's record lists the domain.
-func (s *Store) ReleaseDomain(ctx context.Context, domain string, id uuid.UUID) error {
+func (s domainStore) ReleaseDomain(ctx context.Context, domain string, id uuid.UUID) error {
 	return unavailable(releaseDomainScript.Run(ctx, s.redis, []string{domainsKey, sandboxKey(id)}, domain, id.String()).Err())
 }

@@ -15,13 +15,13 @@ import (
 // eventsLua appends the events that a sandbox's stream lacks. They come as
 // versions and documents from ARGV[first] on, and have one ID in both streams. Version 0 is an edge's own.
 const eventsLua = `
-local function add_events(box, own, all, workspace, first)
-	local latest = tonumber(redis.call('HGET', box, 'event_version') or 0)
+local function add_events(hash, own, all, workspace, first)
+	local latest = tonumber(redis.call('HGET', hash, 'event_version') or 0)
 	for i = first, #ARGV, 2 do
 		if tonumber(ARGV[i]) > latest or ARGV[i] == '0' then
 			local id = redis.call('XADD', all, 'MAXLEN', '~', 10000, '*', 'event', ARGV[i + 1])
 			redis.pcall('XADD', own, 'MAXLEN', 1000, id, 'event', ARGV[i + 1])
-			if ARGV[i] ~= '0' then redis.call('HSET', box, 'event_version', ARGV[i]) end
+			if ARGV[i] ~= '0' then redis.call('HSET', hash, 'event_version', ARGV[i]) end
 			redis.pcall('PUBLISH', '` + eventsChannel + `', workspace)
 		end
 	end
@@ -38,7 +38,7 @@ func streamOf(workspace string, id uuid.UUID) string {
 }
 
 // Events returns up to limit events after the given one, or from the oldest. A nil id means the whole workspace.
-func (s *Store) Events(ctx context.Context, workspace string, id uuid.UUID, after string, limit int) ([]sandbox.Event, error) {
+func (s eventStore) Events(ctx context.Context, workspace string, id uuid.UUID, after string, limit int) ([]sandbox.Event, error) {
 	start := "-"
 	if after != "" {
 		if !eventID.MatchString(after) {
@@ -62,7 +62,7 @@ func (s *Store) Events(ctx context.Context, workspace string, id uuid.UUID, afte
 }
 
 // LatestEvent returns the ID of a workspace's latest event, which no later event of any of its sandboxes comes before.
-func (s *Store) LatestEvent(ctx context.Context, workspace string) (string, error) {
+func (s eventStore) LatestEvent(ctx context.Context, workspace string) (string, error) {
 	entries, err := s.redis.XRevRangeN(ctx, workspaceEventsKey(workspace), "+", "-", 1).Result()
 	if len(entries) == 0 {
 		return "0-0", unavailable(err)
@@ -78,7 +78,7 @@ type listeners struct {
 }
 
 // Listen returns a channel that gets a value when a workspace may have new events, until stop is called.
-func (s *Store) Listen(workspace string) (signal <-chan struct{}, stop func()) {
+func (s eventStore) Listen(workspace string) (signal <-chan struct{}, stop func()) {
 	l, own := &s.listeners, make(chan struct{}, 1)
 	l.mu.Lock()
 	defer l.mu.Unlock()

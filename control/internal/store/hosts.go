@@ -46,7 +46,7 @@ return previous or ''
 `)
 
 // Register stores a host, renews its lease, and returns the beat that it stored last.
-func (s *Store) Register(ctx context.Context, host hostapi.HostInfo, beat string) (string, error) {
+func (s hostStore) Register(ctx context.Context, host hostapi.HostInfo, beat string) (string, error) {
 	data, err := json.Marshal(host)
 	if err != nil {
 		return "", err
@@ -80,7 +80,7 @@ end
 return reply
 `)
 
-func (s *Store) fleet(ctx context.Context, only string) (fleet Fleet, _ error) {
+func (s hostStore) fleet(ctx context.Context, only string) (fleet Fleet, _ error) {
 	keys := []string{hostsKey, leasesKey, sweepKey, beatsKey, loadsKey, drainsKey}
 	reply, err := hostsScript.Run(ctx, s.redis, keys, only, s.Lease.Milliseconds(), outage.Milliseconds()).StringSlice()
 	if err != nil {
@@ -103,10 +103,10 @@ func (s *Store) fleet(ctx context.Context, only string) (fleet Fleet, _ error) {
 }
 
 // Fleet lists every registered host.
-func (s *Store) Fleet(ctx context.Context) (Fleet, error) { return s.fleet(ctx, "") }
+func (s hostStore) Fleet(ctx context.Context) (Fleet, error) { return s.fleet(ctx, "") }
 
 // Born returns the Born of Fleet at the cost of one field, or 0 if Redis has just been emptied.
-func (s *Store) Born(ctx context.Context) (int64, error) {
+func (s hostStore) Born(ctx context.Context) (int64, error) {
 	born, err := s.redis.HGet(ctx, sweepKey, "born").Int64()
 	if errors.Is(err, redis.Nil) {
 		return 0, nil
@@ -115,7 +115,7 @@ func (s *Store) Born(ctx context.Context) (int64, error) {
 }
 
 // Host returns one host, which may be forgotten.
-func (s *Store) Host(ctx context.Context, id string) (Host, error) {
+func (s hostStore) Host(ctx context.Context, id string) (Host, error) {
 	fleet, err := s.fleet(ctx, id)
 	if err != nil {
 		return Host{}, err
@@ -133,18 +133,18 @@ return 1
 `)
 
 // Forget takes a host off the list, and reports whether it could: only a lost one can be.
-func (s *Store) Forget(ctx context.Context, id string) (bool, error) {
+func (s hostStore) Forget(ctx context.Context, id string) (bool, error) {
 	forgotten, err := forgetScript.Run(ctx, s.redis, []string{leasesKey, hostsKey, templatesKey, drainsKey}, id).Bool()
 	return forgotten, unavailable(err)
 }
 
 // SetDrainError stores what keeps a host's drain from ending, or "".
-func (s *Store) SetDrainError(ctx context.Context, id, text string) error {
+func (s hostStore) SetDrainError(ctx context.Context, id, text string) error {
 	return unavailable(s.redis.HSet(ctx, drainsKey, id, text).Err())
 }
 
 // Awake returns some of the sandboxes whose records give them a machine on a host.
-func (s *Store) Awake(ctx context.Context, host string) (ids []uuid.UUID, _ error) {
+func (s hostStore) Awake(ctx context.Context, host string) (ids []uuid.UUID, _ error) {
 	members, err := s.redis.ZRangeArgs(ctx, redis.ZRangeArgs{Key: awakeKey, Start: "(" + host + "|", Stop: "(" + host + "}", ByLex: true, Count: 1024}).Result()
 	for _, member := range members {
 		id, _ := sandbox.ParseID(member[len(host)+1:])
@@ -154,7 +154,7 @@ func (s *Store) Awake(ctx context.Context, host string) (ids []uuid.UUID, _ erro
 }
 
 // PutTemplates replaces the list of a host's templates.
-func (s *Store) PutTemplates(ctx context.Context, host string, templates []hostapi.HeldTemplate) error {
+func (s hostStore) PutTemplates(ctx context.Context, host string, templates []hostapi.HeldTemplate) error {
 	data, err := json.Marshal(templates)
 	if err != nil {
 		return err
@@ -163,7 +163,7 @@ func (s *Store) PutTemplates(ctx context.Context, host string, templates []hosta
 }
 
 // Templates returns each host's templates by its ID.
-func (s *Store) Templates(ctx context.Context) (map[string][]hostapi.HeldTemplate, error) {
+func (s hostStore) Templates(ctx context.Context) (map[string][]hostapi.HeldTemplate, error) {
 	stored, err := s.redis.HGetAll(ctx, templatesKey).Result()
 	if err != nil {
 		return nil, unavailable(err)

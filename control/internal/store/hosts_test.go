@@ -51,7 +51,7 @@ func TestLeaseGetsAFreshPeriodAfterAnOutageUnlessItHadEnded(t *testing.T) {
 	register(t, s, "silent")
 	must(t, s.redis.ZIncrBy(t.Context(), leasesKey, -60_000, "silent").Err())
 	sweptAgo(t, s, time.Minute)
-	if due, err := s.Due(t.Context(), 1); err != nil || due.Calm != 0 {
+	if due, err := s.Due(t.Context(), 1); err != nil || due.SinceOutage != 0 {
 		t.Fatalf("after an outage: %+v, %v", due, err)
 	}
 	if hostOf(t, s, "silent").Lost || !hostOf(t, s, "ended").Lost {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -89,7 +90,7 @@ return {from:sub(1, 1) == '(' and candidate or candidate:sub(1, -2), found}
 `)
 
 // seek returns the IDs of up to limit members after cursor that have every tag, and the cursor of the next page.
-func (s *Store) seek(ctx context.Context, index string, tags []string, cursor string, limit int) (ids []uuid.UUID, next string, err error) {
+func (s *connection) seek(ctx context.Context, index string, tags []string, cursor string, limit int) (ids []uuid.UUID, next string, err error) {
 	if _, ok := sandbox.ParseID(cursor[min(timeDigits, len(cursor)):]); !ok && cursor != "" {
 		return nil, "", sandbox.Invalid("cursor", "must be the next_cursor of an earlier page")
 	}
@@ -120,7 +121,7 @@ func (s *Store) seek(ctx context.Context, index string, tags []string, cursor st
 
 // List returns up to limit of a workspace's records that match, oldest first,
 // and the cursor for the next page if there is one.
-func (s *Store) List(ctx context.Context, workspace string, filter Filter, cursor string, limit int) ([]sandbox.Record, string, error) {
+func (s recordStore) List(ctx context.Context, workspace string, filter Filter, cursor string, limit int) ([]sandbox.Record, string, error) {
 	tag := liveTag
 	if filter.State != "" {
 		tag = "state:" + string(filter.State)
@@ -143,4 +144,14 @@ func (s *Store) List(ctx context.Context, workspace string, filter Filter, curso
 		}
 	}
 	return page, next, err
+}
+
+// Forks returns the sandboxes that are deleted with a parent, as far as Redis answers.
+func (s recordStore) Forks(ctx context.Context, workspace string, parent uuid.UUID) (forks []sandbox.Record) {
+	for cursor, more := "", true; more; more = cursor != "" {
+		var page []sandbox.Record
+		page, cursor, _ = s.List(ctx, workspace, Filter{ParentID: parent}, cursor, 500)
+		forks = append(forks, slices.DeleteFunc(page, func(r sandbox.Record) bool { return !r.Dependent() })...)
+	}
+	return forks
 }

@@ -19,7 +19,7 @@ type Key struct {
 }
 
 // PutKey stores a key.
-func (s *Store) PutKey(ctx context.Context, hash string, key Key) error {
+func (s accessStore) PutKey(ctx context.Context, hash string, key Key) error {
 	data, err := json.Marshal(key)
 	if err != nil {
 		return err
@@ -28,7 +28,7 @@ func (s *Store) PutKey(ctx context.Context, hash string, key Key) error {
 }
 
 // Key returns the key with this hash, or nil if there is none.
-func (s *Store) Key(ctx context.Context, hash string) (*Key, error) {
+func (s accessStore) Key(ctx context.Context, hash string) (*Key, error) {
 	data, err := s.redis.HGet(ctx, apiKeysKey, hash).Bytes()
 	if errors.Is(err, redis.Nil) {
 		return nil, nil
@@ -40,7 +40,7 @@ func (s *Store) Key(ctx context.Context, hash string) (*Key, error) {
 }
 
 // Keys returns every key by its hash.
-func (s *Store) Keys(ctx context.Context) (map[string]Key, error) {
+func (s accessStore) Keys(ctx context.Context) (map[string]Key, error) {
 	stored, err := s.redis.HGetAll(ctx, apiKeysKey).Result()
 	if err != nil {
 		return nil, unavailable(err)
@@ -55,6 +55,6 @@ func (s *Store) Keys(ctx context.Context) (map[string]Key, error) {
 }
 
 // DeleteKey removes the key with this hash.
-func (s *Store) DeleteKey(ctx context.Context, hash string) error {
+func (s accessStore) DeleteKey(ctx context.Context, hash string) error {
 	return unavailable(s.redis.HDel(ctx, apiKeysKey, hash).Err())
 }

@@ -48,7 +48,7 @@ func hostFull(reply []any) error {
 }
 
 // Census counts the sandboxes in each state but deleted.
-func (s *Store) Census(ctx context.Context) (map[sandbox.State]int, error) {
+func (s hostStore) Census(ctx context.Context) (map[sandbox.State]int, error) {
 	states := []string{"creating", "running", "paused", "hibernated", "stopped", "failed"}
 	counts, err := s.redis.HMGet(ctx, loadsKey, states...).Result()
 	census := map[sandbox.State]int{}

@@ -31,7 +31,7 @@ func quotaFields(q *sandbox.Quotas) map[string]**int64 {
 }
 
 // SetQuotas replaces a workspace's quotas.
-func (s *Store) SetQuotas(ctx context.Context, workspace string, quotas sandbox.Quotas) error {
+func (s accessStore) SetQuotas(ctx context.Context, workspace string, quotas sandbox.Quotas) error {
 	_, err := s.redis.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
 		pipe.Del(ctx, quotasKey(workspace))
 		for name, field := range quotaFields(&quotas) {
@@ -50,7 +50,7 @@ return {redis.call('HGETALL', KEYS[1]), count_live(KEYS[2]), number(KEYS[3]), co
 `)
 
 // Quotas returns a workspace's quotas, and how much of each it has used.
-func (s *Store) Quotas(ctx context.Context, workspace string) (limits, used sandbox.Quotas, err error) {
+func (s accessStore) Quotas(ctx context.Context, workspace string) (limits, used sandbox.Quotas, err error) {
 	keys := []string{quotasKey(workspace), indexKey(workspace), memoryKey(workspace), snapshotIndexKey(workspace), createsKey(workspace)}
 	reply, err := quotasScript.Run(ctx, s.redis, keys).Slice()
 	if err != nil {

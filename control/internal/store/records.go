@@ -24,13 +24,13 @@ const deletedLife = 24 * time.Hour
 // it, and after that it is due only to be purged. The script returns the idle
 // time, or what refuses the record. A former owner has no say, not even in a deletion.
 var putScript = redis.NewScript(nowLua + scheduleLua + eventsLua + quotaLua + loadLua + `
-local box, due, names, index, quotas, memory, creates = unpack(KEYS, 1, 7)
+local hash, due, names, index, quotas, memory, creates = unpack(KEYS, 1, 7)
 local id, source, record, name, cursor, state, tags, workspace = unpack(ARGV, 1, 8)
 local generation, version, idle, alarm = tonumber(ARGV[9]), tonumber(ARGV[10]), tonumber(ARGV[11]), tonumber(ARGV[12])
 local idle_limit, life, memory_mb, batch, final = ARGV[13], ARGV[14], ARGV[15], tonumber(ARGV[16]), ARGV[17] == '1'
 local loads, awake, leases = unpack(KEYS, 11, 13)
 local host, weight, room = unpack(ARGV, 19, 21)
-local old = redis.call('HMGET', box, 'generation', 'version', 'deleted', 'state', 'domains', 'host', 'weight')
+local old = redis.call('HMGET', hash, 'generation', 'version', 'deleted', 'state', 'domains', 'host', 'weight')
 local deleted = state == 'deleted'
 if not old[1] and cursor == '' then return 0 end
 if old[6] and old[6] ~= host and (generation < tonumber(old[1]) or old[3] and not deleted) then return {'overruled'} end
@@ -38,7 +38,7 @@ if source == 'lost' and (redis.call('ZSCORE', leases, host) ~= '0' or old[1] ~= 
 
 local function store()
 	local domains = deleted and '' or ARGV[18]
-	redis.call('HSET', box, 'record', record, 'state', state, 'generation', ARGV[9], 'version', ARGV[10], 'domains', domains, 'host', host, 'weight', weight)
+	redis.call('HSET', hash, 'record', record, 'state', state, 'generation', ARGV[9], 'version', ARGV[10], 'domains', domains, 'host', host, 'weight', weight)
 	if old[4] ~= state or old[6] ~= host or old[7] ~= weight then
 		weigh(loads, awake, id, old[6], old[4], old[7], -1)
 		weigh(loads, awake, id, host, state, weight, 1)
@@ -66,28 +66,28 @@ if not old[1] then
 	for tag in (tags .. ' ` + liveTag + `'):gmatch('%S+') do redis.call('ZADD', index, 0, tag .. '|' .. cursor) end
 	redis.call('INCRBY', memory, memory_mb)
 end
-if cursor ~= '' then add_events(box, KEYS[8], KEYS[9], workspace, 22) end
+if cursor ~= '' then add_events(hash, KEYS[8], KEYS[9], workspace, 22) end
 
 if deleted then
 	if not old[3] and cursor ~= '' then
 		store()
-		redis.call('HSET', box, 'deleted', 1)
+		redis.call('HSET', hash, 'deleted', 1)
 		redis.call('ZREM', index, '` + liveTag + `|' .. cursor)
 		if redis.call('DECRBY', memory, memory_mb) == 0 then redis.call('DEL', memory) end
 		if redis.call('HGET', names, name) == id then redis.call('HDEL', names, name) end
 		redis.call('ZADD', due, now + alarm, id)
-	elseif final and redis.call('HEXISTS', box, 'purge_at') == 0 then
+	elseif final and redis.call('HEXISTS', hash, 'purge_at') == 0 then
 		store()
 	end
 	if source == 'host' and (old[3] or cursor ~= '') then
-		redis.call('HSETNX', box, 'purge_at', now + life)
-		redis.call('ZADD', due, redis.call('HGET', box, 'purge_at'), id)
+		redis.call('HSETNX', hash, 'purge_at', now + life)
+		redis.call('ZADD', due, redis.call('HGET', hash, 'purge_at'), id)
 	end
 	return 0
 end
 if old[3] then
 	if source == 'host' then
-		redis.call('HDEL', box, 'purge_at')
+		redis.call('HDEL', hash, 'purge_at')
 		redis.call('ZADD', due, now, id)
 	end
 	return 0
@@ -95,9 +95,9 @@ end
 
 if not old[1] or generation > tonumber(old[1]) or (generation == tonumber(old[1]) and version >= tonumber(old[2])) then
 	store()
-	redis.call('HSET', box, 'idle_limit', idle_limit, 'alarm_at', alarm > 0 and now + alarm or 0)
+	redis.call('HSET', hash, 'idle_limit', idle_limit, 'alarm_at', alarm > 0 and now + alarm or 0)
 end
-return schedule(box, due, id, idle)
+return schedule(hash, due, id, idle)
 `)
 
 func cursorOf(record sandbox.Record) string {
@@ -114,7 +114,7 @@ func milliseconds(d time.Duration) int64 { return (d + time.Millisecond - 1).Mil
 var ErrOverruled = sandbox.Errorf(sandbox.CodeMoving, "the sandbox has moved to another host")
 
 // put checks the quotas and the room only if batch is above 0.
-func (s *Store) put(ctx context.Context, source string, report sandbox.Report, batch int, room hostapi.Capacity) (time.Duration, error) {
+func (s recordStore) put(ctx context.Context, source string, report sandbox.Report, batch int, room hostapi.Capacity) (time.Duration, error) {
 	record, workspace := report.Record, report.Record.Workspace
 	data, err := json.Marshal(record)
 	// The host's record of a deletion has the final meter, but only the edge's says why a create failed.
@@ -156,13 +156,13 @@ func (s *Store) put(ctx context.Context, source string, report sandbox.Report, b
 
 // Put stores what a host has reported, unless Redis has something later. It
 // returns the time since the last activity that anyone has reported.
-func (s *Store) Put(ctx context.Context, report sandbox.Report) (time.Duration, error) {
+func (s recordStore) Put(ctx context.Context, report sandbox.Report) (time.Duration, error) {
 	return s.put(ctx, "host", report, 0, hostapi.Capacity{})
 }
 
 // MarkLost fails a sandbox, unless its record has changed or its host is back.
 // The version stays, so the host's next report of the same one replaces it.
-func (s *Store) MarkLost(ctx context.Context, record sandbox.Record, why string) error {
+func (s recordStore) MarkLost(ctx context.Context, record sandbox.Record, why string) error {
 	now := time.Now().UTC()
 	event := sandbox.Event{
 		Type: sandbox.EventState, SandboxID: record.ID, At: now, From: record.State, To: sandbox.Failed,
@@ -178,14 +178,14 @@ func (s *Store) MarkLost(ctx context.Context, record sandbox.Record, why string)
 }
 
 // Tombstone marks a sandbox deleted for good. The sweeper goes on telling its host until the host reports it.
-func (s *Store) Tombstone(ctx context.Context, record sandbox.Record, reason sandbox.DeletedReason) error {
+func (s recordStore) Tombstone(ctx context.Context, record sandbox.Record, reason sandbox.DeletedReason) error {
 	record.State, record.DeletedReason, record.Since = sandbox.Deleted, reason, time.Now().UTC()
 	_, err := s.put(ctx, "edge", sandbox.Report{Record: record, Alarm: RetryDue}, 0, hostapi.Capacity{})
 	return err
 }
 
 // Get returns a record, which may be that of a deleted sandbox.
-func (s *Store) Get(ctx context.Context, id uuid.UUID) (sandbox.Record, error) {
+func (s recordStore) Get(ctx context.Context, id uuid.UUID) (sandbox.Record, error) {
 	return decodeRecord(s.redis.HGet(ctx, sandboxKey(id), "record"))
 }
 
@@ -202,7 +202,7 @@ func decodeRecord(reply *redis.StringCmd) (sandbox.Record, error) {
 }
 
 // Lookup returns the ID of the sandbox with this name, in any letter case.
-func (s *Store) Lookup(ctx context.Context, workspace, name string) (uuid.UUID, error) {
+func (s recordStore) Lookup(ctx context.Context, workspace, name string) (uuid.UUID, error) {
 	return decodeID(s.redis.HGet(ctx, namesKey(workspace), fold(name)))
 }
 

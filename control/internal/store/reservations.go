@@ -13,13 +13,13 @@ import (
 // Reserve stores a record that its host is about to be asked to create, and takes
 // its name. The workspace's quotas must have room for batch such sandboxes, this one included.
 // The host's load must stay within the fields of room that are not 0.
-func (s *Store) Reserve(ctx context.Context, record sandbox.Record, batch int, room hostapi.Capacity) error {
+func (s recordStore) Reserve(ctx context.Context, record sandbox.Record, batch int, room hostapi.Capacity) error {
 	_, err := s.put(ctx, "edge", sandbox.Report{Record: record, Alarm: s.CreateLease}, batch, room)
 	return err
 }
 
 // Renew extends the CreateLease of a reserved record that no host has reported yet.
-func (s *Store) Renew(ctx context.Context, record sandbox.Record) error {
+func (s recordStore) Renew(ctx context.Context, record sandbox.Record) error {
 	return unavailable(renewScript.Run(ctx, s.redis, []string{sandboxKey(record.ID), dueKey}, record.ID.String(), milliseconds(s.CreateLease)).Err())
 }
 
@@ -35,10 +35,10 @@ return redis.call('ZADD', KEYS[2], now + ARGV[2], ARGV[1])
 `)
 
 var unreserveScript = redis.NewScript(loadLua + unreportedLua + `
-local box, due, names, index, memory, creates, loads, awake = unpack(KEYS)
+local hash, due, names, index, memory, creates, loads, awake = unpack(KEYS)
 local id, name, cursor, tags, memory_mb = unpack(ARGV)
 weigh(loads, awake, id, reserved[3], reserved[1], reserved[4], -1)
-redis.call('DEL', box)
+redis.call('DEL', hash)
 redis.call('ZREM', due, id)
 if redis.call('HGET', names, name) == id then redis.call('HDEL', names, name) end
 for tag in tags:gmatch('%S+') do redis.call('ZREM', index, tag .. '|' .. cursor) end
@@ -48,7 +48,7 @@ return 1
 `)
 
 // Unreserve undoes Reserve without a trace, and reports whether it could: it cannot once a host has reported the sandbox.
-func (s *Store) Unreserve(ctx context.Context, record sandbox.Record) (bool, error) {
+func (s recordStore) Unreserve(ctx context.Context, record sandbox.Record) (bool, error) {
 	w := record.Workspace
 	keys := []string{sandboxKey(record.ID), dueKey, namesKey(w), indexKey(w), memoryKey(w), createsKey(w), loadsKey, awakeKey}
 	tags := strings.Join(append(fixedTagsOf(record), liveTag, "state:"+string(sandbox.Creating)), " ")

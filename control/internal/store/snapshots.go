@@ -25,7 +25,7 @@ return {}
 `)
 
 // ReserveSnapshot counts a snapshot that is about to be taken against its workspace's quota, until it is stored or released.
-func (s *Store) ReserveSnapshot(ctx context.Context, workspace string, id uuid.UUID) error {
+func (s snapshotStore) ReserveSnapshot(ctx context.Context, workspace string, id uuid.UUID) error {
 	keys := []string{takingKey(workspace), snapshotIndexKey(workspace), quotasKey(workspace)}
 	over, err := reserveSnapshotScript.Run(ctx, s.redis, keys, id.String(), snapshotGrace.Milliseconds()).Slice()
 	if len(over) > 0 {
@@ -35,7 +35,7 @@ func (s *Store) ReserveSnapshot(ctx context.Context, workspace string, id uuid.U
 }
 
 // ReleaseSnapshot undoes ReserveSnapshot.
-func (s *Store) ReleaseSnapshot(ctx context.Context, workspace string, id uuid.UUID) error {
+func (s snapshotStore) ReleaseSnapshot(ctx context.Context, workspace string, id uuid.UUID) error {
 	return unavailable(s.redis.ZRem(ctx, takingKey(workspace), id.String()).Err())
 }
 
@@ -52,7 +52,7 @@ end
 return 0
 `)
 
-func (s *Store) setSnapshot(ctx context.Context, snapshot sandbox.Snapshot, data []byte) error {
+func (s snapshotStore) setSnapshot(ctx context.Context, snapshot sandbox.Snapshot, data []byte) error {
 	id, _ := sandbox.ParseSnapshotID(snapshot.ID)
 	cursor := "|" + cursorAt(snapshot.CreatedAt, id)
 	keys := []string{snapshotKey(id), snapshotIndexKey(snapshot.Workspace), takingKey(snapshot.Workspace)}
@@ -60,7 +60,7 @@ func (s *Store) setSnapshot(ctx context.Context, snapshot sandbox.Snapshot, data
 }
 
 // PutSnapshot stores what a host has reported, unless the snapshot has just been deleted.
-func (s *Store) PutSnapshot(ctx context.Context, snapshot sandbox.Snapshot) error {
+func (s snapshotStore) PutSnapshot(ctx context.Context, snapshot sandbox.Snapshot) error {
 	data, err := json.Marshal(snapshot)
 	if err != nil {
 		return err
@@ -69,12 +69,12 @@ func (s *Store) PutSnapshot(ctx context.Context, snapshot sandbox.Snapshot) erro
 }
 
 // RemoveSnapshot forgets a snapshot that its host has deleted.
-func (s *Store) RemoveSnapshot(ctx context.Context, snapshot sandbox.Snapshot) error {
+func (s snapshotStore) RemoveSnapshot(ctx context.Context, snapshot sandbox.Snapshot) error {
 	return s.setSnapshot(ctx, snapshot, []byte{})
 }
 
 // Snapshot returns one snapshot.
-func (s *Store) Snapshot(ctx context.Context, id uuid.UUID) (sandbox.Snapshot, error) {
+func (s snapshotStore) Snapshot(ctx context.Context, id uuid.UUID) (sandbox.Snapshot, error) {
 	return decodeSnapshot(s.redis.Get(ctx, snapshotKey(id)))
 }
 
@@ -91,7 +91,7 @@ func decodeSnapshot(reply *redis.StringCmd) (snapshot sandbox.Snapshot, _ error)
 }
 
 // Snapshots returns a page of a workspace's snapshots, oldest first: those of one sandbox, unless of is nil.
-func (s *Store) Snapshots(ctx context.Context, workspace string, of uuid.UUID, cursor string, limit int) ([]sandbox.Snapshot, string, error) {
+func (s snapshotStore) Snapshots(ctx context.Context, workspace string, of uuid.UUID, cursor string, limit int) ([]sandbox.Snapshot, string, error) {
 	tag := liveTag
 	if of != uuid.Nil {
 		tag = of.String()

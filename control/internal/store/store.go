@@ -83,8 +83,31 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 // outage. The same errors are returned, and logged once by the caller.
 func init() { logging.Disable() }
 
-// Store is a connection to Redis.
+// Store is Redis, in parts that each have the commands for one kind of data.
 type Store struct {
+	*connection
+	recordStore
+	scheduleStore
+	eventStore
+	domainStore
+	snapshotStore
+	hostStore
+	accessStore
+	attemptStore
+}
+
+type (
+	recordStore   struct{ *connection } // sandboxes' records and their indexes
+	scheduleStore struct{ *connection } // when each sandbox is due
+	eventStore    struct{ *connection }
+	domainStore   struct{ *connection }
+	snapshotStore struct{ *connection }
+	hostStore     struct{ *connection } // hosts, their leases, loads and templates
+	accessStore   struct{ *connection } // API keys and quotas
+	attemptStore  struct{ *connection } // idempotency keys
+)
+
+type connection struct {
 	// Lease may be changed before the store is used.
 	Lease time.Duration
 	// CreateLease is how long after a Reserve the sweeper first looks at a create that no host has reported. It too may be changed.
@@ -106,7 +129,8 @@ func New(address string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the Redis URL must be like redis://HOST:PORT, rediss://HOST:PORT, unix:///PATH or redis://SENTINEL:PORT?master_name=NAME: %w", err)
 	}
-	return &Store{Lease: DefaultLease, CreateLease: 2 * time.Minute, redis: client}, nil
+	c := &connection{Lease: DefaultLease, CreateLease: 2 * time.Minute, redis: client}
+	return &Store{c, recordStore{c}, scheduleStore{c}, eventStore{c}, domainStore{c}, snapshotStore{c}, hostStore{c}, accessStore{c}, attemptStore{c}}, nil
 }
 
 func direct(address string) (*redis.Client, error) {

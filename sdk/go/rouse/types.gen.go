@@ -35,7 +35,7 @@ type ClockChange struct {
 	// DeadlineSeconds Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
 	DeadlineSeconds *int `json:"deadline_seconds,omitempty"`
 
-	// IdleAction is one of hibernate, pause, stop.
+	// IdleAction is one of hibernate, pause, stop. How a persistent sandbox sleeps.
 	IdleAction string `json:"idle_action,omitzero"`
 
 	// IdleTimeoutSeconds Idle time before a persistent sandbox sleeps; 0 is never.
@@ -288,20 +288,30 @@ type Lifecycle struct {
 	// AwakeBecause Empty unless it is running.
 	AwakeBecause []Obstacle `json:"awake_because"`
 	BeforeSleep  Hook       `json:"before_sleep"`
-	BusyCPU      float64    `json:"busy_cpu"`
+
+	// BusyCPU Using this many cores counts as activity; 0 is off.
+	BusyCPU float64 `json:"busy_cpu"`
 
 	// DeadlineSeconds Seconds left until the deadline.
-	DeadlineSeconds    *int         `json:"deadline_seconds"`
-	IdleAction         string       `json:"idle_action"`
-	IdleSeconds        int          `json:"idle_seconds"`
+	DeadlineSeconds *int `json:"deadline_seconds"`
+
+	// IdleAction How a persistent sandbox sleeps.
+	IdleAction  string `json:"idle_action"`
+	IdleSeconds int    `json:"idle_seconds"`
+
+	// IdleTimeoutSeconds Idle time before a persistent sandbox sleeps; 0 is never.
 	IdleTimeoutSeconds int          `json:"idle_timeout_seconds"`
 	Ignore             []IgnoreRule `json:"ignore"`
 
 	// KeepAwakeSeconds Seconds left of it.
 	KeepAwakeSeconds int   `json:"keep_awake_seconds"`
 	LastWake         *Wake `json:"last_wake"`
-	Persistent       bool  `json:"persistent"`
-	TTLSeconds       int   `json:"ttl_seconds"`
+
+	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
+	Persistent bool `json:"persistent"`
+
+	// TTLSeconds A sandbox that is not persistent is deleted after this long without activity.
+	TTLSeconds int `json:"ttl_seconds"`
 }
 
 // LogLine defines model for LogLine.
@@ -625,7 +635,7 @@ type RunRequest struct {
 	// FromSnapshot A snapshot to copy. It wins over template.
 	FromSnapshot string `json:"from_snapshot,omitzero"`
 
-	// IdleAction is one of hibernate, pause, stop.
+	// IdleAction is one of hibernate, pause, stop. How a persistent sandbox sleeps.
 	IdleAction string `json:"idle_action,omitzero"`
 
 	// IdleTimeoutSeconds Idle time before a persistent sandbox sleeps; 0 is never.
@@ -729,7 +739,7 @@ type SandboxRequest struct {
 	// FromSnapshot A snapshot to copy. It wins over template.
 	FromSnapshot string `json:"from_snapshot,omitzero"`
 
-	// IdleAction is one of hibernate, pause, stop.
+	// IdleAction is one of hibernate, pause, stop. How a persistent sandbox sleeps.
 	IdleAction string `json:"idle_action,omitzero"`
 
 	// IdleTimeoutSeconds Idle time before a persistent sandbox sleeps; 0 is never.

@@ -36,7 +36,10 @@ export interface components {
              * @description Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
              */
             deadline_seconds?: number;
-            /** @enum {string} */
+            /**
+             * @description How a persistent sandbox sleeps.
+             * @enum {string}
+             */
             idle_action?: "hibernate" | "pause" | "stop";
             /**
              * Format: int64
@@ -276,17 +279,24 @@ export interface components {
             /** @description Empty unless it is running. */
             awake_because: components["schemas"]["Obstacle"][];
             before_sleep: components["schemas"]["Hook"];
-            /** Format: double */
+            /**
+             * Format: double
+             * @description Using this many cores counts as activity; 0 is off.
+             */
             busy_cpu: number;
             /**
              * Format: int64
              * @description Seconds left until the deadline.
              */
             deadline_seconds: number | null;
+            /** @description How a persistent sandbox sleeps. */
             idle_action: string;
             /** Format: int64 */
             idle_seconds: number;
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description Idle time before a persistent sandbox sleeps; 0 is never.
+             */
             idle_timeout_seconds: number;
             ignore: components["schemas"]["IgnoreRule"][];
             /**
@@ -295,8 +305,12 @@ export interface components {
              */
             keep_awake_seconds: number;
             last_wake: components["schemas"]["Wake"] | null;
+            /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent: boolean;
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description A sandbox that is not persistent is deleted after this long without activity.
+             */
             ttl_seconds: number;
         };
         LogLine: {
@@ -606,7 +620,10 @@ export interface components {
             };
             /** @description A snapshot to copy. It wins over template. */
             from_snapshot?: string;
-            /** @enum {string} */
+            /**
+             * @description How a persistent sandbox sleeps.
+             * @enum {string}
+             */
             idle_action?: "hibernate" | "pause" | "stop";
             /**
              * Format: int64
@@ -723,7 +740,10 @@ export interface components {
             };
             /** @description A snapshot to copy. It wins over template. */
             from_snapshot?: string;
-            /** @enum {string} */
+            /**
+             * @description How a persistent sandbox sleeps.
+             * @enum {string}
+             */
             idle_action?: "hibernate" | "pause" | "stop";
             /**
              * Format: int64

@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -11,6 +14,8 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/spf13/pflag"
 
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/setting"
 	"github.com/rouse-proxy/rouse/sdk/go/rouse"
 )
 
@@ -26,12 +31,15 @@ func (parsed) String() string          { return "" }
 
 // optional adds a flag that leaves its field nil unless it is given, so that the default is the server's.
 func optional[T any](flags *pflag.FlagSet, field **T, name, kind string, parse func(string) (T, error), usage string) {
-	flags.Var(parsed{kind, func(text string) error {
+	addFlag(flags, name, kind, usage, func(text string) error {
 		value, err := parse(strings.ToLower(strings.TrimSpace(text)))
 		*field = &value
 		return err
-	}}, name, usage)
-	if kind == "bool" {
+	})
+}
+
+func addFlag(flags *pflag.FlagSet, name, kind, usage string, set func(string) error) {
+	if flags.Var(parsed{kind, set}, name, usage); kind == "bool" {
 		flags.Lookup(name).NoOptDefVal = "true"
 	}
 }
@@ -112,12 +120,40 @@ func deadlineFlag(flags *pflag.FlagSet, field **int) {
 	optional(flags, field, "deadline", "time", parseSeconds, "delete it this long from now, whatever it is doing; 0 is never")
 }
 
-func clockFlags(flags *pflag.FlagSet, clocks *rouse.ClockChange) {
-	optional(flags, &clocks.Persistent, "persistent", "bool", parseBool, "sleep when idle and wake on request, with no TTL")
-	optional(flags, &clocks.TTLSeconds, "ttl", "time", parseSeconds, "how long any other is idle before it is deleted (at first 1h)")
-	idleFlag(flags, &clocks.IdleTimeoutSeconds)
-	flags.StringVar(&clocks.IdleAction, "idle-action", "", "how it sleeps: hibernate, pause or stop")
-	deadlineFlag(flags, &clocks.DeadlineSeconds)
-	optional(flags, &clocks.KeepAwakeSeconds, "keep-awake", "time", parseSeconds, "do not sleep for this long")
-	optional(flags, &clocks.BusyCPU, "busy-cpu", "cores", parseNumber, "count this much CPU use as activity")
+// settingFlags adds a flag for each simple setting that package sandbox declares. The
+// function that it returns puts those that were given in a request of the SDK's, by their names in JSON.
+func settingFlags(flags *pflag.FlagSet) (putIn func(request any) error) {
+	given := map[string]any{}
+	for _, declared := range setting.All[sandbox.ClockChange]() {
+		usage := strings.ToLower(declared.Doc[:1]) + strings.TrimSuffix(declared.Doc[1:], ".")
+		if len(declared.Words) > 0 {
+			usage += ": " + strings.Join(declared.Words, ", ")
+		}
+		if declared.Initial != "" {
+			usage += " (at first " + declared.Initial + ")"
+		}
+		kind, parse := "string", func(text string) (any, error) { return text, nil }
+		switch {
+		case declared.IsTime:
+			kind, parse = "time", untyped(parseSeconds)
+		case declared.Kind == reflect.Bool:
+			kind, parse = "bool", untyped(parseBool)
+		case declared.Kind == reflect.Float64:
+			kind, parse = cmp.Or(declared.Unit, "number"), untyped(parseNumber)
+		case declared.Kind != reflect.String:
+			kind, parse = cmp.Or(declared.Unit, "int"), untyped(parseWhole)
+		}
+		addFlag(flags, declared.Flag, kind, usage, func(text string) (err error) {
+			given[declared.Name], err = parse(text)
+			return err
+		})
+	}
+	return func(request any) error {
+		data, err := json.Marshal(given)
+		return cmp.Or(err, json.Unmarshal(data, request))
+	}
+}
+
+func untyped[T any](parse func(string) (T, error)) func(string) (any, error) {
+	return func(text string) (any, error) { return parse(strings.ToLower(strings.TrimSpace(text))) }
 }

@@ -46,9 +46,15 @@ func transitionCommands() []*cobra.Command {
 }
 
 func lifecycleCommand() *cobra.Command {
-	var change rouse.ClockChange
-	cmd := printing("lifecycle SANDBOX", "Shows a sandbox's clocks and why it is awake, or changes them", func(r run) error { return r.clocks(change) })
-	clockFlags(cmd.Flags(), &change)
+	var putSettings func(any) error
+	cmd := printing("lifecycle SANDBOX", "Shows a sandbox's clocks and why it is awake, or changes them", func(r run) error {
+		var change rouse.ClockChange
+		if err := putSettings(&change); err != nil {
+			return err
+		}
+		return r.clocks(change)
+	})
+	putSettings = settingFlags(cmd.Flags())
 	return cmd
 }
 

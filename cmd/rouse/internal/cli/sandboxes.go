@@ -12,17 +12,17 @@ import (
 
 func createCommand() *cobra.Command {
 	var request rouse.SandboxRequest
-	var clocks rouse.ClockChange
+	var putSettings func(any) error
 	var public, private []int
 	var services map[string]string
 	cmd := printing("create [NAME]", "Creates a sandbox, and prints its ID once it runs", func(r run) error {
+		if err := putSettings(&request); err != nil {
+			return err
+		}
 		request.Name = strings.Join(r.args, "")
-		if _, err := parseBool(request.Name); err == nil && (clocks.Persistent != nil || request.Entrypoint != nil) {
+		if _, err := parseBool(request.Name); err == nil && (request.Persistent != nil || request.Entrypoint != nil) {
 			return fmt.Errorf("%q would be the sandbox's name; give a flag its value as in --persistent=%[1]s", request.Name)
 		}
-		request.Persistent, request.TTLSeconds, request.DeadlineSeconds = clocks.Persistent, clocks.TTLSeconds, clocks.DeadlineSeconds
-		request.IdleTimeoutSeconds, request.IdleAction = clocks.IdleTimeoutSeconds, clocks.IdleAction
-		request.KeepAwakeSeconds, request.BusyCPU = clocks.KeepAwakeSeconds, clocks.BusyCPU
 		for _, port := range public {
 			request.Ports = append(request.Ports, rouse.Port{Port: port, Visibility: "public"})
 		}
@@ -47,7 +47,7 @@ func createCommand() *cobra.Command {
 	flags.IntSliceVar(&public, "public", nil, "ports that anyone with the URL may use")
 	flags.IntSliceVar(&private, "port", nil, "ports that need a share link")
 	pairsFlag(flags, &request.Metadata, "metadata", "m", "a label")
-	clockFlags(flags, &clocks)
+	putSettings = settingFlags(flags)
 	return cmd
 }
 

@@ -538,13 +538,22 @@ class Lifecycle(BaseModel):
     """
     before_sleep: Hook
     busy_cpu: float
+    """
+    Using this many cores counts as activity; 0 is off.
+    """
     deadline_seconds: int | None
     """
     Seconds left until the deadline.
     """
     idle_action: str
+    """
+    How a persistent sandbox sleeps.
+    """
     idle_seconds: int
     idle_timeout_seconds: int
+    """
+    Idle time before a persistent sandbox sleeps; 0 is never.
+    """
     ignore: list[IgnoreRule]
     keep_awake_seconds: int
     """
@@ -552,7 +561,13 @@ class Lifecycle(BaseModel):
     """
     last_wake: Wake | None
     persistent: bool
+    """
+    A persistent sandbox has no TTL, sleeps when idle and wakes on request.
+    """
     ttl_seconds: int
+    """
+    A sandbox that is not persistent is deleted after this long without activity.
+    """
 
 
 class SandboxInfo(BaseModel):

@@ -231,6 +231,9 @@ class ClockChange(TypedDict):
     Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
     """
     idle_action: NotRequired[Literal["hibernate", "pause", "stop"]]
+    """
+    How a persistent sandbox sleeps.
+    """
     idle_timeout_seconds: NotRequired[int]
     """
     Idle time before a persistent sandbox sleeps; 0 is never.
@@ -307,6 +310,9 @@ class RunRequest(TypedDict):
     A snapshot to copy. It wins over template.
     """
     idle_action: NotRequired[Literal["hibernate", "pause", "stop"]]
+    """
+    How a persistent sandbox sleeps.
+    """
     idle_timeout_seconds: NotRequired[int]
     """
     Idle time before a persistent sandbox sleeps; 0 is never.
@@ -361,6 +367,9 @@ class SandboxRequest(TypedDict):
     A snapshot to copy. It wins over template.
     """
     idle_action: NotRequired[Literal["hibernate", "pause", "stop"]]
+    """
+    How a persistent sandbox sleeps.
+    """
     idle_timeout_seconds: NotRequired[int]
     """
     Idle time before a persistent sandbox sleeps; 0 is never.

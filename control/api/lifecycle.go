@@ -1,0 +1,68 @@
+package api
+
+import (
+	"cmp"
+	"encoding/json"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/setting"
+)
+
+// lifecycleView also has each simple setting that is no countdown, by its name. See describeSettings.
+type lifecycleView struct {
+	DeadlineSeconds  *int64               `json:"deadline_seconds" doc:"Seconds left until the deadline."`
+	IdleSeconds      int64                `json:"idle_seconds"`
+	LastWake         *sandbox.Wake        `json:"last_wake"`
+	AwakeBecause     []sandbox.Obstacle   `json:"awake_because" doc:"Empty unless it is running."`
+	Ignore           []sandbox.IgnoreRule `json:"ignore"`
+	KeepAwakeSeconds int64                `json:"keep_awake_seconds" doc:"Seconds left of it."`
+	BeforeSleep      sandbox.Hook         `json:"before_sleep"`
+	AfterWake        sandbox.Hook         `json:"after_wake"`
+
+	clocks sandbox.Clocks
+}
+
+func (v lifecycleView) MarshalJSON() ([]byte, error) {
+	settings := map[string]any{}
+	for _, s := range setting.All[sandbox.ClockChange]() {
+		if !s.IsCountdown {
+			settings[s.Name] = s.Stored(v.clocks).Interface()
+		}
+	}
+	type fields lifecycleView // It has no MarshalJSON.
+	first, firstErr := json.Marshal(settings)
+	rest, err := json.Marshal(fields(v))
+	if err = cmp.Or(firstErr, err); err != nil {
+		return nil, err
+	}
+	return slices.Concat(first[:len(first)-1], []byte(","), rest[1:]), nil
+}
+
+// describeSettings adds to the schema of lifecycleView the fields that its MarshalJSON adds. An edge of an earlier release lacks the newer ones.
+func describeSettings(lifecycle, change *huma.Schema) {
+	for _, s := range setting.All[sandbox.ClockChange]() {
+		if given := change.Properties[s.Name]; !s.IsCountdown {
+			if lifecycle.Properties[s.Name] = (&huma.Schema{Type: given.Type, Format: given.Format, Description: given.Description}); !s.IsFeature {
+				lifecycle.Required = append(lifecycle.Required, s.Name)
+			}
+		}
+	}
+}
+
+func viewLifecycle(report sandbox.Report, obstacles []sandbox.Obstacle) lifecycleView {
+	r := report.Record
+	view := lifecycleView{
+		clocks: r.Clocks, IdleSeconds: int64(report.Idle / time.Second), LastWake: r.LastWake, AwakeBecause: append([]sandbox.Obstacle{}, obstacles...),
+		Ignore: append([]sandbox.IgnoreRule{}, r.Ignore...), BeforeSleep: r.BeforeSleep, AfterWake: r.AfterWake,
+		KeepAwakeSeconds: int64(max(math.Ceil(time.Until(r.AwakeUntil).Seconds()), 0)),
+	}
+	if !r.DeadlineAt.IsZero() {
+		view.DeadlineSeconds = new(max(int64(time.Until(r.DeadlineAt).Round(time.Second)/time.Second), 1))
+	}
+	return view
+}

@@ -1,0 +1,206 @@
+// Package declare makes a sandbox agree with a declaration of it, such as one in a Caddyfile.
+package declare
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/internal/directory"
+	"github.com/rouse-proxy/rouse/control/internal/fleet"
+	"github.com/rouse-proxy/rouse/control/internal/library"
+	"github.com/rouse-proxy/rouse/control/internal/lifecycle"
+	"github.com/rouse-proxy/rouse/control/internal/placement"
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/retry"
+	"github.com/rouse-proxy/rouse/internal/setting"
+)
+
+// Declarer does that for one edge.
+type Declarer struct {
+	fleet     *fleet.Fleet
+	directory *directory.Directory
+	lifecycle *lifecycle.Manager
+	library   *library.Library
+	log       *slog.Logger
+	// reportTime is how long hosts on other machines have to report their sandboxes to a new Redis.
+	reportTime time.Duration
+}
+
+// New returns a Declarer, which creates nothing until Redis is older than reportTime.
+func New(fleet *fleet.Fleet, directory *directory.Directory, lifecycle *lifecycle.Manager, library *library.Library, log *slog.Logger, reportTime time.Duration) *Declarer {
+	return &Declarer{fleet, directory, lifecycle, library, log, reportTime}
+}
+
+// Declaration describes a named sandbox that should exist.
+type Declaration struct {
+	Workspace string
+	// Request creates it. Its clocks, ports and services also apply to one that exists. So does its Env, which is
+	// added to the environment of each service that Request does not list. Its Entrypoint means: if the template has one.
+	Request sandbox.Request
+	// Image, if set, is pulled as Request.Template before a create.
+	Image string
+}
+
+// Declare returns the sandbox with a declaration's name, which it creates if there is none. It
+// never deletes or wakes one, so a change of template or size is only logged.
+func (s *Declarer) Declare(ctx context.Context, d Declaration) (sandbox.Record, error) {
+	for {
+		record, err := s.directory.Live(ctx, d.Workspace, d.Request.Name)
+		switch {
+		case sandbox.Is(err, sandbox.CodeNotFound):
+			if record, err = s.createDeclared(ctx, d); !sandbox.Is(err, sandbox.CodeNameTaken) {
+				return record, err
+			}
+		case err != nil:
+			return record, err
+		case record.State != sandbox.Creating:
+			return record, s.conform(ctx, record, d)
+		}
+		// Another edge is creating it.
+		if !retry.Pause(ctx, 50*time.Millisecond) {
+			return record, ctx.Err()
+		}
+	}
+}
+
+func (s *Declarer) createDeclared(ctx context.Context, d Declaration) (sandbox.Record, error) {
+	all, err := s.fleet.List(ctx)
+	if err != nil {
+		return sandbox.Record{}, err
+	}
+	// Redis may have been emptied while no edge was watching, and an empty twin would hide the app's data.
+	if len(all.Hosts) == 0 {
+		return sandbox.Record{}, placement.NoHost()
+	} else if all.Age < s.reportTime {
+		return sandbox.Record{}, sandbox.Errorf(sandbox.CodeNoHost, "Redis is new, so every host has %v to report the sandbox before it is created", s.reportTime)
+	}
+	if d.Image != "" {
+		if _, err := s.library.AddTemplate(ctx, d.Workspace, d.Request.Template, library.TemplateSource{Image: d.Image}); err != nil {
+			return sandbox.Record{}, err
+		}
+	}
+	request, err := s.withEntrypoint(ctx, d, cmp.Or(d.Request.Template, sandbox.DefaultTemplate))
+	if err != nil {
+		return sandbox.Record{}, err
+	}
+	return s.lifecycle.Create(ctx, d.Workspace, request)
+}
+
+// withEntrypoint returns the declaration's request, with the entry point of a template as one of its services if it asks for that.
+func (s *Declarer) withEntrypoint(ctx context.Context, d Declaration, template string) (sandbox.Request, error) {
+	request := d.Request
+	if !request.Entrypoint {
+		return request, nil
+	}
+	all, err := s.library.Templates(ctx, d.Workspace)
+	found, _ := sandbox.FindTemplate(all, d.Workspace, template) // A create reports one that is missing.
+	request.Entrypoint, request.Services = false, slices.Clone(request.Services)
+	at := slices.IndexFunc(request.Services, isEntrypoint)
+	if at < 0 {
+		at, request.Services = len(request.Services), append(request.Services, sandbox.Service{Name: sandbox.EntrypointService})
+	}
+	if request.Services[at].Cmd = found.EntrypointLine(); len(found.Entrypoint) == 0 {
+		request.Env = merged(request.Env, request.Services[at].Env)
+		request.Services = slices.Delete(request.Services, at, at+1)
+	}
+	return request, err
+}
+
+func isEntrypoint(s sandbox.Service) bool { return s.Name == sandbox.EntrypointService }
+
+func merged(env, over map[string]string) map[string]string {
+	if len(over) == 0 {
+		return env
+	}
+	all := map[string]string{}
+	maps.Copy(all, env)
+	maps.Copy(all, over)
+	return all
+}
+
+// conform makes only the changes that are needed, since each counts as activity.
+func (s *Declarer) conform(ctx context.Context, record sandbox.Record, d Declaration) error {
+	wanted, err := d.Request.Spec(time.Now())
+	if err != nil {
+		return err
+	}
+	if differs(d.Request, record) {
+		s.log.Warn("the sandbox keeps its template and size, and its data; the declaration's apply only to a new one", "name", record.Name)
+	}
+	changes := []sandbox.Change{{Clocks: setting.WithoutUnchanged(d.Request.ClockChange, record.Clocks)}}
+	for _, port := range wanted.Ports {
+		if port.Visibility != sandbox.Public && record.IsPublic(port.Port) {
+			s.log.Warn("making the port private, as it is declared: its preview URL would bypass the site's handlers", "name", record.Name, "port", port.Port)
+		}
+		changes = append(changes, sandbox.Change{PutPort: &port})
+	}
+	services, err := s.declaredServices(ctx, record, d)
+	if err != nil {
+		return err
+	}
+	for _, service := range record.Services {
+		if !slices.ContainsFunc(services, func(w sandbox.Service) bool { return strings.EqualFold(w.Name, service.Name) }) {
+			changes = append(changes, sandbox.Change{RemoveService: service.Name})
+		}
+	}
+	for _, service := range services {
+		changes = append(changes, sandbox.Change{PutService: &service})
+	}
+	for _, change := range changes {
+		if !isMade(change, record.Spec) {
+			if _, err := s.lifecycle.Change(ctx, d.Workspace, record.ID.String(), change); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// differs reports whether the request names a template or a size that the sandbox does not have.
+func differs(r sandbox.Request, record sandbox.Record) bool {
+	return r.Template != "" && !strings.EqualFold(r.Template, record.Template) || r.CPU != nil && *r.CPU != record.CPU ||
+		r.MemoryMB != nil && *r.MemoryMB != record.MemoryMB || r.DiskGB != nil && *r.DiskGB != record.DiskGB
+}
+
+// declaredServices returns all the services that an existing sandbox should have.
+func (s *Declarer) declaredServices(ctx context.Context, record sandbox.Record, d Declaration) ([]sandbox.Service, error) {
+	listed := slices.DeleteFunc(slices.Clone(d.Request.Services), func(s sandbox.Service) bool { return d.Request.Entrypoint && isEntrypoint(s) })
+	env := d.Request.Env
+	if at := slices.IndexFunc(d.Request.Services, isEntrypoint); at >= 0 && d.Request.Entrypoint {
+		env = merged(env, d.Request.Services[at].Env)
+	}
+	running := slices.IndexFunc(record.Services, isEntrypoint)
+	if d.Request.Entrypoint && running < 0 && (len(listed) > 0 || len(record.Services) == 0) {
+		request, err := s.withEntrypoint(ctx, d, record.TemplateID)
+		return request.Services, err
+	}
+	// With no service listed, those that a deploy or the API has put there stay.
+	services := listed
+	for _, service := range record.Services {
+		if d.Request.Entrypoint && isEntrypoint(service) {
+			service.Env = env
+			services = append(services, service)
+		} else if len(listed) == 0 {
+			service.Env = merged(service.Env, env)
+			services = append(services, service)
+		}
+	}
+	return services, nil
+}
+
+func isMade(change sandbox.Change, spec sandbox.Spec) bool {
+	switch {
+	case change.PutPort != nil:
+		return slices.Contains(spec.Ports, *change.PutPort)
+	case change.PutService != nil:
+		return slices.ContainsFunc(spec.Services, func(s sandbox.Service) bool { return reflect.DeepEqual(s, *change.PutService) })
+	}
+	clocks, err := spec.Clocks.With(change.Clocks, time.Now())
+	return change.RemoveService == "" && err == nil && reflect.DeepEqual(clocks, spec.Clocks)
+}

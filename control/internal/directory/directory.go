@@ -1,0 +1,128 @@
+// Package directory finds sandboxes, snapshots and events, and keeps each workspace to its own.
+package directory
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/control/internal/fleet"
+	"github.com/rouse-proxy/rouse/control/internal/store"
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+// Directory reads Redis. It calls no host, and wakes nothing.
+type Directory struct {
+	store *store.Store
+	fleet *fleet.Fleet
+}
+
+// New returns a Directory.
+func New(store *store.Store, fleet *fleet.Fleet) *Directory { return &Directory{store, fleet} }
+
+// Resolve returns the ID that ref stands for, which is an ID or a name. Only a
+// name needs Redis, and only a name is checked against the workspace.
+func (s *Directory) Resolve(ctx context.Context, workspace, ref string) (uuid.UUID, error) {
+	if id, ok := sandbox.ParseID(ref); ok {
+		return id, nil
+	}
+	began := time.Now()
+	id, err := s.store.Lookup(ctx, workspace, ref)
+	return id, s.fleet.ConfirmMissing(ctx, began, err)
+}
+
+// Get returns the record of one of a workspace's sandboxes, which may be deleted.
+func (s *Directory) Get(ctx context.Context, workspace, ref string) (sandbox.Record, error) {
+	id, err := s.Resolve(ctx, workspace, ref)
+	if err != nil {
+		return sandbox.Record{}, err
+	}
+	record, err := s.record(ctx, id)
+	if err == nil && record.Workspace != workspace {
+		return sandbox.Record{}, sandbox.NotFound()
+	}
+	return record, err
+}
+
+func (s *Directory) record(ctx context.Context, id uuid.UUID) (sandbox.Record, error) {
+	began := time.Now()
+	record, err := s.store.Get(ctx, id)
+	return record, s.fleet.ConfirmMissing(ctx, began, err)
+}
+
+// Live is Get for everything but reading: a deleted sandbox is not found.
+func (s *Directory) Live(ctx context.Context, workspace, ref string) (sandbox.Record, error) {
+	return undeleted(s.Get(ctx, workspace, ref))
+}
+
+func undeleted(record sandbox.Record, err error) (sandbox.Record, error) {
+	if err == nil && record.State == sandbox.Deleted {
+		return sandbox.Record{}, sandbox.NotFound()
+	}
+	return record, err
+}
+
+// Locate returns the record of a sandbox that is not deleted, whatever its workspace.
+func (s *Directory) Locate(ctx context.Context, id uuid.UUID) (sandbox.Record, error) {
+	return undeleted(s.record(ctx, id))
+}
+
+// Query selects a page of sandboxes. Deleted ones are listed only if State asks for them.
+type Query struct {
+	State    sandbox.State
+	Name     string
+	ParentID uuid.UUID
+	Metadata map[string]string
+	Cursor   string
+	Limit    int
+}
+
+// List returns a page of a workspace's sandboxes, oldest first, and the cursor of the next.
+func (s *Directory) List(ctx context.Context, workspace string, query Query) ([]sandbox.Record, string, error) {
+	filter := store.Filter{State: query.State, Name: query.Name, ParentID: query.ParentID, Metadata: query.Metadata}
+	return s.store.List(ctx, workspace, filter, query.Cursor, max(query.Limit, 1))
+}
+
+// Touch records that each sandbox was last active the given time ago.
+func (s *Directory) Touch(ctx context.Context, idle map[uuid.UUID]time.Duration) error {
+	return s.store.Touch(ctx, idle)
+}
+
+// FindDomain returns the record of the sandbox that has a custom domain. It wakes nothing.
+func (s *Directory) FindDomain(ctx context.Context, domain string) (sandbox.Record, error) {
+	began := time.Now()
+	id, err := s.store.Domain(ctx, domain)
+	if err != nil {
+		return sandbox.Record{}, s.fleet.ConfirmMissing(ctx, began, err)
+	}
+	record, err := s.Locate(ctx, id)
+	if err == nil && record.Domains[domain] == 0 {
+		return sandbox.Record{}, sandbox.NotFound()
+	}
+	return record, err
+}
+
+// Census counts the sandboxes in each state but deleted.
+func (s *Directory) Census(ctx context.Context) (map[sandbox.State]int, error) {
+	return s.store.Census(ctx)
+}
+
+// Snapshot returns one of a workspace's snapshots.
+func (s *Directory) Snapshot(ctx context.Context, workspace, ref string) (sandbox.Snapshot, error) {
+	id, ok := sandbox.ParseSnapshotID(ref)
+	if !ok {
+		return sandbox.Snapshot{}, sandbox.NoSnapshot()
+	}
+	began := time.Now()
+	snapshot, err := s.store.Snapshot(ctx, id)
+	if err == nil && snapshot.Workspace != workspace {
+		return sandbox.Snapshot{}, sandbox.NoSnapshot()
+	}
+	return snapshot, s.fleet.ConfirmMissing(ctx, began, err)
+}
+
+// Snapshots returns a page of a workspace's snapshots, oldest first: those of one sandbox, unless of is nil.
+func (s *Directory) Snapshots(ctx context.Context, workspace string, of uuid.UUID, cursor string, limit int) ([]sandbox.Snapshot, string, error) {
+	return s.store.Snapshots(ctx, workspace, of, cursor, max(limit, 1))
+}

@@ -1,0 +1,138 @@
+package moves
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/internal/fleet"
+	"github.com/rouse-proxy/rouse/control/internal/placement"
+	"github.com/rouse-proxy/rouse/control/internal/store"
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
+)
+
+// noticeTimeout bounds a call that only tells a host something which it would find out by itself.
+const noticeTimeout = 15 * time.Second
+
+// Move takes a sandbox off a host that answers. After a failure it is there as before.
+func (s *Mover) Move(ctx context.Context, record sandbox.Record, evict hostapi.Evict) error {
+	source, err := s.store.Host(ctx, record.Host)
+	if err != nil {
+		return err
+	} else if !source.HasStorage {
+		return sandbox.Errorf(sandbox.CodeNoStorage, "its host has no object storage")
+	}
+	n := placement.Need{Capacity: placement.SizeOf(record.Spec), Avoid: source.ID}
+	if evict.EvenAwake && record.State != sandbox.Running {
+		n.Capacity = hostapi.Capacity{DiskGB: record.DiskGB} // It sleeps on.
+	}
+	hosts, err := s.destinations(ctx, record, n)
+	if err != nil {
+		return err
+	}
+	target, err := s.fleet.First(ctx, slices.DeleteFunc(hosts, func(host store.Host) bool { return !n.Fits(host) }))
+	if err != nil {
+		return sandbox.Errorf(sandbox.CodeHostFull, "no other host with its runtime and with object storage has room")
+	}
+	return s.fleet.Client(source).Evict(ctx, record.ID, evict, func(report sandbox.Report) error {
+		// Redis must know of the replica before the host gives up its copy, or nobody would look for it.
+		if _, err := s.store.Put(ctx, report); err != nil {
+			return err
+		}
+		return s.adopt(ctx, target, hostapi.Adopt{Record: report.Record, From: source.ID, CanStay: true})
+	})
+}
+
+// rescue has a host take a sandbox from its replica, because the one on its record is lost or no longer has it.
+func (s *Mover) rescue(ctx context.Context, record sandbox.Record, rollBack bool) error {
+	hosts, err := s.destinations(ctx, record, placement.Need{Capacity: placement.SizeOf(record.Spec)})
+	if err != nil {
+		return err
+	}
+	target, err := s.fleet.First(ctx, hosts)
+	if err != nil {
+		return sandbox.Errorf(sandbox.CodeHostLost, "its host is lost, and no other with its runtime and with object storage is ready")
+	}
+	if rollBack {
+		time.Sleep(2 * fleet.RefreshPeriod) // By then every edge has cut its connections to the old copy.
+	}
+	return s.adopt(ctx, target, hostapi.Adopt{Record: record, From: record.Host, AcceptRollback: rollBack})
+}
+
+// destinations ranks the hosts that could take a sandbox. Best are those where its memory image
+// restores, and among them one that has its parent or a fork of it, whose clocks are tied to its own.
+func (s *Mover) destinations(ctx context.Context, record sandbox.Record, n placement.Need) ([]store.Host, error) {
+	all, err := s.fleet.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	family := s.store.Forks(ctx, record.Workspace, record.ID)
+	if parent, err := s.store.Get(ctx, record.ParentID); err == nil && record.Dependent() {
+		family = append(family, parent)
+	}
+	n.Runtime, n.Storage = record.Runtime, true
+	n.Prefers = func(host store.Host) bool {
+		return slices.ContainsFunc(family, func(r sandbox.Record) bool { return r.Host == host.ID })
+	}
+	hosts, err := placement.WithFeatures(placement.Rank(all.Hosts, n), record.Needs())
+	if at := slices.IndexFunc(all.Hosts, func(host store.Host) bool { return host.ID == record.Host }); at >= 0 {
+		restores := func(host store.Host) bool {
+			from := all.Hosts[at]
+			return host.RuntimeVersion == from.RuntimeVersion && (host.CPUDigest == from.CPUDigest || from.CPUDigest == "") && n.Fits(host)
+		}
+		others := slices.DeleteFunc(slices.Clone(hosts), restores)
+		hosts = append(slices.DeleteFunc(hosts, func(host store.Host) bool { return !restores(host) }), others...)
+	}
+	return hosts, err
+}
+
+// adopt has target take a sandbox. It also finishes a move in which an edge or a host died, which object storage knows of and Redis does not.
+func (s *Mover) adopt(ctx context.Context, target store.Host, adopt hostapi.Adopt) error {
+	if !adopt.CanStay {
+		ctx = context.WithoutCancel(ctx) // The new host carries on if the caller gives up, so the old host must still be told.
+	}
+	adopted, err := s.fleet.Client(target).Adopt(ctx, adopt)
+	if err == nil && adopted.Owner != "" {
+		owner, hostErr := s.store.Host(ctx, adopted.Owner)
+		if hostErr != nil {
+			return hostErr
+		} else if !owner.Lost {
+			target = owner
+		}
+		adopt.From = owner.ID
+		adopted, err = s.fleet.Client(target).Adopt(ctx, adopt)
+	}
+	if err != nil {
+		return err
+	} else if adopted.Owner != "" {
+		return store.ErrOverruled
+	}
+	// A lost host that came back during the download saw nothing amiss, and edges may be using its copy again.
+	if from, err := s.fleet.Reach(ctx, adopt.From); err == nil && !adopt.CanStay {
+		telling, cancel := context.WithTimeout(ctx, noticeTimeout)
+		_ = from.Audit(telling, adopt.Record.ID) // If it does not answer, it finds out at its next report.
+		cancel()
+	}
+	s.log.Info("sandbox has moved", "sandbox", adopt.Record.ID, "from", adopt.From, "to", target.ID, "request_id", hostapi.RequestID(ctx))
+	_, err = s.store.Put(ctx, adopted.Report)
+	return err
+}
+
+// RepairReplicas follows the discovery of a damaged replica. If it was that of a template or a snapshot, a host may still have the original.
+func (s *Mover) RepairReplicas(ctx context.Context, cause error) {
+	if !sandbox.Is(cause, sandbox.CodeReplicaDamaged) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, noticeTimeout)
+	defer cancel()
+	all, _ := s.fleet.List(ctx) // Hosts also check by themselves, from time to time.
+	var calls sync.WaitGroup
+	for _, host := range all.Hosts {
+		if host.HasStorage && !host.Lost {
+			calls.Go(func() { _ = s.fleet.Client(host).RepairReplicas(ctx) })
+		}
+	}
+	calls.Wait()
+}

@@ -1,0 +1,102 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+// fileTarget returns the agent's route for a path. more alternates the names and values of other parameters.
+func fileTarget(route, path string, more ...any) string {
+	query := url.Values{"path": {path}}
+	for ; len(more) > 0; more = more[2:] {
+		query.Set(more[0].(string), fmt.Sprint(more[1]))
+	}
+	return route + "?" + query.Encode()
+}
+
+func askAboutFile[T any](ctx context.Context, g Guest, method, route, path string, body io.Reader, more ...any) (out T, _ error) {
+	if err := sandbox.CheckPath("path", path); err != nil {
+		return out, err
+	}
+	return askAgent[T](ctx, g, method, fileTarget(route, path, more...), body)
+}
+
+// ReadFile passes a file's content to read.
+func (g Guest) ReadFile(ctx context.Context, path string, read func(io.Reader) error) error {
+	if err := sandbox.CheckPath("path", path); err != nil {
+		return err
+	}
+	return g.callAgent(ctx, http.MethodGet, fileTarget("/fs", path), nil, func(content io.ReadCloser) error { return read(content) })
+}
+
+// WriteFile replaces a file in one step, and makes its folders. mode is octal permissions, or empty to keep the file's.
+func (g Guest) WriteFile(ctx context.Context, path, mode string, content io.Reader) (sandbox.WrittenFile, error) {
+	if _, err := strconv.ParseUint(mode, 8, 9); err != nil && mode != "" {
+		return sandbox.WrittenFile{}, sandbox.Invalid("mode", "must be octal permissions such as 0644, not %.40q", mode)
+	}
+	return askAboutFile[sandbox.WrittenFile](ctx, g, http.MethodPut, "/fs", path, io.NopCloser(content), "mode", mode)
+}
+
+// Remove deletes a file, a link or a folder.
+func (g Guest) Remove(ctx context.Context, path string, recursive bool) error {
+	if err := sandbox.CheckPath("path", path); err != nil {
+		return err
+	}
+	return g.callAgent(ctx, http.MethodDelete, fileTarget("/fs", path, "recursive", recursive), nil, ignoreAnswer)
+}
+
+// Stat describes a file or a folder.
+func (g Guest) Stat(ctx context.Context, path string) (sandbox.FileEntry, error) {
+	return askAboutFile[sandbox.FileEntry](ctx, g, http.MethodGet, "/fs/stat", path, nil)
+}
+
+// ListFolder returns a page of a folder's entries.
+func (g Guest) ListFolder(ctx context.Context, path, cursor string, limit int) (sandbox.Folder, error) {
+	folder, err := askAboutFile[sandbox.Folder](ctx, g, http.MethodGet, "/fs/dir", path, nil, "cursor", cursor, "limit", limit)
+	if slices.ContainsFunc(folder.Entries, func(e sandbox.FileEntry) bool { return e.NameBase64 == "" && sandbox.ExactName(e.Name) != "" }) {
+		g.session.warn("names that are not UTF-8 are not given exactly, because the sandbox's agent is from an earlier release; restart the sandbox")
+	}
+	return folder, err
+}
+
+// MakeFolder makes a folder and its parents, and lists it.
+func (g Guest) MakeFolder(ctx context.Context, path string) (sandbox.Folder, error) {
+	return askAboutFile[sandbox.Folder](ctx, g, http.MethodPost, "/fs/dir", path, nil, "limit", sandbox.MaxList)
+}
+
+// Move moves a file or a folder, and makes missing folders.
+func (g Guest) Move(ctx context.Context, from, to string, overwrite bool) (sandbox.FileEntry, error) {
+	if err := cmp.Or(sandbox.CheckPath("from", from), sandbox.CheckPath("to", to)); err != nil {
+		return sandbox.FileEntry{}, err
+	}
+	return askAboutFile[sandbox.FileEntry](ctx, g, http.MethodPost, "/fs/move", from, nil, "to", to, "overwrite", overwrite)
+}
+
+// Watch passes on the changes in a folder, after one of the type ready. It returns nil only when the folder itself is removed.
+func (g Guest) Watch(ctx context.Context, path string, recursive bool, send func(sandbox.FileChange)) error {
+	if err := sandbox.CheckPath("path", path); err != nil {
+		return err
+	}
+	conn, err := g.openStream(ctx, fileTarget("watch", path, "recursive", recursive))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	var root string
+	for change := range messages[sandbox.FileChange](conn) {
+		if send(change); change.Type == "ready" {
+			root = change.Path
+		} else if change.Type == "remove" && change.Path == root {
+			return nil
+		}
+	}
+	return sandbox.Errorf(sandbox.CodeInterrupted, "the watch has ended, because the sandbox's machine or its host daemon has gone")
+}

@@ -1,0 +1,117 @@
+package session
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"iter"
+	"net"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+)
+
+// Guest is the commands and files of one sandbox. Each call wakes a persistent sleeper, and counts as activity.
+type Guest struct {
+	session *Session
+	ref     string
+}
+
+// use runs fn with a claim on the sandbox, if it is the caller's.
+func (g Guest) use(ctx context.Context, fn func(context.Context, sandbox.Claim) error) error {
+	s, ref, used := g.session, g.ref, false
+	demand := sandbox.Demand{Cause: sandbox.Cause{Kind: sandbox.CauseCall, Name: s.call.Operation}}
+	if s.token != nil {
+		demand.Epoch = s.token.Epoch
+	}
+	try := func(id uuid.UUID) error {
+		return s.edge.config.Gate.Use(ctx, id, demand, func(record *sandbox.Record) error {
+			if record.Workspace != s.key.Workspace || s.token != nil && s.token.SandboxID != id {
+				return sandbox.NotFound()
+			}
+			return nil
+		}, func(ctx context.Context, claim sandbox.Claim) error {
+			used = true
+			return fn(ctx, claim)
+		})
+	}
+	if id, ok := sandbox.ParseID(ref); ok {
+		return try(id)
+	}
+	name := [2]string{s.key.Workspace, strings.ToLower(ref)}
+	if id, ok := s.edge.names.get(name); ok {
+		if err := try(id); used || !sandbox.Is(err, sandbox.CodeNotFound) {
+			return err
+		}
+	}
+	id, err := s.service.Resolve(ctx, s.key.Workspace, ref)
+	if err != nil {
+		return err
+	}
+	s.edge.names.put(name, id)
+	return try(id)
+}
+
+// callAgent sends one call to a sandbox's agent, and passes the answer to read.
+// The answer is the guest's: none of its headers reach the client.
+func (g Guest) callAgent(ctx context.Context, method, target string, body io.Reader, read func(io.ReadCloser) error) error {
+	return g.use(ctx, func(ctx context.Context, claim sandbox.Claim) error {
+		resp, err := claim.Call(ctx, method, target, body)
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+		return read(resp.Body)
+	})
+}
+
+// askAgent is callAgent for an answer in JSON.
+func askAgent[T any](ctx context.Context, g Guest, method, target string, body io.Reader) (out T, err error) {
+	err = g.callAgent(ctx, method, target, body, func(answer io.ReadCloser) error {
+		if err := g.session.decodeAnswer(ctx, answer, &out); err != nil {
+			return cutShort(err)
+		}
+		return nil
+	})
+	return out, err
+}
+
+func cutShort(cause error) error {
+	return sandbox.Errorf(sandbox.CodeBadGateway, "the sandbox's answer did not arrive whole").Because(cause)
+}
+
+func ignoreAnswer(io.ReadCloser) error { return nil }
+
+func asJSON(value any) io.Reader {
+	data, _ := json.Marshal(value) // It is a plain struct.
+	return bytes.NewReader(data)
+}
+
+// openStream returns one of the agent's streams, which is closed when ctx ends. While it is silent it keeps nothing awake.
+func (g Guest) openStream(ctx context.Context, target string) (conn net.Conn, err error) {
+	err = g.use(ctx, func(ctx context.Context, claim sandbox.Claim) (err error) {
+		conn, err = claim.Stream(ctx, target, g.session.token != nil)
+		return err
+	})
+	if err == nil {
+		context.AfterFunc(ctx, func() { _ = conn.Close() })
+	}
+	return conn, err
+}
+
+// messages yields the lines of JSON that a guest sends. It skips one that is cut, and ends at one that is too long.
+func messages[T any](from io.Reader) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		lines := bufio.NewScanner(from)
+		for lines.Buffer(nil, 256<<10); lines.Scan(); {
+			var message T
+			if json.Unmarshal(lines.Bytes(), &message) == nil && !yield(message) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,69 @@
+package sandbox
+
+import (
+	"time"
+
+	"github.com/rouse-proxy/rouse/internal/setting"
+)
+
+// This file declares the settings that a create takes and that PATCH /lifecycle changes. A simple one is two lines: its
+// stored field, and its field in the change. Package internal/setting explains the tags, and does the rest from them.
+
+// MaxClockSeconds bounds every clock: ten years.
+const MaxClockSeconds = 10 * 365 * 24 * 60 * 60
+
+// DefaultIdleSeconds is the idle timeout of a sandbox that names none.
+const DefaultIdleSeconds = 300
+
+// Clocks say when a sandbox sleeps and when it is deleted.
+type Clocks struct {
+	TTLSeconds         int64     `json:"ttl_seconds"`
+	Persistent         bool      `json:"persistent"`
+	IdleTimeoutSeconds int64     `json:"idle_timeout_seconds"`
+	IdleAction         Action    `json:"idle_action"`
+	DeadlineAt         time.Time `json:"deadline_at,omitzero"`
+	Idleness
+}
+
+// ClockChange is a change to Clocks. A nil field is left as it is.
+type ClockChange struct {
+	TTLSeconds         *int64  `json:"ttl_seconds,omitempty" since:"1" initial:"3600" range:"1,315360000" caddyfile:"-" doc:"A sandbox that is not persistent is deleted after this long without activity."`
+	Persistent         *bool   `json:"persistent,omitempty" since:"1" caddyfile:"-" doc:"A persistent sandbox has no TTL, sleeps when idle and wakes on request."`
+	IdleTimeoutSeconds *int64  `json:"idle_timeout_seconds,omitempty" since:"1" initial:"300" range:"0,315360000" flag:"idle" doc:"Idle time before a persistent sandbox sleeps; 0 is never."`
+	IdleAction         *Action `json:"idle_action,omitempty" since:"1" initial:"hibernate" enum:"hibernate,pause,stop" doc:"How a persistent sandbox sleeps."`
+	DeadlineSeconds    *int64  `json:"deadline_seconds,omitempty" since:"1" countdown:"DeadlineAt" range:"0,315360000" caddyfile:"-" doc:"Delete this long from now, whatever the sandbox is doing; 0 removes the deadline."`
+	IdlenessChange
+}
+
+// Idleness says what keeps a sandbox awake beyond its traffic, what traffic does not, and what it does around a sleep. Unlike the rest of Clocks, a snapshot's copy inherits it.
+type Idleness struct {
+	Ignore      []IgnoreRule `json:"ignore,omitempty"`
+	AwakeUntil  time.Time    `json:"awake_until,omitzero"`
+	BusyCPU     float64      `json:"busy_cpu,omitempty"`
+	BeforeSleep Hook         `json:"before_sleep,omitzero"`
+	AfterWake   Hook         `json:"after_wake,omitzero"`
+}
+
+// IdlenessChange is a change to Idleness. A nil field is left as it is.
+type IdlenessChange struct {
+	Ignore           *[]IgnoreRule `json:"ignore,omitempty" doc:"Preview requests that neither wake the sandbox nor count as activity."`
+	KeepAwakeSeconds *int64        `json:"keep_awake_seconds,omitempty" since:"1" countdown:"AwakeUntil" range:"0,315360000" caddyfile:"-" doc:"Hold off idle sleep and the TTL for this long from now; 0 ends that."`
+	BusyCPU          *float64      `json:"busy_cpu,omitempty" since:"1" range:"0.05,64,off" unit:"cores" doc:"Using this many cores counts as activity; 0 is off."`
+	BeforeSleep      *Hook         `json:"before_sleep,omitempty"`
+	AfterWake        *Hook         `json:"after_wake,omitempty"`
+}
+
+// With returns c after change, made at now.
+func (c Clocks) With(change ClockChange, now time.Time) (_ Clocks, err error) {
+	if err := setting.Apply(change, &c, now); err != nil {
+		return c, Errorf(CodeInvalid, "%v", err)
+	}
+	c.Idleness, err = c.with(change.IdlenessChange)
+	return c, err
+}
+
+// initialClocks returns those of a sandbox whose request gives none.
+func initialClocks() (c Clocks) {
+	_ = setting.Apply(setting.Initial[ClockChange](), &c, time.Time{}) // A test checks that the initial values are valid.
+	return c
+}
