@@ -4,15 +4,16 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strconv"
 	"strings"
 )
 
 // rewrite leaves the request as it came, Host and query included, but for our tokens, and adds X-Forwarded-* and Via.
 func (x *exchange) rewrite(out *http.Request) {
 	in := x.in
-	out.URL.Scheme, out.URL.Host = "http", "guest" // The transport is for one port, and ignores this.
-	out.URL.RawQuery = in.URL.RawQuery             // ReverseProxy drops the parameters that it cannot parse.
-	out.Trailer = in.Trailer                       // Filled in when the body ends, so a copy would stay empty.
+	out.URL.Scheme, out.URL.Host = "http", "guest:"+strconv.Itoa(in.Target.Port) // This is the Host of a request that has none.
+	out.URL.RawQuery = in.URL.RawQuery                                           // ReverseProxy drops the parameters that it cannot parse.
+	out.Trailer = in.Trailer                                                     // Filled in when the body ends, so a copy would stay empty.
 	hideTokens(out)
 	noteHop(in.Request, out)
 	client, _, _ := net.SplitHostPort(in.RemoteAddr)

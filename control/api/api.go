@@ -144,6 +144,10 @@ func (a *api) serve(w http.ResponseWriter, r *http.Request, c *call) (err error)
 	if !routed {
 		return a.unrouted(w, r)
 	}
+	if c.session == nil && op.access != anyone {
+		a.mux.ServeHTTP(w, r) // The path is not clean, as in //v1/keys, and the mux only redirects it.
+		return nil
+	}
 	if err := cmp.Or(c.authorize(op.access), checkQuery(r.URL.RawQuery)); err != nil {
 		return err
 	}

@@ -1,8 +1,8 @@
 package api
 
 import (
-	"cmp"
-	"encoding/json"
+	"bytes"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -35,12 +35,11 @@ func (v lifecycleView) MarshalJSON() ([]byte, error) {
 		}
 	}
 	type fields lifecycleView // It has no MarshalJSON.
-	first, firstErr := json.Marshal(settings)
-	rest, err := json.Marshal(fields(v))
-	if err = cmp.Or(firstErr, err); err != nil {
+	var first, rest bytes.Buffer
+	if err := errors.Join(marshal(&first, settings), marshal(&rest, fields(v))); err != nil {
 		return nil, err
 	}
-	return slices.Concat(first[:len(first)-1], []byte(","), rest[1:]), nil
+	return slices.Concat(bytes.TrimSuffix(first.Bytes(), []byte("}\n")), []byte(","), rest.Bytes()[1:]), nil
 }
 
 // describeSettings adds to the schema of lifecycleView the fields that its MarshalJSON adds. An edge of an earlier release lacks the newer ones.

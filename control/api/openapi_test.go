@@ -42,3 +42,13 @@ func TestReferenceIsWholeAndLoadsNothing(t *testing.T) {
 		t.Error("the page is cut, or loads something")
 	}
 }
+
+func TestPathThatIsNotCleanIsOnlyRedirected(t *testing.T) {
+	for _, path := range []string{"//v1/sandboxes", "/./v1/keys", "//v1/sandboxes/a/processes"} {
+		w, r := httptest.NewRecorder(), httptest.NewRequest("POST", "http://api"+path, nil)
+		r.Header.Set(idempotencyHeader, "key")
+		if New(Config{}).ServeHTTP(w, r); w.Code != 307 {
+			t.Errorf("%s: %d %s", path, w.Code, w.Body)
+		}
+	}
+}

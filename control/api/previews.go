@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -92,7 +93,7 @@ func addPreviewRoutes(a *api) {
 
 func previewToken(ctx context.Context, in *withBody[previewTokenRequest]) (*answer[previewTokenView], error) {
 	expires, err := lifetime(in.Body.TTLSeconds, 365*24*60*60)
-	if err != nil {
+	if err = cmp.Or(sandbox.CheckPort("port", in.Body.Port), err); err != nil {
 		return nil, err
 	}
 	share, err := sandboxOf(ctx, in.ID).Share(ctx, in.Body.Port, expires)

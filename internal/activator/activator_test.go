@@ -59,7 +59,7 @@ func TestVisitWakesDialsAndLeavesNothingForASleeper(t *testing.T) {
 			t.Fatalf("a refused visit got %v, and caused the claims %v", err, s.demands)
 		}
 		v := &Visit{Context: t.Context(), Demand: demand, Allow: func(*sandbox.Record) error { return nil }, NewPool: func(p *Port) Pool { return portOnly{p} }}
-		if err := errors.Join(v.Arrive(a, uuid.Nil), v.Acquire()); err != nil || v.WokeFrom() != sandbox.Hibernated || s.demands[0] != demand {
+		if err := errors.Join(v.Arrive(a, uuid.Nil), v.Acquire()); err != nil || v.WokeFrom() != sandbox.Hibernated || s.demands[0].Cause != demand.Cause || s.demands[0].Request == "" {
 			t.Fatalf("got %v from %q, after %v", err, v.WokeFrom(), s.demands)
 		}
 		if _, err := v.Pool().(portOnly).Dial(t.Context(), nil); err != nil {

@@ -115,6 +115,7 @@ func stillWaking() error {
 
 // claim runs on the Activator's context and not on a request's, so the wake goes on even if every request gives up.
 func (r *route) claim(a *attempt, record sandbox.Record, demand sandbox.Demand) *lease {
+	demand.Request = demand.String() // A Directory that was written for the first release reads only this.
 	directory, life := r.activator.config.Directory, r.activator.life
 	for {
 		claim, err := directory.Claim(life, record, demand)

@@ -25,7 +25,7 @@ type Guest struct {
 func (g Guest) use(ctx context.Context, fn func(context.Context, sandbox.Claim) error) error {
 	s, ref, used := g.session, g.ref, false
 	demand := sandbox.Demand{Cause: sandbox.Cause{Kind: sandbox.CauseCall, Name: s.call.Operation}}
-	if s.token != nil {
+	if demand.Request = demand.String(); s.token != nil {
 		demand.Epoch = s.token.Epoch
 	}
 	try := func(id uuid.UUID) error {
