@@ -119,8 +119,8 @@ func cookieName(r Request) string {
 	return plainCookie
 }
 
-// landLink answers a browser that has followed a share link: the token moves from the address bar to a cookie.
-func landLink(w http.ResponseWriter, r Request, token string) {
+// redirectShareLink answers a browser that has followed a share link: the token moves from the address bar to a cookie.
+func redirectShareLink(w http.ResponseWriter, r Request, token string) {
 	if token != "" {
 		cookie := http.Cookie{Name: cookieName(r), Value: token, Path: "/", Expires: sandbox.TokenExpiry(idOf(token)), HttpOnly: true, SameSite: http.SameSiteLaxMode}
 		if cookie.Name == secureCookie {

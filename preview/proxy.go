@@ -86,7 +86,7 @@ func (g *Gate) Proxy(w http.ResponseWriter, r Request) error {
 	switch err := x.serve(g); {
 	case err == nil:
 	case errors.Is(err, errLink):
-		landLink(w, r, x.token)
+		redirectShareLink(w, r, x.token)
 	case sandbox.Is(err, sandbox.CodeAsleep) && x.rule != nil && x.rule.Status != 0:
 		w.Header().Set("Cache-Control", "no-store")
 		w.WriteHeader(x.rule.Status)

@@ -41,7 +41,7 @@ type agent struct {
 	visitor  visitor
 	children *children
 	jobs     jobs
-	logs     logbook
+	logs     logBuffer
 
 	mu       sync.Mutex // guards all below
 	defaults defaults
@@ -101,7 +101,7 @@ func (a *agent) handler() http.Handler {
 		"PUT /secret":                      a.rekey,
 		"POST /inspect":                    a.inspect,
 		"POST /ping":                       ping,
-		"POST /logs":                       a.logs.hand,
+		"POST /logs":                       a.logs.serveLines,
 		"POST /sync":                       func(http.ResponseWriter, *http.Request) error { unix.Sync(); return nil },
 		"POST /shutdown":                   a.shutdown,
 		"POST /exec":                       a.exec,

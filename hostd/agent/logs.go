@@ -16,27 +16,27 @@ import (
 
 const maxLineBytes = 8 << 10
 
-// logbook holds the services' output until the host collects it, and drops the oldest if that takes too long.
-type logbook struct {
+// logBuffer holds the services' output until the host collects it, and drops the oldest if that takes too long.
+type logBuffer struct {
 	mu      sync.Mutex // guards all below
 	lines   []sandbox.LogLine
 	size    int
 	dropped int
 }
 
-func weigh(line sandbox.LogLine) int { return len(line.Line) + agentapi.LogLineOverhead }
+func sizeOfLine(line sandbox.LogLine) int { return len(line.Line) + agentapi.LogLineOverhead }
 
-func (l *logbook) add(service, stream, text string) {
+func (l *logBuffer) add(service, stream, text string) {
 	line := sandbox.LogLine{Time: time.Now().UTC(), Service: service, Stream: stream, Line: text}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.lines, l.size = append(l.lines, line), l.size+weigh(line)
+	l.lines, l.size = append(l.lines, line), l.size+sizeOfLine(line)
 	for l.size > agentapi.MaxLogBatch {
-		l.lines, l.size, l.dropped = l.lines[1:], l.size-weigh(l.lines[0]), l.dropped+1
+		l.lines, l.size, l.dropped = l.lines[1:], l.size-sizeOfLine(l.lines[0]), l.dropped+1
 	}
 }
 
-func (l *logbook) hand(w http.ResponseWriter, _ *http.Request) error {
+func (l *logBuffer) serveLines(w http.ResponseWriter, _ *http.Request) error {
 	l.mu.Lock()
 	lines, dropped := l.lines, l.dropped
 	l.lines, l.size, l.dropped = nil, 0, 0

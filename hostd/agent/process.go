@@ -73,7 +73,7 @@ func (c *children) run(cmd command) (*process, error) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		attr.Env = append(attr.Env, name+"="+env[name])
 	}
-	theirs, err := p.plumb(cmd.terminal)
+	theirs, err := p.openStdio(cmd.terminal)
 	defer closeAll(theirs)
 	if err == nil {
 		for _, file := range theirs {
@@ -95,8 +95,8 @@ func (c *children) run(cmd command) (*process, error) {
 	return p, nil
 }
 
-// plumb opens our ends of the command's standard files, and returns its own.
-func (p *process) plumb(terminal *sandbox.Terminal) ([]*os.File, error) {
+// openStdio opens our ends of the command's standard files, and returns its own.
+func (p *process) openStdio(terminal *sandbox.Terminal) ([]*os.File, error) {
 	if terminal != nil {
 		ours, theirs, err := openTerminal(*terminal)
 		p.stdin, p.outputs = ours, []*os.File{ours}

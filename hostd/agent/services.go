@@ -29,7 +29,7 @@ const (
 // service keeps one declared command running.
 type service struct {
 	spec sandbox.Service
-	logs *logbook
+	logs *logBuffer
 	// outputs are the two streams of the latest run.
 	outputs [2]lineWriter
 	// daemons are the runs that exited with 0 and left processes behind, as a server does that puts itself in the background.

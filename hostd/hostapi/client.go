@@ -49,8 +49,8 @@ func unavailable(err error) error {
 	return sandbox.Errorf(sandbox.CodeHostUnavailable, "the sandbox's host is not answering").Because(err)
 }
 
-// ours keeps the host's refusal of the edge from reading as a refusal of the user.
-func ours(err error) error {
+// hideHostAuthError keeps the host's refusal of the edge from reading as a refusal of the user.
+func hideHostAuthError(err error) error {
 	if sandbox.Is(err, sandbox.CodeUnauthorized) {
 		return sandbox.Errorf(sandbox.CodeHostUnavailable, "the sandbox's host does not accept this edge").Because(err)
 	}
@@ -70,7 +70,7 @@ func (c *Client) do(ctx context.Context, method, target string, body io.Reader) 
 	}
 	if resp.StatusCode != http.StatusOK {
 		defer resp.Body.Close()
-		return nil, ours(sandbox.ErrorFrom(resp))
+		return nil, hideHostAuthError(sandbox.ErrorFrom(resp))
 	}
 	return resp, nil
 }
@@ -111,7 +111,7 @@ func (c *Client) open(ctx context.Context, target string) (net.Conn, error) {
 	if err == nil {
 		conn, err = tunnel.Open(ctx, conn, target, c.token)
 	}
-	return conn, ours(err)
+	return conn, hideHostAuthError(err)
 }
 
 func pathOf(id uuid.UUID) string { return "/v1/sandboxes/" + id.String() }

@@ -31,7 +31,7 @@ type early struct {
 func (c *Client) ClaimPaused(ctx context.Context, record sandbox.Record, demand sandbox.Demand) (sandbox.Claim, sandbox.Report, error) {
 	waiting, cancel := context.WithTimeout(ctx, earlyLife)
 	e := &early{record.Epoch, demand.Port, make(chan net.Conn), cancel}
-	go e.offer(waiting, c, fmt.Sprintf("%s/epochs/%d/early/%d", pathOf(record.ID), e.epoch, e.port))
+	go e.connect(waiting, c, fmt.Sprintf("%s/epochs/%d/early/%d", pathOf(record.ID), e.epoch, e.port))
 	granted, report, err := c.Claim(ctx, record.ID, demand)
 	// Any change but the unpause may have replaced the server.
 	if err != nil || report.Record.Epoch != e.epoch || report.Record.Version > record.Version+1 {
@@ -42,7 +42,7 @@ func (c *Client) ClaimPaused(ctx context.Context, record sandbox.Record, demand 
 	return granted, report, err
 }
 
-func (e *early) offer(ctx context.Context, c *Client, target string) {
+func (e *early) connect(ctx context.Context, c *Client, target string) {
 	defer close(e.conn)
 	defer e.cancel()
 	conn, err := c.open(ctx, target)

@@ -119,7 +119,7 @@ func Forward(w http.ResponseWriter, far net.Conn) error {
 	defer near.Close()
 	local, isLocal := near.(*net.UnixConn)
 	if socket, ok := far.(syscall.Conn); ok && isLocal {
-		return hand(local, socket)
+		return sendSocket(local, socket)
 	}
 	if _, err := io.WriteString(near, established); err != nil {
 		return err
@@ -127,14 +127,14 @@ func Forward(w http.ResponseWriter, far net.Conn) error {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		pour(far, near)
+		copyOneWay(far, near)
 	}()
-	pour(near, far)
+	copyOneWay(near, far)
 	<-done
 	return nil
 }
 
-func hand(to *net.UnixConn, socket syscall.Conn) error {
+func sendSocket(to *net.UnixConn, socket syscall.Conn) error {
 	raw, err := socket.SyscallConn()
 	if err != nil {
 		return err
@@ -146,9 +146,9 @@ func hand(to *net.UnixConn, socket syscall.Conn) error {
 	return errors.Join(err, sendErr)
 }
 
-// pour copies one direction. A clean end is passed on as a half close. An
+// copyOneWay copies one direction. A clean end is passed on as a half close. An
 // error is passed on as a reset, so that a cut stream does not look complete.
-func pour(to, from net.Conn) {
+func copyOneWay(to, from net.Conn) {
 	if _, err := io.Copy(to, from); err == nil {
 		CloseWrite(to)
 		return

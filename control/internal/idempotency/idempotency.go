@@ -49,8 +49,8 @@ type Outcome struct {
 
 // attempt is in the context of work for a Repeatable.
 type attempt struct {
-	seed    string
-	resumed bool
+	firstOwner string
+	resumed    bool
 }
 
 type attemptKey struct{}
@@ -109,7 +109,7 @@ func (s *Keeper) attempt(ctx context.Context, key string, resumable bool, own st
 // NewID returns the ID of the nth thing that a request makes. It is the same for every try at a Repeatable.
 func NewID(ctx context.Context, n int) uuid.UUID {
 	if a, ok := ctx.Value(attemptKey{}).(attempt); ok {
-		return uuid.NewHash(sha256.New(), uuid.Nil, fmt.Append(nil, a.seed, n), 4)
+		return uuid.NewHash(sha256.New(), uuid.Nil, fmt.Append(nil, a.firstOwner, n), 4)
 	}
 	return uuid.New()
 }

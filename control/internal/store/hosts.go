@@ -61,11 +61,11 @@ var hostsScript = redis.NewScript(nowLua + `
 local hosts, leases, sweep, beats, loads, drains = unpack(KEYS)
 local clock = redis.call('HMGET', sweep, 'at', 'calm_since', 'born')
 if not clock[3] then redis.call('HSET', sweep, 'born', now) end
-local calm = clock[1] and now - clock[1] <= tonumber(ARGV[3]) and now - clock[2] >= tonumber(ARGV[2])
+local no_recent_outage = clock[1] and now - clock[1] <= tonumber(ARGV[3]) and now - clock[2] >= tonumber(ARGV[2])
 local reply = {tostring(clock[3] or now), tostring(now)}
 for _, id in ipairs(ARGV[1] == '' and redis.call('HKEYS', hosts) or {ARGV[1]}) do
 	local lease = tonumber(redis.call('ZSCORE', leases, id))
-	if lease and lease > 0 and calm and now > lease then
+	if lease and lease > 0 and no_recent_outage and now > lease then
 		lease = 0
 		redis.call('ZADD', leases, 0, id)
 		redis.call('HDEL', beats, id)

@@ -162,5 +162,5 @@ func (c *Cell) releaseMachine(ctx context.Context, orphans []int, mounts []strin
 	if c.Guest.Dir == "" {
 		return nil
 	}
-	return disk.Settle(ctx, c.Disk())
+	return disk.AwaitRelease(ctx, c.Disk())
 }

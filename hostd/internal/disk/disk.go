@@ -137,8 +137,8 @@ func Detach(path string) error {
 	return nil
 }
 
-// Settle waits until the kernel has let go of a detached image, and syncs it.
-func Settle(ctx context.Context, image string) error {
+// AwaitRelease waits until the kernel has let go of a detached image, and syncs it.
+func AwaitRelease(ctx context.Context, image string) error {
 	file, err := lock(ctx, image)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil

@@ -63,7 +63,7 @@ func (j jail) start(ctx context.Context, image string) (*microVM, error) {
 	if err := j.Make(); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(j.furnish(image), j.MakeNetwork(network.Tap(j.user())), j.limit()); err != nil {
+	if err := errors.Join(j.populate(image), j.MakeNetwork(network.Tap(j.user())), j.limit()); err != nil {
 		return nil, err
 	}
 	if err := j.OpenEgress(); err != nil {
@@ -89,7 +89,7 @@ func (j jail) limit() error {
 	return errors.Join(j.Group.LimitMemory(j.Guest.MemoryMB+vmmOverheadMB), j.Group.LimitCPU(j.Guest.CPU))
 }
 
-func (j jail) furnish(image string) error {
+func (j jail) populate(image string) error {
 	// /run forbids the programs and devices that the jailer puts in a jail. The size also bounds the VMM's log.
 	if err := os.Mkdir(j.Path(jailMount), 0o700); err != nil {
 		return err

@@ -19,7 +19,7 @@ func (p place) checkpoint(ctx context.Context, image string) error {
 	}
 	defer os.Remove(p.Path(checkpointerFile))
 	defer l.discard()
-	if err := os.WriteFile(p.Path(checkpointerFile), fmt.Appendln(nil, l.pid(), birthOf(l.pid())), 0o600); err != nil {
+	if err := os.WriteFile(p.Path(checkpointerFile), fmt.Appendln(nil, l.pid(), startTimeOf(l.pid())), 0o600); err != nil {
 		return err
 	}
 	// Without --leave-running, a checkpoint that fails kills the sandbox.
@@ -34,9 +34,9 @@ func (p place) endCheckpointer(ctx context.Context) error {
 		return nil //nolint:nilerr // Mostly there is none.
 	}
 	var pid int
-	var birth string
-	_, _ = fmt.Sscan(string(text), &pid, &birth) // With no birth, it is in the cgroup.
-	for birth != "" && birthOf(pid) == birth || slices.Contains(p.Group.Pids(), pid) {
+	var startTime string
+	_, _ = fmt.Sscan(string(text), &pid, &startTime) // With no startTime, it is in the cgroup.
+	for startTime != "" && startTimeOf(pid) == startTime || slices.Contains(p.Group.Pids(), pid) {
 		if ctx.Err() != nil {
 			return fmt.Errorf("end an earlier checkpoint: %w", context.Cause(ctx))
 		}
@@ -48,8 +48,8 @@ func (p place) endCheckpointer(ctx context.Context) error {
 	return os.RemoveAll(p.Path(checkpointerFile))
 }
 
-// birthOf returns the start time that tells a process from a later one with its ID, or "" if it has ended.
-func birthOf(pid int) string {
+// startTimeOf returns the start time that tells a process from a later one with its ID, or "" if it has ended.
+func startTimeOf(pid int) string {
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // It is gone once the process is reaped.
 	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
 	if len(fields) < 20 || fields[0] == "Z" {

@@ -14,8 +14,8 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/mountpoint"
 )
 
-// landing is the folder of a blank's root on which the guest's root arrives.
-const landing = "/landing"
+// stagingDir is the folder of a prepared machine's root on which the guest's root arrives.
+const stagingDir = "/landing"
 
 // gofer is the process that opens a sandbox's files for the sentry. It is shut
 // in a root of its own, and opens nothing there until the guest starts.
@@ -24,7 +24,7 @@ type gofer struct{ namespace, root *os.File }
 // openGofer waits until the gofer has entered its root, which runsc does not.
 func openGofer(ctx context.Context, pid int) (*gofer, error) {
 	proc := fmt.Sprint("/proc/", pid)
-	for ; unix.Access(proc+"/root"+landing, unix.F_OK) != nil; time.Sleep(time.Millisecond) {
+	for ; unix.Access(proc+"/root"+stagingDir, unix.F_OK) != nil; time.Sleep(time.Millisecond) {
 		if _, err := os.Stat(proc + "/root/"); err != nil || ctx.Err() != nil {
 			return nil, fmt.Errorf("wait for the gofer: %w", errors.Join(context.Cause(ctx), err))
 		}
@@ -40,9 +40,9 @@ func (g *gofer) close() {
 	}
 }
 
-// graft puts the mount at root in the place of the gofer's empty one, with agent bound into it.
+// replaceRoot puts the mount at root in the place of the gofer's empty one, with agent bound into it.
 // The gofer ends up as if runsc had started it on that root.
-func (g *gofer) graft(root, agent string) error {
+func (g *gofer) replaceRoot(root, agent string) error {
 	const detached = unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC
 	rootTree, err := unix.OpenTree(unix.AT_FDCWD, root, detached)
 	if err != nil {
@@ -67,8 +67,8 @@ func (g *gofer) graft(root, agent string) error {
 		g.root.Chdir,
 		// From here on no link in the guest's files can lead out of them.
 		func() error { return unix.Chroot(".") },
-		func() error { return attach(rootTree, landing) },
-		func() error { return unix.Chdir(landing) },
+		func() error { return attach(rootTree, stagingDir) },
+		func() error { return unix.Chdir(stagingDir) },
 		// This moves every process that has the same root, and so the gofer.
 		func() error { return unix.PivotRoot(".", ".") },
 		func() error { return unix.Unmount(".", unix.MNT_DETACH) },

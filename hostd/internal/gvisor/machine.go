@@ -37,10 +37,10 @@ func (s *sentry) limitCPU() {
 }
 
 // gVisor counts pauses, and panics on one resume too many. The marker is therefore made after a
-// pause and removed before a resume. If the daemon dies in between, the next one calls mendMarker.
+// pause and removed before a resume. If the daemon dies in between, the next one calls repairPauseMarker.
 
-// mendMarker marks a guest that is frozen. A sentry of the first release does not say, and is left as it is.
-func (s *sentry) mendMarker(ctx context.Context) error {
+// repairPauseMarker marks a guest that is frozen. A sentry of the first release does not say, and is left as it is.
+func (s *sentry) repairPauseMarker(ctx context.Context) error {
 	state, err := s.state(ctx)
 	if state["frozen"] == 0 {
 		return err

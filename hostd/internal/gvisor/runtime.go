@@ -27,7 +27,7 @@ const startBoost = 500 * time.Millisecond
 type Runtime struct {
 	*cell.Block
 	runsc, version string
-	blanks         *spare.Shelf[size, blank]
+	prepared       *spare.Shelf[size, preparedMachine]
 	launchers      spare.Keeper[launcher]
 }
 
@@ -41,7 +41,7 @@ func New(ctx context.Context, runsc string, block *cell.Block) (*Runtime, error)
 		return nil, fmt.Errorf("%s is not a working rouse-runsc; `make build` makes one: %w: %.200s", runsc, err, version)
 	}
 	r.version = strings.TrimSpace(string(version))
-	r.blanks = spare.NewShelf(blankSizes, r.makeBlank, (*blank).discard)
+	r.prepared = spare.NewShelf(preparedSizes, r.prepareMachine, (*preparedMachine).discard)
 	r.launchers = spare.Keep(func() (*launcher, error) { return r.startLauncher() }, (*launcher).discard)
 	return r, nil
 }
@@ -59,7 +59,7 @@ func (r *Runtime) Traits() machine.Traits { return machine.Traits{GrowsUnderAnIm
 
 // Close implements machine.Runtime.
 func (r *Runtime) Close() error {
-	r.blanks.Close()
+	r.prepared.Close()
 	r.launchers.Close()
 	return errors.Join(os.RemoveAll(r.sidecars()), r.Block.Close())
 }
@@ -72,40 +72,40 @@ func (r *Runtime) Create(ctx context.Context, guest machine.Guest) error {
 // Start implements machine.Runtime.
 func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image string, cleared func() error) (machine.Machine, error) {
 	// This may be slow, and until cleared has run a crash does not cost the memory image.
-	b, err := r.takeBlank(ctx, guest)
+	p, err := r.takePrepared(ctx, guest)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", machine.ErrNeverRan, err)
 	}
-	defer b.let()
+	defer p.closeStartResources()
 	var steps errgroup.Group
 	steps.Go(cleared)
-	steps.Go(func() error { return b.takeRoot(ctx, image == "") })
-	err = errors.Join(b.OpenEgress(), b.Group.LimitCPU(b.boostedCPU()))
+	steps.Go(func() error { return p.takeRoot(ctx, image == "") })
+	err = errors.Join(p.OpenEgress(), p.Group.LimitCPU(p.boostedCPU()))
 	args := []string{"restore", "--detach", "--background", "--image-path", image}
 	if err == nil && image == "" {
-		args, err = []string{"start"}, b.writeBoot()
+		args, err = []string{"start"}, p.writeBoot()
 	}
 	if err = cmp.Or(steps.Wait(), err); err != nil {
 		return nil, fmt.Errorf("%w: %w", machine.ErrNeverRan, err)
 	}
-	if err := b.runsc(ctx, b.starter, args...); err != nil {
+	if err := p.runsc(ctx, p.starter, args...); err != nil {
 		return nil, err
 	}
-	m, err := b.attach(startBoost, image == "")
+	m, err := p.attach(startBoost, image == "")
 	if m == nil {
-		return nil, cmp.Or(err, fmt.Errorf("the sandbox ended as it started: %s", b.logTail()))
+		return nil, cmp.Or(err, fmt.Errorf("the sandbox ended as it started: %s", p.logTail()))
 	}
 	return m, nil
 }
 
-func (b *blank) takeRoot(ctx context.Context, boot bool) error {
-	if err := b.mountRoot(ctx); err != nil {
+func (p *preparedMachine) takeRoot(ctx context.Context, boot bool) error {
+	if err := p.mountRoot(ctx); err != nil {
 		return err
 	}
 	if boot {
-		b.prefetch()
+		p.prefetch()
 	}
-	return b.gofer.graft(b.Path(rootMount), b.Guest.Agent)
+	return p.gofer.replaceRoot(p.Path(rootMount), p.Guest.Agent)
 }
 
 // mountRoot lays the sandbox's disk over its template with the host's
@@ -148,13 +148,13 @@ func (r *Runtime) Attach(ctx context.Context, guest machine.Guest) (machine.Mach
 		return nil, err
 	}
 	if p.state().Status == "created" {
-		return nil, nil // A blank that was given to the guest and never started.
+		return nil, nil // A prepared machine that was given to the guest and never started.
 	}
 	m, err := p.attach(0, false)
 	if m == nil {
 		return nil, err
 	}
-	if err := m.mendMarker(ctx); err != nil {
+	if err := m.repairPauseMarker(ctx); err != nil {
 		m.Detach()
 		return nil, err
 	}

@@ -24,7 +24,7 @@ var capabilities = []string{
 // bootFD is the agent's descriptor for its agentapi.Boot.
 const bootFD = "3"
 
-// writeBundle writes the OCI bundle of a blank, with stand-ins for the root and the agent. An image restores
+// writeBundle writes the OCI bundle of a prepared machine, with stand-ins for the root and the agent. An image restores
 // only onto the mounts that it was taken with, so a change to those needs a change of Version too.
 func (p place) writeBundle(size size) error {
 	root, agent := p.Path("empty"), p.Path("empty-agent")
@@ -61,7 +61,7 @@ func (p place) writeBundle(size size) error {
 	// rouse-runsc passes these to the sentry.
 	flags := fmt.Appendf(nil, "--total-memory=%d --cpu-num=%d", int64(size.memoryMB)<<20, size.cpus)
 	return errors.Join(
-		os.MkdirAll(root+landing, 0o755), os.WriteFile(agent, nil, 0o600),
+		os.MkdirAll(root+stagingDir, 0o755), os.WriteFile(agent, nil, 0o600),
 		os.WriteFile(p.Path("config.json"), spec, 0o600), os.WriteFile(p.Path("sentry.flags"), flags, 0o600),
 	)
 }

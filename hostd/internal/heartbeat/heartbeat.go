@@ -184,7 +184,7 @@ func (s *Sender) Flush(ctx context.Context) error {
 		more = lost || !s.inTouch || len(taken) == batchSize
 		s.lastBeat, s.inTouch = beat.Beat, true
 		s.lease.Store(int64(reply.Lease))
-		s.heed(ctx, beat, reply)
+		s.applyReply(ctx, beat, reply)
 		if lost {
 			s.forgotten = s.forgotten || reply.Previous == "" || strings.HasPrefix(reply.Previous, unaudited)
 			s.audited, s.templates = s.Host.Audit(), nil
@@ -234,7 +234,7 @@ func (s *Sender) compose() (beat hostapi.Heartbeat, taken []uuid.UUID) {
 	return beat, taken
 }
 
-func (s *Sender) heed(ctx context.Context, beat hostapi.Heartbeat, reply hostapi.HeartbeatReply) {
+func (s *Sender) applyReply(ctx context.Context, beat hostapi.Heartbeat, reply hostapi.HeartbeatReply) {
 	if beat.Templates != nil {
 		s.templates = beat.Templates
 	}

@@ -19,7 +19,7 @@ type Namespace struct{ file *os.File }
 
 // newNamespace makes a namespace that ends with its handle, unless it is kept.
 func newNamespace() (n *Namespace, err error) {
-	err = away(func() error {
+	err = withNamespaceRestored(func() error {
 		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 			return err
 		}
@@ -57,7 +57,7 @@ func (n *Namespace) inside(fn func() error) error {
 	if err != nil {
 		return err
 	}
-	return away(func() error {
+	return withNamespaceRestored(func() error {
 		if err := control(raw, func(fd int) error { return unix.Setns(fd, unix.CLONE_NEWNET) }); err != nil {
 			return err
 		}
@@ -72,8 +72,8 @@ func control(raw syscall.RawConn, fn func(fd int) error) error {
 	return errors.Join(err, inner)
 }
 
-// away runs fn, which moves its thread to another namespace, and brings the thread home.
-func away(fn func() error) error {
+// withNamespaceRestored runs fn, which moves its thread to another namespace, and brings the thread home.
+func withNamespaceRestored(fn func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	home, err := unix.Open(threadNamespace, unix.O_RDONLY|unix.O_CLOEXEC, 0)

@@ -56,19 +56,19 @@ func storedSize(dir string, names []string) (bytes int64) {
 	return bytes
 }
 
-// pulse is a writer that cancels a transfer once nothing has been written to it for its patience.
-type pulse struct {
+// watchdog is a writer that cancels a transfer once nothing has been written to it for its patience.
+type watchdog struct {
 	*time.Timer
 	patience time.Duration
 }
 
-func withPulse(ctx context.Context, patience time.Duration) (context.Context, pulse, func()) {
+func withWatchdog(ctx context.Context, patience time.Duration) (context.Context, watchdog, func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	timer := time.AfterFunc(patience, cancel)
-	return ctx, pulse{timer, patience}, func() { timer.Stop(); cancel() }
+	return ctx, watchdog{timer, patience}, func() { timer.Stop(); cancel() }
 }
 
-func (p pulse) Write(data []byte) (int, error) {
+func (p watchdog) Write(data []byte) (int, error) {
 	p.Reset(p.patience)
 	return len(data), nil
 }
@@ -85,7 +85,7 @@ func runTar(ctx context.Context, in io.Reader, out io.Writer, args ...string) er
 
 // upload stores the named files of dir, and reads them back. After a failure it removes what it has stored.
 func (s *Store) upload(ctx context.Context, key, dir string, names []string) (bundle Bundle, err error) {
-	if err := s.prove(ctx); err != nil {
+	if err := s.checkConditionalWrites(ctx); err != nil {
 		return bundle, err
 	}
 	bundle.Key = key
@@ -102,7 +102,7 @@ func (s *Store) pack(ctx context.Context, key, dir string, names []string) (dige
 	// An upload that is cancelled leaves its parts in the bucket, unlisted. So only tar
 	// ends with ctx, and the upload gets a moment to finish as an object that can be removed.
 	part, patience := planUpload(storedSize(dir, names))
-	writing, alive, cancel := withPulse(context.WithoutCancel(ctx), patience)
+	writing, alive, cancel := withWatchdog(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(callTimeout, cancel) })()
 	object, err := s.bucket.NewWriter(writing, prefix+key, &blob.WriterOptions{ContentType: "application/zstd", MaxConcurrency: partsAtOnce, BufferSize: part})
@@ -124,7 +124,7 @@ func (s *Store) verify(ctx context.Context, bundle Bundle) error {
 
 // scan passes a bundle's bytes to use, and checks them all. Damage explains any failure of use, and so comes first.
 func (s *Store) scan(ctx context.Context, bundle Bundle, use func(ctx context.Context, packed io.Reader, alive io.Writer) error) error {
-	ctx, alive, cancel := withPulse(ctx, stallLimit)
+	ctx, alive, cancel := withWatchdog(ctx, stallLimit)
 	defer cancel()
 	object, err := s.bucket.NewReader(ctx, prefix+bundle.Key, nil)
 	if gcerrors.Code(err) == gcerrors.NotFound {

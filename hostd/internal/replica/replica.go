@@ -40,8 +40,8 @@ var ErrDamaged = errors.New("its copy in object storage is damaged")
 type Store struct {
 	bucket *blob.Bucket
 	host   string
-	// proven is set once the bucket has been seen to refuse a second create.
-	proven atomic.Bool
+	// conditionalWritesWork is set once the bucket has been seen to refuse a second create.
+	conditionalWritesWork atomic.Bool
 }
 
 // New returns the store of the host with this ID. It does not dial.
@@ -125,9 +125,9 @@ func (s *Store) sweep(ctx context.Context, folder string, keep func(name string)
 	return err
 }
 
-// prove refuses a bucket that ignores If-None-Match, as older S3 servers do. Two hosts could both own a sandbox there.
-func (s *Store) prove(ctx context.Context) error {
-	if s.proven.Load() {
+// checkConditionalWrites refuses a bucket that ignores If-None-Match, as older S3 servers do. Two hosts could both own a sandbox there.
+func (s *Store) checkConditionalWrites(ctx context.Context) error {
+	if s.conditionalWritesWork.Load() {
 		return nil
 	}
 	key := "probes/" + s.host + "/" + rand.Text()
@@ -139,6 +139,6 @@ func (s *Store) prove(ctx context.Context) error {
 	if again {
 		return errors.New("the object storage does not support conditional writes (If-None-Match), which keep a sandbox to one owner")
 	}
-	s.proven.Store(err == nil)
+	s.conditionalWritesWork.Store(err == nil)
 	return err
 }

@@ -69,8 +69,8 @@ func New(config Config) http.Handler {
 		"POST " + one + "/fork":          call(lifecycle.Fork),
 		"POST " + one + "/promote":       call(lifecycle.Promote),
 		"POST " + one + "/snapshot":      call(lifecycle.Snapshot),
-		"POST " + one + "/logs":          stay(h.Registry.Logs),
-		"POST " + one + "/evict":         stay(replication.Evict),
+		"POST " + one + "/logs":          callStreaming(h.Registry.Logs),
+		"POST " + one + "/evict":         callStreaming(replication.Evict),
 		"POST " + one + "/adopt":         call(replication.Adopt),
 		"POST /v1/restock":               do(func(ctx context.Context, _ uuid.UUID, _ struct{}) error { return shared.Repair(ctx) }),
 		"POST " + one + "/audit":         do(func(ctx context.Context, id uuid.UUID, _ struct{}) error { return replication.AuditOne(ctx, id) }),
@@ -145,8 +145,8 @@ func do[In any](fn func(context.Context, uuid.UUID, In) error) handler {
 	return call(func(ctx context.Context, id uuid.UUID, in In) (struct{}, error) { return struct{}{}, fn(ctx, id, in) })
 }
 
-// stay is call for a function that sends any number of answers, until the edge hangs up.
-func stay[In, Out any](fn func(context.Context, uuid.UUID, In, func(Out)) error) handler {
+// callStreaming is like call, for a function that streams any number of answers until the edge hangs up.
+func callStreaming[In, Out any](fn func(context.Context, uuid.UUID, In, func(Out)) error) handler {
 	return func(w http.ResponseWriter, r *http.Request, id uuid.UUID) error {
 		var in In
 		if err := decode(r, &in); err != nil {

@@ -178,8 +178,8 @@ func (s *Store) Collect(inUse map[string]bool) error {
 			continue
 		}
 		// Renamed first, so that a half-removed template is never taken for a whole one.
-		doomed := filepath.Join(s.dir, workPrefix+id)
-		err = errors.Join(err, durable.Rename(filepath.Join(s.dir, id), doomed), os.RemoveAll(doomed))
+		removing := filepath.Join(s.dir, workPrefix+id)
+		err = errors.Join(err, durable.Rename(filepath.Join(s.dir, id), removing), os.RemoveAll(removing))
 	}
 	return err
 }

@@ -28,26 +28,26 @@ func completeArguments(cmd *cobra.Command, args []string, typed string) ([]strin
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	var offers []string
+	var completions []string
 	switch client, err := connect(rouse.Config{RetryFor: -1}); {
 	case err != nil:
 	case word == "SANDBOX":
-		offers = offer(client.List(ctx, rouse.Filter{}), typed, func(s rouse.SandboxInfo) (string, string) { return label(s), s.State })
+		completions = complete(client.List(ctx, rouse.Filter{}), typed, func(s rouse.SandboxInfo) (string, string) { return label(s), s.State })
 	case word == "SNAPSHOT":
-		offers = offer(client.Snapshots(ctx, ""), typed, func(s rouse.Snapshot) (string, string) { return s.ID, s.Name })
+		completions = complete(client.Snapshots(ctx, ""), typed, func(s rouse.Snapshot) (string, string) { return s.ID, s.Name })
 	case word == "KEY":
-		offers = offer(client.Keys(ctx), typed, func(k rouse.Key) (string, string) { return k.ID, k.Workspace })
+		completions = complete(client.Keys(ctx), typed, func(k rouse.Key) (string, string) { return k.ID, k.Workspace })
 	case word == "HOST":
-		offers = offer(client.Hosts(ctx), typed, func(h rouse.Host) (string, string) { return h.ID, h.State })
+		completions = complete(client.Hosts(ctx), typed, func(h rouse.Host) (string, string) { return h.ID, h.State })
 	}
-	return offers, cobra.ShellCompDirectiveNoFileComp
+	return completions, cobra.ShellCompDirectiveNoFileComp
 }
 
-func offer[T any](items iter.Seq2[T, error], typed string, describe func(T) (value, note string)) (offers []string) {
+func complete[T any](items iter.Seq2[T, error], typed string, describe func(T) (value, note string)) (completions []string) {
 	for item, err := range items {
 		if value, note := describe(item); err == nil && strings.HasPrefix(value, typed) {
-			offers = append(offers, cobra.CompletionWithDesc(value, plain(note)))
+			completions = append(completions, cobra.CompletionWithDesc(value, plain(note)))
 		}
 	}
-	return offers
+	return completions
 }

@@ -29,22 +29,22 @@ type Server struct {
 
 // Publish leaves the server's details in its run folder, for root and for the user who called sudo.
 // The file is locked meanwhile, so that after a crash its key is not sent to whoever takes the port.
-func Publish(runDir string, server Server) (withdraw func(), _ error) {
+func Publish(runDir string, server Server) (unpublish func(), _ error) {
 	path := filepath.Join(runDir, fileName)
 	_ = os.Remove(path) // If one is left, the next line says so.
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	withdraw = func() { _, _ = os.Remove(path), file.Close() } // Without its lock the file counts for nothing.
+	unpublish = func() { _, _ = os.Remove(path), file.Close() } // Without its lock the file counts for nothing.
 	err = errors.Join(unix.Flock(int(file.Fd()), unix.LOCK_EX), json.NewEncoder(file).Encode(server))
 	if user, unset := strconv.Atoi(os.Getenv("SUDO_UID")); unset == nil && err == nil {
 		err = file.Chown(user, -1)
 	}
 	if err != nil {
-		withdraw()
+		unpublish()
 	}
-	return withdraw, err
+	return unpublish, err
 }
 
 // Find returns the server in ROUSE_URL and ROUSE_API_KEY. A `rouse up` on this machine supplies what they leave out.

@@ -135,7 +135,7 @@ func (r *redis) run(ctx context.Context, program string) error {
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		return err
 	}
-	r.mendLog(ctx)
+	r.repairLog(ctx)
 	// Syncing each write would put a disk flush in every wake. The second that a
 	// power cut can lose comes back from the host's manifests.
 	cmd := exec.CommandContext(ctx, program, "--port", "0", "--unixsocket", r.socket, "--unixsocketperm", "600",
@@ -148,9 +148,9 @@ func (r *redis) run(ctx context.Context, program string) error {
 	return cmd.Run()
 }
 
-// mendLog cuts the AOF at its last whole command. A power cut can leave it with
+// repairLog cuts the AOF at its last whole command. A power cut can leave it with
 // a tail of zeros, which Redis refuses to start on.
-func (r *redis) mendLog(ctx context.Context) {
+func (r *redis) repairLog(ctx context.Context) {
 	manifest := filepath.Join(r.folder, "appendonlydir", "appendonly.aof.manifest")
 	if _, err := os.Stat(manifest); err != nil || exec.CommandContext(ctx, "redis-check-aof", manifest).Run() == nil {
 		return

@@ -107,11 +107,11 @@ func Run(o Options, out io.Writer) (err error) {
 	if err := edge.start(o, key.secret); err != nil {
 		return err
 	}
-	withdraw, err := local.Publish(dir.Run, local.Server{URL: edge.url, Key: key.secret})
+	unpublish, err := local.Publish(dir.Run, local.Server{URL: edge.url, Key: key.secret})
 	if err != nil {
 		return err
 	}
-	defer withdraw()
+	defer unpublish()
 	if err := announce(ctx, out, o, client{edge.url, key}); err != nil && ctx.Err() == nil {
 		return err
 	}
