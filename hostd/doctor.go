@@ -35,7 +35,7 @@ func Diagnose(ctx context.Context, config Config) []Finding {
 	for _, err := os.Stat(dir); err != nil && dir != "/"; _, err = os.Stat(dir) {
 		dir = filepath.Dir(dir)
 	}
-	networkConfig, _ := config.network() // Check reports a bad one.
+	networkConfig, _ := config.network() // Check reports a bad network configuration.
 	_, agentErr := findProgram(config.Agent, "rouse-agent", buildHint)
 	_, busyboxErr := template.FindBusyBox(cmp.Or(config.BusyBox, "busybox"))
 	return []Finding{

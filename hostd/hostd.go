@@ -57,7 +57,7 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 		return nil, err
 	}
 	sender := &heartbeat.Sender{Tokens: tokens, Transport: new(http.Transport)}
-	sender.ControlURLs, _ = config.controlURLs() // Check has passed them.
+	sender.ControlURLs, _ = config.controlURLs() // Check has validated the URLs.
 	var listener net.Listener
 	if config.TLS == "" {
 		listener, sender.Address, err = listen(cmp.Or(config.Listen, "unix:"+filepath.Join(dir.Run, "hostd.sock")))
@@ -128,16 +128,15 @@ func openHost(ctx context.Context, config Config, dir *rundir.Dir, templates *te
 
 // Close stops the daemon and leaves its sandboxes running for the next one.
 func (d *Daemon) Close() error {
-	// Edges retry a host that does not answer, so closing first carries their
-	// held requests over a quick restart.
+	// The server is closed first. Edges retry a host that does not answer, so their held requests then survive a quick restart.
 	err := d.server.Close()
 	d.host.Close(false)
 	d.stopHeartbeat()
 	return errors.Join(err, d.host.Runtime.Close(), d.dir.Close())
 }
 
-// HibernateAndClose hibernates every sandbox that has a machine, and stops the
-// daemon. The next start resumes those that were running and that no request would wake.
+// HibernateAndClose hibernates every sandbox that has a machine, and stops the daemon. The next start resumes the
+// sandboxes that were running, unless a request can wake them later.
 func (d *Daemon) HibernateAndClose() error {
 	d.host.Close(true)
 	d.stopHeartbeat()

@@ -38,7 +38,7 @@ func isLocal(name string) bool {
 	if name = strings.TrimSuffix(strings.ToLower(name), "."); err != nil {
 		return name == "localhost" || strings.HasSuffix(name, ".localhost")
 	}
-	own, _ := net.InterfaceAddrs() // Without them only loopback counts.
+	own, _ := net.InterfaceAddrs() // Without the addresses, only loopback counts as local.
 	for _, address := range own {
 		if prefix, err := netip.ParsePrefix(address.String()); err == nil && prefix.Addr() == ip {
 			return true
@@ -81,7 +81,7 @@ func listen(address string) (net.Listener, string, error) {
 	if network == "tcp" {
 		return listener, listener.Addr().String(), nil
 	}
-	// The edge need not be root. It is known by its token, as it is over TCP.
+	// The edge need not be root. It authenticates with its token, as it is over TCP.
 	if err := os.Chmod(target, 0o666); err != nil {
 		return nil, "", errors.Join(err, listener.Close())
 	}

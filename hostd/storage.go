@@ -9,7 +9,8 @@ import (
 	_ "gocloud.dev/blob/s3blob" // Registers s3://.
 )
 
-// checkStorage refuses a store that is not S3, and says so for the two that people try.
+// checkStorage refuses Google Cloud Storage and Azure URLs, which people are likely to try, with an error
+// that says that Rouse needs S3.
 func checkStorage(url string) error {
 	scheme, _, _ := strings.Cut(url, "://")
 	if other := map[string]string{"gs": "Google Cloud Storage", "azblob": "Azure Blob Storage"}[strings.ToLower(scheme)]; other != "" {

@@ -31,8 +31,8 @@ import (
 // shutdownGrace is how long processes get between SIGTERM and the end of the machine.
 const shutdownGrace = 5 * time.Second
 
-// headStart is how long a boot's services have the CPU to themselves. Under gVisor a small server is
-// often listening by then, and takes longer if the agent and the host are at work beside it.
+// headStart is how long a boot's services have the CPU to themselves. Under gVisor a small server is often listening by
+// then, but it starts more slowly if the agent and the host compete with it for the CPU.
 const headStart = 14 * time.Millisecond
 
 type agent struct {
@@ -75,7 +75,7 @@ func Run() error {
 	// end it. Catching, unlike ignoring, is not inherited by children.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2)
 
-	// Until the host has a call to make, the CPU is better spent on the services.
+	// The routes are built at the host's first call, because until then the CPU is better spent on starting the services.
 	routes := sync.OnceValue(func() http.Handler {
 		runtime.SetDefaultGOMAXPROCS()
 		return a.handler()
@@ -199,7 +199,7 @@ func (a *agent) shutdown(_ http.ResponseWriter, r *http.Request) error {
 	a.children.refuseNew()
 	_ = unix.Kill(-1, unix.SIGTERM) // Fails only if there is no other process.
 	if a.children.awaitNone(ctx); ctx.Err() == nil {
-		// Their last lines are then in the log, for the host to collect.
+		// Waiting for the services' supervisors puts the services' last lines in the log, for the host to collect.
 		a.mu.Lock()
 		a.runServices(nil)
 		a.mu.Unlock()

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// A backlog keeps at least backlogBytes, unless that takes more than backlogPieces.
+	// A backlog keeps at least the last backlogBytes of output, unless that would take more than backlogPieces pieces.
 	backlogBytes, backlogPieces = 1 << 20, 4096
 	pieceBytes                  = 32 << 10
 	// readerPatience is how long a command is held up for a reader that is a whole backlog behind.
@@ -36,7 +36,7 @@ func (b *backlog) announce() {
 	b.changed = make(chan struct{})
 }
 
-// await lets go of b.mu until the next change, and reports whether that came before ctx ended.
+// await unlocks b.mu until the backlog next changes, and reports whether it changed before ctx ended.
 func (b *backlog) await(ctx context.Context) bool {
 	changed := b.changed
 	b.mu.Unlock()
@@ -64,7 +64,8 @@ func (b *backlog) writer(stream string) writer {
 	}
 }
 
-// trim drops old pieces. It waits a while for a reader that has yet to take one, and then leaves it behind.
+// trim drops the oldest pieces. If a reader has yet to read such a piece, trim waits up to readerPatience
+// and then drops the piece anyway.
 func (b *backlog) trim() {
 	patience, cancel := context.WithTimeout(context.Background(), readerPatience)
 	defer cancel()

@@ -35,7 +35,7 @@ func (a *agent) commandFor(req sandbox.Exec, stdout, stderr io.Writer) command {
 func (a *agent) runToEnd(ctx context.Context, req sandbox.Exec, stdout, stderr io.Writer, started func()) (sandbox.Exit, error) {
 	p, err := a.children.run(a.commandFor(req, stdout, stderr))
 	if _, ok := errors.AsType[*fs.PathError](err); ok {
-		// A shell's codes, so that cmd and command fail alike.
+		// These are the exit codes that a shell uses, so a missing program fails the same way with cmd as with command.
 		_, _ = io.WriteString(stderr, err.Error()+"\n")
 		if errors.Is(err, fs.ErrNotExist) {
 			return sandbox.Exit{ExitCode: 127}, nil
@@ -96,7 +96,7 @@ func (a *agent) execStream(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-// writer is an io.Writer that takes everything.
+// writer adapts a function to an io.Writer that never fails.
 type writer func([]byte)
 
 func (w writer) Write(data []byte) (int, error) {

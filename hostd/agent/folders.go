@@ -17,7 +17,8 @@ import (
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
-// describe takes a link as itself, unless follow is set and it leads somewhere.
+// describe returns the entry for a file. For a symbolic link it describes the link itself, unless
+// follow is set and the target exists.
 func describe(path string, follow bool) (sandbox.FileEntry, error) {
 	info, err := os.Lstat(path)
 	if err != nil {
@@ -25,7 +26,7 @@ func describe(path string, follow bool) (sandbox.FileEntry, error) {
 	}
 	entry := sandbox.FileEntry{Name: filepath.Base(path)}
 	if info.Mode()&fs.ModeSymlink != 0 {
-		entry.Link, _ = os.Readlink(path) // It may just have gone.
+		entry.Link, _ = os.Readlink(path) // The link may just have been removed.
 		if target, err := os.Stat(path); err == nil && follow {
 			info = target
 		}

@@ -109,7 +109,8 @@ func (a *agent) startJob(w http.ResponseWriter, r *http.Request) (err error) {
 	return json.NewEncoder(w).Encode(j.describe())
 }
 
-// feedInput is apart from the readers, so that a command which is not reading can still be signalled.
+// feedInput writes queued input to the command. It has its own goroutine, so that a client can still signal
+// a command that is not reading.
 func (j *job) feedInput() {
 	const endOfText = 4
 	for {
@@ -145,7 +146,7 @@ func (a *agent) getJob(w http.ResponseWriter, r *http.Request) error {
 	return json.NewEncoder(w).Encode(j.describe())
 }
 
-// signalJob answers SIGKILL once the whole tree has ended.
+// signalJob sends a signal to a job. For SIGKILL it answers only once the job and all its descendants have ended.
 func (a *agent) signalJob(_ http.ResponseWriter, r *http.Request) error {
 	j, err := a.jobs.find(r)
 	if err != nil {
@@ -164,7 +165,7 @@ func (a *agent) signalJob(_ http.ResponseWriter, r *http.Request) error {
 func (j *job) deliver(signal syscall.Signal) {
 	if signal == syscall.SIGKILL {
 		j.kill()
-	} else if !j.hasEnded() { // Its ID may have gone to another process.
+	} else if !j.hasEnded() { // An ended job's process ID may have been reused.
 		j.signal(signal)
 	}
 }
@@ -200,7 +201,7 @@ func (j *job) takeInput(messages *json.Decoder) {
 		case input.Resize != nil:
 			_ = resize(j.stdin, *input.Resize) // A pipe has no size.
 		default:
-			// Input counts even if its sender has left since.
+			// The input is delivered even if its sender has disconnected since.
 			select {
 			case j.input <- input:
 			case <-j.ended:

@@ -28,7 +28,7 @@ func parseListeners(table string) (all []netip.AddrPort) {
 			continue
 		}
 		ipText, portText, _ := strings.Cut(fields[1], ":")
-		raw, _ := hex.DecodeString(ipText) // What is cut short is no address.
+		raw, _ := hex.DecodeString(ipText) // A truncated address is rejected below.
 		for at := 0; at+4 <= len(raw); at += 4 {
 			binary.NativeEndian.PutUint32(raw[at:], binary.BigEndian.Uint32(raw[at:]))
 		}

@@ -16,7 +16,8 @@ import (
 
 const maxLineBytes = 8 << 10
 
-// logBuffer holds the services' output until the host collects it, and drops the oldest if that takes too long.
+// logBuffer holds the services' output until the host collects it, and drops the oldest lines when it holds
+// more than agentapi.MaxLogBatch.
 type logBuffer struct {
 	mu      sync.Mutex // guards all below
 	lines   []sandbox.LogLine
@@ -72,7 +73,7 @@ func (w *lineWriter) Write(data []byte) (int, error) {
 	}
 }
 
-// flush emits a last line that has no end.
+// flush emits a last line that has no newline.
 func (w *lineWriter) flush() {
 	if len(w.rest) > 0 {
 		_, _ = w.Write([]byte("\n"))

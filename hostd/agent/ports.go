@@ -18,7 +18,8 @@ import (
 	"github.com/rouse-proxy/rouse/internal/tunnel"
 )
 
-// connect serves a relay, a port that is not listening yet, and one that listens on loopback alone.
+// connect connects the host to an app from inside the guest. The host asks for this when it needs a relay, when the port
+// is not listening yet, and when the app listens on loopback alone.
 func (a *agent) connect(w http.ResponseWriter, r *http.Request) error {
 	port, _ := strconv.Atoi(r.PathValue("port"))
 	if err := sandbox.CheckPort("port", port); err != nil {
@@ -38,8 +39,8 @@ func (a *agent) connect(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// awaitPort connects as soon as port accepts. No kernel reports a new
-// listener, so it has to look: often at first, and less so the longer it takes.
+// awaitPort connects as soon as port accepts. No kernel reports a new listener, so awaitPort polls: often at first,
+// and less often as the wait grows.
 func (a *agent) awaitPort(ctx context.Context, port int, wait time.Duration, refuseLoopback bool) (net.Conn, error) {
 	for started := time.Now(); ; {
 		all := listeners()
@@ -69,7 +70,7 @@ func (a *agent) dialApp(ctx context.Context, all []netip.AddrPort, port int, ref
 		} else if conn, err := a.visitor(ctx, listener); err == nil {
 			return conn, false
 		} else if listener.Addr() == netip.IPv6Unspecified() && errors.Is(err, syscall.ECONNREFUSED) {
-			local = append(local, orAt(listener, netip.IPv6Loopback())) // It takes only IPv6, which a guest has only on loopback.
+			local = append(local, orAt(listener, netip.IPv6Loopback())) // The listener takes only IPv6, which a guest has only on loopback.
 		}
 	}
 	if len(local) == 0 || len(local) < len(own) || !slices.Equal(own, onPort(listeners(), port)) {

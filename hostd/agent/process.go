@@ -20,8 +20,8 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// outputGrace is how long output is still collected after a command exits
-// while something that it left running holds its pipes open.
+// outputGrace is how long output is still collected after a command exits while a process that the command
+// left running holds its pipes open.
 const outputGrace = 100 * time.Millisecond
 
 // command is what to run.
@@ -95,7 +95,8 @@ func (c *children) run(cmd command) (*process, error) {
 	return p, nil
 }
 
-// openStdio opens our ends of the command's standard files, and returns its own.
+// openStdio opens the command's standard input and outputs. It keeps the agent's ends in p, and returns the
+// ends that the command inherits.
 func (p *process) openStdio(terminal *sandbox.Terminal) ([]*os.File, error) {
 	if terminal != nil {
 		ours, theirs, err := openTerminal(*terminal)
@@ -115,8 +116,8 @@ func (p *process) feed(input string) {
 	_ = p.stdin.Close()
 }
 
-// wait returns once the command has ended and its output is delivered. If ctx ends
-// or its time is up, it is killed with all its descendants.
+// wait returns once the command has ended and its output is delivered. If ctx ends or the timeout passes, the command is
+// killed with all its descendants.
 func (p *process) wait(ctx context.Context, timeoutSeconds float64) (exit sandbox.Exit) {
 	kills := memoryKills()
 	var timeout <-chan time.Time
@@ -171,7 +172,7 @@ func (p *process) collect(to io.Writer, pipe *os.File) {
 
 func buffered(pipe *os.File) int64 {
 	var n int
-	_ = onDescriptor(pipe, func(fd int) (err error) { n, err = unix.IoctlGetInt(fd, unix.TIOCINQ); return err }) // Then nothing is left.
+	_ = onDescriptor(pipe, func(fd int) (err error) { n, err = unix.IoctlGetInt(fd, unix.TIOCINQ); return err }) // A failure counts as an empty pipe.
 	return int64(n)
 }
 
@@ -184,10 +185,10 @@ func (p *process) finish() {
 		_ = pipe.SetReadDeadline(time.Now().Add(outputGrace))
 	}
 	p.copying.Wait()
-	_ = p.stdin.Close() // For a terminal, that hangs it up.
+	_ = p.stdin.Close() // Closing a terminal hangs it up.
 }
 
-// endGroup gives what is left of the process group until grace to end, then kills it.
+// endGroup waits up to grace for the rest of the process group to end, and then kills the group.
 func (p *process) endGroup(grace time.Duration) {
 	for deadline := time.Now().Add(grace); syscall.Kill(-p.pid, 0) == nil; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {

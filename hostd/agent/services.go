@@ -53,7 +53,7 @@ func (a *agent) runServices(wanted []sandbox.Service) {
 			delete(a.services, name)
 		}
 	}
-	// Their ports have to be free, and their files saved, before the host is told.
+	// The removed services must have freed their ports and saved their files before the host gets its answer.
 	for _, s := range leaving {
 		<-s.done
 	}
@@ -70,7 +70,7 @@ func (a *agent) runServices(wanted []sandbox.Service) {
 	}
 }
 
-// supervise takes over from the first start, whose outcome is p or err.
+// supervise restarts the service whenever it ends, until ctx ends. The caller has made the first start, whose result is p or err.
 func (s *service) supervise(ctx context.Context, p *process, err error, start func() (*process, error)) {
 	defer close(s.done)
 	defer func() {
@@ -115,7 +115,7 @@ func (s *service) start(defaults defaults) (*process, error) {
 	cmd.stdout, cmd.stderr = io.MultiWriter(s, &s.outputs[0]), io.MultiWriter(s, &s.outputs[1])
 	p, err := s.children.run(cmd)
 	if err != nil {
-		// It may be a builtin, or a script with no #! line.
+		// The command may be a shell builtin, or a script with no #! line, so try again with a shell.
 		cmd.argv = shellLine(s.spec.Cmd)
 		p, err = s.children.run(cmd)
 	}
@@ -143,19 +143,19 @@ func (s *service) await(ctx context.Context, p *process) string {
 	if code != 0 || ctx.Err() != nil {
 		s.endLeftovers(p, ctx.Err() != nil)
 	} else if p.endGroup(shutdownGrace); p.hasTree() {
-		// Only its mark is kept, since its ID may pass to another process.
+		// Only the run's mark is kept, since its process ID may be reused.
 		s.daemons = append(slices.DeleteFunc(s.daemons, func(earlier *process) bool { return !earlier.hasTree() }), &process{pid: math.MaxInt32, mark: p.mark})
 	}
 	return fmt.Sprintf("exit code %d", code)
 }
 
-// endLeftovers ends the workers of one run, which would hold the port against the next.
+// endLeftovers ends the processes that one run has left behind, which would otherwise keep the next run from binding its port.
 func (s *service) endLeftovers(p *process, groupSignalled bool) {
 	p.endTree(shutdownGrace, func(group int) bool { return groupSignalled && group == p.pid || s.children.areClosing() })
 }
 
-// plainWords splits a line that needs nothing of a shell, whose start would be
-// a tenth of a boot. Any other line is left to the shell.
+// plainWords splits a command line that uses no shell syntax into its arguments, because starting a shell would add a
+// tenth to the boot time. Any other line is run by the shell.
 func plainWords(line string) []string {
 	words := strings.Fields(strings.TrimPrefix(line, "exec "))
 	special := func(r rune) bool {

@@ -26,7 +26,7 @@ func (a *agent) relay(w http.ResponseWriter, r *http.Request, local net.Conn) {
 	delete(a.relays, id)
 }
 
-// stream is relay for a connection that the agent itself serves.
+// stream is like relay, but the other end of the connection is the agent's own function serve and not an app.
 func (a *agent) stream(w http.ResponseWriter, r *http.Request, serve func(net.Conn)) {
 	near, far := net.Pipe()
 	go func() {

@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// markEnv is in the environment of every command. It finds the descendants
-// that have left their session and been orphaned, as daemons do.
+// markEnv is in the environment of every command. With it the agent finds the descendants that have left their
+// session and been orphaned, as daemons do.
 const markEnv = "SANDBOX_COMMAND_ID"
 
 // tree returns the live processes that descend from the command, which may itself have ended. It calls onFind for each as soon as it is found.
@@ -37,7 +37,7 @@ func (p *process) hasTree() bool { return len(p.tree(func(int) {})) > 0 }
 
 // killTree kills the command and all that descends from it.
 func (p *process) killTree() {
-	// Stopping them first keeps them from forking faster than they are found, and from orphaning their children.
+	// Stopping the processes first keeps them from forking faster than they are found, and from orphaning their children.
 	p.signal(syscall.SIGSTOP)
 	found := p.tree(func(pid int) { _ = syscall.Kill(pid, syscall.SIGSTOP) }) // It may have ended.
 	p.signal(syscall.SIGKILL)
@@ -46,12 +46,13 @@ func (p *process) killTree() {
 	}
 }
 
-// endTree ends what a command has left running, and returns when it is gone. Each process gets SIGTERM unless
-// signalled says that its process group has had one, because many programs take a second as the order to quit without saving.
+// endTree ends what a command has left running, and returns when it is gone. Each process gets SIGTERM
+// unless signalled says that its process group has had one, because many programs take a second SIGTERM as
+// the order to quit without saving.
 func (p *process) endTree(grace time.Duration, signalled func(group int) bool) {
 	left := p.tree(func(int) {})
 	for pid := range left {
-		// A leftover's own children are for it to end.
+		// Only the topmost processes are signalled. Each is expected to end its own children.
 		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 		parent, _ := parseStat(string(stat))
 		if group, err := syscall.Getpgid(pid); err == nil && !left[parent] && !signalled(group) {
@@ -68,7 +69,7 @@ func (p *process) endTree(grace time.Duration, signalled func(group int) bool) {
 }
 
 func (p *process) owns(dir string, found map[int]bool) bool {
-	stat, _ := os.ReadFile(dir + "/stat") // A process that has ended is nobody's.
+	stat, _ := os.ReadFile(dir + "/stat") // A process that has ended matches nothing.
 	if parent, session := parseStat(string(stat)); found[parent] || session == p.pid {
 		return true
 	}

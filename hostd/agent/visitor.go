@@ -33,8 +33,8 @@ func orAt(listener netip.AddrPort, ip netip.Addr) netip.AddrPort {
 	return listener
 }
 
-// gvisorVisitor stays on loopback, where alone a connection is sure to survive a restore. rouse-runsc
-// shows apps these two addresses as the visitor's and the guest's.
+// gvisorVisitor connects over loopback, because only such a connection is sure to survive a restore. rouse-runsc shows
+// apps the visitor's and the guest's addresses in place of the two that are used here.
 func gvisorVisitor(ctx context.Context, listener netip.AddrPort) (net.Conn, error) {
 	from, to := netip.AddrFrom4([4]byte{127, 82, 0, 1}), netip.AddrFrom4([4]byte{127, 82, 0, 2})
 	return new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPortFrom(from, 0), orAt(listener, to))

@@ -26,7 +26,7 @@ func bootVM(diskGB int) error {
 	if err := unix.Mount("/dev/vda", root, "ext4", unix.MS_NOATIME, "noinit_itable"); err != nil {
 		return fmt.Errorf("mount the disk: %w", err)
 	}
-	_ = growFilesystem(root, diskGB) // A disk that cannot grow is still whole.
+	_ = growFilesystem(root, diskGB) // A disk that cannot grow is still usable.
 	if err := errors.Join(os.Chdir(root), unix.Mount(".", "/", "", unix.MS_MOVE, ""), unix.Chroot("."), os.Chdir("/")); err != nil {
 		return fmt.Errorf("move to the disk: %w", err)
 	}
@@ -51,7 +51,8 @@ func growFilesystem(dir string, gigabytes int) error {
 	defer root.Close()
 	var fs unix.Statfs_t
 	size := uint64(gigabytes) << 30
-	// ext4 keeps a few percent for itself, and sizes differ by a factor of two.
+	// A filesystem over three quarters of the disk's size already fills it: ext4 keeps a few percent for itself, and disk
+	// sizes differ by a factor of two.
 	if err := unix.Fstatfs(int(root.Fd()), &fs); err != nil || fs.Blocks*uint64(fs.Bsize) > size*3/4 {
 		return err
 	}
@@ -90,7 +91,7 @@ func configureNetwork() error {
 	set := func(link string, request uint, address []byte) error {
 		req, _ := unix.NewIfreq(link) // The names are short.
 		if req.SetUint16(unix.IFF_UP); address != nil {
-			_ = req.SetInet4Addr(address) // They have four bytes.
+			_ = req.SetInet4Addr(address) // The addresses have four bytes.
 		}
 		return unix.IoctlIfreq(socket, request, req)
 	}

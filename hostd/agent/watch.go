@@ -57,7 +57,8 @@ func (a *agent) watch(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// add watches a folder. What it holds is passed to found, because it may have been made before the watch began.
+// add watches a folder and, for a recursive watch, the folders under it. A recursive watch passes the existing entries to
+// found, because they may have been made before the watch began.
 func (wt *watcher) add(folder string, found func(sandbox.FileChange)) error {
 	if len(wt.folders) >= maxWatchedFolders {
 		return sandbox.Invalid("path", "%q has more than the limit of %d folders for one watch", wt.root, maxWatchedFolders)
@@ -76,7 +77,7 @@ func (wt *watcher) add(folder string, found func(sandbox.FileChange)) error {
 	}
 	var entries []fs.DirEntry
 	if wt.recursive {
-		entries, _ = os.ReadDir(folder) // If it has gone, its parent reports that.
+		entries, _ = os.ReadDir(folder) // If the folder has gone, its parent's watch reports that.
 	}
 	for _, entry := range entries {
 		path := filepath.Join(folder, entry.Name())
@@ -102,7 +103,7 @@ func (wt *watcher) forget(folder string) {
 
 func (wt *watcher) run(send func(sandbox.FileChange)) {
 	report := func(change sandbox.FileChange) {
-		// An upload is written under another name, and appears whole.
+		// An upload is written under a temporary name, which is hidden so that the file appears in one step.
 		if !strings.HasPrefix(filepath.Base(change.Path), durable.PartialPrefix) {
 			send(change)
 		}

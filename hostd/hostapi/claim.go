@@ -15,7 +15,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// claim lasts as long as its connection, so a dead edge holds no sandbox awake.
+// claim is the edge's side of a sandbox.Claim. It lasts only as long as its connection, so a dead edge holds no sandbox awake.
 type claim struct {
 	client  *Client
 	conn    net.Conn
@@ -87,7 +87,7 @@ func (c *claim) Serve(holder sandbox.Holder) {
 		case notice.Explain:
 			reply.Activity = new(holder.Activity())
 		case notice.Recall != nil:
-			c.early.drop() // Before the guest is frozen, or its end would stay open.
+			c.early.drop() // Close it before the guest is frozen, or the guest's end would stay open.
 			reply.Idle, reply.Released = holder.Recall(*notice.Recall)
 		}
 		if json.NewEncoder(c.conn).Encode(reply) != nil || reply.Released {

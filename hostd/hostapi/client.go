@@ -41,7 +41,8 @@ func NewClient(address string, tokens Tokens, identity *Identity) *Client {
 // Close closes the pooled connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
-// unavailable names a failure of the connection, and lets the host's own answers through.
+// unavailable turns a failure of the connection into CodeHostUnavailable. An error that the host
+// answered with is returned unchanged.
 func unavailable(err error) error {
 	if _, answered := errors.AsType[*sandbox.Error](err); answered || err == nil {
 		return err
@@ -49,7 +50,8 @@ func unavailable(err error) error {
 	return sandbox.Errorf(sandbox.CodeHostUnavailable, "the sandbox's host is not answering").Because(err)
 }
 
-// hideHostAuthError keeps the host's refusal of the edge from reading as a refusal of the user.
+// hideHostAuthError is like unavailable, but also hides the host's refusal of the edge's token, which the user would take
+// for a refusal of their own key.
 func hideHostAuthError(err error) error {
 	if sandbox.Is(err, sandbox.CodeUnauthorized) {
 		return sandbox.Errorf(sandbox.CodeHostUnavailable, "the sandbox's host does not accept this edge").Because(err)
@@ -87,7 +89,8 @@ func (c *Client) post(ctx context.Context, target string, in any) (*http.Respons
 // errCutShort is among the causes of a call that may have reached the host, and got no whole answer.
 var errCutShort = errors.New("the call was cut short")
 
-// cutShort is unavailable for the error of a call. That of a dial has been named already.
+// cutShort is like unavailable, but also adds errCutShort. The error of a failed dial already has a
+// code, and is returned unchanged.
 func cutShort(err error) error {
 	if _, named := errors.AsType[*sandbox.Error](err); named || err == nil {
 		return err
@@ -136,7 +139,8 @@ func (c *Client) Snapshot(ctx context.Context, id uuid.UUID, take TakeSnapshot) 
 	return call[Taken](ctx, c, pathOf(id)+"/snapshot", take)
 }
 
-// RemoveSnapshot deletes the host's copy of a snapshot, if it has one, and unless keepReplica also that in object storage.
+// RemoveSnapshot deletes the host's copy of a snapshot, if it has one. Unless keepReplica is set, it also
+// deletes the copy in object storage.
 func (c *Client) RemoveSnapshot(ctx context.Context, id uuid.UUID, keepReplica bool) error {
 	_, err := call[struct{}](ctx, c, "/v1/snapshots/"+id.String()+"/remove", keepReplica)
 	return err
@@ -160,11 +164,11 @@ func (c *Client) Logs(ctx context.Context, id uuid.UUID, query sandbox.LogQuery,
 	}
 }
 
-// Act makes a transition. It goes on to its end even if ctx ends first.
+// Act makes a transition. The host finishes the transition even if ctx ends first.
 func (c *Client) Act(ctx context.Context, id uuid.UUID, act Act) (sandbox.Report, error) {
 	report, err := call[sandbox.Report](ctx, c, pathOf(id)+"/act", act)
 	if act.Action == sandbox.Restart && errors.Is(err, errCutShort) {
-		// Every other action can be sent twice.
+		// A restart must not be retried blindly. Every other action is safe to send twice.
 		err = sandbox.Errorf(sandbox.CodeInterrupted, "the host stopped answering during the restart, which may have had its effect").Because(err)
 	}
 	return report, err
@@ -175,7 +179,7 @@ func (c *Client) Change(ctx context.Context, id uuid.UUID, change sandbox.Change
 	return call[sandbox.Report](ctx, c, pathOf(id)+"/change", change)
 }
 
-// Expire does what is due, which may be nothing.
+// Expire has the host act on those of the sandbox's timers that are due, if any.
 func (c *Client) Expire(ctx context.Context, id uuid.UUID, expire Expire) (sandbox.Report, error) {
 	return call[sandbox.Report](ctx, c, pathOf(id)+"/expire", expire)
 }

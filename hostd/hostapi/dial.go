@@ -64,7 +64,8 @@ func (d *dialer) dial(ctx context.Context) (net.Conn, error) {
 	return conn, nil
 }
 
-// Sever closes every connection to a host on another machine. Behind a partition they would hang for many minutes.
+// Sever closes every connection to a host on another machine. Behind a network partition the
+// connections would hang for many minutes.
 func (d *dialer) Sever() {
 	for conn := range d.remote.Range {
 		_ = conn.(*remoteConn).Close()

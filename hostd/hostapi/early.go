@@ -13,15 +13,16 @@ import (
 var (
 	// earlyLife is how long an early connection has to be opened and taken.
 	earlyLife = 500 * time.Millisecond
-	// earlyWait is how long a dial waits for it. A paused app whose queue was full has dropped its first packet.
+	// earlyWait is how long a dial waits for the early connection. That connection can be slow, because a paused app whose
+	// accept queue was full has dropped its first packet.
 	earlyWait = 25 * time.Millisecond
 )
 
-// early is a connection to a paused guest that is opened beside the claim that wakes it.
+// early is a connection to a paused guest. It is opened in parallel with the claim that wakes the guest, to save time.
 type early struct {
 	epoch int64
 	port  int
-	// conn yields it once, if it could be opened, and is then closed.
+	// conn yields the connection once, if it could be opened. The channel is then closed.
 	conn   chan net.Conn
 	cancel context.CancelFunc
 }
@@ -33,7 +34,7 @@ func (c *Client) ClaimPaused(ctx context.Context, record sandbox.Record, demand 
 	e := &early{record.Epoch, demand.Port, make(chan net.Conn), cancel}
 	go e.connect(waiting, c, fmt.Sprintf("%s/epochs/%d/early/%d", pathOf(record.ID), e.epoch, e.port))
 	granted, report, err := c.Claim(ctx, record.ID, demand)
-	// Any change but the unpause may have replaced the server.
+	// If anything but the unpause has changed the sandbox, the server behind the early connection may have been replaced.
 	if err != nil || report.Record.Epoch != e.epoch || report.Record.Version > record.Version+1 {
 		e.drop()
 	} else {
@@ -47,7 +48,7 @@ func (e *early) connect(ctx context.Context, c *Client, target string) {
 	defer e.cancel()
 	conn, err := c.open(ctx, target)
 	if err != nil {
-		return // The usual dial finds out why.
+		return // The ordinary dial will report the cause.
 	}
 	select {
 	case e.conn <- conn:
@@ -61,13 +62,13 @@ func (e *early) take(dial sandbox.Dial) net.Conn {
 	if e == nil || e.port != dial.Port {
 		return nil
 	} else if dial.Relayed {
-		e.drop() // It would block a server that takes one connection at a time.
+		e.drop() // An unused connection would block a server that takes one connection at a time.
 	}
 	defer time.AfterFunc(earlyWait, e.cancel).Stop()
 	return <-e.conn
 }
 
-// drop has closed a connection that nobody took when it returns.
+// drop closes the early connection unless a dial has taken it, and returns once it is closed.
 func (e *early) drop() {
 	if e != nil {
 		e.cancel()

@@ -15,13 +15,13 @@ const HeartbeatPath = "/v1/hosts/heartbeat"
 // Heartbeat renews a host's lease and carries what has changed.
 type Heartbeat struct {
 	Host HostInfo `json:"host"`
-	// Beat is a value that the host has not sent before.
+	// Beat identifies this heartbeat. The host never sends the same value twice.
 	Beat      string             `json:"beat"`
 	Reports   []sandbox.Report   `json:"reports"`
 	Snapshots []sandbox.Snapshot `json:"snapshots,omitempty"`
 	// Removed are snapshots that were deleted while the host was away, and that it may have reported since.
 	Removed []sandbox.Snapshot `json:"removed,omitempty"`
-	// Templates are all of the host's, or are left out if none has changed.
+	// Templates lists all the host's templates. It is left out if none has changed.
 	Templates []HeldTemplate `json:"templates,omitempty"`
 }
 
@@ -57,7 +57,8 @@ type HostInfo struct {
 	Snapshots    int   `json:"snapshots"`
 }
 
-// Capacity is what a host's sandboxes may add up to, or do. Memory and CPU count only while one has a machine.
+// Capacity is an amount of memory, CPU and disk: either a host's limits or its present load. A sandbox's memory and CPU
+// count only while it has a machine.
 type Capacity struct {
 	MemoryMB int     `json:"memory_mb"`
 	CPU      float64 `json:"cpu" doc:"As a limit, 0 is none."`
@@ -71,7 +72,7 @@ type HeldTemplate struct {
 	Replicated bool `json:"replicated,omitempty"`
 }
 
-// Holdings is all that a host would leave behind.
+// Holdings lists the sandboxes and snapshots on a host, which a drain has to move.
 type Holdings struct {
 	Sandboxes []uuid.UUID `json:"sandboxes"`
 	Snapshots []uuid.UUID `json:"snapshots"`

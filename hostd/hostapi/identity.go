@@ -17,8 +17,8 @@ const (
 	HostRole Role = "host"
 )
 
-// DNSName is the name that a certificate for the role must have. Peers check
-// that and not an address, so a machine keeps its certificate when it is renumbered.
+// DNSName is the name that a certificate for the role must have. Peers check this name and not an address, so a machine
+// keeps its certificate when it is renumbered.
 func (r Role) DNSName() string { return string(r) + ".rouse.invalid" }
 
 // The files of an identity's folder.
@@ -47,7 +47,7 @@ func LoadIdentity(dir string, role Role) (_ *Identity, err error) {
 		return nil, err
 	}
 	authorities := x509.NewCertPool()
-	authorities.AppendCertsFromPEM(pem) // If there is none, the check below fails.
+	authorities.AppendCertsFromPEM(pem) // If the file has no certificate, the check below fails.
 	if _, err := own.Leaf.Verify(x509.VerifyOptions{Roots: authorities, DNSName: role.DNSName()}); err != nil {
 		return nil, err
 	}

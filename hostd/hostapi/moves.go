@@ -11,22 +11,22 @@ import (
 
 // Evict asks a host to let another take a sandbox.
 type Evict struct {
-	// EvenAwake hibernates one that has a machine. Without it, such a sandbox is refused.
+	// EvenAwake has a running or paused sandbox hibernated for the move. Without it, such a sandbox is refused.
 	EvenAwake bool `json:"even_awake,omitempty"`
 }
 
 // Adopt asks a host to take a sandbox from its replica.
 type Adopt struct {
-	// Record is Redis's, whose settings may be later than the replica's.
+	// Record is the record in Redis, whose settings may be later than the replica's.
 	Record sandbox.Record `json:"record"`
-	// From is the host that the edge takes to be the owner, and to be gone or willing.
+	// From is the host that the edge believes to be the owner. That host is either lost or has agreed to the move.
 	From           string `json:"from"`
 	AcceptRollback bool   `json:"accept_rollback,omitempty"`
-	// CanStay means that From answers, and carries on with the sandbox if this host refuses.
+	// CanStay means that From is still answering, and keeps the sandbox if this host refuses it.
 	CanStay bool `json:"can_stay,omitempty"`
 }
 
-// Adopted answers Adopt with a report, or else with the owner that object storage names in place of From.
+// Adopted answers Adopt. It has the sandbox's Report or, if object storage names another owner than From, that Owner.
 type Adopted struct {
 	Report sandbox.Report `json:"report"`
 	Owner  string         `json:"owner,omitempty"`
@@ -70,12 +70,12 @@ func (c *Client) RecordDeletion(ctx context.Context, id uuid.UUID) error {
 	return err
 }
 
-// AdoptSnapshot has the host fetch a replicated snapshot, unless it has it.
+// AdoptSnapshot has the host fetch a replicated snapshot, unless the host already has it.
 func (c *Client) AdoptSnapshot(ctx context.Context, id uuid.UUID) (sandbox.Snapshot, error) {
 	return call[sandbox.Snapshot](ctx, c, "/v1/snapshots/"+id.String()+"/adopt", nil)
 }
 
-// AdoptTemplate has the host fetch a replicated template, and give it its name.
+// AdoptTemplate has the host fetch a replicated template, and store it under the template's name.
 func (c *Client) AdoptTemplate(ctx context.Context, template sandbox.Template) error {
 	_, err := call[struct{}](ctx, c, "/v1/templates/adopt", template)
 	return err

@@ -10,7 +10,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// TemplateName names a template. An empty Workspace means that all share it.
+// TemplateName names a template. An empty Workspace means that all workspaces share the template.
 type TemplateName struct {
 	Workspace string `json:"workspace"`
 	Name      string `json:"name"`

@@ -11,8 +11,8 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// Tokens are the bearer tokens by which edges and hosts know each other. They
-// differ, so that whoever is sent one cannot pose as its receiver.
+// Tokens are the bearer tokens by which edges and hosts know each other. They differ, so that whoever learns one role's
+// token cannot pose as the other role.
 type Tokens struct {
 	Edge, Host string
 }

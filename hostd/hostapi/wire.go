@@ -15,7 +15,7 @@ type Create struct {
 	Env    map[string]string `json:"env,omitempty"`
 	// Entrypoint adds the template's entry point as a service.
 	Entrypoint bool `json:"entrypoint,omitempty"`
-	// Template, if set, is what the record's template means. The host fetches it from object storage.
+	// Template, if set, is the template that the record names and the host lacks. The host fetches it from object storage.
 	Template *sandbox.Template `json:"template,omitempty"`
 }
 
@@ -53,7 +53,7 @@ type Act struct {
 
 // Expire asks a host to do whatever a sandbox's clocks have made due.
 type Expire struct {
-	// Calm is the time since the last outage of Redis or of every edge. No earlier idleness counts.
+	// Calm is the time since the last outage of Redis or of every edge. Idle time from before that outage does not count.
 	Calm time.Duration `json:"calm"`
 }
 

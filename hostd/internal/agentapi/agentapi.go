@@ -59,14 +59,14 @@ type Config struct {
 	Env      map[string]string `json:"env"`
 	Cwd      string            `json:"cwd,omitempty"`
 	Services []sandbox.Service `json:"services"`
-	// Relays are those whose clients are still there. The agent closes the others.
+	// Relays lists the IDs of the relays whose clients are still connected. The agent closes all other relays.
 	Relays []string `json:"relays,omitempty"`
 	// Now and Entropy refresh the kernel of a virtual machine. Configure sets them.
 	Now     time.Time `json:"now,omitzero"`
 	Entropy []byte    `json:"entropy,omitempty"`
 }
 
-// Boot lets services start before the host can reach the agent.
+// Boot is what the agent reads as it starts. It lets services start before the host can reach the agent.
 type Boot struct {
 	Secret string `json:"secret"`
 	Config Config `json:"config"`
@@ -80,7 +80,7 @@ type Client struct {
 	dial      Dialer
 	secret    string
 	transport *http.Transport
-	features  atomic.Pointer[sandbox.Features] // once the agent has said
+	features  atomic.Pointer[sandbox.Features] // nil until the agent has reported them
 }
 
 // NewClient returns a client for the agent that dial leads to.
@@ -214,7 +214,7 @@ func (c *Client) Process(ctx context.Context, pid string) (process sandbox.Proce
 func (c *Client) TakeLogs(ctx context.Context) ([]sandbox.LogLine, error) {
 	var lines sandbox.List[sandbox.LogLine]
 	err := c.call(ctx, http.MethodPost, "/logs", nil, &lines)
-	room := 2 * MaxLogBatch // Bytes that are not UTF-8 have grown on the way.
+	room := 2 * MaxLogBatch // JSON has replaced each byte that is not UTF-8 with a longer U+FFFD.
 	for i, line := range lines {
 		if room -= len(line.Service) + len(line.Stream) + len(line.Line); room < 0 {
 			return lines[:i:i], err

@@ -1,5 +1,5 @@
-// Package cell is what surrounds a machine whatever its runtime: a run folder,
-// a cgroup, a network and a watched process.
+// Package cell manages the host resources around a machine, whatever its runtime: a run folder, a cgroup, a network and a
+// watched process. Together these are the machine's cell.
 package cell
 
 import (
@@ -32,7 +32,7 @@ const (
 // each of a guest's 2,000 processes takes two of them, and more while several of its threads run.
 const maxTasks = 16_384
 
-// Block is the cells of one daemon.
+// Block manages all the cells of one daemon.
 type Block struct {
 	runDir  string
 	Network *network.Network
@@ -43,8 +43,8 @@ func Open(ctx context.Context, runDir string, config network.Config) (*Block, er
 	if err := errors.Join(cgroup.Check(), disk.Check()); err != nil {
 		return nil, err
 	}
-	// A runtime may leave its machine an orphan. Adopting it means that it is
-	// reaped even where the first process of the system reaps nothing.
+	// A runtime may leave its machine's process an orphan. As a subreaper the daemon adopts and reaps that process, even
+	// where the system's init reaps nothing.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("become a subreaper: %w", err)
 	}
@@ -134,7 +134,7 @@ func (c *Cell) OpenEgress() error { return c.block.Network.Route(c.Dir, c.Guest.
 // Release kills every process in the cell, detaches mounts in order, and waits
 // until the disk is synced and free. orphans are processes that may have ended already.
 func (c *Cell) Release(ctx context.Context, orphans []int, mounts ...string) error {
-	// Both halves are mostly spent waiting for the kernel.
+	// The two steps run in parallel, because each is mostly spent waiting for the kernel.
 	var steps errgroup.Group
 	steps.Go(func() error { return network.Remove(c.Dir) })
 	steps.Go(func() error { return c.releaseMachine(ctx, orphans, mounts) })

@@ -15,7 +15,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/network"
 )
 
-// Process is a daemon's hold on a running machine. It has the methods of machine.Machine that every runtime shares.
+// Process is a daemon's handle on a running machine. It has the methods of machine.Machine that every runtime shares.
 type Process struct {
 	*Cell
 	pidfd   *os.File // a dead machine sends no reset, so its process is watched
@@ -39,7 +39,7 @@ func (c *Cell) Attach() (*Process, error) {
 		return nil, fmt.Errorf("watch the sandbox's process: %w", err)
 	}
 	pidfd := os.NewFile(uintptr(fd), "machine")
-	// The cgroup tells the machine from a stranger that has been given its pid.
+	// The cgroup distinguishes the machine from an unrelated process that has reused its pid.
 	if !slices.Contains(c.Group.Pids(), pid) {
 		return nil, pidfd.Close()
 	}
@@ -94,9 +94,9 @@ func (p *Process) Detach() {
 // snapshotHeadroomMB is added to the memory limit while an image is written.
 const snapshotHeadroomMB = 256
 
-// MakeRoomForSnapshot raises the memory limit of a paused machine. The image's
-// dirty pages count against its cgroup, and would get a guest that is near its
-// limit killed. The guest is frozen, so it cannot use the room; a resume must take it back.
+// MakeRoomForSnapshot raises the memory limit of a paused machine. The image's dirty pages count against its cgroup,
+// and would get a guest that is near its limit killed. The guest is frozen, so it cannot use the extra memory; a
+// resume must lower the limit again.
 func (p *Process) MakeRoomForSnapshot() error {
 	return p.Group.LimitMemory(2*p.Guest.MemoryMB + snapshotHeadroomMB)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 )
 
-// vacantPrefix starts the folder's name until a cell has a guest.
+// vacantPrefix starts the name of a cell's folder until the cell has a guest.
 const vacantPrefix = "vacant-"
 
 // Vacant makes a cell that has no guest yet. The caller must call Release, even after an error.

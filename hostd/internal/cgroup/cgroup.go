@@ -21,7 +21,7 @@ const (
 	periodUS = 100_000
 )
 
-// controllers are v1's. In v2, cpu does cpuacct's work.
+// controllers are the cgroup v1 controllers that a group uses. In v2, cpu also does the work of cpuacct.
 var controllers = []string{"memory", "cpu", "cpuacct", "pids"}
 
 // Group is a control group directly under the root, and so outside the
@@ -165,7 +165,7 @@ func (g Group) Add(pid int) error {
 // Pids lists the group's processes.
 func (g Group) Pids() []int {
 	if g.name == "" {
-		return nil // Its folder would be the root, which lists every process.
+		return nil // The zero Group's folder would be the root, which lists every process.
 	}
 	var pids []int
 	for _, field := range g.read("memory", "cgroup.procs") {
@@ -184,7 +184,7 @@ func (g Group) Destroy(ctx context.Context) error {
 			_ = unix.Kill(pid, unix.SIGKILL) // It may have ended already.
 		}
 		var err error
-		// Memory goes last, because Pids reads it.
+		// The memory controller's folder is removed last, because Pids reads it.
 		for _, controller := range slices.Backward(controllers) {
 			if err == nil || errors.Is(err, unix.ENOENT) {
 				err = unix.Rmdir(g.dir(controller))

@@ -137,7 +137,7 @@ func Detach(path string) error {
 	return nil
 }
 
-// AwaitRelease waits until the kernel has let go of a detached image, and syncs it.
+// AwaitRelease waits until the kernel has released an unmounted image, and then syncs the image.
 func AwaitRelease(ctx context.Context, image string) error {
 	file, err := lock(ctx, image)
 	if errors.Is(err, os.ErrNotExist) {

@@ -22,7 +22,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/network"
 )
 
-// Paths in the run folder, and inside the jail. Snapshots hold the latter, so they never change.
+// Paths in the run folder, and inside the jail. Snapshots record the paths inside the jail, so those must never change.
 const (
 	jailMount = "jail"
 	// Each machine has its own base folder, so one name serves for all, and keeps the socket's path short.
@@ -58,7 +58,7 @@ func (j jail) inside(path string) string {
 // exchange is the one folder on disk that the VMM can write to. Memory images pass through it by link or rename.
 func (j jail) exchange() string { return filepath.Join(j.Guest.Dir, "exchange") }
 
-// start builds the jail and starts a VMM in it, which waits for orders.
+// start builds the jail and starts a VMM in it, which then waits for API calls.
 func (j jail) start(ctx context.Context, image string) (*microVM, error) {
 	if err := j.Make(); err != nil {
 		return nil, err
@@ -90,7 +90,8 @@ func (j jail) limit() error {
 }
 
 func (j jail) populate(image string) error {
-	// /run forbids the programs and devices that the jailer puts in a jail. The size also bounds the VMM's log.
+	// The jail gets a tmpfs of its own, because /run forbids the programs and devices that the jailer puts in a jail. The
+	// size of the tmpfs also bounds the VMM's log.
 	if err := os.Mkdir(j.Path(jailMount), 0o700); err != nil {
 		return err
 	}
@@ -141,12 +142,12 @@ func (j jail) spawn() error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	// It has no guest memory or threads to speak of yet, so joining the cgroup now is soon enough.
+	// The VMM has no guest memory or threads to speak of yet, so joining the cgroup now is soon enough.
 	pid := cmd.Process.Pid
 	if err := errors.Join(j.Group.Add(pid), os.WriteFile(j.Path(cell.PidFile), []byte(strconv.Itoa(pid)), 0o600)); err != nil {
 		return errors.Join(err, cmd.Process.Kill(), cmd.Wait())
 	}
-	return cmd.Process.Release() // The cell reaps it.
+	return cmd.Process.Release() // The cell reaps the process.
 }
 
 // logTail returns the end of what the jailer and the VMM have printed.

@@ -113,7 +113,7 @@ func (r *Runtime) image(ctx context.Context, guest machine.Guest, path string) e
 // Start implements machine.Runtime.
 func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image string, cleared func() error) (machine.Machine, error) {
 	j := r.jail(guest)
-	// The VMM runs no guest code until it is told to, so it too starts while the caller keeps its books.
+	// The VMM runs no guest code until it is told to, so it can start while cleared does the caller's bookkeeping.
 	clearance := make(chan error, 1)
 	go func() { clearance <- cleared() }()
 	vm, err := j.start(ctx, image)

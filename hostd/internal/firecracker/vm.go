@@ -86,7 +86,7 @@ func (vm *microVM) Configured() bool { return false }
 func (vm *microVM) Paused() bool { return vm.paused.Load() }
 
 func (vm *microVM) Pause(ctx context.Context) error {
-	// It is marked first: a call that timed out may still take effect, and then needs a resume.
+	// The VM is marked as paused first, because a call that timed out may still take effect, and then needs a resume.
 	vm.paused.Store(true)
 	return vm.api.call(ctx, http.MethodPatch, "/vm", models.VM{State: new(models.VMStatePaused)}, nil)
 }
@@ -116,7 +116,8 @@ func (vm *microVM) Snapshot(ctx context.Context, image string) error {
 	return errors.Join(err, vm.clearExchange(capturePrefix))
 }
 
-// collect takes a file from the VMM. It becomes read-only to every VMM, since several may restore from it.
+// collect moves a file that the VMM has written out of its reach. The file becomes read-only to every VMM,
+// since several may restore from it.
 func collect(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err

@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// checkpoint has runsc write the machine's memory. That process is known by checkpointerFile
-// and not by the machine's cgroup, because the kernel takes as long to move it there as the checkpoint takes.
+// checkpoint has runsc write the machine's memory. The runsc process is recorded in checkpointerFile and not put in the
+// machine's cgroup, because moving a process to a cgroup takes as long as the checkpoint itself.
 func (p place) checkpoint(ctx context.Context, image string) error {
 	l, err := p.runtime.takeLauncher()
 	if err != nil {
@@ -26,16 +26,16 @@ func (p place) checkpoint(ctx context.Context, image string) error {
 	return p.runsc(ctx, l, "checkpoint", "--leave-running", "--compression=none", "--image-path", image)
 }
 
-// endCheckpointer ends a runsc that a killed daemon left taking a snapshot. It
-// could otherwise write into the folder of the next one.
+// endCheckpointer ends a runsc that a killed daemon left taking a snapshot. It could otherwise write into
+// the folder of the next snapshot.
 func (p place) endCheckpointer(ctx context.Context) error {
 	text, err := os.ReadFile(p.Path(checkpointerFile))
 	if err != nil {
-		return nil //nolint:nilerr // Mostly there is none.
+		return nil //nolint:nilerr // Usually there is no such file.
 	}
 	var pid int
 	var startTime string
-	_, _ = fmt.Sscan(string(text), &pid, &startTime) // With no startTime, it is in the cgroup.
+	_, _ = fmt.Sscan(string(text), &pid, &startTime) // If the file has no start time, the process is found in the cgroup.
 	for startTime != "" && startTimeOf(pid) == startTime || slices.Contains(p.Group.Pids(), pid) {
 		if ctx.Err() != nil {
 			return fmt.Errorf("end an earlier checkpoint: %w", context.Cause(ctx))
@@ -50,7 +50,7 @@ func (p place) endCheckpointer(ctx context.Context) error {
 
 // startTimeOf returns the start time that tells a process from a later one with its ID, or "" if it has ended.
 func startTimeOf(pid int) string {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // It is gone once the process is reaped.
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // The file is gone once the process is reaped.
 	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
 	if len(fields) < 20 || fields[0] == "Z" {
 		return ""

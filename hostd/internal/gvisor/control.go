@@ -15,7 +15,7 @@ type call struct {
 	argument map[string]string
 	// sent, if set, runs once the call is on its way.
 	sent func() error
-	// result, if set, is decoded into.
+	// result, if set, receives the call's decoded result.
 	result any
 }
 

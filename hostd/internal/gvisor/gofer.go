@@ -14,14 +14,15 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/mountpoint"
 )
 
-// stagingDir is the folder of a prepared machine's root on which the guest's root arrives.
+// stagingDir is the folder of a prepared machine's empty root on which the guest's root is first mounted.
 const stagingDir = "/landing"
 
 // gofer is the process that opens a sandbox's files for the sentry. It is shut
 // in a root of its own, and opens nothing there until the guest starts.
 type gofer struct{ namespace, root *os.File }
 
-// openGofer waits until the gofer has entered its root, which runsc does not.
+// openGofer opens the gofer's mount namespace and root. It first waits until the gofer has entered that root,
+// because runsc does not wait for it.
 func openGofer(ctx context.Context, pid int) (*gofer, error) {
 	proc := fmt.Sprint("/proc/", pid)
 	for ; unix.Access(proc+"/root"+stagingDir, unix.F_OK) != nil; time.Sleep(time.Millisecond) {
@@ -40,8 +41,8 @@ func (g *gofer) close() {
 	}
 }
 
-// replaceRoot puts the mount at root in the place of the gofer's empty one, with agent bound into it.
-// The gofer ends up as if runsc had started it on that root.
+// replaceRoot replaces the gofer's empty root with the mount at root, and binds agent into it. The gofer ends up as if
+// runsc had started it on that root.
 func (g *gofer) replaceRoot(root, agent string) error {
 	const detached = unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC
 	rootTree, err := unix.OpenTree(unix.AT_FDCWD, root, detached)
@@ -69,14 +70,14 @@ func (g *gofer) replaceRoot(root, agent string) error {
 		func() error { return unix.Chroot(".") },
 		func() error { return attach(rootTree, stagingDir) },
 		func() error { return unix.Chdir(stagingDir) },
-		// This moves every process that has the same root, and so the gofer.
+		// pivot_root moves every process that has the same root, and so moves the gofer too.
 		func() error { return unix.PivotRoot(".", ".") },
 		func() error { return unix.Unmount(".", unix.MNT_DETACH) },
 		func() error {
 			return errors.Join(mountpoint.Make(path.Dir(agentPath)), mountpoint.Make("/proc"), mountpoint.Make("/sys"))
 		},
 		func() error {
-			_ = unix.Mknod(agentPath, unix.S_IFREG|0o644, 0) // It is there after the first boot.
+			_ = unix.Mknod(agentPath, unix.S_IFREG|0o644, 0) // The mount point already exists after the first boot.
 			return attach(agentTree, agentPath)
 		},
 		func() error {
@@ -99,7 +100,7 @@ func onOwnThread(fn func() error) error {
 	go func() {
 		runtime.LockOSThread()
 		if unix.Gettid() == unix.Getpid() {
-			// Go never ends the main thread. While it is locked here, the next try gets another.
+			// Go never ends the main thread. While this goroutine keeps it locked, the nested call gets another thread.
 			defer runtime.UnlockOSThread()
 			done <- onOwnThread(fn)
 			return

@@ -9,9 +9,9 @@ import (
 	"syscall"
 )
 
-// launcher is a rouse-runsc process that waits for its command line. Starting it ahead
-// of need spares a wake the loading of runsc and the kernel's slow move into a cgroup.
-// One that has not been told what to do ends with the daemon.
+// launcher is a rouse-runsc process that waits for its command line. Starting it ahead of need spares a
+// wake the loading of runsc and the kernel's slow move into a cgroup. A launcher that has not been given a
+// command line ends with the daemon.
 type launcher struct {
 	cmd   *exec.Cmd
 	stdin io.WriteCloser
@@ -19,12 +19,12 @@ type launcher struct {
 	err   error // set before ended is closed
 }
 
-// startLauncher gives the process files as its descriptors from 3 on.
+// startLauncher starts a launcher, and passes it files as its descriptors from 3 on.
 func (r *Runtime) startLauncher(files ...*os.File) (*launcher, error) {
 	l := &launcher{cmd: exec.Command(r.runsc, "await"), ended: make(chan struct{})}
 	// Standard output stays /dev/null: the guest inherits it, and could fill a file.
 	l.cmd.Env, l.cmd.ExtraFiles = []string{"PATH=" + os.Getenv("PATH"), "GVISOR_SIDECAR_BINARIES_DIR=" + r.sidecars()}, files
-	// Its own session keeps a Ctrl-C at the daemon's terminal from reaching it.
+	// A session of its own keeps a Ctrl-C at the daemon's terminal from reaching the launcher.
 	l.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	var err error
 	if l.stdin, err = l.cmd.StdinPipe(); err == nil {

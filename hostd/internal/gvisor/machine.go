@@ -17,11 +17,12 @@ type sentry struct {
 	place      place
 	configured bool
 	boost      *time.Timer
-	// raised means that a snapshot may have left its limits raised.
+	// raised means that a snapshot may have left the machine's CPU and memory limits raised.
 	raised bool
 }
 
-// attach finds the machine, and limits its CPU once boost has passed. That is 0 for one that an earlier daemon started.
+// attach finds the machine, and lowers its CPU limit to the normal one after boost. boost is 0 for a machine
+// that an earlier daemon started.
 func (p place) attach(boost time.Duration, configured bool) (*sentry, error) {
 	process, err := p.Attach()
 	if process == nil {
@@ -36,10 +37,11 @@ func (s *sentry) limitCPU() {
 	_ = s.Group.LimitCPU(s.Guest.CPU) // Start has set a limit, so this fails only if the group is gone.
 }
 
-// gVisor counts pauses, and panics on one resume too many. The marker is therefore made after a
-// pause and removed before a resume. If the daemon dies in between, the next one calls repairPauseMarker.
+// gVisor counts pauses, and panics on one resume too many. The marker, pausedFile, is therefore made after a pause and
+// removed before a resume. If the daemon dies in between, the next one calls repairPauseMarker.
 
-// repairPauseMarker marks a guest that is frozen. A sentry of the first release does not say, and is left as it is.
+// repairPauseMarker writes the marker if the guest is frozen. A sentry of the first release does not report whether it is
+// frozen, so its marker is left as it is.
 func (s *sentry) repairPauseMarker(ctx context.Context) error {
 	state, err := s.state(ctx)
 	if state["frozen"] == 0 {
@@ -92,10 +94,10 @@ func (s *sentry) Snapshot(ctx context.Context, image string) error {
 // heapPerDeletedByte is the memory that the sentry takes, in a checkpoint and again in the restore, for each byte of an open deleted file.
 const heapPerDeletedByte = 32
 
-// checkSavable looks for the states of a frozen guest that gVisor would lose a write in, crash on, or run out of memory for.
+// checkSavable refuses a frozen guest whose checkpoint would lose a write, crash gVisor or run out of memory.
 func (s *sentry) checkSavable(ctx context.Context) error {
 	state, err := s.state(ctx)
-	// Small files are common, and must not keep a guest near its limit from sleeping.
+	// Small deleted files are common, and must not keep a guest near its memory limit from sleeping.
 	room := max(int64(s.Guest.MemoryMB)<<20-s.Usage().RSSBytes, 8<<20)
 	switch {
 	case state["deleted_linked_files"] > 0:

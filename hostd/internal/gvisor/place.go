@@ -30,7 +30,7 @@ const (
 	stateFile = container + "_sandbox:" + container + ".state"
 )
 
-// place is one guest's cell.
+// place is one guest's cell, with the runtime that runs runsc commands in it.
 type place struct {
 	*cell.Cell
 	runtime *Runtime
@@ -51,7 +51,7 @@ func (p place) runsc(ctx context.Context, l *launcher, args ...string) error {
 		"--file-access-mounts=exclusive",
 		// The spec's paths and variables differ from start to start, and mean nothing to a restore.
 		"--restore-spec-validation=ignore",
-		// The default leaves a mount behind.
+		// With its default setting, the gofer's network namespace leaves a mount behind.
 		"--gofer-network-namespace=new",
 		// The far ends of the guest's connections are gone after a restore.
 		"--allow-live-tcp-migration=false",
@@ -90,5 +90,5 @@ func (p place) state() (state runscState) {
 	return state
 }
 
-// goferPid returns the other process that runsc leaves as an orphan.
+// goferPid returns the gofer's process ID. runsc leaves the gofer as an orphan, as it does the sentry.
 func (p place) goferPid() int { return p.state().GoferPid }

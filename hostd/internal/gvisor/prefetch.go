@@ -11,9 +11,8 @@ import (
 // maxPrefetch bounds what is read ahead of one program.
 const maxPrefetch = 16 << 20
 
-// prefetch opens the services' programs, before any guest code can change
-// them, and starts reading them. The disk has just been mounted, so none of it is cached. Any
-// failure only leaves the reading to the guest.
+// prefetch opens the services' programs, before any guest code can change them, and starts reading them. The disk has just
+// been mounted, so none of its files are cached. Any failure only leaves the reading to the guest.
 func (p place) prefetch() {
 	root, err := os.OpenRoot(p.Path(rootMount))
 	if err != nil {

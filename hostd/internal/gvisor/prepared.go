@@ -18,21 +18,21 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/network"
 )
 
-// preparedSizes is how many sizes of guest have a prepared machine waiting.
+// preparedSizes is the number of guest sizes for which a prepared machine is kept waiting.
 const preparedSizes = 4
 
 // size is all that gVisor has to know of a guest before it starts.
 type size struct{ memoryMB, cpus int }
 
-// sizeOf counts at least the two CPUs that the sentry needs to perform.
+// sizeOf returns a guest's size. It gives at least two CPUs, which the sentry needs to perform well.
 func sizeOf(guest machine.Guest) size { return size{guest.MemoryMB, max(2, int(math.Ceil(guest.CPU)))} }
 
-// preparedMachine is a sandbox that runsc has created around an empty root, and that has run no code. Making
-// it is half the work of a boot or a restore. Every machine starts from one, which no other ever uses.
+// preparedMachine is a gVisor sandbox that runsc has created around an empty root, and that has run no code. Making it is
+// half the work of a boot or a restore. Every machine starts from a prepared machine, and none is used twice.
 type preparedMachine struct {
 	place
 	gofer *gofer
-	// starter waits in the cell's cgroup, to boot or restore it.
+	// starter waits in the cell's cgroup, to boot or restore the machine.
 	starter *launcher
 	// boot is the file that the agent reads first.
 	boot *os.File
@@ -80,7 +80,7 @@ func (p *preparedMachine) create(ctx context.Context, size size) error {
 	return err
 }
 
-// takePrepared returns a prepared machine that has been given to guest, on which the caller must call let.
+// takePrepared assigns a prepared machine to guest and returns it. The caller must call closeStartResources on it.
 func (r *Runtime) takePrepared(ctx context.Context, guest machine.Guest) (*preparedMachine, error) {
 	p, err := r.prepared.Take(ctx, sizeOf(guest))
 	if err == nil && !p.isAlive() {
@@ -95,7 +95,8 @@ func (r *Runtime) takePrepared(ctx context.Context, guest machine.Guest) (*prepa
 		p.discard()
 		return nil, err
 	}
-	// runsc has noted where its folder is. After a crash Attach needs the file whole.
+	// runsc's state file names the folder that Assign has just moved. The file is replaced by a rename, because after
+	// a crash Attach needs it whole.
 	state, err := os.ReadFile(p.Path(stateFile))
 	if err == nil {
 		err = os.WriteFile(p.Path("next-state"), bytes.ReplaceAll(state, []byte(was), []byte(p.Dir)), 0o600)
@@ -110,7 +111,7 @@ func (r *Runtime) takePrepared(ctx context.Context, guest machine.Guest) (*prepa
 	return p, nil
 }
 
-// isAlive is false if one of its processes has been killed while it waited.
+// isAlive returns false if one of the prepared machine's processes was killed while it waited.
 func (p *preparedMachine) isAlive() bool {
 	pids := p.Group.Pids()
 	return slices.Contains(pids, p.Pid()) && slices.Contains(pids, p.goferPid()) && !p.starter.hasEnded()
@@ -120,7 +121,7 @@ func (p *preparedMachine) writeBoot() error {
 	return json.NewEncoder(p.boot).Encode(agentapi.Boot{Secret: p.Guest.Secret, Config: p.Guest.Config})
 }
 
-// closeStartResources frees what only the start needs. The cell is then Release's to remove.
+// closeStartResources frees what only the start needs. The cell stays until Release removes it.
 func (p *preparedMachine) closeStartResources() {
 	p.starter.discard()
 	p.gofer.close()

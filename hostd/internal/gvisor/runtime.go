@@ -71,7 +71,7 @@ func (r *Runtime) Create(ctx context.Context, guest machine.Guest) error {
 
 // Start implements machine.Runtime.
 func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image string, cleared func() error) (machine.Machine, error) {
-	// This may be slow, and until cleared has run a crash does not cost the memory image.
+	// This may be slow, so it comes before cleared: a crash before cleared has run leaves the memory image valid.
 	p, err := r.takePrepared(ctx, guest)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", machine.ErrNeverRan, err)
@@ -119,7 +119,7 @@ func (p place) mountRoot(ctx context.Context) error {
 	}
 	upper, work := p.Path(diskMount, "upper"), p.Path(diskMount, "work")
 	if os.Mkdir(upper, 0o700) == nil {
-		// It becomes the guest's /, whatever our umask.
+		// This folder becomes the guest's /, so its mode must not depend on our umask.
 		if err := os.Chmod(upper, 0o755); err != nil {
 			return err
 		}
@@ -148,7 +148,7 @@ func (r *Runtime) Attach(ctx context.Context, guest machine.Guest) (machine.Mach
 		return nil, err
 	}
 	if p.state().Status == "created" {
-		return nil, nil // A prepared machine that was given to the guest and never started.
+		return nil, nil // This prepared machine was assigned to the guest and never started.
 	}
 	m, err := p.attach(0, false)
 	if m == nil {
@@ -161,8 +161,8 @@ func (r *Runtime) Attach(ctx context.Context, guest machine.Guest) (machine.Mach
 	return m, nil
 }
 
-// Release implements machine.Runtime. It goes by the cgroup and not by `runsc
-// delete`, which knows nothing of a start that was cut short.
+// Release implements machine.Runtime. It finds the processes through the cgroup and does not use `runsc delete`, which
+// knows nothing of a start that was cut short.
 func (r *Runtime) Release(ctx context.Context, guest machine.Guest) error {
 	p := r.place(guest)
 	if err := p.endCheckpointer(ctx); err != nil {

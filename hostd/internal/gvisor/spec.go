@@ -25,7 +25,7 @@ var capabilities = []string{
 const bootFD = "3"
 
 // writeBundle writes the OCI bundle of a prepared machine, with stand-ins for the root and the agent. An image restores
-// only onto the mounts that it was taken with, so a change to those needs a change of Version too.
+// only onto the mounts that it was taken with, so a change to the mounts needs a change of Version too.
 func (p place) writeBundle(size size) error {
 	root, agent := p.Path("empty"), p.Path("empty-agent")
 	// Each thread is costly under gVisor, so the agent starts with few. It lifts that limit at its first call.

@@ -26,20 +26,23 @@ import (
 )
 
 const (
-	// firstPeriod holds until an edge has named the lease, of which the period is a third.
+	// firstPeriod is the time between heartbeats until an edge has reported the lease. After that the
+	// period is a third of the lease.
 	firstPeriod = 10 * time.Second
 	timeout     = 5 * time.Second
 	// batchSize keeps a heartbeat of the largest records under the API's limit.
 	batchSize = 16
-	// gather lets changes collect, and keeps the report of a wake from competing with its first request.
+	// gather is the pause between a change and its heartbeat. It lets changes collect, and keeps the report of a wake from
+	// competing with the request that caused the wake.
 	gather     = 10 * time.Millisecond
 	firstRetry = 20 * time.Millisecond
 	maxRetry   = time.Second
-	// quietRetries is how long an edge that starts with the daemon may take before it is worth a warning.
+	// quietRetries is how long the pause between retries may grow before a warning is logged, because an edge that starts
+	// with the daemon takes a moment to listen.
 	quietRetries = 500 * time.Millisecond
 )
 
-// Host is what a Sender reports on. *host.Host has the meaning of each method.
+// Host is what a Sender reports on. *host.Host documents each method.
 type Host interface {
 	Info() hostapi.HostInfo
 	Changes() *instance.Changes
@@ -66,25 +69,26 @@ type Sender struct {
 	lease atomic.Int64
 	// synced is set while Redis is not known to lack a record.
 	synced atomic.Bool
-	// beating is held from a heartbeat until its reply has shown whether Redis has lost any.
+	// beating is held from the sending of a heartbeat until its reply has shown whether Redis has lost any records.
 	beating sync.RWMutex
 
 	flushing  sync.Mutex // guards all below
-	edge      int        // of ControlURLs
+	edge      int        // an index into ControlURLs
 	lastBeat  string
 	inTouch   bool // the last heartbeat was answered
 	templates []hostapi.HeldTemplate
 	edgeLacks sandbox.Features
-	// audited is set while the host has yet to hear from object storage, and is closed when it has.
+	// audited is non-nil while an audit in object storage is pending, and is closed when the audit ends.
 	audited <-chan struct{}
-	// forgotten means that Redis has lost the host's records. Those that need the audit are withheld until it ends.
+	// forgotten means that Redis has lost the host's records. The records that need an audit are withheld until the audit ends.
 	forgotten bool
 	withheld  map[uuid.UUID]struct{}
-	// withholding stays set until the last of them is sent.
+	// withholding stays set until the last withheld record is sent.
 	withholding bool
 }
 
-// unaudited starts the ID of a heartbeat after which Redis may lack records. Redis returns it to the next daemon, if this one dies.
+// unaudited starts the ID of a heartbeat after which Redis may lack records. If this daemon dies, Redis returns that ID to
+// the next daemon, which then knows to withhold records too.
 const unaudited = "unaudited-"
 
 // Ready returns nil if Redis has every record. Until then a create could take the name of a sandbox that exists.
@@ -152,7 +156,7 @@ func (s *Sender) Run(ctx context.Context) {
 	}
 }
 
-// awaitBriefly waits for done no longer than the lease can spare.
+// awaitBriefly waits for done, but for at most half a period, so that the lease cannot run out meanwhile.
 func (s *Sender) awaitBriefly(ctx context.Context, done <-chan struct{}) {
 	select {
 	case <-done:
@@ -196,8 +200,9 @@ func (s *Sender) Flush(ctx context.Context) error {
 	return nil
 }
 
-// compose takes the next batch of changes. A host that has been out of touch first sends none. If Redis has been emptied,
-// it then sends none that needs an audit: nothing there would refuse the report of a sandbox that has since moved or been deleted.
+// compose builds a heartbeat from the next batch of changes. The first heartbeat of a host that has been out of touch has
+// no changes. If Redis has been emptied, later heartbeats withhold the changes that need an audit, because an empty Redis
+// would not refuse the report of a sandbox that has since moved or been deleted.
 func (s *Sender) compose() (beat hostapi.Heartbeat, taken []uuid.UUID) {
 	select {
 	case <-s.audited:
@@ -254,7 +259,7 @@ func (s *Sender) applyReply(ctx context.Context, beat hostapi.Heartbeat, reply h
 		overruling.Go(func() { s.Host.Overrule(record) })
 	}
 	done := make(chan struct{})
-	go func() { overruling.Wait(); close(done) }() // Each is bounded by the limit on the runtime's calls.
+	go func() { overruling.Wait(); close(done) }() // Each Overrule is bounded by the limit on the runtime's calls.
 	s.awaitBriefly(ctx, done)
 }
 

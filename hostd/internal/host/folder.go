@@ -80,12 +80,12 @@ func (h *Host) loadSandboxes() error {
 		dir := h.Registry.Folder(entry.Name())
 		m, err := manifest.Load(dir)
 		if made := m.Record.Runtime; err == nil && made != h.Runtime.Name() && m.Record.State != sandbox.Deleted {
-			// The runtimes' disks differ, and the host must never mount one that a guest's kernel wrote.
+			// The runtimes' disks differ, and the host must never mount a disk that a guest's kernel wrote.
 			err = fmt.Errorf("it was made by the %s runtime, and this daemon uses %s", made, h.Runtime.Name())
 		}
 		if err != nil {
-			// This includes a folder with no manifest. It is most likely a create
-			// that was cut short, but it could hold somebody's only disk.
+			// This includes a folder with no manifest. Such a folder is most likely a create that was cut short, but it
+			// could hold somebody's only disk.
 			h.Log.Error("leaving a sandbox untouched", "folder", dir, "error", err)
 			h.Registry.AddUnreadable(id, err)
 			continue
@@ -98,7 +98,7 @@ func (h *Host) loadSandboxes() error {
 	return err
 }
 
-// releaseStrays frees the machines that no manifest accounts for. One whose manifest cannot be read is left running.
+// releaseStrays frees the machines that no manifest accounts for. A machine whose manifest cannot be read is left running.
 func (h *Host) releaseStrays(ctx context.Context) error {
 	ids, err := h.Runtime.Holding()
 	for _, id := range ids {

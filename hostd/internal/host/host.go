@@ -45,9 +45,10 @@ import (
 )
 
 const (
-	// recoveryPatience is how long Open waits for the sandboxes' recovery, so that as a rule the host's first reports are final.
+	// recoveryPatience is how long Open waits for the sandboxes' recovery, so that the host's first reports
+	// usually show their recovered states.
 	recoveryPatience = time.Second
-	// repairPeriod is how often the runtime checks that the host is as it needs it.
+	// repairPeriod is how often the runtime restores what its machines need of the host, such as firewall rules.
 	repairPeriod = 30 * time.Second
 )
 
@@ -139,5 +140,6 @@ func (h *Host) keepRepairing() {
 	}
 }
 
-// Close ends the daemon's part. With hibernate it leaves no machine; without, they run on for the next daemon.
+// Close ends this daemon's management of the sandboxes. With hibernate it leaves no machine running; without, the
+// machines run on for the next daemon.
 func (h *Host) Close(hibernate bool) { h.Lifecycle.Close(hibernate) }

@@ -20,7 +20,7 @@ const (
 
 // Append adds lines. It does not sync, so a power cut can lose the latest.
 func Append(dir string, lines []sandbox.LogLine) error {
-	// The first line end parts these from a line that a crash has cut short.
+	// The leading newline separates these lines from an earlier line that a crash has cut short.
 	text := bytes.NewBufferString("\n")
 	for _, line := range lines {
 		if err := json.NewEncoder(text).Encode(line); err != nil {

@@ -16,8 +16,8 @@ import (
 // ErrNeverRan marks a failed Start in which no guest code ran, so the disk is unchanged.
 var ErrNeverRan = errors.New("the machine could not be prepared")
 
-// Unsavable is the error of a Snapshot that was not tried, because it would have harmed the guest. It is the reason,
-// in words for the user, and holds until the guest has run again.
+// Unsavable is the error of a Snapshot that was not tried, because it would have harmed the guest. Its value is the
+// reason, in words for the user, and holds until the guest has run again.
 type Unsavable string
 
 func (u Unsavable) Error() string { return string(u) }
@@ -33,7 +33,7 @@ type Guest struct {
 	Egress   sandbox.Egress
 	// Rootfs is the template's root filesystem, which must not be changed.
 	Rootfs string
-	// Agent is the binary to run as the first process, and Secret is what it asks of callers.
+	// Agent is the binary to run as the first process, and Secret is the secret that the agent requires of callers.
 	Agent, Secret string
 	// Config is the agent's configuration. Passing it at boot is optional, and only saves time.
 	Config agentapi.Config
@@ -51,7 +51,7 @@ type Traits struct {
 type Runtime interface {
 	// Name is the runtime's name on the record.
 	Name() string
-	// Version is what a snapshot is tied to.
+	// Version identifies the runtime's version. A memory image restores only under the version that took it.
 	Version() string
 	Traits() Traits
 	// Repair restores what the machines need of the host, if another program has removed it.

@@ -1,5 +1,4 @@
-// Package manifest is the stored form of a sandbox on its host: a JSON
-// manifest, and the memory image that it vouches for.
+// Package manifest is the stored form of a sandbox on its host: a JSON manifest, and the memory image that the manifest lists.
 package manifest
 
 import (
@@ -16,8 +15,8 @@ import (
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
-// The versions of the manifest and of the folder around it. The second adds Needs, and is written only
-// when that is set, so that the first release refuses just the sandboxes whose settings it would drop.
+// The versions of the manifest and of the folder around it. The second adds Needs, and is written only when Needs is set,
+// so that the first release refuses just the sandboxes whose settings it would drop.
 const plainFormat, format = 1, 2
 
 const fileName = "manifest.json"
@@ -34,13 +33,14 @@ type Manifest struct {
 	Env    map[string]string `json:"env,omitempty"`
 	// Cwd is the template's working folder.
 	Cwd string `json:"cwd,omitempty"`
-	// Agent is the digest of the agent that the guest booted with. A memory
-	// image maps that file, so it restores with no other.
+	// Agent is the digest of the agent that the guest booted with. A memory image maps that file, so the image cannot
+	// be restored with another agent.
 	Agent  string `json:"agent,omitempty"`
 	Secret string `json:"secret,omitempty"`
 	// RuntimeVersion is that of the runtime which started the latest machine.
 	RuntimeVersion string `json:"runtime_version,omitempty"`
-	// CPUFeatures are those that the guest found when it booted, and so may use at any time. The first release did not note them.
+	// CPUFeatures are the instruction sets that the guest found when it booted, and so may use at any time. The
+	// first release did not record them.
 	CPUFeatures sandbox.Features `json:"cpu_features,omitempty"`
 	// Image is set only while the disk is exactly as it was when the image was taken.
 	Image Image `json:"image,omitempty"`
@@ -52,7 +52,7 @@ type Manifest struct {
 	Stored bool `json:"stored,omitempty"`
 }
 
-// In returns m moved to state, without what does not hold there.
+// In returns m moved to state, with the fields cleared that do not apply in that state.
 func (m Manifest) In(state sandbox.State) Manifest {
 	m.Record.State, m.Record.Since = state, time.Now().UTC()
 	if state != sandbox.Hibernated {
@@ -123,7 +123,7 @@ func save(path string, value any) error {
 	return nil
 }
 
-// Content lists what a sandbox's or snapshot's folder holds beside the file that vouches for it.
+// Content lists the files in a sandbox's or snapshot's folder, apart from its manifest or snapshot file and any partial writes.
 func Content(dir string) (names []string, err error) {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {

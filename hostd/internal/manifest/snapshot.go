@@ -15,7 +15,7 @@ const snapshotFormat = 2
 // SnapshotFile is written last and removed first, so a folder without it is debris.
 const SnapshotFile = "snapshot.json"
 
-// Snapshot vouches for a folder with a disk and, if Source has one, a memory image.
+// Snapshot describes a snapshot's folder, which has a disk and, if Source lists one, a memory image.
 type Snapshot struct {
 	Format   int              `json:"format"`
 	Snapshot sandbox.Snapshot `json:"snapshot"`

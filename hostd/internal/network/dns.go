@@ -81,7 +81,8 @@ func (f *forwarder) close() {
 	f.running.Wait()
 }
 
-// lookup runs ask against each server in turn until it succeeds, and then done. Over the limit it runs only done.
+// lookup runs ask against each server in turn until it succeeds, and then done. If maxLookups lookups are
+// already in progress, it runs only done.
 func (f *forwarder) lookup(network string, ask func(server net.Conn) error, done func()) {
 	select {
 	case f.slots <- struct{}{}:

@@ -80,7 +80,7 @@ func (n *Network) EnsureFirewall() error {
 }
 
 func (c chain) ensure(tables *iptables.IPTables) error {
-	// A whole chain is left alone: running guests would be unguarded while it was refilled.
+	// A chain that has all its rules is left alone: running guests would be unguarded while it was refilled.
 	listed, err := tables.List(c.table, c.name)
 	if err != nil || len(listed) != 1+len(c.rules) {
 		err = tables.ClearChain(c.table, c.name)
@@ -105,7 +105,8 @@ func (c chain) jumpFirst(tables *iptables.IPTables) error {
 	if err := tables.Insert(c.table, c.parent, 1, "-j", c.name); err != nil || at < 0 {
 		return err
 	}
-	// A rule can be told from its twin only by its number, which another program may have changed meanwhile.
+	// The old jump differs from the new one only in its number. The rules are listed again, because another program may
+	// have changed the numbers meanwhile.
 	rules, err = rulesOf(tables, c.table, c.parent)
 	for at, rule := range slices.Backward(rules) {
 		if rule == "-j "+c.name && slices.Index(rules, rule) < at {
@@ -128,7 +129,8 @@ func rulesOf(tables *iptables.IPTables, table, chain string) (rules []string, _ 
 
 func isOurJump(rule string) bool { return strings.HasPrefix(rule, "-j "+chainPrefix) }
 
-// isDisplaced lets the jumps of several daemons stand in any order.
+// isDisplaced reports whether another program's rule comes before the jump at the given index. The jumps of several Rouse
+// daemons may stand in any order.
 func isDisplaced(rules []string, at int) bool {
 	return slices.ContainsFunc(rules[:at], func(rule string) bool { return !isOurJump(rule) })
 }

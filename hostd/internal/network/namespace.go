@@ -72,7 +72,8 @@ func control(raw syscall.RawConn, fn func(fd int) error) error {
 	return errors.Join(err, inner)
 }
 
-// withNamespaceRestored runs fn, which moves its thread to another namespace, and brings the thread home.
+// withNamespaceRestored runs fn, which moves its thread to another network namespace, and then returns the
+// thread to its original namespace.
 func withNamespaceRestored(fn func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -83,7 +84,7 @@ func withNamespaceRestored(fn func() error) error {
 	defer unix.Close(home)
 	err = fn()
 	if err := unix.Setns(home, unix.CLONE_NEWNET); err != nil {
-		// Any goroutine could now open its sockets in a tenant's namespace.
+		// The thread is stuck in a tenant's namespace, where any goroutine could now open its sockets.
 		panic(fmt.Sprintf("cannot return to the host's network namespace: %v", err))
 	}
 	return err

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// CheckOrder reports a jump of a running daemon's that another program's rules have been put before.
+// CheckOrder returns an error if another program's firewall rules come before the jump to a running daemon's chain.
 func CheckOrder(config Config) error {
 	tables, err := openIptables()
 	if err != nil || !config.allowsEgress() {
@@ -25,7 +25,8 @@ func CheckOrder(config Config) error {
 	return nil
 }
 
-// CheckFirewalld reports a firewalld that would refuse guests' outbound connections. It has a table of its own, in which our rules count for nothing.
+// CheckFirewalld reports a firewalld that would refuse guests' outbound connections. firewalld has a table of its own,
+// which our rules do not affect.
 func CheckFirewalld(ctx context.Context, config Config) error {
 	if !config.allowsEgress() || exec.CommandContext(ctx, "firewall-cmd", "--state").Run() != nil {
 		return nil //nolint:nilerr // It is not installed, or not running.

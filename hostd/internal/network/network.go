@@ -34,7 +34,7 @@ const (
 // GatewayPath returns the gateway's namespace in a machine's run folder.
 func GatewayPath(dir string) string { return filepath.Join(dir, gatewayFile) }
 
-// GuestPath returns the namespace that Veth makes there.
+// GuestPath returns the guest's namespace, which Veth makes in a machine's run folder.
 func GuestPath(dir string) string { return filepath.Join(dir, guestFile) }
 
 // Config is the operator's part of the network.
@@ -141,7 +141,7 @@ func Remove(dir string) error {
 	return errors.Join(disk.Detach(GuestPath(dir)), disk.Detach(GatewayPath(dir)))
 }
 
-// Gateway is a daemon's hold on the network of a running machine.
+// Gateway is a daemon's handle on the network of a running machine.
 type Gateway struct {
 	namespace *Namespace
 	dns       *forwarder

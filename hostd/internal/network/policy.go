@@ -39,7 +39,7 @@ func narrowest(list []netip.Prefix, p netip.Prefix) int {
 // For each, the most specific entry decides, and a denial wins a tie.
 func permits(operator, tenant sandbox.Egress, p netip.Prefix) bool {
 	opened, denied := narrowest(operator.Allow, p), narrowest(operator.Deny, p)
-	// Opening a closed range takes an entry at least as specific, so that 0.0.0.0/0 does not.
+	// Opening a closed range takes an entry at least as specific, so that allowing 0.0.0.0/0 opens none of them.
 	byOperator := opened >= narrowest(closedRanges, p) && (denied < 0 || opened > denied)
 	allowed, refused := narrowest(tenant.Allow, p), narrowest(tenant.Deny, p)
 	return byOperator && (allowed > refused || len(tenant.Allow) == 0 && refused < 0)

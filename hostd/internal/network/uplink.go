@@ -92,13 +92,13 @@ func applyRoutes(routes map[netip.Prefix]bool) error {
 		return err
 	}
 	for prefix, open := range routes {
-		// The priority puts them behind the guest link's own route, should one name the same prefix.
+		// The priority puts these routes behind the guest link's own route, in case one of them has the same prefix.
 		route := &netlink.Route{Dst: ipNet(prefix), Type: unix.RTN_UNREACHABLE, Priority: 1}
 		if open {
 			route = &netlink.Route{Dst: ipNet(prefix), LinkIndex: link.Attrs().Index, Gw: net.ParseIP(hostHop), Flags: unix.RTNH_F_ONLINK, Priority: 1}
 		}
 		if prefix.Bits() > linkBits && guestLink.Contains(prefix.Addr()) {
-			continue // It would cut the host off from the guest.
+			continue // This route would cut the host off from the guest.
 		}
 		if err := handle.RouteAdd(route); err != nil {
 			return fmt.Errorf("route %s: %w", prefix, err)
@@ -107,7 +107,8 @@ func applyRoutes(routes map[netip.Prefix]bool) error {
 	return nil
 }
 
-// removeUplink does at once what the namespace's end would do once its last socket has closed.
+// removeUplink deletes the gateway's uplink now. The kernel would delete it with the namespace, but only once the
+// namespace's last socket has closed.
 func removeUplink(gateway *Namespace) error {
 	return gateway.inside(func() error {
 		link, err := netlink.LinkByName(uplink)

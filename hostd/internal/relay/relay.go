@@ -155,8 +155,8 @@ func (e *End) readLocal() {
 	}
 }
 
-// writeLocal is apart from receive so that a local peer that is not reading
-// cannot hold up the acknowledgements for what it writes.
+// writeLocal delivers received bytes to local. It runs apart from receive, so that a local peer that is not reading cannot
+// hold up the acknowledgements for what it writes.
 func (e *End) writeLocal() {
 	for {
 		e.mu.Lock()
@@ -210,7 +210,7 @@ func (e *End) send(link net.Conn) {
 				frame = appendFrame(frame, frameEnd, end, nil)
 				sent++
 			case e.refused && e.outDone && !reset:
-				// It waits for outDone, so that what local said before it went is delivered.
+				// The reset waits for outDone, so that whatever local sent before it closed is delivered.
 				frame, reset = appendFrame(frame, frameReset, 0, nil), true
 			case e.finished():
 				e.close()

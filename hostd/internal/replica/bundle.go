@@ -19,7 +19,7 @@ import (
 	"gocloud.dev/gcerrors"
 )
 
-// stallLimit ends a transfer in which no byte moves. Its whole length has no limit, since disks can be large.
+// stallLimit ends a transfer in which no byte moves. The transfer's total time has no limit, since disks can be large.
 const stallLimit = 30 * time.Second
 
 // Bundle is files as one object: a tar archive that records holes, compressed with zstd.
@@ -28,8 +28,8 @@ type Bundle struct {
 	SHA256 string `json:"sha256"`
 }
 
-// An upload goes in parts, of which S3 takes at most 10,000. A part shows no progress until it is
-// through, so the parts that can be under way or waiting get as long as they need at slowestUpload.
+// An upload goes in parts, of which S3 takes at most 10,000. A part shows no progress until it is complete, so the stall
+// limit is extended by the time that the parts in flight and the next one would take at slowestUpload.
 const (
 	leastPart, mostParts = 5 << 20, 9000
 	partsAtOnce          = 2
@@ -56,7 +56,7 @@ func storedSize(dir string, names []string) (bytes int64) {
 	return bytes
 }
 
-// watchdog is a writer that cancels a transfer once nothing has been written to it for its patience.
+// watchdog is a writer that cancels a transfer if nothing is written to it for the duration patience.
 type watchdog struct {
 	*time.Timer
 	patience time.Duration
@@ -122,7 +122,8 @@ func (s *Store) verify(ctx context.Context, bundle Bundle) error {
 	return s.scan(ctx, bundle, func(context.Context, io.Reader, io.Writer) error { return nil })
 }
 
-// scan passes a bundle's bytes to use, and checks them all. Damage explains any failure of use, and so comes first.
+// scan passes a bundle's bytes to use, and verifies the checksum of the whole bundle. A bad checksum is reported in place
+// of an error from use, because the damage would explain that error.
 func (s *Store) scan(ctx context.Context, bundle Bundle, use func(ctx context.Context, packed io.Reader, alive io.Writer) error) error {
 	ctx, alive, cancel := withWatchdog(ctx, stallLimit)
 	defer cancel()

@@ -15,15 +15,15 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 )
 
-// Entry is one generation of a sandbox. Entries are only ever created, each by a write that
-// fails if that generation exists, so the latest is the whole truth and two hosts cannot both make it.
+// Entry is one generation of a sandbox. Entries are only ever created, each by a write that fails if that generation
+// exists, so the latest is the whole truth and two hosts cannot both write the same generation.
 type Entry struct {
 	Generation int64  `json:"generation"`
 	Host       string `json:"host"`
 	// Replica is set if the sandbox cannot run in this generation, and so is exactly as it was copied.
 	Replica *Replica `json:"replica,omitempty"`
 	Deleted bool     `json:"deleted,omitempty"`
-	// Nonce tells a write that was sent twice from an earlier one that says the same.
+	// Nonce distinguishes a retry of this very write from an earlier write with the same content.
 	Nonce string `json:"nonce,omitempty"`
 }
 
@@ -67,7 +67,7 @@ func (s *Store) Latest(ctx context.Context, id uuid.UUID) (entry Entry, _ error)
 		if name == "" {
 			return entry, err
 		}
-		// It is gone if its owner has just written the next and tidied up.
+		// The entry is gone if the owner has just written the next one and removed the old ones.
 		if found, err := s.read(ctx, ownersOf(id)+name, &entry); found || err != nil {
 			return entry, err
 		}
@@ -97,13 +97,14 @@ func (s *Store) Append(ctx context.Context, id uuid.UUID, entry Entry) (bool, er
 	if created, err := s.create(ctx, ownersOf(id)+name, entry); !created {
 		return false, err
 	}
-	// Old entries are tidied away, so a host that is far behind can create one again. The latest is never removed.
+	// Old entries are removed, so a host that is far behind can succeed in creating an old generation again. The latest
+	// entry is never removed, so the write counts only if it is the latest.
 	latest, err := s.latestName(ctx, id)
 	return latest == name, err
 }
 
-// Advance takes the next generation for the sandbox's owner, who last knew of the given
-// one. It passes over entries that this host wrote and did not get to record.
+// Advance writes entry as the sandbox's next generation. known is the latest generation that the caller, the owner, knows
+// of. Advance skips over entries that this host wrote but failed to record in its manifest.
 func (s *Store) Advance(ctx context.Context, id uuid.UUID, known int64, entry Entry) (int64, error) {
 	for range maxTries {
 		entry.Generation = known + 1
@@ -122,7 +123,7 @@ func (s *Store) Advance(ctx context.Context, id uuid.UUID, known int64, entry En
 	return 0, errContended
 }
 
-// Upload stores the named files of a sandbox's folder, and reads them back. They count for nothing until an entry names them.
+// Upload stores the named files of a sandbox's folder, and reads them back. The bundle is not a replica until an entry names it.
 func (s *Store) Upload(ctx context.Context, id uuid.UUID, generation int64, dir string, names []string) (Bundle, error) {
 	return s.upload(ctx, fmt.Sprintf("%s%d-%s", bundlesOf(id), generation, rand.Text()), dir, names)
 }
@@ -134,7 +135,8 @@ func (s *Store) Discard(ctx context.Context, bundle Bundle) {
 	_ = s.bucket.Delete(ctx, prefix+bundle.Key)
 }
 
-// Tidy removes what an entry with a replica, or a deletion, has made useless. It spares whatever a later owner has stored.
+// Tidy removes the bundles and entries that entry has made obsolete. entry must name a replica or be a deletion. Whatever
+// a later owner has stored is kept.
 func (s *Store) Tidy(ctx context.Context, id uuid.UUID, entry Entry) error {
 	err := s.sweep(ctx, bundlesOf(id), func(name string) bool {
 		before, _, _ := strings.Cut(name, "-")
@@ -147,8 +149,8 @@ func (s *Store) Tidy(ctx context.Context, id uuid.UUID, entry Entry) error {
 	return s.sweep(ctx, ownersOf(id), func(name string) bool { return name <= entryName(entry.Generation) })
 }
 
-// RecordDeletion records a sandbox as deleted, and removes all else of it. One entry stays, to stop any copy on a host that is away.
-// With asOwner it refuses if another host has taken the sandbox.
+// RecordDeletion records a sandbox as deleted, and removes its bundles and older entries. One entry stays, to stop any
+// copy on a host that is away. With asOwner it refuses if another host has taken the sandbox.
 func (s *Store) RecordDeletion(ctx context.Context, id uuid.UUID, asOwner bool) error {
 	for range maxTries {
 		latest, err := s.Latest(ctx, id)
@@ -160,7 +162,7 @@ func (s *Store) RecordDeletion(ctx context.Context, id uuid.UUID, asOwner bool) 
 		case asOwner && latest.Generation > 0 && latest.Host != s.host:
 			return Superseded{latest}
 		}
-		// A sandbox starts in generation 1 with no entry, so its owner's first would be 2.
+		// A sandbox starts in generation 1 with no entry, so its first entry is generation 2.
 		if _, err := s.Append(ctx, id, Entry{Generation: max(latest.Generation, 1) + 1, Deleted: true}); err != nil {
 			return err
 		}

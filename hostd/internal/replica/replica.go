@@ -40,7 +40,7 @@ var ErrDamaged = errors.New("its copy in object storage is damaged")
 type Store struct {
 	bucket *blob.Bucket
 	host   string
-	// conditionalWritesWork is set once the bucket has been seen to refuse a second create.
+	// conditionalWritesWork is set once the bucket has been seen to refuse a second create of one key.
 	conditionalWritesWork atomic.Bool
 }
 
@@ -68,10 +68,10 @@ func (s *Store) create(ctx context.Context, key string, value any) (bool, error)
 	if gcerrors.Code(err) != gcerrors.FailedPrecondition {
 		return err == nil, err
 	}
-	// The client sends a PUT again when its answer is lost, and that one then meets our own object.
+	// The client sends a PUT again when its answer is lost, and the repeat then fails on the object that we have just written.
 	found, err := s.bucket.ReadAll(ctx, prefix+key)
 	if gcerrors.Code(err) == gcerrors.NotFound {
-		return false, nil // It has been tidied away.
+		return false, nil // The object has been removed meanwhile.
 	}
 	return err == nil && bytes.Equal(found, data), err
 }
@@ -112,7 +112,7 @@ func (s *Store) read(ctx context.Context, key string, into any) (bool, error) {
 	return true, nil
 }
 
-// sweep removes the objects under a folder whose names keep does not spare.
+// sweep removes the objects under a folder for whose names keep returns false.
 func (s *Store) sweep(ctx context.Context, folder string, keep func(name string) bool) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*callTimeout)
 	defer cancel()
@@ -135,7 +135,7 @@ func (s *Store) checkConditionalWrites(ctx context.Context) error {
 		return err
 	}
 	again, err := s.create(ctx, key, "second")
-	_ = s.bucket.Delete(ctx, prefix+key) // What stays is a few bytes.
+	_ = s.bucket.Delete(ctx, prefix+key) // An object that is not removed costs a few bytes.
 	if again {
 		return errors.New("the object storage does not support conditional writes (If-None-Match), which keep a sandbox to one owner")
 	}

@@ -23,7 +23,7 @@ func Snapshot(id string) Item { return Item("snapshots/" + id + "/") }
 
 const indexName, deletedName = "index.json", "deleted"
 
-// Index vouches for an item's bundle.
+// Index names an item's bundle. It is written only once the bundle has been verified.
 type Index struct {
 	Bundle Bundle `json:"bundle"`
 	// Snapshot is set for a snapshot.
@@ -42,7 +42,8 @@ func (s *Store) Share(ctx context.Context, item Item, dir string, names []string
 	if _, err := s.create(ctx, string(item)+indexName, index); err != nil {
 		return err
 	}
-	// Another host may have been first. No host's bundle but the indexed one will ever be read.
+	// Another host may have written the index first. Only the bundle that the index names will ever be
+	// read, so the others are removed.
 	if index, err = s.Index(ctx, item); err != nil {
 		return err
 	}
@@ -65,13 +66,14 @@ func (s *Store) Index(ctx context.Context, item Item) (index Index, _ error) {
 	return index, err
 }
 
-// Fetch is Download for an item. One that is damaged loses its index, so that a host which has it stores it again.
+// Fetch is Download for an item. If the item is damaged, Fetch removes its index, so that a host which
+// has the item uploads it again.
 func (s *Store) Fetch(ctx context.Context, item Item, dir string) error {
 	index, err := s.Index(ctx, item)
 	if err != nil {
 		return err
 	}
-	// It could be the last copy, so one bad reading is not enough.
+	// The bundle could be the last copy, so it is read a second time before its index is removed.
 	if err = s.Download(ctx, index.Bundle, dir); errors.Is(err, ErrDamaged) && errors.Is(s.verify(ctx, index.Bundle), ErrDamaged) {
 		_ = s.bucket.Delete(ctx, prefix+string(item)+indexName) // The next Fetch tries again.
 	}

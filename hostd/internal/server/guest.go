@@ -86,7 +86,7 @@ func stream(w http.ResponseWriter, r *http.Request, guest connections.Guest) err
 	return guest.Stream(r.Context(), target.Path, target.Query(), query.Get("until_sleep") == "true", accepter(w))
 }
 
-// pass gives a user's call to the agent. The agent's other routes are the host's alone.
+// pass gives a user's call to the agent. Only exec, file and process calls pass; the agent's other routes are for the host itself.
 func pass(w http.ResponseWriter, r *http.Request, guest connections.Guest) error {
 	group, rest := r.PathValue("group"), r.PathValue("rest")
 	if group != "exec" && group != "fs" && group != "processes" {

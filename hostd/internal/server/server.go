@@ -111,7 +111,8 @@ func answer(w http.ResponseWriter, r *http.Request, log *slog.Logger, err error)
 	problem.Write(w)
 }
 
-// decode refuses a field that it does not know. That is a later release's, and the edge counts on it having an effect.
+// decode refuses a field that it does not know. Such a field comes from a later release, and the edge
+// relies on it having an effect.
 func decode(r *http.Request, into any) error {
 	// Reading to the end is what lets net/http notice an edge that hangs up.
 	body, err := io.ReadAll(r.Body)
@@ -140,7 +141,7 @@ func call[In, Out any](fn func(context.Context, uuid.UUID, In) (Out, error)) han
 	}
 }
 
-// do is call for a function with no result.
+// do is like call, for a function with no result.
 func do[In any](fn func(context.Context, uuid.UUID, In) error) handler {
 	return call(func(ctx context.Context, id uuid.UUID, in In) (struct{}, error) { return struct{}{}, fn(ctx, id, in) })
 }

@@ -1,4 +1,4 @@
-// Package spare keeps ready what a wake needs and what is slow to make.
+// Package spare makes things ahead of need, so that a wake does not wait for what is slow to make.
 package spare
 
 import (
@@ -8,10 +8,10 @@ import (
 	"time"
 )
 
-// refillDelay keeps the making of the next spare out of the wake that took the last.
+// refillDelay postpones making the next spare, so that the work does not slow the wake that took the last one.
 const refillDelay = 250 * time.Millisecond
 
-// Shelf holds one spare of each of the kinds that were asked for last.
+// Shelf is a pool that holds one spare of each of the most recently requested kinds.
 type Shelf[K comparable, T any] struct {
 	kinds   int
 	make    func(context.Context, K) (*T, error)
@@ -19,11 +19,11 @@ type Shelf[K comparable, T any] struct {
 	workers sync.WaitGroup
 
 	mu     sync.Mutex    // guards all below, and the slots
-	slots  []*slot[K, T] // the latest last
+	slots  []*slot[K, T] // the most recently used last
 	closed bool
 }
 
-// slot is the place of one kind.
+// slot holds the spare of one kind.
 type slot[K comparable, T any] struct {
 	kind  K
 	due   bool       // a refill is on its way
@@ -71,10 +71,11 @@ func (s *Shelf[K, T]) Take(ctx context.Context, kind K) (*T, error) {
 			return taken.thing, nil
 		}
 	}
-	return s.make(ctx, kind) // A failure now has a caller to tell.
+	return s.make(ctx, kind) // If making the spare failed, this reports the error to the caller.
 }
 
-// slotFor makes kind the latest, in place of the oldest if the shelf is full.
+// slotFor returns the slot of a kind, and marks it as the most recently used. If the shelf is full, a new slot
+// replaces the least recently used one.
 func (s *Shelf[K, T]) slotFor(kind K) *slot[K, T] {
 	found := &slot[K, T]{kind: kind}
 	if at := slices.IndexFunc(s.slots, func(other *slot[K, T]) bool { return other.kind == kind }); at >= 0 {

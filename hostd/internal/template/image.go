@@ -123,7 +123,8 @@ func refusal(cause error, subject, complaint string) error {
 	return sandbox.Invalid(subject, "%s: %.500v", complaint, cause)
 }
 
-// checkSize refuses an image that is too large in the time that it takes to read. Writing its files would take far longer.
+// checkSize refuses an image that is too large. It only reads the layers, which is far quicker than finding
+// out while writing their files.
 func checkSize(image v1.Image) error {
 	var all tally
 	layers, _ := image.Layers() // Unpacking reports all other faults.
@@ -221,7 +222,7 @@ func (s *Store) fromImage(image v1.Image) (*Draft, error) {
 		key, value, _ := strings.Cut(pair, "=")
 		t.Env[key] = value
 	}
-	// It goes into every sandbox's manifest, so it has the limits of what a user could give.
+	// The image's configuration goes into every sandbox's manifest, so it has the same limits as a user's command.
 	if err := (&sandbox.Exec{Cmd: ": " + strings.Join(t.Entrypoint, " "), Cwd: t.Cwd, Env: t.Env}).Check(); err != nil {
 		return nil, sandbox.Invalid("the image's", "%v", err)
 	}
@@ -232,7 +233,7 @@ func (s *Store) fromImage(image v1.Image) (*Draft, error) {
 	return s.fromLayers(t, openers...)
 }
 
-// fromLayers makes the ID from the bytes that it unpacks. A digest that an
+// fromLayers drafts a template from tar layers, and computes its ID from the bytes that it unpacks. A digest that an
 // archive claims for itself would let one tenant put files under another's ID.
 func (s *Store) fromLayers(t sandbox.Template, layers ...tarball.Opener) (*Draft, error) {
 	return s.draft(func(d *Draft, root *os.Root) error {
@@ -251,7 +252,7 @@ func (s *Store) fromLayers(t sandbox.Template, layers ...tarball.Opener) (*Draft
 			return refusal(err, "the template", "could not be unpacked")
 		}
 		if u.copied > 0 {
-			id.Write([]byte("unlinked")) // The first release made other files from the same layers.
+			id.Write([]byte("unlinked")) // The first release kept these files linked, so the same layers need another ID.
 		}
 		d.Template = t
 		d.ID = fmt.Sprintf("%x", id.Sum(nil))

@@ -59,7 +59,7 @@ func Open(dir, busybox string) (*Store, error) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), workPrefix) {
-			_ = os.RemoveAll(filepath.Join(dir, entry.Name())) // What stays costs only disk.
+			_ = os.RemoveAll(filepath.Join(dir, entry.Name())) // A folder that is not removed costs only disk.
 		}
 	}
 	if err := s.addBase(busybox); err != nil {
@@ -130,7 +130,7 @@ func (s *Store) Receive(id string, fill func(rootfs string) error) error {
 	return s.keep(d)
 }
 
-// Adopt gives a template whose files the store has the name that it has on another host.
+// Adopt lists a template that was received from another host under the name that it has there.
 func (s *Store) Adopt(t sandbox.Template) error { return s.replace(t.Workspace, t.Name, t) }
 
 // keep takes a draft's files, unless the store has the same already.

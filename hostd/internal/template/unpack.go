@@ -150,9 +150,9 @@ func (u *unpacker) create(name string, header *tar.Header, content io.Reader) (e
 	return errors.Join(u.root.Lchown(name, header.Uid, header.Gid), u.root.Chmod(name, header.FileInfo().Mode()), u.root.Chtimes(name, header.ModTime, header.ModTime))
 }
 
-// link gives a data file a copy in place of a second name. Under gVisor a write to one name of a template's file
-// can end up in another, and is gone from the first after a sleep. Programs stay linked: they are replaced and not
-// written to, and some have hundreds of names. So does what would take the template over its limit.
+// link unpacks a hard link. For a data file it makes a copy instead of a link. Under gVisor a write to one name of a
+// template's file can end up in another, and is gone from the first after a sleep. Programs stay linked: they are replaced
+// and not written to, and some have hundreds of names. So do files whose copies would take the template over its limit.
 func (u *unpacker) link(target, name string) error {
 	info, err := u.root.Lstat(target)
 	if err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 != 0 || u.bytes+u.copied+info.Size() > MaxBytes {

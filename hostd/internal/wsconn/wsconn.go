@@ -50,8 +50,8 @@ func headerSize(second byte) int {
 	return size
 }
 
-// step takes bytes up to the end of the head or of a frame. It returns their
-// number, and whether they are more than a control frame.
+// step takes bytes up to the end of the head or of a frame. It returns their number, and whether they are
+// anything other than a control frame.
 func (f *framing) step(data []byte) (n int, message bool) {
 	if f.headEnd < len(blankLine) {
 		for ; n < len(data) && f.headEnd < len(blankLine); n++ {
@@ -116,7 +116,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 			return 0, io.EOF
 		}
 	}
-	data, _ := c.in.Peek(min(len(p), c.in.Buffered())) // They are there.
+	data, _ := c.in.Peek(min(len(p), c.in.Buffered())) // The bytes are buffered, so this cannot fail.
 	n, message := c.up.step(data)
 	if message {
 		c.moved(true)
@@ -144,12 +144,12 @@ func (c *Conn) answer(opcode byte) bool {
 	}
 	sent := c.send(opcode, payload)
 	if sent {
-		_, _ = c.in.Discard(len(frame)) // They are there.
+		_, _ = c.in.Discard(len(frame)) // The bytes are buffered, so this cannot fail.
 	}
 	return sent
 }
 
-// send writes a frame of our own, if the app's stream has room for one here.
+// send writes a frame of our own, if the app's stream is between two frames and has not sent a close.
 func (c *Conn) send(opcode byte, payload []byte) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()

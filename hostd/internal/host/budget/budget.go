@@ -14,7 +14,8 @@ const (
 	// diskReserve is the free space that a memory image or a copy must leave. Sandbox
 	// disks are sparse, and writes to them fail once the host's disk is full.
 	diskReserve = 64 << 20
-	// newSandboxReserve is the free space below which no sandbox is made, so that those that exist can still sleep, wake and be deleted.
+	// newSandboxReserve is the free space below which no sandbox is made, so that existing sandboxes can
+	// still sleep, wake and be deleted.
 	newSandboxReserve = 2 * diskReserve
 )
 
@@ -64,7 +65,7 @@ func (b *Budget) FreeMemoryMB() int {
 
 // FreeDiskMB returns the free space on the host's disk.
 func (b *Budget) FreeDiskMB() int64 {
-	free, _ := disk.Free(b.Dir) // A failure reads as none.
+	free, _ := disk.Free(b.Dir) // A failure counts as no free space.
 	return free >> 20
 }
 

@@ -15,8 +15,8 @@ import (
 // replyTimeout is how long an edge has to answer a notice before it loses its claim.
 const replyTimeout = 2 * time.Second
 
-// Set is the claims on one sandbox. The zero value has none. Claims are granted and
-// sent notices only in the sandbox's turn, so neither can overlap a transition.
+// Set is the claims on one sandbox. The zero value has none. Claims are granted and sent notices only in the sandbox's
+// turn, so neither a grant nor a notice can overlap a transition.
 type Set struct {
 	mu     sync.Mutex // guards claims
 	claims map[*claim]struct{}
@@ -79,7 +79,7 @@ func (c *claim) ask(notice hostapi.Notice, extra time.Duration) hostapi.Reply {
 	defer overdue.Stop()
 	reply := <-c.replies
 	if reply.Released {
-		<-c.replies // The claim is off the list before the turn goes on.
+		<-c.replies // Wait until the claim has left the set, before the turn goes on.
 	}
 	return reply
 }
@@ -90,7 +90,8 @@ func (s *Set) list() []*claim {
 	return slices.Collect(maps.Keys(s.claims))
 }
 
-// Ask sends a notice to every edge with a claim at once, and returns their replies. They have extra time beyond the usual.
+// Ask sends a notice to every edge with a claim at once, and returns their replies. Each edge has
+// replyTimeout plus extra to answer.
 func (s *Set) Ask(notice hostapi.Notice, extra time.Duration) []hostapi.Reply {
 	all := s.list()
 	replies := make([]hostapi.Reply, len(all))

@@ -51,7 +51,8 @@ func (s *Server) Claim(ctx context.Context, id uuid.UUID, demand sandbox.Demand,
 	return nil
 }
 
-// wake is for traffic, which wakes only persistent sandboxes, and those that were meant to be running.
+// wake wakes a sandbox for traffic. Traffic wakes only a sandbox that is persistent, or that is meant
+// to be running (ResumeOnStart).
 func (s *Server) wake(t *instance.Turn, demand sandbox.Demand) error {
 	record := t.Record()
 	if err := demand.Admits(&record); err != nil {
@@ -90,7 +91,8 @@ func (s *Server) DialEarly(ctx context.Context, id uuid.UUID, epoch int64, port 
 		return nil, err
 	}
 	record, r := i.RecordAndRun()
-	// An open connection would keep after_wake from using a server that takes one at a time. A change of services may replace the server.
+	// An early connection is refused if there is an after_wake hook, which it would keep from using a server that takes
+	// one connection at a time. It is also refused if a change of services is pending, which may replace the server.
 	if r == nil || record.Epoch != epoch || !record.State.HasMachine() || record.AfterWake.Cmd != "" || i.AgentOutdated.Load() {
 		return nil, staleEpoch()
 	}

@@ -61,7 +61,8 @@ func (g Guest) dialInside(ctx context.Context, port int, wait time.Duration) (ne
 	if err != nil || features.Has(sandbox.FeatureVisitorAddress) {
 		return inside, err
 	}
-	// An older agent may have come from loopback, so its connection is used only if there is no other way in.
+	// An older agent may have connected from loopback, which makes the visitor look local. So its connection is used only
+	// if the app cannot be reached from outside.
 	outside, err := g.run.Dial(ctx, port)
 	if loopbackOnly := errors.Is(err, syscall.ECONNREFUSED); loopbackOnly && !to.RefuseLoopback {
 		return inside, nil

@@ -66,7 +66,7 @@ func (g Guest) Stream(ctx context.Context, path string, query url.Values, untilS
 func (g Guest) isPlainCommand(ctx context.Context, path string) bool {
 	var process sandbox.Process
 	pid, isProcess := strings.CutPrefix(path, "processes/")
-	// If there is no such process, the opening of its stream says so.
+	// If there is no such process, opening its stream reports the error.
 	return isProcess && g.sandbox.Call(ctx, func(ctx context.Context) (err error) {
 		process, err = g.run.Agent.Process(ctx, pid)
 		return err
@@ -123,7 +123,8 @@ func (s *Server) followRelay(i *instance.Instance, r *relays.Relay) {
 		if used {
 			i.Activity.Note(demand.String())
 		}
-		// The activity is noted first. A sleep that begins after that is called off, and one that began before it holds the turn.
+		// The activity is noted first. A sleep that begins later is therefore called off, and a sleep that began earlier
+		// holds the turn, which Busy shows.
 		if linked, _, _ := r.End.State(); linked && !i.Busy() && i.Record().State == sandbox.Running {
 			continue
 		}
@@ -137,12 +138,12 @@ func (s *Server) followRelay(i *instance.Instance, r *relays.Relay) {
 func (s *Server) reconnect(t *instance.Turn, r *relays.Relay, used bool, demand sandbox.Demand) error {
 	select {
 	case <-r.End.Done():
-		return net.ErrClosed // A stop has closed the relay meanwhile, and must not be undone for it.
+		return net.ErrClosed // A stop has closed the relay meanwhile, so do not wake the sandbox for it.
 	default:
 	}
 	_, pending, ended := r.End.State()
 	used = used || r.Used.Load() && !r.Passive
-	// What came during the sleep may have been delivered, but cannot have been answered.
+	// Bytes that arrived after the sleep began may have been delivered, but the app cannot have answered them.
 	if heard := r.HeardAt.Load(); used && (pending || heard != nil && heard.After(t.SleepBegan)) {
 		if err := s.wake(t, demand); err != nil {
 			return err
@@ -151,7 +152,7 @@ func (s *Server) reconnect(t *instance.Turn, r *relays.Relay, used bool, demand 
 	if t.Record().State == sandbox.Running {
 		r.Link(t.Life, t.Run().Agent)
 	} else if ended {
-		// A client that only hangs up wakes nothing. The agent hears of it at the next wake.
+		// A client that only hangs up wakes nothing. The agent is told at the next wake that the relay has closed.
 		r.End.Close()
 		t.AgentOutdated.Store(true)
 	}

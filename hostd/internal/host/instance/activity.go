@@ -14,7 +14,7 @@ type Activity struct {
 // LastActivity is one reading of an Activity.
 type LastActivity struct {
 	At time.Time
-	// What describes it, for awake_because.
+	// What describes the activity, for awake_because.
 	What string
 	// Waiters counts the clients that are waiting for the end of a command. While there is one, the sandbox is in use.
 	Waiters int
@@ -27,7 +27,8 @@ func (a *Activity) Note(what string) { a.NoteAt(time.Now(), what) }
 func (a *Activity) NoteAt(at time.Time, what string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	// Each time that an edge reports one request, its time comes out a little different. So a time that is slightly older still gives the description.
+	// An edge may report the same request several times, with slightly different times. So a report that is up to 10 ms
+	// older than the last one still sets the description.
 	if at.After(a.last.At.Add(-10*time.Millisecond)) && what != "" {
 		a.last.What = what
 	}
@@ -36,7 +37,7 @@ func (a *Activity) NoteAt(at time.Time, what string) {
 	}
 }
 
-// AddWaiters counts clients in or, if n is negative, out.
+// AddWaiters adds n, which may be negative, to the number of waiting clients.
 func (a *Activity) AddWaiters(n int) {
 	a.Note("a wait for the end of a command")
 	a.mu.Lock()

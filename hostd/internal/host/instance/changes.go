@@ -48,7 +48,7 @@ func (c *Changes) Take() (uuid.UUID, bool) {
 func (c *Changes) Await(ctx context.Context) (uuid.UUID, bool) {
 	for ctx.Err() == nil {
 		if id, ok := c.Take(); ok {
-			notify.Send(c.added) // Another goroutine can take the next.
+			notify.Send(c.added) // Wake another goroutine to take the next member.
 			return id, true
 		}
 		select {

@@ -19,7 +19,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 )
 
-// Instance is one sandbox on this host. Asleep, it is this struct and nothing else.
+// Instance is one sandbox on this host. A hibernated or stopped sandbox costs the daemon only this struct.
 type Instance struct {
 	ID       uuid.UUID
 	Dir      string
@@ -41,7 +41,7 @@ type Instance struct {
 	Queued atomic.Bool
 	// AgentOutdated means that the agent has yet to be told of a change. It is set only in a turn.
 	AgentOutdated atomic.Bool
-	// Promoting keeps a fork from being promoted while its parent's deletion takes it along.
+	// Promoting keeps a fork from being promoted while its parent's deletion is deleting the fork too.
 	Promoting sync.Mutex
 
 	// turn has a value while a Turn is held, and guards the two fields under it.
@@ -54,9 +54,9 @@ type Instance struct {
 	run      *Run
 	delays   Delays
 	portWait portWait
-	// unmetered is what a machine used that has ended since the state was last set.
+	// unmetered is the usage of a machine that has ended since the last Set. The next Set adds it to the meter.
 	unmetered sandbox.Usage
-	events    []sandbox.Event // that Redis may not have
+	events    []sandbox.Event // the events that Redis may not have yet
 }
 
 // Manifest returns the sandbox's present state.
@@ -76,7 +76,7 @@ func (i *Instance) Run() *Run {
 	return i.run
 }
 
-// RecordAndRun returns both as they are at one instant.
+// RecordAndRun returns the record and the machine as they are at one instant.
 func (i *Instance) RecordAndRun() (sandbox.Record, *Run) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -129,7 +129,7 @@ func (i *Instance) CallWithClock(ctx context.Context, fn func(context.Context, *
 
 // portWait measures how long the request behind the last wake waited for its port after that wake.
 type portWait struct {
-	port int // 0 if the wake was for no port
+	port int // 0 if the wake was not for a port
 	took time.Duration
 	// dialledEarly means that an edge connected while the guest was still paused, and so did not wait.
 	dialledEarly bool
@@ -142,7 +142,7 @@ func (i *Instance) NoteEarlyDial() {
 	i.portWait.dialledEarly = true
 }
 
-// NoteDial completes the account of the last wake, if this is the first connection to the port that the wake was for.
+// NoteDial records how long the request behind the last wake waited for its port, if this is the first connection to that port.
 func (i *Instance) NoteDial(port int) {
 	i.mu.Lock()
 	defer i.mu.Unlock()

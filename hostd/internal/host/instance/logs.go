@@ -19,7 +19,8 @@ const (
 	followerLag = 16
 )
 
-// Logs guards a sandbox's log file and its followers. Whoever removes the sandbox's files holds it, so that no line brings the file back.
+// Logs guards a sandbox's log file and its followers. Whoever removes the sandbox's files must hold this lock, so that a
+// late line cannot create the file again.
 type Logs struct {
 	sync.Mutex
 	followers map[chan []sandbox.LogLine]struct{}
@@ -57,7 +58,7 @@ func (i *Instance) CollectLogs(ctx context.Context, r *Run) error {
 	return nil
 }
 
-// RefreshLogs collects from a guest that can answer, and gives up quickly on one that cannot.
+// RefreshLogs collects the logs of a guest that is running, and gives up quickly if the guest does not answer.
 func (i *Instance) RefreshLogs() {
 	if r := i.Run(); r != nil && !r.Paused() {
 		// This does not use a reader's context: lines that are on their way would be lost if the reader hung up.

@@ -41,8 +41,8 @@ type Registry struct {
 	Life     context.Context
 	ShutDown context.CancelFunc
 	Workers  sync.WaitGroup
-	// Unreported has the sandboxes and snapshots that Redis has yet to hear of.
-	// Unreplicated has those with work to do in object storage, and uuid.Nil for the templates.
+	// Unreported has the sandboxes and snapshots that Redis has yet to hear of. Unreplicated has those that must be
+	// uploaded to object storage or removed from it, with uuid.Nil standing for the templates.
 	Unreported, Unreplicated *Changes
 	// DeadlineChanged gets a value when the earliest deadline may have changed.
 	DeadlineChanged chan struct{}
@@ -52,7 +52,7 @@ type Registry struct {
 	mu        sync.Mutex // guards all below
 	instances map[uuid.UUID]*Instance
 	forks     map[uuid.UUID]map[*Instance]struct{} // by parent
-	// unreadable has the sandboxes and snapshots whose manifests did not load. Nothing of theirs is touched.
+	// unreadable has the sandboxes and snapshots whose manifests did not load. Their files are left untouched.
 	unreadable map[uuid.UUID]error
 }
 
@@ -66,10 +66,10 @@ func NewRegistry(config Config) *Registry {
 	return r
 }
 
-// Folder returns the folder of the sandbox with this name. With an empty name it is the folder of all.
+// Folder returns the folder of the sandbox with this name. With an empty name it returns the folder that holds all sandboxes.
 func (r *Registry) Folder(name string) string { return filepath.Join(r.Dir, "sandboxes", name) }
 
-// Unlisted returns a sandbox that the registry does not list.
+// Unlisted returns a new Instance without adding it to the registry.
 func (r *Registry) Unlisted(m manifest.Manifest, dir string, log *slog.Logger) *Instance {
 	i := &Instance{ID: m.Record.ID, Dir: dir, Log: log, Registry: r, turn: make(chan struct{}, 1), savedVersion: m.Record.Version, manifest: m}
 	i.Life, i.Interrupt = context.WithCancel(context.Background())
@@ -107,7 +107,8 @@ func (r *Registry) Add(m manifest.Manifest) *Instance {
 func (r *Registry) AddLoaded(m manifest.Manifest) {
 	m.Record.Version += VersionGap
 	if i := r.Add(m); m.Record.State.HasMachine() {
-		// Only a sandbox with a machine goes on to versions that are not saved, so only its gap has to be saved.
+		// Only a sandbox with a machine gets versions that are not saved. Lowering savedVersion makes its next Set
+		// save the manifest, gap included.
 		i.savedVersion -= VersionGap
 	}
 }
@@ -192,14 +193,15 @@ func (r *Registry) AddUnreadable(id uuid.UUID, cause error) {
 	r.unreadable[id] = cause
 }
 
-// HasUnreadable reports whether the host holds something that it cannot read, and that may need any template or agent.
+// HasUnreadable reports whether the host has a sandbox or snapshot whose manifest it cannot read, and which may
+// therefore need any template or agent.
 func (r *Registry) HasUnreadable() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return len(r.unreadable) > 0
 }
 
-// noteChange tells whatever waits for a sandbox to change.
+// noteChange updates the count of live sandboxes after a change, and notifies the deadline timer, the uploaders and the heartbeat.
 func (r *Registry) noteChange(was sandbox.Record, m manifest.Manifest) {
 	if IsLive(was) && !IsLive(m.Record) {
 		r.live.Add(-1)

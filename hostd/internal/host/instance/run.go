@@ -8,7 +8,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 )
 
-// Run is the daemon's hold on the machine of a running or paused sandbox.
+// Run is the daemon's handle on the machine of a running or paused sandbox.
 type Run struct {
 	machine.Machine
 	Agent *agentapi.Client
@@ -20,11 +20,12 @@ type Run struct {
 	// SettingsChanged gets a value when the sandbox's settings have been edited.
 	SettingsChanged chan struct{}
 
-	// takingLogs has a value from asking the agent for log lines until they are written, which keeps them in order.
+	// takingLogs is a semaphore that is held from asking the agent for log lines until they are written,
+	// which keeps the lines in order.
 	takingLogs chan struct{}
 }
 
-// BeginRun makes m the sandbox's machine. secret is what its agent asks of callers.
+// BeginRun makes m the sandbox's machine. secret is the secret that its agent requires of callers.
 func (t *Turn) BeginRun(m machine.Machine, secret string) *Run {
 	r := &Run{Machine: m, Agent: agentapi.NewClient(m.Dial, secret), SettingsChanged: make(chan struct{}, 1), takingLogs: make(chan struct{}, 1)}
 	r.Life, r.Abort = context.WithCancelCause(context.Background())
@@ -48,7 +49,7 @@ func (t *Turn) EndRun() {
 	t.Relays.Unlink()
 }
 
-// LetGo drops the daemon's hold on the machine, which goes on running.
+// LetGo closes the daemon's handle on the machine, which goes on running.
 func (r *Run) LetGo() {
 	r.Abort(nil)
 	r.Agent.CloseIdle()

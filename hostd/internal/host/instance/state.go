@@ -13,11 +13,11 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 )
 
-// VersionGap is more than the number of versions that are ever handed out without being saved. A daemon adds
-// it at its start, so that its reports outrank whatever the daemon before it reported and did not save.
+// VersionGap is more than the number of versions that a daemon ever reports without saving them. A daemon adds VersionGap
+// to each version at its start, so that its reports outrank whatever the previous daemon reported and did not save.
 const VersionGap = 1 << 16
 
-// maxUnreported bounds the events that wait out an outage of the control API. The oldest are dropped.
+// maxUnreported bounds the events that are kept during an outage of the control API. The oldest are dropped.
 const maxUnreported = 128
 
 // Saving says whether Set also writes the manifest to disk.
@@ -30,7 +30,7 @@ const (
 	NoSave Saving = false
 )
 
-// Event is something to record that is not a change of state, which has an event by itself.
+// Event describes something to record other than a change of state. Set records an event for each change of state by itself.
 type Event struct{ Type, Detail string }
 
 // Set makes m the sandbox's state. It is the only function that does. It gives m the
@@ -86,7 +86,8 @@ func (t *Turn) Commit(m manifest.Manifest) error {
 	return nil
 }
 
-// CountAsStopped has the next Set meter the time since the last one as stopped. It is for a machine that ended at an unknown time.
+// CountAsStopped has the next Set meter the time since the previous Set as stopped. It is for a machine
+// that ended at an unknown time.
 func (t *Turn) CountAsStopped() { t.machineWasGone = true }
 
 // next returns m with the next version, and with the sandbox's meter as of now.
@@ -119,7 +120,7 @@ func (t *Turn) noteNewState(was sandbox.Record, detail string) {
 	}
 }
 
-// addEvent needs t.mu to be held.
+// addEvent records an event, and drops the oldest beyond maxUnreported. The caller holds t.mu.
 func (t *Turn) addEvent(e Event, from sandbox.State) {
 	record := &t.manifest.Record
 	t.events = append(t.events[max(0, len(t.events)+1-maxUnreported):], sandbox.Event{
@@ -135,7 +136,7 @@ func (i *Instance) DropEvents(version int64) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.events = slices.DeleteFunc(i.events, func(e sandbox.Event) bool { return e.Version <= version }); len(i.events) == 0 {
-		i.events = nil // A sleeper holds no spare room.
+		i.events = nil // Free the array, so that a sleeping sandbox costs less memory.
 	}
 }
 

@@ -14,16 +14,17 @@ type Timer int
 // The timers of a sandbox.
 const (
 	NoTimer       Timer = iota
-	Deadline            // it is deleted
-	PauseLimit          // it has been paused for so long that it is hibernated
-	Revival             // it never sleeps, a fault has ended its machine, and it is started again
-	CreateTimeout       // its create was abandoned, and it is deleted
-	KeepAwakeEnd        // its idle clock counts again
+	Deadline            // the sandbox is deleted
+	PauseLimit          // the sandbox has been paused for so long that it is hibernated
+	Revival             // a fault has ended the machine of a sandbox that never sleeps, so it is started again
+	CreateTimeout       // the create was abandoned, so the sandbox is deleted
+	KeepAwakeEnd        // the sandbox's idle clock counts again
 )
 
 // Timers is what the passing of time will do to a sandbox.
 type Timers struct {
-	// The idle action is due once Idle reaches IdleLimit, unless that is 0. Redis moves this clock at each request, so it is given apart.
+	// The idle action is due once Idle reaches IdleLimit, unless that is 0. Redis postpones this timer at each
+	// request, so it is kept apart from Next.
 	Idle, IdleLimit time.Duration
 	// Next is the earliest of the other timers, and is due at NextAt.
 	Next   Timer
@@ -44,7 +45,7 @@ func (t Timers) Due() Timer {
 // Passed reports whether a time is set and has come.
 func Passed(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
 
-// Delays put off what has just failed.
+// Delays postpone the next try at a sleep or a start that has just failed.
 type Delays struct {
 	// SleepAt and StartAt are when a sleep or a start may be tried again.
 	SleepAt, StartAt time.Time
@@ -73,7 +74,7 @@ func (i *Instance) Timers() Timers {
 	return i.timers()
 }
 
-// timers needs i.mu to be held.
+// timers is Timers for a caller that holds i.mu.
 func (i *Instance) timers() (timers Timers) {
 	record, active := &i.manifest.Record, i.Activity.Last()
 	consider := func(timer Timer, applies bool, at time.Time) {

@@ -23,15 +23,16 @@ type Turn struct {
 	machineWasGone bool
 }
 
-// Carried is what one turn leaves for the next, and nobody else may read.
+// Carried is the state that one turn leaves for the next. Only the holder of the turn may read it.
 type Carried struct {
 	// Failures counts the failed starts and early crashes in a row.
 	Failures int
 	// SleepBegan is when the turn of the latest sleep began.
 	SleepBegan time.Time
-	// ImageIsFresh means that this daemon has just checksummed the memory image, so the next restore need not.
+	// ImageIsFresh means that this daemon has just checksummed the memory image, so the next restore need not verify it.
 	ImageIsFresh bool
-	// CopiesASleeper means that a new sandbox's memory is of one that had run before_sleep, so it runs after_wake.
+	// CopiesASleeper means that a new sandbox was copied from a sleeping one. Its source has run
+	// before_sleep, so the copy runs after_wake.
 	CopiesASleeper bool
 	// Upload lasts as long as the latest upload of a replica, and StopUpload ends it. They are nil before the first.
 	Upload     context.Context
@@ -42,7 +43,7 @@ type Carried struct {
 type Cause struct {
 	Reason sandbox.Reason
 	Detail string
-	// Port is the one that a request which causes a wake is waiting for, or 0.
+	// Port is the port that the request behind a wake is waiting for, or 0.
 	Port  int
 	began time.Time
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
-// Agents are the copies of the agent, each under its digest. With them an upgrade
-// does not change the file under a guest that runs or sleeps with it mapped.
+// Agents are the copies of the agent, each under its digest. Because guests use these copies, an upgrade does not change
+// the file under a guest that runs or sleeps with it mapped.
 type Agents struct {
 	Dir string
 	// Current is the digest of the agent for new boots.
@@ -55,7 +55,7 @@ func (a Agents) prune(registry *instance.Registry, snapshots *Snapshots) {
 	for _, s := range snapshots.All() {
 		needed[s.Source.Agent] = true
 	}
-	entries, _ := os.ReadDir(a.Dir) // What stays costs only a little disk.
+	entries, _ := os.ReadDir(a.Dir) // A file that is not removed costs only a little disk.
 	for _, entry := range entries {
 		if !needed[entry.Name()] {
 			_ = os.RemoveAll(a.Path(entry.Name()))

@@ -16,7 +16,7 @@ import (
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
-// Snapshots are those that users have taken.
+// Snapshots keeps the snapshots that users have taken on this host.
 type Snapshots struct {
 	registry *instance.Registry
 
@@ -34,13 +34,13 @@ type snapshot struct {
 // loadSnapshots also removes what a crash has left of snapshots that were being taken or deleted, and of forks.
 func loadSnapshots(registry *instance.Registry) *Snapshots {
 	s := &Snapshots{registry: registry, all: map[uuid.UUID]*snapshot{}}
-	entries, _ := os.ReadDir(s.Folder("")) // It is missing until the first snapshot.
+	entries, _ := os.ReadDir(s.Folder("")) // The folder is missing until the first snapshot.
 	for _, entry := range entries {
 		dir := s.Folder(entry.Name())
 		id, _ := sandbox.ParseSnapshotID(entry.Name())
 		switch stored, err := manifest.LoadSnapshot(dir); {
 		case errors.Is(err, os.ErrNotExist):
-			_ = os.RemoveAll(dir) // What stays costs only disk.
+			_ = os.RemoveAll(dir) // A folder that is not removed costs only disk.
 		case err != nil:
 			registry.Log.Error("leaving a snapshot untouched", "folder", dir, "error", err)
 			registry.AddUnreadable(id, err)
@@ -124,7 +124,8 @@ func (s *Snapshots) Use(workspace, name string) (from Source, done func(), err e
 	return Source{Dir: s.Folder(sandbox.SnapshotID(id)), Manifest: found.stored.Source}, found.copying.RUnlock, nil
 }
 
-// Upload calls send with a snapshot, if the host has it. A removal of the snapshot ends the context of send, and waits for it.
+// Upload calls send with a snapshot, if the host has it. A removal of the snapshot cancels the context of
+// send, and waits for send to return.
 func (s *Snapshots) Upload(id uuid.UUID, send func(context.Context, manifest.Snapshot) error) error {
 	found, _ := s.find(id)
 	if found == nil {
@@ -141,7 +142,8 @@ func (s *Snapshots) Upload(id uuid.UUID, send func(context.Context, manifest.Sna
 	return nil
 }
 
-// Remove deletes a snapshot, if the host has it. Once nothing is using the snapshot it calls first, whose error keeps the snapshot.
+// Remove deletes a snapshot, if the host has it. Once nothing is using the snapshot it calls first, and
+// keeps the snapshot if first fails.
 func (s *Snapshots) Remove(id uuid.UUID, first func() error) error {
 	if found, _ := s.find(id); found != nil {
 		if stop := found.stopUpload.Load(); stop != nil {

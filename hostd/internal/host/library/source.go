@@ -23,7 +23,7 @@ type Source struct {
 	Manifest manifest.Manifest
 	// Fresh means that this daemon has just checksummed the image, so a copy need not read all of it again.
 	Fresh bool
-	// Disposable means that the source serves one copy, which takes its disk.
+	// Disposable means that the source is used for only one copy, so its disk is moved and not copied.
 	Disposable bool
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/template"
 )
 
-// TemplateStore keeps root filesystems and their names. *template.Store has the meaning of each method.
+// TemplateStore keeps root filesystems and their names. *template.Store documents each method.
 type TemplateStore interface {
 	List() []sandbox.Template
 	Name(draft *template.Draft, workspace, name string) (sandbox.Template, error)
@@ -27,7 +27,8 @@ type TemplateStore interface {
 // Templates keeps a template's files for as long as it has a name or anything uses it.
 type Templates struct {
 	Store TemplateStore
-	// BeforeCollect is told the IDs of the templates that have names, so that what was derived from the others can go first.
+	// BeforeCollect is called with the IDs of the templates that have names, so that the boot snapshots of all other
+	// templates can be removed first.
 	BeforeCollect func(named map[string]bool)
 
 	registry  *instance.Registry
@@ -68,7 +69,7 @@ func (t *Templates) Name(draft *template.Draft, name hostapi.TemplateName) (sand
 	return t.Store.Name(draft, name.Workspace, name.Name)
 }
 
-// Adopt gives another host's template, whose files are here, its name. A newer template of that name keeps it.
+// Adopt names a template that was fetched from another host, unless a template on this host that is at least as new has that name.
 func (t *Templates) Adopt(other sandbox.Template) error {
 	t.naming.Lock()
 	defer t.naming.Unlock()
@@ -87,7 +88,7 @@ func (t *Templates) Remove(name hostapi.TemplateName) error {
 	defer t.naming.Unlock()
 	found, err := sandbox.FindTemplate(t.Store.List(), name.Workspace, name.Name)
 	if err != nil || found.Workspace != name.Workspace {
-		return nil // Only some hosts have it.
+		return nil // Only some hosts have the template.
 	}
 	for _, i := range t.registry.All() {
 		if r := i.Record(); r.TemplateID == found.ID && r.State != sandbox.Deleted && found.VisibleTo(r.Workspace) {
@@ -110,7 +111,7 @@ func (t *Templates) Collect() {
 	t.collect()
 }
 
-// collect needs t.naming to be held for writing.
+// collect is Collect for a caller that holds t.naming for writing.
 func (t *Templates) collect() {
 	needed := map[string]bool{}
 	for _, named := range t.Store.List() {

@@ -20,7 +20,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 )
 
-// maxBootSnapshots bounds the disk that they take, whatever sizes tenants ask for.
+// maxBootSnapshots bounds the disk that boot snapshots take, whatever sizes tenants ask for.
 const maxBootSnapshots = 16
 
 // bootSnapshots are sandboxes of the host's own. Each was booted from a template, with no services and no network, and
@@ -40,25 +40,25 @@ func bootKey(r sandbox.Record) string {
 	return fmt.Sprintln(r.TemplateID, math.Ceil(r.CPU), r.MemoryMB, r.DiskGB)
 }
 
-// loadBootSnapshots keeps those that this agent and runtime can use, and removes the others.
+// loadBootSnapshots keeps the boot snapshots that this agent and runtime can use, and removes the others.
 func loadBootSnapshots(m *Manager, coldBoot bool) *bootSnapshots {
 	b := &bootSnapshots{
 		manager: m, dir: filepath.Join(m.registry.Dir, "seeds"), loaded: time.Now(), byKey: map[string]*instance.Instance{},
 		enabled: !coldBoot && m.driver.Runtime.Traits().RestoresFasterThanItBoots,
 	}
-	entries, _ := os.ReadDir(b.dir) // It is missing until the first one is made.
+	entries, _ := os.ReadDir(b.dir) // The folder is missing until the first boot snapshot.
 	for _, entry := range entries {
 		dir := filepath.Join(b.dir, entry.Name())
 		if saved, err := manifest.Load(dir); err == nil && b.enabled && saved.Image != nil && saved.Agent == m.library.Agents.Current && m.driver.CheckImage(saved) == nil {
 			b.add(saved)
 		} else {
-			_ = os.RemoveAll(dir) // What stays costs only disk.
+			_ = os.RemoveAll(dir) // A folder that is not removed costs only disk.
 		}
 	}
 	return b
 }
 
-// add needs b.mu to be held, once b is in use.
+// add lists a boot snapshot. The caller holds b.mu, unless b is still being loaded.
 func (b *bootSnapshots) add(m manifest.Manifest) *instance.Instance {
 	registry, id := b.manager.registry, m.Record.ID
 	i := registry.Unlisted(m, filepath.Join(b.dir, id.String()), registry.Log.With("seed", id))
@@ -66,7 +66,7 @@ func (b *bootSnapshots) add(m manifest.Manifest) *instance.Instance {
 	return i
 }
 
-// find returns what a sandbox like this one can be copied from, or nil if there is nothing yet.
+// find returns the boot snapshot that a sandbox like this one can be copied from, or nil if there is none yet.
 func (b *bootSnapshots) find(like sandbox.Record) *library.Source {
 	b.mu.Lock()
 	i := b.byKey[bootKey(like)]

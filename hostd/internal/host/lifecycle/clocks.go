@@ -24,13 +24,13 @@ func (m *Manager) Expire(ctx context.Context, id uuid.UUID, expire hostapi.Expir
 		return m.delete(ctx, i, sandbox.DeletedByDeadline)
 	}
 	i.Activity.NoteAt(time.Now().Add(-expire.Calm), "the end of an outage")
-	// A transition in progress reports when it ends, and waiting for it would tie up the sweeper.
+	// A transition in progress sends its own report when it ends, and waiting for the turn would tie up the sweeper.
 	if i.Busy() || i.Queued.Load() {
 		return i.Report(), nil
 	}
 	report, err := i.InTurn(ctx, m.expire)
 	if sandbox.Is(err, sandbox.CodeSleepFailed) || sandbox.Is(err, sandbox.CodeFailed) {
-		err = nil // The record says why, and when to try again.
+		err = nil // The record has the error, and the report says when to try again.
 	}
 	if report.Record.State == sandbox.Deleted {
 		report.Forks = m.deleteForks(m.registry.ForksOf(id), sandbox.DeletedWithParent)
@@ -46,7 +46,8 @@ func (m *Manager) expire(t *instance.Turn) error {
 	if action == sandbox.Delete && t.Timers().IdleIsDue() {
 		countForksActivity(t, limit)
 	}
-	// Only the edges know of the latest requests. One that has seen any refuses the recall, which calls the sleep off.
+	// Only the edges know of the latest requests. An edge that has seen a recent request refuses the
+	// recall, which calls the sleep off.
 	recall := sandbox.Recall{IfIdle: limit, Grace: transition.InFlightGrace, Because: "it is ignored, and the sandbox fell idle"}
 	if t.Timers().IdleIsDue() && t.RecallClaims(recall) && t.Timers().IdleIsDue() {
 		if t.Because(sandbox.ByIdleness, fmt.Sprintf("no activity for %v", limit)); action == sandbox.Delete {
@@ -83,7 +84,8 @@ func countForksActivity(t *instance.Turn, limit time.Duration) {
 	}
 }
 
-// enforceDeadlines needs no prompt, so a deadline holds on a host that is cut off. Idle clocks cannot: only edges know of requests.
+// enforceDeadlines deletes sandboxes at their deadlines. It needs no prompt from an edge, so a deadline holds on a host
+// that is cut off. Idle clocks cannot be enforced that way, because only edges know of requests.
 func (m *Manager) enforceDeadlines() {
 	for {
 		var due <-chan time.Time

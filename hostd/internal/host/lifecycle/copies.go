@@ -64,7 +64,7 @@ func (m *Manager) Fork(_ context.Context, id uuid.UUID, fork hostapi.Fork) (sand
 	for _, child := range fork.Children {
 		made, _ := m.registry.Report(child.ID)
 		if state := made.Record.State; err == nil && (state == "" || state == sandbox.Deleted) {
-			err = sandbox.NotFound() // It was deleted with its parent.
+			err = sandbox.NotFound() // The fork was deleted with its parent.
 		}
 		report.Forks = append(report.Forks, made)
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 )
 
-// Start recovers the sandboxes that an earlier daemon left, and begins to enforce deadlines. It takes every sandbox's
-// turn before it returns, so no call finds one that is not recovered. A sandbox that may have a machine to wait for is
+// Start recovers the sandboxes that an earlier daemon left, and begins to enforce deadlines. It takes every sandbox's turn
+// before it returns, so no call finds a sandbox that is not recovered. A sandbox that may have a machine to wait for is
 // recovered in a goroutine of its own, and so delays no other. The channel is closed when all are done.
 func (m *Manager) Start() (recovered <-chan struct{}) {
 	var turns []*instance.Turn
@@ -29,7 +29,7 @@ func (m *Manager) Start() (recovered <-chan struct{}) {
 	var sleepers errgroup.Group
 	sleepers.SetLimit(instance.Parallelism)
 	revivals := make(chan struct{}, instance.Parallelism)
-	holding, _ := m.driver.Runtime.Holding() // It has just worked, when the host was opened.
+	holding, _ := m.driver.Runtime.Holding() // The same call has just succeeded, when the host was opened.
 	for _, t := range turns {
 		if saved := t.Manifest(); manifest.AtRest(saved.Record.State) && !saved.ResumeOnStart && !slices.Contains(holding, t.ID) {
 			sleepers.Go(func() error { m.driver.Recover(t); t.End(); return nil })
@@ -44,12 +44,13 @@ func (m *Manager) Start() (recovered <-chan struct{}) {
 	return done
 }
 
-// recoverAndRevive ends the turn. revivals bounds how many sandboxes start at once.
+// recoverAndRevive recovers a sandbox, ends the turn, and then starts the sandbox if it is meant to be running. revivals
+// bounds how many sandboxes start at once.
 func (m *Manager) recoverAndRevive(t *instance.Turn, revivals chan struct{}) {
 	i := t.Instance
 	m.driver.Recover(t)
 	if t.End(); i.Record().State == sandbox.Deleted {
-		m.deleteForks(m.registry.ForksOf(i.ID), sandbox.DeletedWithParent) // A crash may have cut that short.
+		m.deleteForks(m.registry.ForksOf(i.ID), sandbox.DeletedWithParent) // A crash may have interrupted the deletion of the forks.
 	} else if i.Manifest().ResumeOnStart {
 		// The sandbox waits here without its turn, so that a request can wake it sooner.
 		revivals <- struct{}{}
@@ -62,12 +63,12 @@ func (m *Manager) recoverAndRevive(t *instance.Turn, revivals chan struct{}) {
 	}
 }
 
-// Close ends the daemon's part and waits for the transitions in progress. With
-// hibernate it leaves no machine; without, they run on for the next daemon.
+// Close ends this daemon's management of the sandboxes, and waits for the transitions in progress. With hibernate it
+// leaves no machine running; without, the machines run on for the next daemon.
 func (m *Manager) Close(hibernate bool) {
 	m.registry.ShutDown()
 	for _, i := range m.bootSnapshots.all() {
-		i.Interrupt() // This ends one that is still being made.
+		i.Interrupt() // This ends a boot snapshot that is still being made.
 	}
 	// One sandbox's hook must not hold up the saving of the others.
 	hooks, cancel := context.WithTimeout(context.Background(), m.registry.CallTimeout/6)
@@ -88,12 +89,12 @@ func (m *Manager) Close(hibernate bool) {
 	m.registry.Workers.Wait()
 }
 
-// leave ends the daemon's part in one sandbox. Its before_sleep hook may run until ctx ends.
+// leave ends this daemon's management of one sandbox. The sandbox's before_sleep hook may run until ctx ends.
 func (m *Manager) leave(ctx context.Context, t *instance.Turn, hibernate bool) {
 	t.Because(sandbox.ByShutdown, "")
 	if record := t.Record(); hibernate && record.State.HasMachine() {
 		transition.PrepareSleep(ctx, t, "the sandbox's host shut down")
-		// The next daemon resumes those that no request would wake.
+		// The next daemon resumes the running sandboxes that no request would wake.
 		resume := record.State == sandbox.Running && (!record.Persistent || record.NeverSleeps())
 		if err := m.driver.MustHibernate(t, resume); err != nil && t.Run() != nil {
 			m.driver.StopUnasked(t, resume, fmt.Sprintf("stopped at shutdown: %v", err))

@@ -28,7 +28,7 @@ func (m *Manager) deleteByID(ctx context.Context, id uuid.UUID, reason sandbox.D
 	}
 	report, err := m.delete(ctx, i, reason)
 	if err == nil {
-		_ = m.replication.RemoveReplica(ctx, i) // It is also queued, and tried until it succeeds.
+		_ = m.replication.RemoveReplica(ctx, i) // The removal is also queued, and tried until it succeeds.
 	}
 	return report, err
 }
@@ -52,7 +52,7 @@ func (m *Manager) delete(ctx context.Context, i *instance.Instance, reason sandb
 	return report, err
 }
 
-// deleteForks deletes those of the forks that have not been promoted, and theirs in turn.
+// deleteForks deletes those of the forks that have not been promoted, and their own forks in turn.
 func (m *Manager) deleteForks(forks []*instance.Instance, reason sandbox.DeletedReason) []sandbox.Report {
 	forks = slices.DeleteFunc(forks, func(fork *instance.Instance) (promoted bool) {
 		fork.Promoting.Lock()

@@ -13,7 +13,8 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 )
 
-// askPatience is how long an inspection waits for the turn. That outlasts other inspections, but not a transition.
+// askPatience is how long an inspection waits for the turn. It is long enough to wait for other
+// inspections, but not for a transition.
 const askPatience = 250 * time.Millisecond
 
 // Inspect reports on a sandbox without waking it or counting as activity.

@@ -18,7 +18,7 @@ import (
 	"github.com/rouse-proxy/rouse/internal/notify"
 )
 
-// Manager does that for one host.
+// Manager creates, changes, copies and deletes the sandboxes of one host, and acts on their timers.
 type Manager struct {
 	registry      *instance.Registry
 	driver        *transition.Driver
@@ -58,7 +58,8 @@ func (m *Manager) Change(ctx context.Context, id uuid.UUID, change sandbox.Chang
 			(state.HasMachine() || state == sandbox.Hibernated && !m.driver.Runtime.Traits().GrowsUnderAnImage) {
 			return sandbox.Errorf(sandbox.CodeCannotResize, "the disk of a %s sandbox cannot grow on this runtime; stop it first", state)
 		}
-		// An early dial must see this before any edge sees the new record.
+		// AgentOutdated is set before any edge sees the new record, so that DialEarly refuses to connect to a
+		// server that is about to be replaced.
 		if change.PutService != nil || change.RemoveService != "" {
 			t.AgentOutdated.Store(true)
 		}

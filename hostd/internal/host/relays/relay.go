@@ -27,7 +27,7 @@ type Relay struct {
 	End *relay.End
 	// Changed gets a value when bytes have moved, or the link or the client has ended.
 	Changed chan struct{}
-	// Used is set when more than keep-alives has moved, and HeardAt is when the client last sent such bytes.
+	// Used is set when bytes other than keep-alives have moved, and HeardAt is when the client last sent such bytes.
 	Used    atomic.Bool
 	HeardAt atomic.Pointer[time.Time]
 
@@ -53,7 +53,7 @@ func (r *Relay) noteBytes(fromClient bool) {
 	}
 }
 
-// Link joins the relay to the agent unless it is joined. It closes a relay that the agent no longer has.
+// Link joins the relay to the agent unless it is already linked. It closes a relay that the agent no longer has.
 func (r *Relay) Link(ctx context.Context, agent *agentapi.Client) {
 	if linked, _, _ := r.End.State(); linked {
 		return

@@ -17,15 +17,16 @@ const joinTimeout = 5 * time.Second
 
 // Set is the open relays of one sandbox. The zero value has none.
 type Set struct {
-	// Opening is held for reading from when a relay is opened in the agent until it is in the set. It is held for
-	// writing while the agent is told which relays are open, or the agent would close one that is missing from that list.
+	// Opening is held for reading from when a relay is opened in the agent until it is in the set. It is held for writing
+	// while the agent is told which relays are open, or the agent would close a new relay that is missing from that list.
 	Opening sync.RWMutex
 
 	mu     sync.Mutex // guards relays
 	relays map[*Relay]struct{}
 }
 
-// AddIf adds r if valid returns true. It asks under the set's lock, so a change that makes valid false finds r in the set afterwards.
+// AddIf adds r if valid returns true. It calls valid under the set's lock, so whoever makes valid false later
+// finds r in the set afterwards.
 func (s *Set) AddIf(r *Relay, valid func() bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -79,7 +80,7 @@ func (s *Set) CloseForbidden(record sandbox.Record) (closed bool) {
 	return closed
 }
 
-// Unlink parts the relays from a machine that has ended.
+// Unlink detaches the relays from a machine that has ended, and closes those with UntilSleep.
 func (s *Set) Unlink() {
 	for _, r := range s.All() {
 		if r.End.Attach(nil); r.UntilSleep {

@@ -33,7 +33,7 @@ func (r *Replicator) Adopt(ctx context.Context, id uuid.UUID, adopt hostapi.Adop
 			own = true
 			return r.adopt(hostapi.WithRequestID(r.registry.Life, hostapi.RequestID(ctx)), id, adopt)
 		})
-		// If this call shared the result of one that accepts no rollback, and this one does, it tries again.
+		// If this call accepts a rollback but shared the result of a call that does not, it tries again.
 		if own || !adopt.AcceptRollback || !sandbox.Is(err, sandbox.CodeNeedsRollback) {
 			return result.(hostapi.Adopted), storageError("the sandbox could not be taken from its replica", err)
 		}
@@ -68,7 +68,8 @@ func (r *Replicator) adopt(ctx context.Context, id uuid.UUID, adopt hostapi.Adop
 	}
 	m := manifestAfterMove(from.Manifest, adopt.Record, latest, r.driver.Runtime.Traits())
 	m.Record.Host = r.registry.HostID
-	// A sandbox that was running is better off staying where it is than arriving with no memory to run in.
+	// A sandbox that was running should stay on its old host if this host has no memory to run it in,
+	// so the memory is reserved first.
 	var memory budget.Reservation
 	defer r.driver.Budget.Release(&memory)
 	if m.ResumeOnStart && adopt.CanStay {
@@ -90,7 +91,8 @@ func (r *Replicator) adopt(ctx context.Context, id uuid.UUID, adopt hostapi.Adop
 	return adopted, err
 }
 
-// manifestAfterMove returns a replica's manifest m in the generation after latest, with what Redis's record known adds to it.
+// manifestAfterMove returns the manifest for an adopted sandbox. It starts from the replica's manifest m, takes the
+// generation after latest, and merges in known, the record from Redis.
 func manifestAfterMove(m manifest.Manifest, known sandbox.Record, latest replica.Entry, traits machine.Traits) manifest.Manifest {
 	needed, isCurrent := m.Record.Needs(), latest.Replica != nil
 	if known.Supersedes(m.Record.Status) {
@@ -98,7 +100,8 @@ func manifestAfterMove(m manifest.Manifest, known sandbox.Record, latest replica
 		if m.Record.State == sandbox.Hibernated && (grown || isCurrent && known.State == sandbox.Stopped) {
 			m = m.In(sandbox.Stopped)
 		}
-		// A current replica has the latest settings, and has them whole: an edge of an earlier release drops from Redis those that it does not know.
+		// A current replica has the latest settings, and has them whole: an edge of an earlier release drops from Redis
+		// the settings that it does not know.
 		if m.Record.Lineage, m.Record.Meter = known.Lineage, known.Meter; !isCurrent {
 			m.Record.Spec = known.Spec
 		}
@@ -114,8 +117,9 @@ func manifestAfterMove(m manifest.Manifest, known sandbox.Record, latest replica
 	return m
 }
 
-// receive takes the generation last, so the old owner gives up its copy only for one that has arrived whole.
-// The new entry names the same replica, so nothing is lost if this host dies right after writing it.
+// receive downloads a replica and makes this host its owner. It takes the generation last, so the old owner gives up
+// its copy only once the new copy has arrived whole. The new entry names the same replica, so nothing is lost if this
+// host dies right after writing it.
 func (r *Replicator) receive(ctx context.Context, m manifest.Manifest, bundle replica.Bundle) (*instance.Instance, error) {
 	id := m.Record.ID
 	dir, home := filepath.Join(r.incomingFolder(), id.String()), r.registry.Folder(id.String())

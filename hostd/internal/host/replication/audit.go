@@ -18,11 +18,12 @@ import (
 const (
 	// auditRetry is the pause after an audit that object storage did not answer.
 	auditRetry = 5 * time.Second
-	// auditPeriod is for what nobody tells the host of: an edge that died in a move, or a bucket that lost something.
+	// auditPeriod is the time between routine audits. They find what nobody tells the host of: an edge that died in a
+	// move, or a bucket that lost something.
 	auditPeriod = 10 * time.Minute
 )
 
-// audits are the requests for an audit that has not begun yet.
+// audits collects the requests for the next audit, which has not begun yet.
 type audits struct {
 	wanted chan struct{} // gets a value at each request
 
@@ -87,7 +88,7 @@ func (r *Replicator) audit(ctx context.Context, i *instance.Instance) error {
 	latest, err := r.storage.Latest(ctx, i.ID)
 	if errors.Is(err, replica.ErrDamaged) {
 		i.Log.Error("cannot tell who owns the sandbox", "error", err)
-		return nil // It must not keep the others from being checked.
+		return nil // One damaged entry must not keep the other sandboxes from being audited.
 	} else if err != nil {
 		return err
 	}

@@ -22,7 +22,8 @@ func (r *Replicator) Evict(ctx context.Context, id uuid.UUID, evict hostapi.Evic
 	if err != nil {
 		return err
 	}
-	// Nothing is put to sleep for a move that storage would refuse, nor kept asleep while its template is copied.
+	// Storage is checked and the template uploaded first. So a sandbox is not put to sleep for a move that storage would
+	// refuse, nor kept asleep while its template is copied.
 	if _, err := r.storage.Latest(ctx, id); err != nil {
 		return storageError("the sandbox cannot move", err)
 	}
@@ -73,7 +74,7 @@ func (r *Replicator) replicateNow(ctx context.Context, t *instance.Turn) error {
 	if err := beginUpload(ctx, t); err != nil {
 		return err
 	}
-	defer r.registry.Unreplicated.Add(t.ID) // This has stopped any upload in the background, which must start again if this one fails.
+	defer r.registry.Unreplicated.Add(t.ID) // beginUpload has stopped any background upload, which must start again if this upload fails.
 	defer t.StopUpload()
 	return r.sendReplica(t.Upload, t.Instance, t.Manifest(), func(publish func(*instance.Turn) error) error { return publish(t) })
 }

@@ -37,8 +37,8 @@ func (r *Replicator) Unpublish(t *instance.Turn) error {
 	return storageError("a replicated sandbox cannot wake until it is known to have one owner", err)
 }
 
-// CommitSettings is Turn.Commit for new settings. While the replica is published it first takes a generation
-// for them, or a host that is already fetching the sandbox would start it with the old ones.
+// CommitSettings is Turn.Commit for new settings. While the replica is published it first writes the settings to object
+// storage as a new generation. Otherwise a host that is already fetching the sandbox would start it with the old settings.
 func (r *Replicator) CommitSettings(t *instance.Turn, m manifest.Manifest) error {
 	if !m.Published {
 		return t.Commit(m)
@@ -113,11 +113,11 @@ func (r *Replicator) giveUpIfSuperseded(i *instance.Instance, entry replica.Entr
 	t := i.AwaitTurn()
 	defer t.End()
 	if listed, _ := r.registry.Find(i.ID); listed == i {
-		_ = r.giveUp(t, entry) // The error is for a caller who wanted the sandbox.
+		_ = r.giveUp(t, entry) // The error matters only to a caller that wanted to use the sandbox.
 	}
 }
 
-// Overrule takes Redis's word that a sandbox has been deleted, or has passed to another host.
+// Overrule gives up a sandbox because Redis says that it has been deleted, or has passed to another host.
 func (r *Replicator) Overrule(record sandbox.Record) {
 	if i, err := r.registry.Find(record.ID); err == nil {
 		r.giveUpIfSuperseded(i, replica.Entry{Generation: record.Generation, Host: record.Host, Deleted: record.State == sandbox.Deleted})
@@ -139,8 +139,8 @@ func (r *Replicator) RemoveReplica(ctx context.Context, i *instance.Instance) er
 	}
 	err := r.storage.RecordDeletion(ctx, i.ID, true)
 	if later, ok := errors.AsType[replica.Superseded](err); ok {
-		// Another host has the real sandbox, and this copy may have been deleted by a deadline
-		// that has changed since. So the copy goes whole, and its deletion is never reported.
+		// Another host has the real sandbox, and this copy may have been deleted by a deadline that has changed since. So
+		// this copy is given up altogether, and its deletion is never reported.
 		r.giveUpIfSuperseded(i, later.By)
 	} else if err != nil {
 		return err

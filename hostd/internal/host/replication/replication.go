@@ -18,7 +18,8 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/replica"
 )
 
-// Replicator does that for one host.
+// Replicator uploads one host's sleeping sandboxes, takes this host's part in moves, and checks in object storage that the
+// host still owns its sandboxes.
 type Replicator struct {
 	Shared *Shared
 
@@ -29,7 +30,7 @@ type Replicator struct {
 	audits   audits
 }
 
-// New returns the Replicator of a host. Without storage, it refuses whatever needs one.
+// New returns the Replicator of a host. Without storage, it refuses every call that needs object storage.
 func New(registry *instance.Registry, driver *transition.Driver, storage *replica.Store) (*Replicator, error) {
 	r := &Replicator{
 		Shared:   &Shared{registry: registry, library: driver.Library, storage: storage},
@@ -50,7 +51,7 @@ func (r *Replicator) Start() {
 	r.registry.Workers.Go(r.keepAuditing)
 }
 
-// storageError names a failure of object storage for the client.
+// storageError turns a failure of object storage into an error for the client. what says which operation failed.
 func storageError(what string, err error) error {
 	switch _, named := errors.AsType[*sandbox.Error](err); {
 	case named || err == nil:

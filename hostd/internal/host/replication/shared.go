@@ -19,7 +19,7 @@ import (
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
-// Shared copies templates, agents and snapshots. They never change, so they need no owner: any host stores them, and any fetches them.
+// Shared copies templates, agents and snapshots. They never change, so they need no owner: any host may store or fetch them.
 type Shared struct {
 	registry  *instance.Registry
 	library   *library.Library
@@ -63,7 +63,8 @@ func (s *Shared) upload(ctx context.Context, item replica.Item, dir, name string
 	if _, known := s.stored.Load(item); known {
 		return nil
 	}
-	// The upload outlasts ctx, or a large template would never finish while its sandboxes sleep only briefly.
+	// The upload goes on after ctx ends. Otherwise a large template would never finish uploading if
+	// its sandboxes slept only briefly.
 	select {
 	case result := <-s.transfers.DoChan("upload "+string(item), func() (any, error) {
 		err := s.storage.Share(s.registry.Life, item, dir, []string{name}, replica.Index{})
@@ -109,7 +110,8 @@ func (s *Shared) fetch(item replica.Item, dir string) error {
 	return err
 }
 
-// fetchAgent gets the agent that a memory image maps. If its copy is damaged, the sandbox boots from its disk.
+// fetchAgent gets the agent that a memory image maps. If the agent's copy in storage is damaged, that is no error,
+// and the sandbox boots from its disk.
 func (s *Shared) fetchAgent(m manifest.Manifest) error {
 	agents := s.library.Agents
 	if agents.Check(m.Agent) == nil || m.Image == nil {
@@ -149,7 +151,7 @@ func (s *Shared) fetchTemplate(id string) (unpin func(), err error) {
 	return unpin, nil
 }
 
-// AdoptTemplate fetches another host's template, and gives it its name.
+// AdoptTemplate fetches another host's template, and stores it under the template's name.
 func (s *Shared) AdoptTemplate(t sandbox.Template) error {
 	unpin, err := s.fetchTemplate(t.ID)
 	if err != nil {
@@ -159,7 +161,8 @@ func (s *Shared) AdoptTemplate(t sandbox.Template) error {
 	return s.library.Templates.Adopt(t)
 }
 
-// RemoveSnapshot deletes a snapshot, if the host has it, and unless keepReplica its replica. Its copies are not affected.
+// RemoveSnapshot deletes a snapshot, if the host has it. Unless keepReplica is set, it also deletes the replica. Sandboxes
+// made from the snapshot are not affected.
 func (s *Shared) RemoveSnapshot(ctx context.Context, id uuid.UUID, keepReplica bool) error {
 	return s.library.Snapshots.Remove(id, func() error {
 		if s.storage == nil || keepReplica {
@@ -169,7 +172,8 @@ func (s *Shared) RemoveSnapshot(ctx context.Context, id uuid.UUID, keepReplica b
 	})
 }
 
-// Repair queues the templates, agents and snapshots that object storage has lost, and removes the snapshots that it says are deleted.
+// Repair queues the templates, agents and snapshots that object storage has lost, and removes the snapshots
+// that storage marks as deleted.
 func (s *Shared) Repair(ctx context.Context) error {
 	if s.storage == nil {
 		return nil

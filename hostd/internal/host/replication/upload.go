@@ -14,7 +14,7 @@ import (
 	"github.com/rouse-proxy/rouse/internal/retry"
 )
 
-// uploaders is small, because running guests share the CPU and the link with them.
+// uploaders is the number of uploads at a time. It is small, because uploads share the CPU and the network with running guests.
 const uploaders = 2
 
 // keepUploading works through the registry's Unreplicated until the host shuts down.
@@ -50,7 +50,8 @@ func (r *Replicator) updateStorage(id uuid.UUID) error {
 	}
 }
 
-// uploadInBackground takes the turn only to begin and to publish. So a wake never waits for an upload, and stops it.
+// uploadInBackground uploads a sandbox's replica. It takes the turn only to begin and to publish, so a wake never waits
+// for the upload; the wake cancels it instead.
 func (r *Replicator) uploadInBackground(i *instance.Instance) error {
 	var m manifest.Manifest
 	var upload context.Context
@@ -78,7 +79,7 @@ func (r *Replicator) uploadInBackground(i *instance.Instance) error {
 	return err
 }
 
-// beginUpload replaces t.Upload, with one that also ends with ctx.
+// beginUpload stops any upload in progress, and sets t.Upload to a new context that also ends with ctx.
 func beginUpload(ctx context.Context, t *instance.Turn) error {
 	stopUpload(t)
 	if m := t.Manifest(); !m.Stored {
@@ -122,7 +123,7 @@ func (r *Replicator) sendReplica(ctx context.Context, i *instance.Instance, m ma
 	return err
 }
 
-// publish makes a bundle the current replica. It returns an entry if that may have been written.
+// publish makes a bundle the current replica. It returns the new entry if the entry may have been written, even after an error.
 func (r *Replicator) publish(t *instance.Turn, bundle replica.Bundle) (*replica.Entry, error) {
 	m := t.Manifest()
 	m.Published = true

@@ -48,7 +48,7 @@ func (d *Driver) Capture(t *instance.Turn, dir, purpose string) (library.Source,
 		return library.Source{}, sandbox.Errorf(sandbox.CodeSnapshotFailed, "the sandbox could not be copied: %v", err)
 	}
 	t.Activity.Note("a snapshot or a fork")
-	// Recovery counts on every version of a sandbox with no machine being saved.
+	// A sandbox with no machine is saved, because recovery relies on every version of such a sandbox being on disk.
 	t.Set(t.Manifest(), instance.Saving(r == nil), instance.Event{Type: sandbox.EventSnapshot, Detail: purpose})
 	return taken, nil
 }

@@ -20,7 +20,7 @@ func (d *Driver) Create(t *instance.Turn, from *library.Source) error {
 		if from == nil {
 			return d.Runtime.Create(ctx, d.guest(t.Instance, m))
 		}
-		// A copy can be large. If it is cut short, the manifest lets the next daemon know that it may remove it.
+		// A copy can be large. If the copying is cut short, the manifest tells the next daemon that it may remove the folder.
 		if err := t.WriteAhead(m); err != nil {
 			return err
 		}

@@ -23,13 +23,13 @@ func (d *Driver) Delete(t *instance.Turn, reason sandbox.DeletedReason) error {
 		m = m.In(sandbox.Deleted)
 		m.Record.DeletedReason, m.Env, m.Secret, m.Agent = reason, nil, "", ""
 	}
-	// The deletion is recorded before the disk goes, so that a crash cannot leave a sandbox
-	// that has no disk. If the host's disk is full, it can be recorded only once the rest is gone.
+	// The deletion is recorded before the disk goes, so that a crash cannot leave a sandbox that has no disk. If the
+	// host's disk is full, the deletion can be recorded only after the other files are removed.
 	saved := make(chan error)
 	go func() {
 		err := errors.Join(durable.MkdirAll(t.Dir, 0o700), t.WriteAhead(m))
 		if err == nil {
-			// The unmount then frees the disk's blocks, while the network is still being removed.
+			// With the file removed now, the unmount frees the disk's blocks while the network is still being removed.
 			_ = os.Remove(disk.Path(t.Dir)) // Strip tries again.
 		}
 		saved <- err
@@ -42,7 +42,7 @@ func (d *Driver) Delete(t *instance.Turn, reason sandbox.DeletedReason) error {
 	if saveErr != nil {
 		err = errors.Join(err, t.WriteAhead(m))
 	}
-	t.Activity.Note("") // The manifest is pruned some time after this.
+	t.Activity.Note("") // Prune counts the life of the deleted manifest from now.
 	t.Set(m, instance.NoSave)
 	return err
 }

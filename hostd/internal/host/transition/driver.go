@@ -1,5 +1,5 @@
-// Package transition takes one sandbox from one state to another. It knows how, and its callers decide when.
-// Each step takes the sandbox's Turn, and ends early only if the sandbox's Life does.
+// Package transition takes one sandbox from one state to another. It has the steps of each transition, and its callers
+// decide when to make one. Each step takes the sandbox's Turn, and ends early only if the sandbox's Life does.
 package transition
 
 import (

@@ -20,7 +20,7 @@ func (d *Driver) Recover(t *instance.Turn) {
 	case state == sandbox.Deleted:
 		_ = d.Delete(t, m.Record.DeletedReason) // Pruning tries again.
 	case state == sandbox.Creating:
-		_ = d.Delete(t, sandbox.DeletedCreateFailed) // Nobody was told that it exists. Pruning tries again.
+		_ = d.Delete(t, sandbox.DeletedCreateFailed) // No user was told that the sandbox exists. Pruning tries again.
 	case state.HasMachine():
 		if err := d.takeOverMachine(t, m); err != nil {
 			t.CountAsStopped()

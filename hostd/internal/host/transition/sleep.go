@@ -17,7 +17,8 @@ import (
 // retryDelay keeps a sleep that fails from freezing the guest over and over.
 const retryDelay = 10 * time.Second
 
-// PrepareSleep takes a sandbox out of use: it recalls the claims, and runs before_sleep until ctx ends. Requests that are cut are told because.
+// PrepareSleep takes a sandbox out of use: it recalls the claims, and runs before_sleep until ctx ends. because is the
+// reason given to the requests that are cut.
 func PrepareSleep(ctx context.Context, t *instance.Turn, because string) {
 	t.SleepBegan = t.Began
 	t.RecallClaims(sandbox.Recall{Grace: InFlightGrace, Because: because})
@@ -34,8 +35,8 @@ func stayAsleep(t *instance.Turn) error {
 	return t.Commit(m)
 }
 
-// asleep returns m in a state of sleep, with note as its last_error. So it is a good
-// sleep and not the wake that clears last_error, and the run after a fault still shows the cause.
+// asleep returns m in a state of sleep, with note as its last_error. A successful sleep thus clears last_error and a wake
+// does not, so the run after a fault still shows the cause.
 func asleep(m manifest.Manifest, state sandbox.State, note string) manifest.Manifest {
 	m.Record.LastError = note
 	return m.In(state)
@@ -95,7 +96,7 @@ func (d *Driver) Hibernate(t *instance.Turn, resumeOnStart bool) error {
 	return nil
 }
 
-// MustHibernate is Hibernate for a caller to whom a pause is of no use, and so is an error.
+// MustHibernate is like Hibernate, but returns an error if the guest could only be paused.
 func (d *Driver) MustHibernate(t *instance.Turn, resumeOnStart bool) error {
 	err := d.Hibernate(t, resumeOnStart)
 	if record := t.Record(); err == nil && record.State != sandbox.Hibernated {
@@ -122,7 +123,8 @@ func writeImage(t *instance.Turn, dir string) error {
 	return r.Sync() // Taking a snapshot can flush more of the guest's writes.
 }
 
-// pauseInstead keeps a frozen guest in memory. The reason stays on the record, so only the first such pause has it in an event.
+// pauseInstead leaves a frozen guest paused, because it cannot be hibernated. The reason stays on the record, so only the
+// first such pause adds a sleep_failed event.
 func pauseInstead(t *instance.Turn, why machine.Unsavable) {
 	t.Delay(func(d *instance.Delays) { d.Unsavable = why })
 	m := t.Manifest()

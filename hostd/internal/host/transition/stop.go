@@ -47,7 +47,8 @@ func (d *Driver) StopUnasked(t *instance.Turn, resume bool, note string) {
 	}
 }
 
-// stopHibernated restores the guest for as long as its processes take to save their work and end. No hook runs, as for a paused one.
+// stopHibernated restores the guest for as long as its processes take to save their work and end. No hook runs, just as
+// none runs when a paused sandbox is stopped.
 func (d *Driver) stopHibernated(t *instance.Turn) error {
 	if d.reserveMemory(t) != nil {
 		d.Budget.Force(&t.Memory, t.Record().MemoryMB) // A full host must not refuse a stop, which needs the memory for only seconds.
@@ -86,7 +87,7 @@ func (d *Driver) restart(t *instance.Turn) error {
 	d.stop(t, t.Manifest(), "")
 	err := d.Wake(t)
 	if problem := sandbox.ProblemFor(err, ""); err != nil && problem.Retryable {
-		// The stop has had its effect, so this must not read as a call to send again.
+		// The stop has had its effect, so the error must not be a retryable one.
 		return sandbox.Errorf(sandbox.CodeInterrupted, "the sandbox was stopped, and did not start again; resume it: %s", problem.Detail)
 	}
 	return err

@@ -19,11 +19,12 @@ const (
 	steadyRun = time.Minute
 	// meterPeriod is how often a machine's meter is saved, and so the most running time that a power cut leaves uncounted.
 	meterPeriod = time.Minute
-	// cpuPeriod is under the shortest idle timeout.
+	// cpuPeriod is how often CPU use is sampled for busy_cpu. It is under the shortest idle timeout.
 	cpuPeriod = 500 * time.Millisecond
 )
 
-// supervise makes m the sandbox's machine, and watches it for as long as it is. The sandbox fails if m ends by itself or stops answering.
+// supervise makes m the sandbox's machine, and watches it until it ends or is detached. The sandbox fails if m
+// ends by itself or stops answering.
 func (d *Driver) supervise(t *instance.Turn, m machine.Machine, secret string) *instance.Run {
 	i, r, began := t.Instance, t.BeginRun(m, secret), time.Now()
 	failWith := func(cause error) {

@@ -52,7 +52,8 @@ func (d *Driver) Wake(t *instance.Turn) error {
 	return nil
 }
 
-// Revive wakes a sandbox that is meant to be running. If that fails, one that never sleeps comes due again.
+// Revive wakes a sandbox that is meant to be running. If the wake fails, a sandbox that never sleeps is tried again
+// when its Revival timer is due.
 func (d *Driver) Revive(t *instance.Turn) {
 	if !t.Manifest().ResumeOnStart {
 		return
@@ -94,7 +95,7 @@ func (d *Driver) start(t *instance.Turn) (manifest.Manifest, error) {
 			return restored, err
 		}
 		m = asleep(m, sandbox.Stopped, fmt.Sprintf("booted from disk, because the memory image could not be restored: %v", err))
-		m.Record.Epoch++ // The failed attempt may have used the next one.
+		m.Record.Epoch++ // The failed restore may have used the next epoch.
 		t.Log.Warn(m.Record.LastError)
 		t.Relays.Close()
 		dropImage(t)
@@ -199,7 +200,8 @@ func (d *Driver) launch(t *instance.Turn, m manifest.Manifest, image string, ver
 	if err != nil {
 		_ = d.Release(t) // The start's error says more.
 		if !errors.Is(err, machine.ErrNeverRan) {
-			// The guest may have run. An error code from it must not pass for a fault of the host, after which the image would be used again.
+			// The guest may have run, so the image is no longer valid. The error's code is dropped, or imageIsStillGood
+			// could take a code from the guest for a fault of the host.
 			err = errors.New(err.Error())
 		}
 		return m, err
