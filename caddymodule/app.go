@@ -59,7 +59,7 @@ type App struct {
 	// A folder from `rouse certs edge`, for mutual TLS with hosts on other machines. It needs cluster_listen.
 	ClusterTLS string `json:"cluster_tls,omitempty"`
 
-	// The address at which hosts report over mutual TLS, such as :7070. They can then not report to the API.
+	// The address at which hosts report over mutual TLS, such as :7070. The API then takes no heartbeats.
 	ClusterListen string `json:"cluster_listen,omitempty"`
 
 	// How long a host may be silent before it is lost. It must be the same on every edge, and at least 3s. Default: 30s.
@@ -69,7 +69,7 @@ type App struct {
 	edge     *edge
 	pages    preview.Pages
 	log      *slog.Logger
-	// sites are those that declare a sandbox.
+	// sites are the rouse_app handlers that declare a sandbox.
 	sites      []*Site
 	hasDomains bool
 	servers    []*caddyhttp.Server // that have one of our handlers
@@ -80,7 +80,8 @@ type settings struct {
 	domain                    preview.Domain
 	redis, apiKey, hostSecret string
 	clusterTLS, clusterListen string
-	// certificate makes a reload after a renewal start a new edge.
+	// certificate is the content of the TLS certificate. It is part of the settings so that a reload
+	// after a renewal starts a new edge.
 	certificate                string
 	hold, hostLease            time.Duration
 	maxHeldPerSandbox, maxHeld int
@@ -174,7 +175,7 @@ func (a *App) Start() error {
 	return nil
 }
 
-// Stop implements caddy.App. The edge may go on in the next config, so Cleanup is what lets go of it.
+// Stop implements caddy.App. The edge may go on in the next config, so Cleanup releases it, and Stop does not.
 func (a *App) Stop() error { return nil }
 
 // Cleanup implements caddy.CleanerUpper.

@@ -39,7 +39,7 @@ func register(name string, parse httpcaddyfile.UnmarshalHandlerFunc) {
 		}
 		return parse(h)
 	})
-	// That is after forward_auth, basic_auth and encode.
+	// This order puts the directive after forward_auth, basic_auth and encode.
 	httpcaddyfile.RegisterDirectiveOrder(name, httpcaddyfile.Before, "reverse_proxy")
 }
 
@@ -125,7 +125,8 @@ func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	return nil
 }
 
-// text checks a value now, where its line is known, unless it has a placeholder to be filled in later.
+// text returns a setter for a text option. The setter checks the value at once, while its line is known, unless the value
+// has a placeholder to be filled in later.
 func text(field *string, check func(string) error) func(string) error {
 	return func(value string) error {
 		if *field = value; strings.Contains(value, "{") {

@@ -13,7 +13,7 @@ import (
 
 type connKey struct{}
 
-// noteConns has the server that a handler is being provisioned in put each connection in its requests' contexts.
+// noteConns makes the server that is being provisioned put each connection in the contexts of its requests, for clientConn.
 func (a *App) noteConns(ctx caddy.Context) {
 	server, _ := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	if server == nil || slices.Contains(a.servers, server) {

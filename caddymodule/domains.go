@@ -26,7 +26,7 @@ func init() {
 // site of its own that matches any host; every other site then comes first.
 type Domains struct {
 	app *App
-	// targets has only domains that were found. The gate checks each against the sandbox's record.
+	// targets caches the target of each domain that was found. The gate checks each target against the sandbox's record.
 	targets *sync.Map
 }
 

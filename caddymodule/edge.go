@@ -70,7 +70,7 @@ func newEdge(s settings, log *slog.Logger) (*edge, error) {
 	return e, nil
 }
 
-// ServesDomains is for the API.
+// ServesDomains tells the API whether this edge serves custom domains.
 func (e *edge) ServesDomains() bool { return e.servesDomains.Load() }
 
 // Destruct implements caddy.Destructor.
@@ -80,7 +80,7 @@ func (e *edge) Destruct() error {
 	return nil
 }
 
-// join admits a user, who must then call leave, unless the edge has closed.
+// join counts a new user of the edge, who must then call leave. It returns false if the edge has closed.
 func (e *edge) join() bool {
 	for users := e.users.Load(); users > 0; users = e.users.Load() {
 		if e.users.CompareAndSwap(users, users+1) {
@@ -94,7 +94,7 @@ func shuttingDown() error {
 	return sandbox.Errorf(sandbox.CodeShuttingDown, "this edge is shutting down")
 }
 
-// enter is join for a request, and answers one that comes too late.
+// enter is join for a request. If the edge has closed, it answers the request with an error.
 func (e *edge) enter(w http.ResponseWriter) bool {
 	joined := e.join()
 	if !joined {

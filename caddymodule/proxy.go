@@ -13,10 +13,10 @@ import (
 	"github.com/rouse-proxy/rouse/preview"
 )
 
-// A finder fills in where a request goes. With stale, its last answer led to no sandbox.
+// A finder fills in where a request goes. stale means that its last answer led to no sandbox, so it must not use its cache.
 type finder func(r *preview.Request, stale bool) error
 
-// proxy is the way of every request to an app.
+// proxy serves every request to an app: it finds the target, proxies the request, and answers any refusal.
 func (a *App) proxy(w http.ResponseWriter, r *http.Request, find finder) error {
 	if !a.edge.enter(w) {
 		return nil
@@ -34,7 +34,7 @@ func (a *App) proxy(w http.ResponseWriter, r *http.Request, find finder) error {
 	err := find(&v.request, false)
 	if err == nil {
 		err = a.edge.gate.Proxy(w, v.request)
-		// A name or a domain can pass to another sandbox.
+		// A name or a domain can pass to another sandbox, so if the cached sandbox is gone, look the target up again.
 		if was := v.request.Target; sandbox.Is(err, sandbox.CodeNotFound) {
 			if err = find(&v.request, true); err == nil && v.request.Target == was {
 				err = sandbox.NotFound()
@@ -80,8 +80,8 @@ func (v *values) placeholder(key string) (any, bool) {
 	return nil, false
 }
 
-// refuse offers a problem to the server's handle_errors routes, and answers it if none of them does.
-// Returned to Caddy, one that they do not match would get an empty body.
+// refuse passes a problem to the server's handle_errors routes, and answers it if none of them does. It does not return
+// the problem to Caddy, because a problem that no route matches would then get an empty body.
 func (a *App) refuse(w http.ResponseWriter, r *http.Request, problem sandbox.Problem) error {
 	ours := caddyhttp.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) error {
 		a.pages.Refuse(w, r, problem)

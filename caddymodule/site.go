@@ -39,13 +39,12 @@ type Site struct {
 	// The sandbox's workspace. Default: default.
 	Workspace string `json:"workspace,omitempty"`
 
-	// The body of a request to create it, as in the API, if it is to be created
-	// when missing. It is always persistent. Its clocks, ports and services are also
-	// applied to a sandbox that exists, whose data is never touched. The values in
-	// env take placeholders.
+	// The body of an API request that creates the sandbox, if the sandbox is to be created when missing. The sandbox is
+	// always persistent. The request's clocks, ports and services are also applied to a sandbox that exists, whose data is
+	// never touched. The values in env take placeholders.
 	Sandbox *sandbox.Request `json:"sandbox,omitempty"`
 
-	// An image to pull and create it from, in place of a template.
+	// An image to pull and create the sandbox from, in place of a template.
 	Image string `json:"image,omitempty"`
 
 	// Whether to run the entry point of the image or template, if it has one.
@@ -104,7 +103,7 @@ func (s *Site) declare() (*control.Declaration, error) {
 	byDefault := request.Entrypoint || request.Template != "" && request.FromSnapshot == "" && len(request.Services) == 0
 	request.Entrypoint = *cmp.Or(s.Entrypoint, &byDefault)
 	request.Name, request.Persistent = s.Name, new(true)
-	// A service's own environment can be changed later, and the sandbox's cannot.
+	// env goes in each service's environment, because that can be changed at a reload, and the sandbox's own environment cannot.
 	env, services := request.Env, request.Services
 	if request.Entrypoint {
 		services = append(slices.Clone(services), sandbox.Service{Name: sandbox.EntrypointService, Cmd: "the template's"})
@@ -152,7 +151,7 @@ func (s *Site) keepDeclaring() {
 	}
 }
 
-// lookUp is shared by all who wait, and goes on whoever gives up.
+// lookUp finds or declares the sandbox. All waiting requests share one look-up, which goes on even if they give up.
 func (s *Site) lookUp() <-chan singleflight.Result {
 	return s.finding.DoChan("", func() (any, error) {
 		if !s.app.edge.join() {
@@ -170,7 +169,7 @@ func (s *Site) lookUp() <-chan singleflight.Result {
 			record, err = s.app.edge.service.Live(ctx, s.Workspace, s.Name)
 		}
 		if record.ID != uuid.Nil {
-			s.found.Store(&record.ID) // It can serve, even if a change to it has failed.
+			s.found.Store(&record.ID) // The sandbox can serve, even if a change to it has failed.
 		}
 		return nil, err
 	})
@@ -206,7 +205,8 @@ func (s *Site) find(r *preview.Request, stale bool) error {
 	return nil
 }
 
-// forVisitors keeps a mistake in the operator's declaration from reading as the visitor's.
+// forVisitors replaces the error for a mistake in the operator's declaration, which a visitor would take
+// for a fault in their own request.
 func forVisitors(err error) error {
 	if problem := sandbox.ProblemFor(err, ""); !problem.Retryable && problem.Code != sandbox.CodeNotFound {
 		return sandbox.Errorf(sandbox.CodeFailed, "the app's sandbox could not be created; the server's log says why").Because(err)

@@ -43,7 +43,7 @@ func (s *Site) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	if d.Next(); !d.AllArgs(&s.Name, &port) || whole(&s.Port, port) != nil {
 		return d.Err("rouse_app takes a sandbox's name and a port")
 	}
-	// What is not given is reset at a reload, so that the file is the whole truth about it.
+	// A setting that is not given is reset at a reload, so that the Caddyfile alone decides the sandbox's settings.
 	r := &sandbox.Request{Env: map[string]string{}, Ports: []sandbox.Port{{Port: s.Port}}}
 	r.Ignore, r.BeforeSleep, r.AfterWake = &[]sandbox.IgnoreRule{}, new(sandbox.Hook), new(sandbox.Hook)
 	options, seen := s.options(r), map[string]bool{}
@@ -71,7 +71,7 @@ func (s *Site) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		if seen[name] = true; name != "workspace" {
 			s.Sandbox = r
 		}
-		// Checking after each line is what lets an error name it.
+		// The declaration is checked after each line, so that an error can name the line.
 		err := option.set(args)
 		if err == nil {
 			_, err = s.declare()

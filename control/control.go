@@ -51,7 +51,8 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Service is one edge's view of the system. It keeps nothing that a restart would lose. Its methods are those of its parts.
+// Service is one edge's view of the system. It keeps nothing that a restart would lose. Most of its
+// methods come from its embedded parts.
 type Service struct {
 	*directoryPart
 	*lifecyclePart
@@ -66,7 +67,7 @@ type Service struct {
 	fleet *fleet.Fleet
 }
 
-// These names keep the parts from being exported fields of Service.
+// These aliases let Service embed its parts without having exported fields.
 type (
 	directoryPart   = directory.Directory
 	lifecyclePart   = lifecycle.Manager

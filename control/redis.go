@@ -25,7 +25,8 @@ func PingRedis(ctx context.Context, url string) error {
 	return errors.Join(s.Ping(ctx), s.Close())
 }
 
-// CheckRedis refuses a Redis that is too old or permits too little. One that does not answer passes, and is checked when it does.
+// CheckRedis refuses a Redis that is too old or permits too little. A Redis that does not answer passes, and is
+// checked when it first answers.
 func (s *Service) CheckRedis(ctx context.Context) error {
 	if err := s.store.Ping(ctx); IsUnfitRedis(err) {
 		return err

@@ -18,7 +18,7 @@ import (
 const (
 	TokenHeader    = "X-Rouse-Token"
 	TokenParameter = "rouse_token"
-	// Browsers let no other host set a cookie with secureCookie's prefix, but take one only over HTTPS.
+	// Browsers let no other host set a cookie with the __Host- prefix, but accept such a cookie only over HTTPS.
 	plainCookie, secureCookie = "rouse_token", "__Host-rouse_token"
 )
 
@@ -62,7 +62,7 @@ func (g *Gate) pass(r Request, record *sandbox.Record) (token string, err error)
 	}
 	tokens := append(r.URL.Query()[TokenParameter], r.Header.Values(TokenHeader)...)
 	if g.isOwnPage(r) {
-		// Another sandbox can plant a plain cookie for the whole domain, so no one of them decides.
+		// Another sandbox can plant a cookie of the plain name for the whole domain, so every cookie of that name is tried.
 		for _, cookie := range r.CookiesNamed(cookieName(r)) {
 			tokens = append(tokens, cookie.Value)
 		}
@@ -78,8 +78,8 @@ func (g *Gate) pass(r Request, record *sandbox.Record) (token string, err error)
 	return "", sandbox.Errorf(sandbox.CodeUnauthorized, "port %d of this sandbox is private; open it with a share link, or send a token as %s", r.Target.Port, TokenHeader)
 }
 
-// guardAccess ends the request when it would no longer be let in: its token has expired or
-// was revoked, its port has become private, or its domain was removed. It returns the function that stops this.
+// guardAccess ends the request when it would no longer be let in: its token has expired or was revoked, its port has
+// become private, or its domain was removed. stop ends the guard.
 func (x *exchange) guardAccess(signer Signer) (stop func()) {
 	if x.in.ByOperator {
 		return func() {}
@@ -94,8 +94,8 @@ func (x *exchange) guardAccess(signer Signer) (stop func()) {
 	}, expiry)
 }
 
-// isOwnPage reports whether a person or one of the sandbox's own pages made the request. Browsers
-// take all previews for one site, and would let a hostile sandbox's page use another's cookie.
+// isOwnPage reports whether a person or one of the sandbox's own pages made the request. Browsers treat all previews as
+// one site, and would let a hostile sandbox's page use another sandbox's cookie.
 func (g *Gate) isOwnPage(r Request) bool {
 	site, from := r.Header.Get("Sec-Fetch-Site"), r.Header.Get("Origin")
 	if site == "same-origin" || site == "none" || from == "" && (site == "" || isNavigation(r.Request)) {
@@ -140,8 +140,8 @@ func isLink(r Request) bool {
 	return strings.Contains(r.URL.RawQuery, TokenParameter) && r.Method == http.MethodGet && isNavigation(r.Request) && withoutToken(r.URL.RawQuery) != r.URL.RawQuery
 }
 
-// allowPreflight answers for a private port, because a preflight can carry no token. The
-// request that follows needs one, and the app's own headers decide who may read its answer.
+// allowPreflight answers a CORS preflight for a private port, because a preflight can carry no token. The request that
+// follows needs one, and the app's own headers decide who may read its answer.
 func allowPreflight(w http.ResponseWriter, r Request) bool {
 	origin, method := r.Header.Get("Origin"), r.Header.Get("Access-Control-Request-Method")
 	if r.Method != http.MethodOptions || origin == "" || method == "" {
@@ -158,7 +158,7 @@ func allowPreflight(w http.ResponseWriter, r Request) bool {
 
 // without removes the parts of a list that have one of the names, and keeps every other byte.
 func without(list, separator string, names ...string) string {
-	if !strings.Contains(list, TokenParameter) { // Every name has it.
+	if !strings.Contains(list, TokenParameter) { // Every name that callers pass contains TokenParameter.
 		return list
 	}
 	return strings.TrimLeft(strings.Join(slices.DeleteFunc(strings.Split(list, separator), func(part string) bool {

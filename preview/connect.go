@@ -14,8 +14,8 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// asUpgrade turns the CONNECT that opens a WebSocket over HTTP/2 or HTTP/3 (RFC 8441 and 9220) into the
-// handshake that an HTTP/1.1 app expects. Any other CONNECT asks for a tunnel, which is not an app's to give.
+// asUpgrade turns the CONNECT that opens a WebSocket over HTTP/2 or HTTP/3 (RFC 8441 and 9220) into the handshake that an
+// HTTP/1.1 app expects. Any other CONNECT asks for a tunnel, which previews do not offer.
 func asUpgrade(w http.ResponseWriter, r *http.Request) (http.ResponseWriter, *http.Request, error) {
 	if protocol := cmp.Or(r.Header.Get(":protocol"), r.Proto); !strings.EqualFold(protocol, "websocket") {
 		w.Header().Set("Allow", "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS")
@@ -40,7 +40,8 @@ type streamUpgrade struct {
 
 func (u *streamUpgrade) Unwrap() http.ResponseWriter { return u.ResponseWriter }
 
-// WriteHeader keeps an app's page from passing for its acceptance, which here is any 2xx.
+// WriteHeader turns an app's 2xx answer into a 502. The app has not switched protocols, but the client would take any
+// 2xx for an accepted WebSocket.
 func (u *streamUpgrade) WriteHeader(status int) {
 	if status/100 == 2 {
 		status = http.StatusBadGateway
@@ -48,7 +49,8 @@ func (u *streamUpgrade) WriteHeader(status int) {
 	u.ResponseWriter.WriteHeader(status)
 }
 
-// Hijack's caller puts the app's headers in u.Header, writes the app's 101 to the buffer and flushes it. The client gets a 200 in its place.
+// Hijack returns the stream as a connection. Its caller puts the app's headers in u.Header, writes the app's 101 to the
+// buffer and flushes it. The client gets a 200 in its place.
 func (u *streamUpgrade) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	accept := sync.OnceValue(func() error {
 		dropHopHeaders(u.Header())
@@ -69,7 +71,7 @@ type streamConn struct {
 	net.Conn
 	upgrade *streamUpgrade
 
-	mu     sync.Mutex // guards closed, and is held for a write: none may outlast the handler
+	mu     sync.Mutex // guards closed, and is held during a write, so that no write outlasts the handler
 	closed bool
 }
 

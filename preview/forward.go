@@ -13,8 +13,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// forward is the way of a plain request to an HTTP/1.1 app. It does for that one case what
-// httputil.ReverseProxy does for all, and spares the deep copies and the locks: the pool calls back on this goroutine.
+// forward proxies a plain request to an HTTP/1.1 app. It does for that one case what httputil.ReverseProxy does in
+// general, but needs no deep copies or locks, because the pool makes its callbacks on this goroutine.
 func (x *exchange) forward() error {
 	x.trace.Got1xxResponse = x.passInterim
 	out := x.in.WithContext(httptrace.WithClientTrace(x.Context, &x.trace))
@@ -43,7 +43,7 @@ func (x *exchange) forward() error {
 	return nil
 }
 
-// dropHopHeaders removes those that speak of one connection.
+// dropHopHeaders removes the hop-by-hop headers, which apply to only one connection.
 func dropHopHeaders(header http.Header) {
 	for _, line := range header["Connection"] {
 		for name := range strings.SplitSeq(line, ",") {
@@ -69,7 +69,7 @@ func addHeaders(to, from http.Header) {
 
 func (x *exchange) passInterim(status int, header textproto.MIMEHeader) error {
 	if !x.in.ProtoAtLeast(1, 1) {
-		return nil // The client would take it for the answer.
+		return nil // An HTTP/1.0 client would take an interim answer for the final one.
 	}
 	dropHopHeaders(http.Header(header))
 	guardCookie(http.Header(header))

@@ -77,12 +77,12 @@ const statusClientGone = 499
 
 // Refuse answers with a page if a person will see it, and otherwise with the problem itself.
 func (p Pages) Refuse(w http.ResponseWriter, r *http.Request, problem sandbox.Problem) {
-	// A read that times out also ends the request's context.
+	// A read that times out also ends the request's context, but its client is still there to get the 408.
 	if r.Context().Err() != nil && problem.Code != sandbox.CodeRequestTimeout {
 		w.WriteHeader(statusClientGone)
 		return
 	}
-	if problem.Code != sandbox.CodeBadGateway && problem.Code != sandbox.CodeRequestTimeout { // Those have had their time.
+	if problem.Code != sandbox.CodeBadGateway && problem.Code != sandbox.CodeRequestTimeout { // In those cases the body was being read already.
 		defer linger.Discard(w, r)
 	}
 	w.Header().Set("X-Request-Id", problem.RequestID)

@@ -25,7 +25,7 @@ type Request struct {
 	Target Target
 	// Domain is the custom domain that led to Target, if any. The sandbox must still have it.
 	Domain string
-	// ByOperator means that the operator's own configuration routed it, so its port need not be public.
+	// ByOperator means that the operator's own configuration routed the request, so its port need not be public.
 	ByOperator bool
 	// FromTrustedProxy keeps the X-Forwarded-* headers that the request came with.
 	FromTrustedProxy bool
@@ -36,12 +36,12 @@ type Request struct {
 // Trace is what became of a request.
 type Trace struct {
 	SandboxName string
-	// WokeFrom is set if it waited for a wake, which took Wake.
+	// WokeFrom is set if the request waited for a wake, and Wake is how long it waited.
 	WokeFrom sandbox.State
 	Wake     time.Duration
 }
 
-// scheme returns the one that the client used.
+// scheme returns the scheme that the client used.
 func (r Request) scheme() string {
 	if r.FromTrustedProxy && strings.EqualFold(r.Header.Get("X-Forwarded-Proto"), "https") {
 		return "https"
@@ -49,7 +49,8 @@ func (r Request) scheme() string {
 	return schemeOf(r.Request)
 }
 
-// errLink stops a share link before it wakes anything. The request that it is sent on to does that.
+// errLink stops the request for a share link before it wakes anything. The browser is redirected, and its
+// next request wakes the sandbox.
 var errLink = errors.New("a share link")
 
 // Proxy answers a request from its app. If it returns an error it has written nothing, and has not read the body
@@ -101,7 +102,7 @@ func (x *exchange) serve(g *Gate) error {
 		return err
 	}
 	x.arrived = true
-	defer x.Leave() // A broken body ends in a panic.
+	defer x.Leave() // Deferred, because a broken body ends in a panic.
 	if hops, limited := hopsLeft(x.in.Request); limited && hops == 0 {
 		return answerAsLastHop(x.w, x.in.Request)
 	}
@@ -127,12 +128,12 @@ type exchange struct {
 	in         Request
 	w          http.ResponseWriter
 	token      string
-	generation int64 // of the tokens, when that one was checked
+	generation int64 // the record's TokenGeneration when token was checked
 	settings   sandbox.PortSettings
 	rule       *sandbox.IgnoreRule
 	upload     *upload
 	err        error
-	// plain means that forward serves it, with trace, and not the gate's ReverseProxy.
+	// plain means that forward serves the request, using trace. Otherwise the gate's ReverseProxy serves it.
 	plain bool
 	trace httptrace.ClientTrace
 }
@@ -181,8 +182,8 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 			x.upload.stream = x.in.Body
 		}
 	}
-	delete(x.w.Header(), "Server") // The app's own goes in its place.
-	// Each 1xx answer clears the response's headers.
+	delete(x.w.Header(), "Server") // The app's own Server header takes its place.
+	// Each 1xx answer clears the response's headers, so those that are already set are kept here and put back.
 	var ours http.Header
 	if len(x.w.Header()) > 0 {
 		ours = x.w.Header().Clone()
@@ -207,7 +208,7 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 func (x *exchange) sendOnce(out *http.Request) (*http.Response, error) {
 	ctx := out.Context()
 	transports := x.Pool().(*transports)
-	var transport http.RoundTripper = transports.plain // It ends its own connections with the claim.
+	var transport http.RoundTripper = transports.plain // The pool closes its own connections when the claim ends.
 	if !x.plain {
 		// The trace is how ReverseProxy passes on 1xx answers.
 		ctx = httptrace.WithClientTrace(x.UseContext(), httptrace.ContextClientTrace(ctx))
@@ -248,7 +249,7 @@ func (x *exchange) annotate(resp *http.Response, waited time.Duration) {
 	x.amend(resp.Header)
 	header := x.w.Header()
 	if resp.Header["Content-Type"] == nil && header["Content-Type"] == nil {
-		header["Content-Type"] = nil // Keeps net/http from guessing one.
+		header["Content-Type"] = nil // Keeps net/http from guessing a type.
 	}
 	x.closeIfUploading()
 	if resp.StatusCode == http.StatusSwitchingProtocols {

@@ -8,7 +8,8 @@ import (
 	"strings"
 )
 
-// rewrite leaves the request as it came, Host and query included, but for our tokens, and adds X-Forwarded-* and Via.
+// rewrite prepares the request for the app. It removes our tokens and adds X-Forwarded-* and Via. The rest stays as it
+// came, the query included, and so does Host unless the port has rewrite_host.
 func (x *exchange) rewrite(out *http.Request) {
 	in := x.in
 	out.URL.Scheme, out.URL.Host = "http", "guest:"+strconv.Itoa(in.Target.Port) // This is the Host of a request that has none.
@@ -34,7 +35,7 @@ func (x *exchange) rewrite(out *http.Request) {
 		public, local := x.origins()
 		out.Host = strings.TrimPrefix(local, "http://")
 		out.Header["X-Forwarded-Host"] = []string{out.Host}
-		// Another origin stays as it is, so the app's check of it still works.
+		// Only the preview's own origin is replaced, so the app's check for foreign origins still works.
 		swapOrigin(out.Header, "Origin", public, local)
 		swapOrigin(out.Header, "Referer", public, local)
 	}

@@ -16,11 +16,12 @@ import (
 // upload is a request body that survives a failed dial, after which the transport would close it.
 type upload struct {
 	body *client.Body
-	// checkClient is asked before the last bytes go. A client's hanging up waits in line behind a large body.
+	// checkClient is called before the last bytes are sent, because the client's hang-up is seen only
+	// after its whole body has been read.
 	checkClient func() error
 	reading     sync.Mutex // held during a Read, and guards over
 	over        bool
-	// stream is the client's body, if that is one stream of its connection.
+	// stream is the client's body over HTTP/2 or HTTP/3, where closing it ends only one stream of the connection.
 	stream       io.Closer
 	begun, whole atomic.Bool
 }
@@ -44,7 +45,8 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Close ends a read in progress where that ends only one stream. An HTTP/2 answer is not complete until it has.
+// Close interrupts a read in progress, but only over HTTP/2 or HTTP/3, where that ends just one stream. An HTTP/2 answer
+// is not complete until that read has ended.
 func (u *upload) Close() error {
 	if u.stream != nil && u.begun.Load() {
 		return u.stream.Close()
@@ -52,7 +54,8 @@ func (u *upload) Close() error {
 	return nil
 }
 
-// dropEmptyBody finds out whether a GET over HTTP/3 has a body, which only reading can tell. Without one, the pool can send it again.
+// dropEmptyBody finds out whether a GET over HTTP/3 has a body, which only reading can tell. The pool can repeat
+// only a request that has no body.
 func (x *exchange) dropEmptyBody() {
 	if x.in.ProtoMajor != 3 || x.in.ContentLength >= 0 || !slices.Contains([]string{http.MethodGet, http.MethodHead, http.MethodOptions}, x.in.Method) {
 		return
@@ -83,7 +86,7 @@ func (x *exchange) endUpload() {
 	if u == nil || u.whole.Load() {
 		return
 	}
-	_ = u.Close() // What is left of it is not wanted.
+	_ = u.Close() // The rest of the body is not wanted.
 	control := http.NewResponseController(x.w)
 	if x.err == nil {
 		_ = control.Flush() // The client may be waiting for the answer before it sends more.

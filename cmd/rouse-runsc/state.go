@@ -27,8 +27,9 @@ func exportState() {
 	}
 }
 
-// goferPackage keeps the files of the guest's root. It exports none of what is needed here, so its structures are
-// read by reflection, while nothing can change them. The black-box tests of sleeping files fail if an upgrade renames a field.
+// goferPackage is the gVisor package that keeps the files of the guest's root. It exports none of what is needed
+// here, so its structures are read by reflection, while nothing can change them. The black-box tests of sleeping
+// files fail if an upgrade renames a field.
 const goferPackage = "gvisor.dev/gvisor/pkg/sentry/fsimpl/gofer"
 
 // ofGofer returns the struct behind impl, and whether it is one of goferPackage.
@@ -44,8 +45,9 @@ func (d dentry) inode() reflect.Value { return d.FieldByName("inode").Elem() }
 func (d dentry) isDeleted() bool      { return atomicField(d.Value, "deleted") != 0 }
 func (d dentry) fileType() uint64     { return atomicField(d.inode(), "mode") & unix.S_IFMT }
 
-// hasOtherNames is for a deleted regular file. Neither count of its links is enough: gVisor's does not fall when
-// a rename replaces the file, and the host's does not fall for a file of the template that was never written.
+// hasOtherNames reports whether a deleted regular file still has another hard link. Neither link count is enough
+// alone: gVisor's does not fall when a rename replaces the file, and the host's does not fall for a file of the
+// template that was never written.
 func (d dentry) hasOtherNames() bool {
 	inode := d.inode()
 	var onHost unix.Stat_t
@@ -64,7 +66,8 @@ func atomicField(of reflect.Value, name string) uint64 {
 }
 
 // deletedFiles describes the regular files that are deleted and still open or mapped. A checkpoint copies each into
-// the sentry's heap, and a restore writes it to a new file. So one that is linked to another name would come apart from it.
+// the sentry's heap, and a restore writes it to a new file. So a deleted file that has another hard link would no
+// longer be the same file as that link.
 type deletedFiles struct{ bytes, linked uint64 }
 
 func findDeleted(k *kernel.Kernel) (found deletedFiles) {
@@ -86,8 +89,9 @@ func findDeleted(k *kernel.Kernel) (found deletedFiles) {
 	return found
 }
 
-// countDeletedSpecial counts the descriptors of deleted FIFOs, sockets, links and devices, on which a checkpoint panics.
-// Some of those exist only in the sentry and are on no list of the filesystem's, so it goes by the processes.
+// countDeletedSpecial counts the descriptors of deleted FIFOs, sockets, links and devices, on which a checkpoint
+// panics. Some of those files exist only in the sentry and are on none of the filesystem's lists, so it searches
+// the processes' descriptor tables.
 func countDeletedSpecial(k *kernel.Kernel) (count uint64) {
 	tables := map[*kernel.FDTable]bool{nil: true}
 	for _, task := range k.TaskSet().Root.Tasks() {

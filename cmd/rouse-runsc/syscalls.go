@@ -12,7 +12,8 @@ import (
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
 )
 
-// hookSyscalls wraps a few of the guest's system calls. A memory image does not hold the table, so they also apply to guests of earlier releases.
+// hookSyscalls wraps a few of the guest's system calls. A memory image does not hold the system call table, so the hooks
+// also apply to guests of earlier releases.
 func hookSyscalls() {
 	hooks := map[string]func(kernel.SyscallFn) kernel.SyscallFn{
 		"sync":  noteKernel,
@@ -30,7 +31,8 @@ func hookSyscalls() {
 	}
 }
 
-// guestKernel is nil until the guest has called sync, as the agent does before every pause. gVisor has no other way to hand it out.
+// guestKernel is nil until the guest has called sync, as the agent does before every pause. gVisor has no
+// other way to hand out its Kernel.
 var guestKernel atomic.Pointer[kernel.Kernel]
 
 func noteKernel(call kernel.SyscallFn) kernel.SyscallFn {
@@ -40,8 +42,8 @@ func noteKernel(call kernel.SyscallFn) kernel.SyscallFn {
 	}
 }
 
-// maxProcesses keeps a guest under the host's limit on its cgroup's tasks, at which the sentry would crash.
-// RLIMIT_NPROC cannot: it counts for each user apart, and would stop the agent too.
+// maxProcesses keeps a guest under the host's limit on its cgroup's tasks, at which the sentry would crash. RLIMIT_NPROC
+// cannot do this: it counts each user separately, and would stop the agent too.
 const maxProcesses = 2000
 
 func limitProcesses(call kernel.SyscallFn) kernel.SyscallFn {
@@ -88,7 +90,7 @@ func showGuestLink(call kernel.SyscallFn) kernel.SyscallFn {
 	}
 }
 
-// standInAt returns the offset of a stand-in in a socket address, or 0.
+// standInAt returns the offset of 127.82.0.1 or 127.82.0.2 in a socket address, or 0.
 func standInAt(address []byte) (at int) {
 	const v4At, v6At = 4, 8
 	mappedPrefix := []byte{10: 0xff, 11: 0xff}

@@ -29,7 +29,7 @@ func newRoot(client, server []*cobra.Command) *cobra.Command {
 		cmd.SetHelpFunc(func(*cobra.Command, []string) { caddycmd.Main() })
 		switch name {
 		case "completion":
-			continue // Caddy's would not know our commands.
+			continue // Caddy's completion would not know our commands.
 		case "upgrade", "add-package", "remove-package":
 			cmd.Hidden, cmd.RunE = true, func(*cobra.Command, []string) error {
 				return fmt.Errorf("%s would replace this program with a Caddy that has no Rouse; install a newer package, or run `make install`", name)

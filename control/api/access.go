@@ -60,7 +60,7 @@ func (c *call) authorize(needs access) (err error) {
 	return err
 }
 
-// These give a handler the rights that its route declares.
+// These functions give a handler the rights that its route declares.
 
 func guestOf(ctx context.Context, ref string) session.Guest     { return callOf(ctx).session.Guest(ref) }
 func workspaceOf(ctx context.Context) session.Workspace         { return callOf(ctx).workspace }
@@ -81,7 +81,7 @@ type tokenView struct {
 	ExpiresAt time.Time `json:"expires_at"`
 }
 
-// lifetime returns when something that is asked for now with this ttl_seconds expires.
+// lifetime checks a request's ttl_seconds, which defaults to an hour, and returns the time of expiry.
 func lifetime(seconds *int64, most int64) (time.Time, error) {
 	if seconds == nil {
 		seconds = new(int64(3600))

@@ -1,4 +1,5 @@
-// Package api serves the REST API. It only translates: what a caller may do, and how each call goes, is in package session.
+// Package api serves the REST API. It only translates: what a caller may do, and how each call is carried out,
+// is decided in package session.
 package api
 
 import (
@@ -43,7 +44,7 @@ type Config struct {
 	Service  *control.Service
 	Gate     Gate
 	Previews Previews
-	// Domains, if set, says whether custom domains are served. Without it they are taken to be.
+	// Domains, if set, says whether custom domains are served. If it is nil, they are assumed to be served.
 	Domains interface{ ServesDomains() bool }
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
@@ -87,7 +88,7 @@ func New(config Config) http.Handler {
 func (a *api) probe(path string, check func(context.Context) error) {
 	a.open("GET "+path, func(w http.ResponseWriter, r *http.Request) error {
 		if err := check(r.Context()); err != nil {
-			sandbox.ProblemFor(err, callOf(r.Context()).id).Write(w) // Probes would fill the log.
+			sandbox.ProblemFor(err, callOf(r.Context()).id).Write(w) // This bypasses problemFor, because failing probes would fill the log.
 			return nil
 		}
 		writeJSON(w, map[string]string{"status": "ok"})
@@ -102,7 +103,7 @@ type call struct {
 	request  *http.Request
 	response http.ResponseWriter
 	body     *client.Body
-	// forRepeats, if set, is kept for an idempotency key in place of an answer that is too large.
+	// forRepeats, if set, is stored under the idempotency key in place of an answer that is too large to store.
 	forRepeats any
 
 	session *session.Session
@@ -164,7 +165,8 @@ func (a *api) serve(w http.ResponseWriter, r *http.Request, c *call) (err error)
 	return nil
 }
 
-// checkQuery refuses what huma would take the first of, or skip.
+// checkQuery refuses a malformed query or a repeated parameter. huma would silently skip the first,
+// and use only one value of the second.
 func checkQuery(raw string) error {
 	query, err := url.ParseQuery(raw)
 	if err != nil {

@@ -36,7 +36,7 @@ func attach(w http.ResponseWriter, r *http.Request, in *attachInput) error {
 	if err != nil {
 		return err
 	}
-	// No cookie opens the API, so a page of any origin has only the credential that it was given.
+	// Any origin is accepted. The API takes no cookies, so a page can use only a credential that it was explicitly given.
 	client, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true, Subprotocols: []string{"rouse"}})
 	if err != nil {
 		return nil // Accept has answered.
@@ -101,7 +101,7 @@ func passInput(ctx context.Context, client *websocket.Conn, send func(sandbox.In
 		input := sandbox.Input{Data: data}
 		if kind == websocket.MessageText {
 			if input, err = parseInput(data); err != nil {
-				_ = wsjson.Write(ctx, client, map[string]string{"type": "error", "error": err.Error()}) // The next read fails too.
+				_ = wsjson.Write(ctx, client, map[string]string{"type": "error", "error": err.Error()}) // If this write fails, so does the next read.
 				continue
 			}
 		}

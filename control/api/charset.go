@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// utf8Writer names the encoding of every answer that is text. Some clients take one without for Latin-1.
+// utf8Writer names the encoding of every answer that is text. Without a charset, some clients assume Latin-1.
 type utf8Writer struct{ http.ResponseWriter }
 
 func (w utf8Writer) WriteHeader(status int) {

@@ -96,7 +96,7 @@ func addCopyRoutes(a *api) {
 	route(a, operation{id: "promote-fork", pattern: "POST " + sandboxPath + "/promote", tag: tag, summary: "Free a fork from its parent, with which it would be deleted"}, promote)
 }
 
-// optionalID reads a filter that is a sandbox's ID, and returns nil if it is empty.
+// optionalID reads a filter that is a sandbox's ID, and returns uuid.Nil if it is empty.
 func optionalID(field, text string) (uuid.UUID, error) {
 	id, ok := sandbox.ParseID(text)
 	if (!ok || id == uuid.Nil) && text != "" {

@@ -110,7 +110,7 @@ func execStream(w http.ResponseWriter, r *http.Request, in *withBody[sandbox.Exe
 	})
 }
 
-// wholeCharacters returns the length of data without the start of a character at its end.
+// wholeCharacters returns the length of data, less any incomplete UTF-8 character at its end.
 func wholeCharacters(data []byte) int {
 	for i := len(data) - 1; i >= max(0, len(data)-utf8.UTFMax); i-- {
 		if utf8.RuneStart(data[i]) && !utf8.FullRune(data[i:]) {

@@ -80,7 +80,7 @@ func serveEvents(w http.ResponseWriter, r *http.Request, ref string, in EventQue
 			return err
 		}
 	}
-	w.Header().Set("Last-Event-ID", after) // For a client that is cut off before its first event.
+	w.Header().Set("Last-Event-ID", after) // A client that is cut off before its first event resumes from here.
 	ctx, cancel := whileAuthorized(r)
 	defer cancel()
 	return sendEvents(ctx, w, func(e *events) error {

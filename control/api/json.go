@@ -129,7 +129,7 @@ func (r refusal) GetHeaders() http.Header {
 
 func (r refusal) ContentType(string) string { return "application/problem+json" }
 
-// asProblem gives huma's own errors, and ours, the one form.
+// asProblem turns both huma's own errors and ours into a sandbox.Problem.
 func asProblem(ctx huma.Context, _ string, value any) (any, error) {
 	switch value := value.(type) {
 	case refusal:

@@ -13,7 +13,8 @@ import (
 	"github.com/rouse-proxy/rouse/internal/setting"
 )
 
-// lifecycleView also has each simple setting that is no countdown, by its name. See describeSettings.
+// lifecycleView is the answer of the lifecycle routes. Its JSON also has each simple setting that is not a countdown; see
+// MarshalJSON and describeSettings.
 type lifecycleView struct {
 	DeadlineSeconds  *int64               `json:"deadline_seconds" doc:"Seconds left until the deadline."`
 	IdleSeconds      int64                `json:"idle_seconds"`
@@ -34,7 +35,7 @@ func (v lifecycleView) MarshalJSON() ([]byte, error) {
 			settings[s.Name] = s.Stored(v.clocks).Interface()
 		}
 	}
-	type fields lifecycleView // It has no MarshalJSON.
+	type fields lifecycleView // This type has no MarshalJSON, which avoids recursion.
 	var first, rest bytes.Buffer
 	if err := errors.Join(marshal(&first, settings), marshal(&rest, fields(v))); err != nil {
 		return nil, err
@@ -42,7 +43,8 @@ func (v lifecycleView) MarshalJSON() ([]byte, error) {
 	return slices.Concat(bytes.TrimSuffix(first.Bytes(), []byte("}\n")), []byte(","), rest.Bytes()[1:]), nil
 }
 
-// describeSettings adds to the schema of lifecycleView the fields that its MarshalJSON adds. An edge of an earlier release lacks the newer ones.
+// describeSettings adds to the schema of lifecycleView the fields that its MarshalJSON adds. The newer settings are
+// optional, because an edge of an earlier release lacks them.
 func describeSettings(lifecycle, change *huma.Schema) {
 	for _, s := range setting.All[sandbox.ClockChange]() {
 		if given := change.Properties[s.Name]; !s.IsCountdown {

@@ -22,9 +22,9 @@ type operation struct {
 	creates creation
 	// upload says what the body is, for a route that reads it as a stream.
 	upload string
-	// answers maps each media type that a stream may have to a value of its schema, or to nil for text or bytes.
+	// answers maps each media type that a stream may have to a value whose type gives its schema, or to nil for text or bytes.
 	answers map[string]any
-	// events maps the names of a stream's events to values of their schemas.
+	// events maps the names of a stream's events to values whose types give their schemas.
 	events map[string]any
 
 	hasBody bool
@@ -36,12 +36,12 @@ type creation int
 
 const (
 	nothing creation = iota
-	again            // does the work again, which finishes it and has no second effect
-	never            // reports the interruption
+	again            // the repeat does the work again, which finishes it and has no second effect
+	never            // the repeat reports the interruption
 )
 
-// register leaves the checking of bodies to package sandbox and not to the
-// schema, so that the rules and their messages stand in one place.
+// register adds a route to huma. It leaves the checking of bodies to package sandbox and not to the schema, so that the
+// rules and their messages stand in one place.
 func register[In, Out any](a *api, op operation, serve func(context.Context, *In) (*Out, error)) {
 	_, op.hasBody = reflect.TypeFor[In]().FieldByName("Body")
 	op.status, op.order = cmp.Or(op.status, http.StatusOK), len(a.operations)
@@ -65,7 +65,7 @@ func route[In, Out any](a *api, op operation, serve func(context.Context, *In) (
 	})
 }
 
-// stream adds a route that writes its own answer. It returns an error only if it has written nothing.
+// stream adds a route that writes its own answer. serve may return an error only if it has written nothing.
 func stream[In any](a *api, op operation, serve func(http.ResponseWriter, *http.Request, *In) error) {
 	register(a, op, func(_ context.Context, in *In) (*huma.StreamResponse, error) {
 		return &huma.StreamResponse{Body: func(ctx huma.Context) {

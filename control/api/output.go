@@ -10,7 +10,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 )
 
-// marshal is huma's, but for a command's output. JSON can take six bytes for one of that, so it is written piece by piece.
+// marshal is huma's JSON encoder, except that it writes a command's output piece by piece. Escaping can turn one byte of
+// output into six, which is too much to buffer.
 func marshal(w io.Writer, value any) error {
 	var result *resultView
 	switch view := value.(type) {
@@ -21,7 +22,7 @@ func marshal(w io.Writer, value any) error {
 	default:
 		return huma.DefaultJSONFormat.Marshal(w, value)
 	}
-	// The two streams are the first fields of the result, which is the last of a run.
+	// The two streams are the first fields of the result, and the result is the last field of a run's answer.
 	const emptyStreams = `"stdout":"","stderr":""`
 	streams := [2]string{result.Stdout, result.Stderr}
 	result.Stdout, result.Stderr = "", ""

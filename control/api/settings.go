@@ -81,7 +81,8 @@ func changeThen[T any](ctx context.Context, ref string, change sandbox.Change, l
 	return list(ctx, &byID{ID: ref})
 }
 
-// inspect takes a guest that is asleep, or does not answer, to have nothing running.
+// inspect returns a sandbox's record and the agent's view. A guest that is asleep, or does not answer,
+// counts as having nothing running.
 func inspect(ctx context.Context, ref string) (sandbox.Record, *sandbox.Inside, error) {
 	seen, err := sandboxOf(ctx, ref).Inspect(ctx)
 	return seen.Report.Record, cmp.Or(seen.Inside, &sandbox.Inside{}), err

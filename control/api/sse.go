@@ -47,7 +47,7 @@ func (e *events) write(text string) {
 	_ = http.NewResponseController(e.w).Flush() // A client that has gone also ends the request's context.
 }
 
-// begin sends the headers, unless they have gone.
+// begin sends the headers, unless they have been sent.
 func (e *events) begin() { e.write("") }
 
 func (e *events) send(name string, value any) { e.sendWithID("", name, value) }

@@ -12,8 +12,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// The types here are the public form of a record. They are apart from the
-// stored form so that each can grow without the other.
+// The types here are the public form of a record. They are separate from the stored form so that each can grow without the other.
 
 type sandboxView struct {
 	ID            uuid.UUID             `json:"id"`

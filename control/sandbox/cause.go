@@ -10,7 +10,7 @@ type Cause struct {
 	Kind CauseKind `json:"kind,omitempty"`
 	// Name is the method of a preview request, or the operation of an API call.
 	Name string `json:"name,omitempty"`
-	// Path is that of a preview request. It has no query, which may hold secrets.
+	// Path is the path of a preview request. The query is left out, because it may hold secrets.
 	Path string `json:"path,omitempty"`
 	Port int    `json:"port,omitempty"`
 }

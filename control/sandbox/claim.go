@@ -32,11 +32,11 @@ type Demand struct {
 	// Cause is what kind of request it is, for the record of a wake. Request, if set, describes it in place of Cause.
 	Cause   Cause
 	Request string
-	// Epoch, if set, is the only one that the request may use, and so wakes nothing but a paused machine.
+	// Epoch, if set, is the only epoch that the request may use. Such a request can therefore wake only a paused machine.
 	Epoch int64
-	// Passive means that it wakes nothing, and is not activity.
+	// Passive means that the request wakes nothing, and is not activity.
 	Passive bool
-	// Port, if set, is the one that it will dial, so that connecting can overlap the wake.
+	// Port, if set, is the port that the request will dial, so that connecting can overlap the wake.
 	Port int
 }
 
@@ -76,7 +76,7 @@ type Terms struct {
 	Passive bool `json:"passive,omitempty"`
 	// WebSocket means that it carries a handshake and then frames.
 	WebSocket bool `json:"websocket,omitempty"`
-	// It stays open while its port is public, or its Token is valid, or for good if it came ByOperator.
+	// The connection stays open while its port is public or its Token is valid. With ByOperator it needs neither.
 	Token           string `json:"token,omitempty"`
 	TokenGeneration int64  `json:"token_generation,omitempty"`
 	ByOperator      bool   `json:"by_operator,omitempty"`
@@ -86,13 +86,13 @@ type Terms struct {
 type Activity struct {
 	Idle     time.Duration `json:"idle"`
 	InFlight int           `json:"in_flight,omitempty"`
-	// Request is the oldest in flight, or else the latest.
+	// Request describes the oldest request in flight, or else the latest request.
 	Request string `json:"request,omitempty"`
 }
 
 // A Holder is the edge's side of a Claim.
 type Holder interface {
-	// Update replaces the record. It binds from the moment Update returns.
+	// Update replaces the record. The holder obeys the new record from the moment Update returns.
 	Update(record Record)
 	Activity() Activity
 	// Recall asks for the claim back. It returns the time since the holder's
@@ -107,6 +107,6 @@ type Recall struct {
 	IfIdle time.Duration `json:"if_idle,omitempty"`
 	// Grace is how long requests in flight get before they are cut.
 	Grace time.Duration `json:"grace,omitempty"`
-	// Because tells them why, as in "the sandbox was deleted".
+	// Because is the reason given to the requests that are cut, as in "the sandbox was deleted".
 	Because string `json:"because,omitempty"`
 }

@@ -19,10 +19,11 @@ func (r *Record) IdleClock() (Action, time.Duration) {
 	return "", 0
 }
 
-// NeverSleeps reports whether the sandbox is meant to run until it is told otherwise. No request may ever come to wake it.
+// NeverSleeps reports whether the sandbox is meant to run until it is told otherwise. Such a sandbox may never get a
+// request, so the host cannot rely on one to wake it.
 func (c *Clocks) NeverSleeps() bool { return c.Persistent && c.IdleTimeoutSeconds == 0 }
 
-// keyword drops the letter case and spaces that people add to one.
+// keyword normalises a keyword that a person has typed, by lowering its case and trimming spaces.
 func keyword[T ~string](typed T) T { return T(strings.ToLower(strings.TrimSpace(string(typed)))) }
 
 func valueOr[T any](given *T, otherwise T) T {

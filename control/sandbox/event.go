@@ -6,7 +6,7 @@ import (
 	"github.com/google/uuid"
 )
 
-// Reason says why a transition happened. A deletion's is its DeletedReason.
+// Reason says why a transition happened. The reason for a deletion is its DeletedReason.
 type Reason string
 
 // The reasons for a transition other than deletion.
@@ -33,7 +33,7 @@ type Event struct {
 	From      State     `json:"from"`
 	To        State     `json:"to"`
 	Epoch     int64     `json:"epoch"`
-	// Version is that of the status which came with the event. No two events from a host share one.
+	// Version is the version of the status that came with the event. No two events from a host have the same version.
 	Version    int64   `json:"version" doc:"Rises with each of the sandbox's events, apart from the loss of its host."`
 	Reason     Reason  `json:"reason"`
 	Detail     string  `json:"detail,omitempty"`

@@ -13,11 +13,11 @@ type Features string
 
 // The features that came after the first release.
 const (
-	// FeatureRefuseLoopback is a host's and an edge's: it knows the port setting refuse_loopback.
+	// FeatureRefuseLoopback means that a host or an edge knows the port setting refuse_loopback.
 	FeatureRefuseLoopback Features = "refuse_loopback"
-	// FeatureCleanStop is a host's: it signals a hibernated guest's processes at a stop, unless told to discard its memory.
+	// FeatureCleanStop means that a host signals a hibernated guest's processes at a stop, unless told to discard its memory.
 	FeatureCleanStop Features = "clean_stop"
-	// FeatureVisitorAddress is an agent's: its connections to an app come from VisitorIP.
+	// FeatureVisitorAddress means that an agent's connections to an app come from VisitorIP.
 	FeatureVisitorAddress Features = "visitor_address"
 )
 
@@ -28,7 +28,8 @@ var (
 	AgentFeatures = FeatureVisitorAddress
 )
 
-// withSettings adds the settings that are newer than the first release, and for which inUse returns true. Each is a feature by its name.
+// withSettings adds the settings that are newer than the first release, and for which inUse returns true. The name of such
+// a setting is also the name of its feature.
 func (f Features) withSettings(inUse func(setting.Setting) bool) Features {
 	return Features(strings.Join(append(strings.Fields(string(f)), setting.Features[ClockChange](inUse)...), " "))
 }

@@ -10,7 +10,8 @@ import (
 // MaxList is the most elements in a List.
 const MaxList = 10_000
 
-// List is an array from a guest. A limit on bytes is not enough for one, since {} decodes to a whole struct.
+// List is a JSON array from a guest, with a bounded number of elements. A limit on bytes is not enough, since the two
+// bytes {} decode to a whole struct.
 type List[T any] []T
 
 // UnmarshalJSON refuses more than MaxList elements.

@@ -20,7 +20,7 @@ type Hook struct {
 	TimeoutSeconds int    `json:"timeout_seconds,omitempty" maximum:"300" doc:"Default: 10."`
 }
 
-// IgnoreRule matches a request that has all that it gives.
+// IgnoreRule matches a request if all the fields that it sets match.
 type IgnoreRule struct {
 	Path              string `json:"path,omitempty" doc:"The whole path, or its start and a *."`
 	Method            string `json:"method,omitempty"`
@@ -32,7 +32,7 @@ type IgnoreRule struct {
 // devServerRules cover the hot-reload sockets of Vite and Next.js, on which a forgotten tab keeps talking.
 var devServerRules = []IgnoreRule{{WebSocketProtocol: "vite-hmr"}, {WebSocketProtocol: "vite-ping"}, {Path: "/_next/webpack-hmr"}, {Path: "/_next/hmr"}}
 
-// RuleFor returns the first rule that has a request ignored, or nil.
+// RuleFor returns the first ignore rule that matches a request, or nil.
 func (i *Idleness) RuleFor(r *http.Request) *IgnoreRule {
 	for _, rules := range [][]IgnoreRule{i.Ignore, devServerRules} {
 		for n := range rules {

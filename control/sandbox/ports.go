@@ -96,7 +96,7 @@ type Doors = Access
 // Deprecated: use AccessChange.
 type DoorsChange = AccessChange
 
-// Access is a sandbox's custom domains and the state of its preview tokens. Its copies get none of these.
+// Access is a sandbox's custom domains and the state of its preview tokens. Forks and copies of snapshots inherit none of these.
 type Access struct {
 	// Domains maps each custom domain to its port.
 	Domains map[string]int `json:"domains,omitempty"`
@@ -130,7 +130,7 @@ func (change AccessChange) applyTo(d Access, now time.Time) (Access, error) {
 		d.TokenGeneration, d.RevokedTokens = d.TokenGeneration+1, nil
 	}
 	if change.RevokeToken != "" {
-		// The margin is for edges whose clocks are behind.
+		// A revocation is kept for an hour past the token's expiry, for edges whose clocks are behind.
 		d.RevokedTokens = slices.DeleteFunc(slices.Clone(d.RevokedTokens), func(id string) bool {
 			return id == change.RevokeToken || now.Sub(TokenExpiry(id)) > time.Hour
 		})

@@ -50,7 +50,7 @@ type Process struct {
 	Exit        *Exit     `json:"exit,omitempty"`
 }
 
-// The streams of a command's output. A terminal has only the first.
+// The streams of a command's output. A terminal has only Stdout.
 const (
 	Stdout = "stdout"
 	Stderr = "stderr"

@@ -18,7 +18,7 @@ type Record struct {
 	Workspace string    `json:"workspace"`
 	CreatedAt time.Time `json:"created_at"`
 	Host      string    `json:"host"`
-	// SnapshotID names the snapshot that it was made from, if any.
+	// SnapshotID names the snapshot that the sandbox was made from, if any.
 	SnapshotID string `json:"snapshot_id,omitempty"`
 	Lineage
 	Spec
@@ -50,8 +50,8 @@ func (s Spec) forCopy() Spec {
 type Status struct {
 	State State     `json:"state"`
 	Since time.Time `json:"since"`
-	// Generation is the latest that its owner has taken in object storage, and Version
-	// counts changes. Together they order any two statuses of a sandbox.
+	// Generation is the latest generation that the sandbox's owner has taken in object storage, and Version counts
+	// changes. Together they order any two statuses of a sandbox.
 	Generation int64 `json:"generation"`
 	Version    int64 `json:"version"`
 	// Epoch rises at every boot and restore.
@@ -81,7 +81,7 @@ type Durability string
 // The degrees of durability.
 const (
 	LocalOnly   Durability = "local_only"  // its present content is on its host alone
-	Replicating Durability = "replicating" // and is being copied
+	Replicating Durability = "replicating" // its present content is being copied to object storage
 	Replicated  Durability = "replicated"  // the copy has been read back and found whole
 )
 
@@ -138,10 +138,10 @@ type Report struct {
 	IdleLimit time.Duration `json:"idle_limit,omitempty"`
 	// Alarm is the time until something is due regardless of activity; 0 is never.
 	Alarm time.Duration `json:"alarm,omitempty"`
-	// Usage is that of the present machine, which the record's meter does not have yet. Only an inspection sets it.
+	// Usage is the usage of the present machine, which the record's meter does not include yet. Only an inspection sets it.
 	Usage Usage `json:"usage,omitzero"`
 	// Events are those that Redis may not have yet, oldest first.
 	Events []Event `json:"events,omitempty"`
-	// Forks are those that the call made or deleted beside this sandbox.
+	// Forks are the reports of the other sandboxes that the call made or deleted.
 	Forks []Report `json:"forks,omitempty"`
 }

@@ -62,7 +62,7 @@ func (r Request) SpecFrom(snapshot Snapshot, now time.Time) (Spec, error) {
 	return r.over(base, now)
 }
 
-// over returns spec with what the request gives.
+// over returns spec with the request's fields applied over it.
 func (r Request) over(spec Spec, now time.Time) (Spec, error) {
 	spec.Name, spec.Metadata = r.Name, r.Metadata
 	spec, err := spec.With(Change{Clocks: r.ClockChange, DiskGB: r.DiskGB}, now)

@@ -35,7 +35,8 @@ type ClockChange struct {
 	IdlenessChange
 }
 
-// Idleness says what keeps a sandbox awake beyond its traffic, what traffic does not, and what it does around a sleep. Unlike the rest of Clocks, a snapshot's copy inherits it.
+// Idleness says what keeps a sandbox awake beyond its traffic, which traffic does not keep it awake, and which hooks run
+// around a sleep. Unlike the rest of Clocks, Idleness is inherited by a snapshot's copies, apart from AwakeUntil.
 type Idleness struct {
 	Ignore      []IgnoreRule `json:"ignore,omitempty"`
 	AwakeUntil  time.Time    `json:"awake_until,omitzero"`
@@ -62,7 +63,7 @@ func (c Clocks) With(change ClockChange, now time.Time) (_ Clocks, err error) {
 	return c, err
 }
 
-// initialClocks returns those of a sandbox whose request gives none.
+// initialClocks returns the clocks of a sandbox whose request gives none.
 func initialClocks() (c Clocks) {
 	_ = setting.Apply(setting.Initial[ClockChange](), &c, time.Time{}) // A test checks that the initial values are valid.
 	return c

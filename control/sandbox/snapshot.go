@@ -22,7 +22,7 @@ type Snapshot struct {
 	HasMemory bool  `json:"has_memory"`
 	SizeBytes int64 `json:"size_bytes"`
 	Spec      Spec  `json:"spec"`
-	// Runtime is the only one that can run its copies. Durability is empty for LocalOnly.
+	// Runtime is the only runtime that can run the snapshot's copies. Durability is empty for LocalOnly.
 	Runtime    string     `json:"runtime,omitempty"`
 	Durability Durability `json:"durability,omitempty"`
 }

@@ -40,7 +40,7 @@ func (t Template) EntrypointLine() string {
 	return line
 }
 
-// FindTemplate returns the template that a name or ID means to a workspace, whose own come before shared ones.
+// FindTemplate returns the template that a name or ID means to a workspace. The workspace's own templates come before shared ones.
 func FindTemplate(all []Template, workspace, ref string) (Template, error) {
 	ref = strings.ToLower(ref)
 	for _, owner := range []string{workspace, ""} {

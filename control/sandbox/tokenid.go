@@ -13,9 +13,10 @@ import (
 	"github.com/google/uuid"
 )
 
-// A preview token's ID is "pt-", its expiry in 10 hexadecimal digits, and 14 letters and digits. The expiry lets a
-// revocation be dropped in time. Nothing else of a token is stored, so the ID also has to show which sandbox it is for:
-// its last 14 characters are 7 random ones, a mark and a checksum. In the first release all 14 were random.
+// A preview token's ID is "pt-", its expiry in 10 hexadecimal digits, and 14 letters and digits. The expiry
+// lets a revocation be dropped once the token has expired. Nothing else of a token is stored, so the ID
+// also has to show which sandbox it is for: its last 14 characters are 7 random ones, a mark and a
+// checksum. In the first release all 14 were random.
 var tokenID = regexp.MustCompile(`^pt-([0-9a-f]{10})[a-z2-7]{14}$`)
 
 const (
@@ -43,7 +44,8 @@ func tokenChecksum(sandbox uuid.UUID, head string) string {
 	return strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:5])
 }
 
-// TokenIDFits reports whether id is that of a token for the sandbox. It cannot be sure of an ID from the first release.
+// TokenIDFits reports whether id is that of a token for the sandbox. sure is false for an ID that may be from the first
+// release, which has no checksum.
 func TokenIDFits(id string, sandbox uuid.UUID) (fits, sure bool) {
 	if !tokenID.MatchString(id) {
 		return false, true

@@ -71,9 +71,8 @@ func (a *Activator) Close() {
 	a.workers.Wait()
 }
 
-// Use runs fn with a claim on the running sandbox, which it holds for and wakes
-// as for any other visit. allow sees the record before any wake.
-// fn counts as activity, and its context ends if the sandbox is put to sleep.
+// Use runs fn with a claim on the running sandbox, after holding the call and waking the sandbox as for any other visit.
+// allow sees the record before any wake. fn counts as activity, and its context ends if the sandbox is put to sleep.
 func (a *Activator) Use(ctx context.Context, id uuid.UUID, demand sandbox.Demand, allow func(*sandbox.Record) error, fn func(context.Context, sandbox.Claim) error) error {
 	demand.Port = 0 // fn does its own dialling.
 	v := &Visit{Context: ctx, Allow: allow, Demand: demand}
@@ -84,7 +83,8 @@ func (a *Activator) Use(ctx context.Context, id uuid.UUID, demand sandbox.Demand
 	if err := v.Acquire(); err != nil {
 		return err
 	}
-	// A context that never ends is that of a call with an idempotency key, whose client comes back for the result.
+	// A call with an idempotency key has a context that never ends. It goes on even if its client has left, because the
+	// client will come back for the result.
 	if err := v.CheckClient(); err != nil && ctx.Done() != nil {
 		return err
 	}
@@ -115,7 +115,8 @@ func (l *Lobby) Enter() (leave func(), _ error) {
 	return func() { l.held.Add(-1); l.activator.held.Add(-1) }, nil
 }
 
-// countHeld adds a request to a.held, unless that or the number of others that wait for its sandbox is at its limit.
+// countHeld adds a request to a.held, unless the limit for this edge is reached, or others, the number already held for
+// the same sandbox, is at its limit.
 func (a *Activator) countHeld(others int) error {
 	if others >= a.config.MaxHeldPerSandbox {
 		return sandbox.Errorf(sandbox.CodeTooManyHeld, "the limit of %d held requests for one sandbox is reached", a.config.MaxHeldPerSandbox)
@@ -153,7 +154,7 @@ func (a *Activator) reportActivity() {
 				idle[r.id] = r.idle()
 			}
 		}
-		// A lost report is harmless. It makes the sandbox due early, and the recall is then refused.
+		// A lost report is harmless. The sandbox then comes due early, and this edge refuses the host's recall.
 		if len(idle) > 0 {
 			_ = a.config.Directory.Touch(a.life, idle)
 		}

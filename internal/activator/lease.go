@@ -32,8 +32,8 @@ func newLease(r *route, claim sandbox.Claim) *lease {
 	return l
 }
 
-// serve answers the host until the claim ends. If the host only went away, the
-// requests in flight go on: their connections do not need it.
+// serve answers the host until the claim ends. If the claim ended only because the host daemon went away, the requests in
+// flight go on, since their connections may not pass through the daemon.
 func (l *lease) serve() {
 	stop := context.AfterFunc(l.route.activator.life, func() { _ = l.claim.Close() })
 	defer stop()
@@ -49,8 +49,8 @@ func (l *lease) serve() {
 	}
 }
 
-// handOver puts the requests that a lost claim left in flight under a new claim,
-// so that a later sleep waits for them and cuts them. It returns the function that ends this.
+// handOver puts the requests that a lost claim left in flight under a new claim, so that a later sleep waits for them and
+// cuts them. The caller must call end once those requests have finished.
 func (l *lease) handOver(drained <-chan struct{}) (end func()) {
 	r := l.route
 	r.mu.Lock()
@@ -71,7 +71,7 @@ func (l *lease) handOver(drained <-chan struct{}) (end func()) {
 	}
 	next := r.lease
 	if next == nil || next.record.Epoch != l.record.Epoch {
-		// While the host is only out of reach, the machine may well be running.
+		// If the host or Redis is only out of reach, the machine may well be running, so the requests are not cut.
 		if !sandbox.Is(err, sandbox.CodeHostLost) && !sandbox.Is(err, sandbox.CodeStoreUnavailable) {
 			l.cut(nil)
 		}
@@ -94,8 +94,8 @@ func (l *lease) finishOne() {
 	}
 }
 
-// stopAdmitting sends new requests to a new claim, and returns a channel that is
-// closed when none is left on this one. The caller holds route.mu.
+// stopAdmitting sends new requests to a new claim, and returns a channel that is closed when no request is left on this
+// lease. The caller holds route.mu.
 func (l *lease) stopAdmitting() <-chan struct{} {
 	if l.route.lease == l {
 		l.route.lease = nil
@@ -115,7 +115,7 @@ func (l *lease) close() {
 	for _, p := range l.ports {
 		p.dropSpare()
 		if p.pool != nil {
-			p.pool.CloseIdle() // This comes before the guest is frozen, or its ends would stay open.
+			p.pool.CloseIdle() // Close them before the guest is frozen, or the guest's ends would stay open.
 		}
 	}
 }
@@ -142,8 +142,8 @@ func (l *lease) Activity() sandbox.Activity {
 	return sandbox.Activity{Idle: r.idleLocked(), InFlight: len(r.active), Request: what.String()}
 }
 
-// Recall implements sandbox.Holder. Requests join a lease under the same lock
-// that it is given back under, so each either calls the sleep off or waits for it.
+// Recall implements sandbox.Holder. Requests join a lease under the same lock under which the lease is given back, so each
+// request either calls the sleep off or waits for it.
 func (l *lease) Recall(recall sandbox.Recall) (time.Duration, bool) {
 	r := l.route
 	r.mu.Lock()

@@ -14,9 +14,8 @@ const (
 	paceStep = 250 * time.Millisecond
 )
 
-// pace lets the requests that were held for a port go a few at a time. Each answer lets
-// another go. An app that accepts but is slow to answer is given twice as many at each
-// step, and one that has stopped accepting is given no more.
+// pace lets the requests that were held for a port go a few at a time. Each answer lets another go. An app that accepts
+// but is slow to answer is given twice as many at each step, and an app that has stopped accepting is given no more.
 type pace chan struct{}
 
 func newPace() pace {
@@ -34,7 +33,8 @@ func (p pace) give() {
 	}
 }
 
-// wait returns when it is a request's turn. It must call connected once it has a connection, if it gets one, and then answered.
+// wait returns when it is a request's turn. The caller must call connected once it has a connection,
+// if it gets one, and then answered.
 func (p pace) wait(ctx context.Context) (connected, answered func(), err error) {
 	select {
 	case <-p:

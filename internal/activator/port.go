@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	// The wait for a port is renewed in slices, each of which ends with the list
-	// of the ports that do listen. The first is short, so that even a short hold has one.
+	// The wait for a port is made in rounds. A round that fails returns the list of the ports that do listen, for the
+	// error message. The first round is short, so that even a short hold gets that list.
 	firstPortWait, portWait = 200 * time.Millisecond, time.Second
-	// spareLife is how long the connection that found a port waits for a request.
+	// spareLife is how long the connection that showed a port to be ready is kept for a request to use.
 	spareLife = 500 * time.Millisecond
 )
 
@@ -25,7 +25,7 @@ type Port struct {
 	ready   bool
 	waiting *attempt
 	waiters int
-	pace    pace // of those that waited
+	pace    pace // paces the requests that waited
 	pool    Pool
 	// spare is the connection that showed the port to be ready. The first
 	// request uses it, which spares the app an empty probe.
@@ -34,7 +34,7 @@ type Port struct {
 
 // Pool is the connections to one Port that a way in keeps for its next requests.
 type Pool interface {
-	// CloseIdle closes those that are not in use. It is called when the claim ends.
+	// CloseIdle closes the connections that are not in use. It is called when the claim ends.
 	CloseIdle()
 }
 
@@ -47,7 +47,7 @@ func (p *Port) Dial(ctx context.Context, terms *sandbox.Terms) (net.Conn, error)
 	p.lease.route.mu.Lock()
 	if terms != nil {
 		dial.Relayed, dial.Terms = true, *terms
-		p.dropSpare() // It would block a server that takes one connection at a time.
+		p.dropSpare() // An unused spare would block a server that takes one connection at a time.
 	}
 	spare := p.spare
 	p.spare = nil

@@ -20,8 +20,8 @@ type route struct {
 	mu         sync.Mutex          // guards all below, and the marked fields of the route's leases
 	gone       bool                // removed from the Activator
 	visitors   map[*Visit]struct{} // requests that are held or in flight
-	active     map[*Visit]struct{} // those of them that count as activity
-	latest     sandbox.Demand      // of the last of those to end
+	active     map[*Visit]struct{} // the visitors that count as activity
+	latest     sandbox.Demand      // the demand of the last active visitor to end
 	held       int
 	activeAt   time.Time
 	unreported bool
@@ -34,7 +34,7 @@ type attempt struct {
 	done     chan struct{}
 	err      error
 	wokeFrom sandbox.State
-	// obstacle is why it has not ended yet, for a request whose hold runs out. route.mu guards it.
+	// obstacle is why the attempt has not ended yet, which is the error for a request whose hold runs out. route.mu guards it.
 	obstacle error
 }
 
@@ -121,7 +121,7 @@ func (r *route) claim(a *attempt, record sandbox.Record, demand sandbox.Demand) 
 		claim, err := directory.Claim(life, record, demand)
 		r.mu.Lock()
 		if (sandbox.Is(err, sandbox.CodeHostUnavailable) || sandbox.Is(err, sandbox.CodeMoving)) && len(r.visitors) > 0 && life.Err() == nil {
-			// The daemon may be restarting or the sandbox moving, and that is worth the rest of the hold.
+			// The daemon may be restarting or the sandbox moving, so keep trying while any request is still held.
 			a.obstacle = err
 			r.mu.Unlock()
 			time.Sleep(hostRetry)

@@ -18,7 +18,7 @@ type Visit struct {
 	// Allow sees each record that the visit is served under, the first before any wake. Its error refuses the visit.
 	// It runs under the lock of the visit's sandbox, so it must be quick. The first time, it may make Demand passive.
 	Allow func(*sandbox.Record) error
-	// NewPool, if set, makes the Pool of the visit's port when that has none.
+	// NewPool, if set, makes the Pool of the visit's port if the port has none yet.
 	NewPool func(*Port) Pool
 
 	route   *route
@@ -28,7 +28,7 @@ type Visit struct {
 	described sandbox.Demand
 	// guard, if set, sees each record that comes while the visit lasts, with route.mu held.
 	guard func(*sandbox.Record)
-	// wokeFrom is set if the request waited for a wake, and held and pace if it waited at all.
+	// wokeFrom is set if the request waited for a wake. held and pace are set if it waited for anything.
 	wokeFrom sandbox.State
 	held     bool
 	pace     pace
@@ -106,7 +106,7 @@ func (v *Visit) dropLease() {
 	}
 }
 
-// Acquire holds the request until the sandbox is claimed and, unless it is 0, its port accepts.
+// Acquire holds the request until the sandbox is claimed and, unless Demand.Port is 0, that port accepts connections.
 func (v *Visit) Acquire() error {
 	r, number := v.route, v.Demand.Port
 	r.mu.Lock()
@@ -116,7 +116,8 @@ func (v *Visit) Acquire() error {
 		l := r.lease
 		if l == nil {
 			shared := r.claiming != nil
-			// The host's refusal of another request's demand says nothing about this one's.
+			// A shared attempt was made with another request's demand. If the host refused that demand, try
+			// again with this request's own.
 			err := v.hold(func() *attempt { return r.startClaim(v.record, v.Demand) })
 			if err != nil && (!shared || !sandbox.Is(err, sandbox.CodeTokenVoid) && !sandbox.Is(err, sandbox.CodeAsleep)) {
 				return err
@@ -161,7 +162,7 @@ func (v *Visit) UseContext() context.Context {
 	return v.useCtx
 }
 
-// holdForPort returns nil when it is worth looking at the route again.
+// holdForPort holds the request until the port's shared wait ends. It returns nil if Acquire should look at the route again.
 func (v *Visit) holdForPort(l *lease, number int) error {
 	p := l.port(number)
 	p.waiters++
@@ -213,7 +214,7 @@ func (v *Visit) hold(start func() *attempt) error {
 	return a.err
 }
 
-// Explain names the cause of an error in the use of a lease that was cut.
+// Explain replaces err with the reason why the visit's lease was cut, if it was.
 func (v *Visit) Explain(err error) error {
 	if err != nil && v.lease != nil && v.lease.life.Err() != nil {
 		if cause := context.Cause(v.lease.life); sandbox.Is(cause, sandbox.CodeInterrupted) {
@@ -241,7 +242,8 @@ func (v *Visit) Waited() time.Duration { return time.Since(v.arrived) }
 // HoldLeft returns how much longer the request may wait.
 func (v *Visit) HoldLeft() time.Duration { return v.route.activator.config.Hold - v.Waited() }
 
-// CheckClient refuses a request whose client has left while it was held. The client takes it for failed, and may well send it again.
+// CheckClient refuses a request whose client has left while it was held. The client believes that the request has
+// failed, and may well send it again.
 func (v *Visit) CheckClient() error {
 	if left := v.route.activator.config.ClientLeft; v.held && (v.Context.Err() != nil || left != nil && left(v.Context)) {
 		return Interrupted("its client left while it was held")
@@ -258,8 +260,8 @@ func (v *Visit) AwaitPace() (connected, answered func(), err error) {
 	return v.pace.wait(v.UseContext())
 }
 
-// Reacquire is Acquire after a DialError. If the app may have had the request already, the request could be
-// what crashed its machine. With sent it therefore waits only for a service to restart, and never for another machine.
+// Reacquire is Acquire after a DialError. sent means that the app may have had the request already, so the request could
+// be what crashed the machine. Such a request waits only for a service to restart, and never for another machine.
 func (v *Visit) Reacquire(sent bool) error {
 	v.route.mu.Lock()
 	if v.lease.port(v.Demand.Port).ready = false; sent {
@@ -273,8 +275,9 @@ func (v *Visit) Reacquire(sent bool) error {
 	return err
 }
 
-// Guard replaces the visit's Context with one that ends as soon as allowed returns false, since a request may be an endless
-// stream. allowed sees each new record, and the present one again at expiry unless that is zero. Call Guard after Acquire.
+// Guard replaces the visit's Context with one that ends as soon as allowed returns false, since a request may be
+// an endless stream. allowed sees each new record, and sees the present record again at expiry, unless expiry is
+// zero. Call Guard after Acquire.
 func (v *Visit) Guard(allowed func(*sandbox.Record) bool, expiry time.Time) (stop func()) {
 	ctx, cut := context.WithCancelCause(v.Context)
 	r, guard := v.route, func(record *sandbox.Record) {
@@ -284,7 +287,7 @@ func (v *Visit) Guard(allowed func(*sandbox.Record) bool, expiry time.Time) (sto
 	}
 	r.mu.Lock()
 	v.Context, v.guard = ctx, guard
-	guard(&v.lease.record) // It may have changed since the request was let in.
+	guard(&v.lease.record) // The record may have changed since the request was let in.
 	r.mu.Unlock()
 	if expiry.IsZero() {
 		return func() { cut(nil) }

@@ -51,7 +51,7 @@ func unshare() (int, error) {
 	if os.Geteuid() != 0 {
 		return 0, errors.New("real sandboxes need root; the make targets use sudo")
 	}
-	runtime.LockOSThread() // The parent-death signal follows this thread.
+	runtime.LockOSThread() // The parent-death signal fires when this thread ends.
 	cmd := again("init")
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL,
@@ -59,7 +59,7 @@ func unshare() (int, error) {
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}
-	_ = cmd.Wait() // The exit code says it all.
+	_ = cmd.Wait() // The exit code carries the result.
 	return cmd.ProcessState.ExitCode(), nil
 }
 

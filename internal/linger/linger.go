@@ -9,10 +9,11 @@ import (
 
 const limit = time.Second
 
-// Discard reads what is left of a body, for a second at most. Call it after writing the answer.
-// Closing a connection that has unread bytes resets it, and the client then sees that in place of the answer.
+// Discard reads what is left of a body, for a second at most. Call it after writing the answer. Closing a connection that
+// has unread bytes resets it, and the client then sees the reset in place of the answer.
 func Discard(w http.ResponseWriter, r *http.Request) {
-	// Later versions of HTTP end only the stream, and a client that sent Expect is listening.
+	// There is no need with HTTP/2 or HTTP/3, which end only the stream, or with a client that sent
+	// Expect and so is already reading.
 	if r.ProtoMajor > 1 || r.ContentLength == 0 || r.Header["Expect"] != nil {
 		return
 	}

@@ -1,7 +1,7 @@
 // Package notify wakes a goroutine that waits on a channel.
 package notify
 
-// Send gives a channel with room for one value that value, unless it has it already. It never blocks.
+// Send signals on a channel with a buffer of one, unless a signal is already pending. It never blocks.
 func Send(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:

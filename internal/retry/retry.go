@@ -24,7 +24,7 @@ func Pause(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// Every calls fn once a period, until the function that it returns has returned.
+// Every calls fn once a period until stop is called. stop waits for a call in progress.
 func Every(period time.Duration, fn func()) (stop func()) {
 	done := make(chan struct{})
 	var loop sync.WaitGroup

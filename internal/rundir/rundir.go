@@ -55,8 +55,8 @@ func Open(path string) (_ *Dir, err error) {
 	if err := unix.Fstat(int(lock.Fd()), &stat); err != nil {
 		return nil, err
 	}
-	// The name follows the folder itself and not its path: a renamed folder
-	// finds its machines again, and a copy never takes over the original's.
+	// The run folder's name comes from the data folder's inode and not its path. So a renamed folder finds its machines
+	// again, and a copy never takes over the original's machines.
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d:%d", stat.Dev, stat.Ino))
 	dir := &Dir{Data: path, Run: filepath.Join(Base, hex.EncodeToString(sum[:5])), lock: lock}
 	if err := errors.Join(os.MkdirAll(Base, 0o755), os.MkdirAll(dir.Run, 0o755)); err != nil {

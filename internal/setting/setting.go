@@ -1,5 +1,5 @@
-// Package setting reads the declarations of a sandbox's simple settings, and does for all of them what each would
-// otherwise need code for. The API, the command line and the Caddyfile all take their settings from here.
+// Package setting reads the declarations of a sandbox's simple settings, and applies, checks and describes them all with
+// the same code. The API, the command line and the Caddyfile all take their settings from here.
 //
 // A setting is a field of a change struct that points to a bool, a whole number, a float64 or a string. nil leaves
 // the setting as it is. The stored struct has a field of the same name that is no pointer. The change's field has these tags:
@@ -31,10 +31,11 @@ const maxText = 1 << 10
 
 // Setting is the declaration of one setting.
 type Setting struct {
-	// Name is the one in JSON. Option is empty for a setting that a Caddyfile cannot have.
+	// Name is the setting's name in JSON, Flag its command-line flag, and Option its Caddyfile option, which is empty if a
+	// Caddyfile cannot have the setting.
 	Name, Flag, Option string
 	Doc, Initial, Unit string
-	// Kind is that of its value, and IsTime means that the value is in seconds.
+	// Kind is the kind of the setting's value, and IsTime means that the value is in seconds.
 	Kind   reflect.Kind
 	IsTime bool
 	// IsFeature means that hosts of earlier releases may lack it.
@@ -77,24 +78,25 @@ func All[Change any]() []Setting {
 	return all
 }
 
-// given returns the setting's pointer in a change, which may itself be given by a pointer.
+// given returns the setting's pointer field in change, which is a struct or a pointer to one.
 func (s Setting) given(change any) reflect.Value {
 	return reflect.Indirect(reflect.ValueOf(change)).FieldByName(s.field)
 }
 
-// Stored returns the setting's field in a stored struct, which may be given by a pointer.
+// Stored returns the setting's field in stored, which is a struct or a pointer to one.
 func (s Setting) Stored(stored any) reflect.Value {
 	return reflect.Indirect(reflect.ValueOf(stored)).FieldByName(s.stored)
 }
 
-// Give sets the setting in the change that is pointed to. The value is of its Kind, or is any number for a number.
+// Give sets the setting in the struct that change points to. value must be of the setting's Kind, or any
+// numeric type for a numeric setting.
 func (s Setting) Give(change, value any) {
 	field := s.given(change)
 	field.Set(reflect.New(field.Type().Elem()))
 	field.Elem().Set(reflect.ValueOf(value).Convert(field.Type().Elem()))
 }
 
-// Reset gives the setting its initial value in the change that is pointed to.
+// Reset gives the setting its initial value in the struct that change points to.
 func (s Setting) Reset(change any) {
 	field := s.given(change)
 	if field.Set(reflect.New(field.Type().Elem())); s.Initial != "" {

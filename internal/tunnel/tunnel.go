@@ -154,7 +154,7 @@ func copyOneWay(to, from net.Conn) {
 		return
 	}
 	if secure, ok := to.(*tls.Conn); ok {
-		to = secure.NetConn() // Its own Close would announce a clean end.
+		to = secure.NetConn() // A TLS Close would announce a clean end.
 	}
 	if tcp, ok := to.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)

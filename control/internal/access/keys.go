@@ -35,7 +35,7 @@ const DefaultWorkspace = "default"
 const (
 	// keyFresh is how long a key is trusted without asking Redis, and so how long a revocation takes.
 	keyFresh = 2 * time.Second
-	// keyStale is how long it is trusted while Redis does not answer.
+	// keyStale is how long a key is still trusted while Redis does not answer.
 	keyStale = 60 * time.Second
 )
 

@@ -16,7 +16,7 @@ func (s *Keyring) Quotas(ctx context.Context, workspace string) (limits, used sa
 	return s.store.Quotas(ctx, strings.ToLower(workspace))
 }
 
-// SetQuotas replaces a workspace's quotas. What it already has is kept.
+// SetQuotas replaces a workspace's quotas. Existing sandboxes and snapshots are kept, even if they exceed the new quotas.
 func (s *Keyring) SetQuotas(ctx context.Context, workspace string, quotas sandbox.Quotas) error {
 	if err := cmp.Or(sandbox.CheckName("workspace", workspace), quotas.Check()); err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 // TokenPrefix starts every sandbox token.
 const TokenPrefix = "rouse-sbx-"
 
-// Token is a bearer for the exec, process and file routes of one sandbox at one epoch. Nothing of it is stored.
+// Token is a bearer for the exec, process and file routes of one sandbox at one epoch. Tokens are not stored anywhere.
 type Token struct {
 	Workspace string    `json:"w"`
 	SandboxID uuid.UUID `json:"s"`

@@ -10,7 +10,8 @@ import (
 //go:embed files
 var files embed.FS
 
-// policy also keeps any string from becoming markup, whatever the scripts do.
+// policy is the dashboard's Content-Security-Policy. Its Trusted Types rule keeps any string from becoming
+// markup, whatever the scripts do.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 

@@ -21,7 +21,7 @@ import (
 	"github.com/rouse-proxy/rouse/internal/setting"
 )
 
-// Declarer does that for one edge.
+// Declarer creates declared sandboxes that are missing, and updates the settings of those that exist.
 type Declarer struct {
 	fleet     *fleet.Fleet
 	directory *directory.Directory
@@ -40,15 +40,16 @@ func New(fleet *fleet.Fleet, directory *directory.Directory, lifecycle *lifecycl
 // Declaration describes a named sandbox that should exist.
 type Declaration struct {
 	Workspace string
-	// Request creates it. Its clocks, ports and services also apply to one that exists. So does its Env, which is
-	// added to the environment of each service that Request does not list. Its Entrypoint means: if the template has one.
+	// Request creates the sandbox. Its clocks, ports and services are also applied to a sandbox that exists. So is its
+	// Env, which is added to the environment of each service that Request does not list. Its Entrypoint runs the
+	// template's entry point only if the template has one.
 	Request sandbox.Request
 	// Image, if set, is pulled as Request.Template before a create.
 	Image string
 }
 
-// Declare returns the sandbox with a declaration's name, which it creates if there is none. It
-// never deletes or wakes one, so a change of template or size is only logged.
+// Declare returns the sandbox with a declaration's name, which it creates if there is none. It never deletes or wakes a
+// sandbox, so a change of template or size is only logged.
 func (s *Declarer) Declare(ctx context.Context, d Declaration) (sandbox.Record, error) {
 	for {
 		record, err := s.directory.Live(ctx, d.Workspace, d.Request.Name)
@@ -62,7 +63,7 @@ func (s *Declarer) Declare(ctx context.Context, d Declaration) (sandbox.Record, 
 		case record.State != sandbox.Creating:
 			return record, s.conform(ctx, record, d)
 		}
-		// Another edge is creating it.
+		// Another edge is creating the sandbox, so wait for it.
 		if !retry.Pause(ctx, 50*time.Millisecond) {
 			return record, ctx.Err()
 		}
@@ -74,7 +75,8 @@ func (s *Declarer) createDeclared(ctx context.Context, d Declaration) (sandbox.R
 	if err != nil {
 		return sandbox.Record{}, err
 	}
-	// Redis may have been emptied while no edge was watching, and an empty twin would hide the app's data.
+	// Redis may have been emptied while no edge was watching. A host may then still have the sandbox, and a new, empty
+	// sandbox of the same name would hide the app's data.
 	if len(all.Hosts) == 0 {
 		return sandbox.Record{}, placement.NoHost()
 	} else if all.Age < s.reportTime {
@@ -92,14 +94,15 @@ func (s *Declarer) createDeclared(ctx context.Context, d Declaration) (sandbox.R
 	return s.lifecycle.Create(ctx, d.Workspace, request)
 }
 
-// withEntrypoint returns the declaration's request, with the entry point of a template as one of its services if it asks for that.
+// withEntrypoint returns the declaration's request. If the request asks for the entry point and the template has one, the
+// entry point is added as a service.
 func (s *Declarer) withEntrypoint(ctx context.Context, d Declaration, template string) (sandbox.Request, error) {
 	request := d.Request
 	if !request.Entrypoint {
 		return request, nil
 	}
 	all, err := s.library.Templates(ctx, d.Workspace)
-	found, _ := sandbox.FindTemplate(all, d.Workspace, template) // A create reports one that is missing.
+	found, _ := sandbox.FindTemplate(all, d.Workspace, template) // If the template is missing, the create reports that.
 	request.Entrypoint, request.Services = false, slices.Clone(request.Services)
 	at := slices.IndexFunc(request.Services, isEntrypoint)
 	if at < 0 {
@@ -124,7 +127,8 @@ func merged(env, over map[string]string) map[string]string {
 	return all
 }
 
-// conform makes only the changes that are needed, since each counts as activity.
+// conform makes an existing sandbox match its declaration. It makes only the changes that are needed,
+// since each counts as activity.
 func (s *Declarer) conform(ctx context.Context, record sandbox.Record, d Declaration) error {
 	wanted, err := d.Request.Spec(time.Now())
 	if err != nil {
@@ -180,7 +184,7 @@ func (s *Declarer) declaredServices(ctx context.Context, record sandbox.Record, 
 		request, err := s.withEntrypoint(ctx, d, record.TemplateID)
 		return request.Services, err
 	}
-	// With no service listed, those that a deploy or the API has put there stay.
+	// If the declaration lists no service, the services that a deploy or the API has added stay.
 	services := listed
 	for _, service := range record.Services {
 		if d.Request.Entrypoint && isEntrypoint(service) {

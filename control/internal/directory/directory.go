@@ -51,7 +51,7 @@ func (s *Directory) record(ctx context.Context, id uuid.UUID) (sandbox.Record, e
 	return record, s.fleet.ConfirmMissing(ctx, began, err)
 }
 
-// Live is Get for everything but reading: a deleted sandbox is not found.
+// Live is like Get, but treats a deleted sandbox as not found.
 func (s *Directory) Live(ctx context.Context, workspace, ref string) (sandbox.Record, error) {
 	return undeleted(s.Get(ctx, workspace, ref))
 }
@@ -122,7 +122,8 @@ func (s *Directory) Snapshot(ctx context.Context, workspace, ref string) (sandbo
 	return snapshot, s.fleet.ConfirmMissing(ctx, began, err)
 }
 
-// Snapshots returns a page of a workspace's snapshots, oldest first: those of one sandbox, unless of is nil.
+// Snapshots returns a page of a workspace's snapshots, oldest first. Unless of is uuid.Nil, it lists only
+// the snapshots of that sandbox.
 func (s *Directory) Snapshots(ctx context.Context, workspace string, of uuid.UUID, cursor string, limit int) ([]sandbox.Snapshot, string, error) {
 	return s.store.Snapshots(ctx, workspace, of, cursor, max(limit, 1))
 }

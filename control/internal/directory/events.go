@@ -10,7 +10,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// scope returns the sandbox that ref stands for, or nil for the whole workspace if ref is empty.
+// scope returns the sandbox that ref stands for, or uuid.Nil for the whole workspace if ref is empty.
 func (s *Directory) scope(ctx context.Context, workspace, ref string) (uuid.UUID, error) {
 	if ref == "" {
 		return uuid.Nil, nil
@@ -36,8 +36,8 @@ func (s *Directory) LatestEvent(ctx context.Context, workspace string) (string, 
 	return s.store.LatestEvent(ctx, workspace)
 }
 
-// FollowEvents passes on each batch of events after the given one, starting with one
-// that may be empty. It returns when ctx ends or the sandbox is deleted, and waits out an outage of Redis.
+// FollowEvents passes on each batch of events after the given one, starting with a batch that may be empty. It returns
+// when ctx ends or the sandbox is deleted, and waits out an outage of Redis.
 func (s *Directory) FollowEvents(ctx context.Context, workspace, ref, after string, send func([]sandbox.Event)) error {
 	const batch, recheck = 256, 5 * time.Second
 	news, stop := s.store.Listen(workspace)

@@ -32,7 +32,7 @@ type Fleet struct {
 	workers sync.WaitGroup
 
 	mu       sync.Mutex  // guards all below
-	latest   store.Fleet // by which the edge notices that Redis has been emptied
+	latest   store.Fleet // the last listing; a change of its Born shows that Redis has been emptied
 	listedAt time.Time
 	awaited  int // hosts that have yet to send their records again
 	rebuilt  time.Time
@@ -54,7 +54,7 @@ func (f *Fleet) Close() {
 	}
 }
 
-// List returns the hosts. If Redis has been emptied, it asks those that it knew to report at once.
+// List returns the hosts. If Redis has been emptied, it asks the hosts that it knew to report at once.
 func (f *Fleet) List(ctx context.Context) (store.Fleet, error) {
 	all, err := f.store.Fleet(ctx)
 	if err != nil {
@@ -91,7 +91,7 @@ func (f *Fleet) TemplatesOf(ctx context.Context, all store.Fleet) (placement.Tem
 	return placement.NewTemplates(all.Hosts, held), err
 }
 
-// RecentlyAlive returns a host that the latest List found alive, unless the next one is overdue.
+// RecentlyAlive returns a host that the latest List found alive, unless that listing is older than RefreshPeriod.
 func (f *Fleet) RecentlyAlive(id string) (store.Host, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -111,7 +111,7 @@ func (f *Fleet) Client(host store.Host) *hostapi.Client {
 	return client.(*hostapi.Client)
 }
 
-// Reach returns the client for a host, unless it is lost. Another host may then be running its sandboxes.
+// Reach returns the client for a host, or an error if the host is lost, since another host may then be running its sandboxes.
 func (f *Fleet) Reach(ctx context.Context, id string) (*hostapi.Client, error) {
 	host, err := f.store.Host(ctx, id)
 	if err != nil {
@@ -127,7 +127,7 @@ func (f *Fleet) HostLost() error {
 	return sandbox.Errorf(sandbox.CodeHostLost, "its host has been silent for over %v", f.store.Lease)
 }
 
-// Answering yields the hosts that say that they are ready, asking each only when its turn comes.
+// Answering yields those of the hosts that say that they are ready. It asks each host only when the loop reaches it.
 func (f *Fleet) Answering(ctx context.Context, hosts []store.Host) iter.Seq[store.Host] {
 	return func(yield func(store.Host) bool) {
 		for _, host := range hosts {

@@ -25,7 +25,8 @@ func (f *Fleet) RebuiltSince(at time.Time) bool {
 	return f.awaited > 0 || f.rebuilt.After(at) || slices.ContainsFunc(f.latest.Hosts, func(host store.Host) bool { return host.AwaitsStorage && !host.Lost })
 }
 
-// awaitRecords gives up after a lease. The sandboxes of a host that stays away are then unknown until it returns.
+// awaitRecords has a host send all its records to an emptied Redis. It gives up after one lease, and the host's sandboxes
+// are then unknown until the host returns.
 func (f *Fleet) awaitRecords(host store.Host) {
 	ctx, cancel := context.WithTimeout(f.life, f.store.Lease)
 	defer cancel()
@@ -43,7 +44,8 @@ func (f *Fleet) ConfirmMissing(ctx context.Context, began time.Time, err error) 
 	if !sandbox.Is(err, sandbox.CodeNotFound) && !sandbox.Is(err, sandbox.CodeNoSnapshot) {
 		return err
 	}
-	// Anyone can ask for what does not exist, so all hosts are listed only if Redis's data is new to this edge.
+	// Anyone can ask for a sandbox that does not exist, so this path must be cheap. It lists all hosts only if Redis has
+	// been emptied since this edge last listed them.
 	born, storeErr := f.store.Born(ctx)
 	f.mu.Lock()
 	known := born != 0 && born == f.latest.Born

@@ -13,7 +13,7 @@ import (
 // maxHeartbeat is above the largest batch of the largest records.
 const maxHeartbeat = 128 << 20
 
-// ServeHeartbeat takes a heartbeat on the public API, unless the edge has an identity.
+// ServeHeartbeat takes a heartbeat on the public API, unless the edge requires mutual TLS for heartbeats.
 func (s *Registry) ServeHeartbeat(w http.ResponseWriter, r *http.Request) error {
 	if s.onlyTLS {
 		return sandbox.Errorf(sandbox.CodeUnauthorized, "this edge takes heartbeats only over mutual TLS, at its cluster_listen")

@@ -14,7 +14,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
 
-// Registry does that for one edge.
+// Registry stores the hosts' heartbeats in Redis, and serves operators' calls about hosts.
 type Registry struct {
 	store  *store.Store
 	fleet  *fleet.Fleet
@@ -33,7 +33,7 @@ type Host struct {
 	hostapi.HostInfo
 	State string           `json:"state" enum:"alive,draining,drained,lost" doc:"A drained host holds nothing that is not elsewhere too, and can be shut down."`
 	Load  hostapi.Capacity `json:"load" doc:"What its sandboxes add up to."`
-	// DrainError is empty unless it is draining.
+	// DrainError is empty unless the host is draining.
 	DrainError string `json:"drain_error,omitempty" doc:"Why the last try at moving something failed."`
 }
 

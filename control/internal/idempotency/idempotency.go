@@ -33,9 +33,9 @@ func New(store *store.Store, sealer seal.Sealer, log *slog.Logger) *Keeper {
 // Repeatable is a request with an idempotency key.
 type Repeatable struct {
 	Workspace, Key string
-	// Request is all that a repeat must have in common with the first.
+	// Request is all that a repeat must have in common with the first request.
 	Request []byte
-	// Resumable means that the work can be done again after an edge died in it, without a second effect.
+	// Resumable means that the work can be done again after an edge died while doing it, without a second effect.
 	Resumable bool
 }
 
@@ -55,8 +55,8 @@ type attempt struct {
 
 type attemptKey struct{}
 
-// Once does work for the first request with a key, and gives every repeat its outcome, unless
-// that was a refusal. Once returns an outcome only to a repeat.
+// Once runs work for the first request with a key, and gives every repeat the same outcome. A 4xx or a 503 is not kept, so
+// a repeat then runs work again. Once returns an outcome only to a repeat that it answers from Redis.
 func (s *Keeper) Once(ctx context.Context, call Repeatable, work func(context.Context) Outcome) (*Outcome, error) {
 	key, fingerprint, me := seal.Hash(call.Workspace+"/"+call.Key), seal.Hash(string(call.Request)), rand.Text()
 	for pauses := retry.Doubling(25*time.Millisecond, 250*time.Millisecond); ; {
@@ -73,7 +73,7 @@ func (s *Keeper) Once(ctx context.Context, call Repeatable, work func(context.Co
 		case known.Owner == me && known.First != me && !call.Resumable:
 			return nil, sandbox.Errorf(sandbox.CodeBadGateway, "the first request with this Idempotency-Key was interrupted, and may have had its effect")
 		case known.Owner == me:
-			// A caller that hangs up is likely to come back for the outcome.
+			// The work goes on if the caller hangs up, because the caller is likely to come back for the outcome.
 			s.attempt(context.WithValue(context.WithoutCancel(ctx), attemptKey{}, attempt{known.First, known.First != me}), key, call.Resumable, known, work)
 			return nil, nil
 		}
@@ -96,7 +96,8 @@ func (s *Keeper) attempt(ctx context.Context, key string, resumable bool, own st
 	case !unavailable && outcome.Status/100 != 4:
 		err = s.store.Finish(ctx, key, own.Owner, s.sealer.Seal(key, outcome))
 	case resumable && (unavailable || own.First != own.Owner):
-		// A host that did not answer, or an earlier try, may have made what the next one has to find.
+		// The attempt is kept, so that the next try uses the same IDs. It has to find whatever an earlier try, or a host
+		// that did not answer, may have made.
 		err = s.store.Suspend(ctx, key, own.Owner)
 	default:
 		err = s.store.Finish(ctx, key, own.Owner, nil)

@@ -21,7 +21,7 @@ import (
 // removalTimeout bounds the calls that remove one snapshot from the hosts.
 const removalTimeout = 15 * time.Second
 
-// Library does that for one edge.
+// Library lists, adds and removes templates and removes snapshots, by calling the hosts that hold them.
 type Library struct {
 	store     *store.Store
 	fleet     *fleet.Fleet
@@ -64,7 +64,7 @@ func (s *Library) AddTemplate(ctx context.Context, workspace, name string, sourc
 	if err != nil {
 		return sandbox.Template{}, err
 	}
-	// The host with the name's latest template replaces it, so that one clock orders the two.
+	// The host that has the name's latest template is preferred, so that the same clock dates the old and the new template.
 	old, _ := sandbox.FindTemplate(known.All(), workspace, named.Name)
 	host, err := s.fleet.First(ctx, placement.Rank(known.Hosts, placement.Need{Prefers: func(host store.Host) bool { return known.Has(host, old) }}))
 	if err != nil {
@@ -75,7 +75,7 @@ func (s *Library) AddTemplate(ctx context.Context, workspace, name string, sourc
 	}
 	added, err := s.fleet.Client(host).AddTemplate(ctx, named, source.Image, source.Archive, source.Progress)
 	if err == nil {
-		err = s.fleet.Client(host).Sync(ctx) // So that it can be used at once.
+		err = s.fleet.Client(host).Sync(ctx) // Sync tells Redis of the template, so that it can be used at once.
 	}
 	return added, err
 }
@@ -90,7 +90,7 @@ func (s *Library) RemoveTemplate(ctx context.Context, template sandbox.Template)
 	if err != nil {
 		return err
 	}
-	// The latest goes last, so that a refusal does not leave the name to an older template.
+	// The latest template is removed last. Otherwise, if a host then refused, the name would point to an older template.
 	var older, latest []store.Host
 	for _, host := range known.Hosts {
 		if _, named := known.Named(host, template); known.Has(host, template) {
@@ -122,7 +122,7 @@ func (s *Library) RemoveSnapshot(ctx context.Context, workspace, ref string) err
 	if err != nil {
 		return err
 	}
-	// Any host with storage may have fetched a copy. One that is lost finds the deletion there when it returns.
+	// Any host with storage may have fetched a copy. A lost host finds the deletion in object storage when it returns.
 	holders := slices.DeleteFunc(all.Hosts, func(host store.Host) bool { return host.Lost || !host.HasStorage && host.ID != snapshot.Host })
 	if len(holders) == 0 {
 		return s.fleet.HostLost()
@@ -130,7 +130,8 @@ func (s *Library) RemoveSnapshot(ctx context.Context, workspace, ref string) err
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalTimeout)
 	defer cancel()
 	id, _ := sandbox.ParseSnapshotID(snapshot.ID)
-	// One host removes the replica: the one that may still be uploading it, if that is there.
+	// Only one host removes the replica. The snapshot's own host does so if it is not lost, because it may
+	// still be uploading the replica.
 	first := max(0, slices.IndexFunc(holders, func(host store.Host) bool { return host.ID == snapshot.Host }))
 	if err := s.fleet.Client(holders[first]).RemoveSnapshot(ctx, id, false); err != nil {
 		return err

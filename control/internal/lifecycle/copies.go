@@ -23,7 +23,7 @@ func (s *Manager) TakeSnapshot(ctx context.Context, workspace, ref, name string)
 	}
 	ctx, id := context.WithoutCancel(ctx), idempotency.NewID(ctx, 0)
 	if earlier, err := s.store.Snapshot(ctx, id); err == nil {
-		return earlier, nil // An interrupted request took it.
+		return earlier, nil // An earlier, interrupted try has already taken the snapshot.
 	}
 	if err := s.store.ReserveSnapshot(ctx, workspace, id); err != nil {
 		return sandbox.Snapshot{}, err
@@ -34,14 +34,14 @@ func (s *Manager) TakeSnapshot(ctx context.Context, workspace, ref, name string)
 		return taken.Report, err
 	})
 	if err != nil {
-		_ = s.store.ReleaseSnapshot(ctx, workspace, id) // It lapses by itself too.
+		_ = s.store.ReleaseSnapshot(ctx, workspace, id) // The reservation also expires by itself.
 		return sandbox.Snapshot{}, err
 	}
 	_ = s.store.PutSnapshot(ctx, taken.Snapshot) // The next heartbeat carries it too.
 	return taken.Snapshot, nil
 }
 
-// Fork makes count running copies of a sandbox, or none. They share a tree.
+// Fork makes count running copies of a sandbox, or none. The copies share one tree ID.
 func (s *Manager) Fork(ctx context.Context, workspace, ref string, count int, request sandbox.ForkRequest) ([]sandbox.Record, error) {
 	if count < 1 || count > sandbox.MaxForks {
 		return nil, sandbox.Invalid("count", "must be between 1 and the limit of %d, not %d", sandbox.MaxForks, count)
@@ -55,7 +55,7 @@ func (s *Manager) Fork(ctx context.Context, workspace, ref string, count int, re
 		return nil, err
 	}
 	ctx = context.WithoutCancel(ctx)
-	children, err := s.reserve(ctx, like, count, hostapi.Capacity{}) // They have no choice of host, which checks its own room.
+	children, err := s.reserve(ctx, like, count, hostapi.Capacity{}) // Forks stay on the parent's host, which checks its own room.
 	if err != nil {
 		return nil, err
 	}

@@ -99,8 +99,8 @@ func (s *Manager) place(ctx context.Context, p plan) (reserved []sandbox.Record,
 	return reserved, err
 }
 
-// reserve stores count new sandboxes like the given one, or none. If it is
-// carrying on from an interrupted request, it returns those that that one stored.
+// reserve stores count new sandboxes like the given one, or none. If it is carrying on from an interrupted request, it
+// returns the records that the earlier try stored.
 func (s *Manager) reserve(ctx context.Context, like sandbox.Record, count int, room hostapi.Capacity) ([]sandbox.Record, error) {
 	var reserved []sandbox.Record
 	for i := range count {
@@ -120,7 +120,8 @@ func (s *Manager) reserve(ctx context.Context, like sandbox.Record, count int, r
 	return reserved, nil
 }
 
-// keepReserved keeps the sweeper from taking a slow create, such as one whose host is downloading, for one whose edge has died.
+// keepReserved renews the reservations until stop is called. Otherwise the sweeper would mistake a slow create, such as
+// one whose host is downloading, for a create whose edge has died.
 func (s *Manager) keepReserved(ctx context.Context, records []sandbox.Record) (stop func()) {
 	return retry.Every(s.store.CreateLease/4, func() {
 		for _, record := range records {
@@ -144,7 +145,8 @@ func (s *Manager) undo(ctx context.Context, records []sandbox.Record, cause erro
 	}
 }
 
-// wasRefused reports whether the host does not have the sandbox and never will. After a call that got no answer, it still might.
+// wasRefused reports whether the host does not have the sandbox and never will. After a call that got no answer,
+// the host might still create it.
 func (s *Manager) wasRefused(ctx context.Context, record sandbox.Record, cause error) bool {
 	host, err := s.fleet.Reach(ctx, record.Host)
 	if err != nil || sandbox.Is(cause, sandbox.CodeHostUnavailable) {
@@ -159,7 +161,8 @@ func (s *Manager) takeOver(ctx context.Context, planned *sandbox.Record) (bool, 
 	if !idempotency.Resumed(ctx) {
 		return false, nil
 	}
-	// A try that failed has used up its ID. The next follows from it, so that every later try finds what this one makes.
+	// A try that failed has used up its ID. The next ID is derived from the last, so that every later
+	// try finds what this try makes.
 	for ; ; planned.ID = uuid.NewHash(sha256.New(), planned.ID, nil, 4) {
 		switch earlier, err := s.store.Get(ctx, planned.ID); {
 		case sandbox.Is(err, sandbox.CodeNotFound):
@@ -168,7 +171,7 @@ func (s *Manager) takeOver(ctx context.Context, planned *sandbox.Record) (bool, 
 			return false, err
 		case earlier.State == sandbox.Deleted:
 		case earlier.State == sandbox.Stopped && earlier.BootMS == 0:
-			// Its host died while starting it, so it lacks the memory that it was to have.
+			// The host died while starting this sandbox, so the sandbox lacks the memory that it should have been copied with.
 			if err := s.deleter.Delete(ctx, earlier, sandbox.DeletedCreateFailed); err != nil {
 				return false, err
 			}

@@ -36,7 +36,7 @@ const deleteWait = 15 * time.Second
 func (s *Deleter) Delete(ctx context.Context, record sandbox.Record, reason sandbox.DeletedReason) error {
 	err := s.store.Tombstone(ctx, record, reason)
 	if errors.Is(err, store.ErrOverruled) {
-		// The tombstone names the host that the sweeper has to tell.
+		// The sandbox has moved, so read its record again: the tombstone must name the host that the sweeper has to tell.
 		if record, err = s.store.Get(ctx, record.ID); err == nil {
 			err = s.store.Tombstone(ctx, record, reason)
 		}
@@ -58,7 +58,7 @@ func (s *Deleter) DeleteOnHost(ctx context.Context, record sandbox.Record, reaso
 	_, err := s.mover.OnHost(telling, record, func(host *hostapi.Client) (sandbox.Report, error) {
 		return host.Act(telling, record.ID, hostapi.Act{Action: sandbox.Delete, Reason: reason})
 	})
-	// A host removes the replica only if it is still the owner.
+	// A host removes the replica only if it is still the owner, so the deletion is also recorded through another host.
 	if err != nil || !record.ReplicatedAt.IsZero() {
 		s.recordInStorage(ctx, record)
 	}
@@ -75,16 +75,17 @@ func (s *Deleter) recordInStorage(ctx context.Context, record sandbox.Record) {
 	}
 	recorded := false
 	if owner.HasStorage || owner.Forgotten {
-		all, _ := s.fleet.List(ctx) // Without it there is nobody to ask.
+		all, _ := s.fleet.List(ctx) // If the listing fails, there is no host to ask.
 		host, err := s.fleet.First(ctx, placement.Rank(all.Hosts, placement.Need{Storage: true, Avoid: record.Host}))
 		recorded = err == nil && s.fleet.Client(host).RecordDeletion(ctx, record.ID) == nil
 	}
 	if owner.Forgotten && (recorded || record.ReplicatedAt.IsZero()) && record.State == sandbox.Deleted {
-		_, _ = s.store.Put(ctx, sandbox.Report{Record: record}) // A host that has been removed will never acknowledge the deletion, so this does it in its place.
+		_, _ = s.store.Put(ctx, sandbox.Report{Record: record}) // A removed host will never acknowledge the deletion, so do that for it.
 	}
 }
 
-// DeleteForks deletes the forks that the parent's host could not: those that have moved, and those of a host that is away. An empty tree is any.
+// DeleteForks deletes the forks that the parent's host could not: those that have moved, and those of a host that is away.
+// If tree is not empty, only the forks of that tree are deleted.
 func (s *Deleter) DeleteForks(ctx context.Context, workspace string, parent uuid.UUID, tree string, reason sandbox.DeletedReason) (deleted []sandbox.Record) {
 	for _, fork := range s.store.Forks(ctx, workspace, parent) {
 		if (tree == "" || fork.TreeID == tree) && s.Delete(ctx, fork, reason) == nil {

@@ -17,7 +17,8 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
 
-// Manager does that for one edge.
+// Manager checks each request about a sandbox against its workspace, passes it to the sandbox's host,
+// and stores the result in Redis.
 type Manager struct {
 	store     *store.Store
 	fleet     *fleet.Fleet
@@ -44,7 +45,7 @@ func (s *Manager) Act(ctx context.Context, workspace, ref string, action sandbox
 	})
 }
 
-// StopAndDiscard stops a sandbox with no signal to its processes, and so without waking one that is hibernated.
+// StopAndDiscard stops a sandbox with no signal to its processes, and so without waking a sandbox that is hibernated.
 func (s *Manager) StopAndDiscard(ctx context.Context, workspace, ref string) (sandbox.Report, error) {
 	return s.onLive(ctx, workspace, ref, moves.ToUse, func(host *hostapi.Client, id uuid.UUID) (sandbox.Report, error) {
 		if err := s.require(ctx, id, sandbox.FeatureCleanStop); err != nil {
@@ -64,7 +65,8 @@ func (s *Manager) HostFeatures(ctx context.Context, id uuid.UUID) (sandbox.Featu
 	return host.Features, err
 }
 
-// require refuses a call that the sandbox's host would ignore a part of, as one of the first release does in silence.
+// require refuses a call if the sandbox's host lacks a feature that the call needs. A host of the first release would
+// silently ignore that part of the call.
 func (s *Manager) require(ctx context.Context, id uuid.UUID, needs sandbox.Features) error {
 	if needs == "" {
 		return nil
@@ -73,7 +75,8 @@ func (s *Manager) require(ctx context.Context, id uuid.UUID, needs sandbox.Featu
 	return cmp.Or(err, features.Require(needs, "the sandbox's host"))
 }
 
-// AcceptRollback has another host take a sandbox whose own is lost, even from a replica that is out of date. Otherwise it does nothing.
+// AcceptRollback has another host take a sandbox whose host is lost, even from a replica that is out of date. If the host
+// is not lost, it moves nothing.
 func (s *Manager) AcceptRollback(ctx context.Context, workspace, ref string) error {
 	_, err := s.onLive(ctx, workspace, ref, moves.ToRollBack, func(host *hostapi.Client, id uuid.UUID) (sandbox.Report, error) {
 		inspection, err := host.Inspect(ctx, id)
@@ -116,7 +119,8 @@ func (s *Manager) Claim(ctx context.Context, record sandbox.Record, demand sandb
 	if !record.Persistent || demand.Passive || demand.Epoch != 0 {
 		why = moves.ToRead // This request cannot wake the sandbox, so do not move it to another host.
 	}
-	// A claim that is followed by another try, or by an error, is on a copy that has been overruled.
+	// If OnOwner tries again or fails after a claim was granted, that claim is on a copy that Redis has
+	// overruled, and must be closed.
 	dropClaim := func() {
 		if claim != nil {
 			_ = claim.Close()
@@ -133,7 +137,7 @@ func (s *Manager) Claim(ctx context.Context, record sandbox.Record, demand sandb
 	})
 	if err != nil {
 		if dropClaim(); sandbox.Is(err, sandbox.CodeNeedsRollback) {
-			err = sandbox.Errorf(sandbox.CodeHostLost, "%s", sandbox.ProblemFor(err, "").Detail) // A visitor can only wait.
+			err = sandbox.Errorf(sandbox.CodeHostLost, "%s", sandbox.ProblemFor(err, "").Detail) // A visitor cannot accept a rollback, and can only wait.
 		}
 		return nil, err
 	}
@@ -161,7 +165,8 @@ func (s *Manager) SetDomain(ctx context.Context, workspace, ref, domain string, 
 	if err != nil {
 		return record, err
 	}
-	// A record that lists a domain would get it as soon as it is free, so only its holder's may.
+	// The domain is taken first. A record that lists a domain gets it as soon as it is free, so only
+	// the holder's record may list it.
 	if err := s.store.TakeDomain(ctx, domain, record.ID); err != nil {
 		return record, err
 	}

@@ -13,10 +13,10 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
 
-// noticeTimeout bounds a call that only tells a host something which it would find out by itself.
+// noticeTimeout bounds a call that only tells a host something which the host would find out by itself.
 const noticeTimeout = 15 * time.Second
 
-// Move takes a sandbox off a host that answers. After a failure it is there as before.
+// Move moves a sandbox off a host that still answers. After a failure the sandbox stays on that host as before.
 func (s *Mover) Move(ctx context.Context, record sandbox.Record, evict hostapi.Evict) error {
 	source, err := s.store.Host(ctx, record.Host)
 	if err != nil {
@@ -26,7 +26,7 @@ func (s *Mover) Move(ctx context.Context, record sandbox.Record, evict hostapi.E
 	}
 	n := placement.Need{Capacity: placement.SizeOf(record.Spec), Avoid: source.ID}
 	if evict.EvenAwake && record.State != sandbox.Running {
-		n.Capacity = hostapi.Capacity{DiskGB: record.DiskGB} // It sleeps on.
+		n.Capacity = hostapi.Capacity{DiskGB: record.DiskGB} // The sandbox will be asleep on its new host, so it needs only disk.
 	}
 	hosts, err := s.destinations(ctx, record, n)
 	if err != nil {
@@ -45,7 +45,7 @@ func (s *Mover) Move(ctx context.Context, record sandbox.Record, evict hostapi.E
 	})
 }
 
-// rescue has a host take a sandbox from its replica, because the one on its record is lost or no longer has it.
+// rescue has a host take a sandbox from its replica, because the host on its record is lost or no longer has it.
 func (s *Mover) rescue(ctx context.Context, record sandbox.Record, rollBack bool) error {
 	hosts, err := s.destinations(ctx, record, placement.Need{Capacity: placement.SizeOf(record.Spec)})
 	if err != nil {
@@ -61,8 +61,9 @@ func (s *Mover) rescue(ctx context.Context, record sandbox.Record, rollBack bool
 	return s.adopt(ctx, target, hostapi.Adopt{Record: record, From: record.Host, AcceptRollback: rollBack})
 }
 
-// destinations ranks the hosts that could take a sandbox. Best are those where its memory image
-// restores, and among them one that has its parent or a fork of it, whose clocks are tied to its own.
+// destinations ranks the hosts that could take a sandbox. The best hosts are those that can restore its
+// memory image. Among them, a host that has the sandbox's parent or one of its forks comes first, because
+// their clocks are tied together.
 func (s *Mover) destinations(ctx context.Context, record sandbox.Record, n placement.Need) ([]store.Host, error) {
 	all, err := s.fleet.List(ctx)
 	if err != nil {
@@ -88,7 +89,8 @@ func (s *Mover) destinations(ctx context.Context, record sandbox.Record, n place
 	return hosts, err
 }
 
-// adopt has target take a sandbox. It also finishes a move in which an edge or a host died, which object storage knows of and Redis does not.
+// adopt has target take a sandbox. It also finishes a move that the death of an edge or a host cut short, in which case
+// object storage knows the new owner and Redis does not.
 func (s *Mover) adopt(ctx context.Context, target store.Host, adopt hostapi.Adopt) error {
 	if !adopt.CanStay {
 		ctx = context.WithoutCancel(ctx) // The new host carries on if the caller gives up, so the old host must still be told.
@@ -109,10 +111,11 @@ func (s *Mover) adopt(ctx context.Context, target store.Host, adopt hostapi.Adop
 	} else if adopted.Owner != "" {
 		return store.ErrOverruled
 	}
-	// A lost host that came back during the download saw nothing amiss, and edges may be using its copy again.
+	// A lost host may have come back during the download, before anything in storage showed the move. Edges may be using
+	// its copy again, so have it check now.
 	if from, err := s.fleet.Reach(ctx, adopt.From); err == nil && !adopt.CanStay {
 		telling, cancel := context.WithTimeout(ctx, noticeTimeout)
-		_ = from.Audit(telling, adopt.Record.ID) // If it does not answer, it finds out at its next report.
+		_ = from.Audit(telling, adopt.Record.ID) // If the host does not answer, it finds out at its next report.
 		cancel()
 	}
 	s.log.Info("sandbox has moved", "sandbox", adopt.Record.ID, "from", adopt.From, "to", target.ID, "request_id", hostapi.RequestID(ctx))
@@ -120,7 +123,8 @@ func (s *Mover) adopt(ctx context.Context, target store.Host, adopt hostapi.Adop
 	return err
 }
 
-// RepairReplicas follows the discovery of a damaged replica. If it was that of a template or a snapshot, a host may still have the original.
+// RepairReplicas asks every host to upload again what object storage has lost, if cause is a damaged replica. A host may
+// still have the original of a damaged template or snapshot.
 func (s *Mover) RepairReplicas(ctx context.Context, cause error) {
 	if !sandbox.Is(cause, sandbox.CodeReplicaDamaged) {
 		return

@@ -27,7 +27,7 @@ func New(store *store.Store, fleet *fleet.Fleet, directory *directory.Directory,
 	return &Mover{store, fleet, directory, log}
 }
 
-// Purpose says how far to go for a call. Each goes as far as those before it.
+// Purpose says how much OnOwner may do to get a call through. Each value also allows all that the values before it do.
 type Purpose int
 
 // The purposes of a call.
@@ -47,7 +47,8 @@ const (
 // HostCall is one call about a sandbox.
 type HostCall func(*hostapi.Client) (sandbox.Report, error)
 
-// OnOwner is OnHost for a sandbox that may be, or may have to be, somewhere else than its record says.
+// OnOwner is like OnHost, but follows a sandbox that has moved, and moves the sandbox first if why
+// allows and its host is lost or full.
 func (s *Mover) OnOwner(ctx context.Context, record sandbox.Record, why Purpose, call HostCall) (sandbox.Report, error) {
 	for follows := 0; ; follows++ {
 		report, err := s.OnHost(ctx, record, call)
@@ -65,7 +66,7 @@ func (s *Mover) OnOwner(ctx context.Context, record sandbox.Record, why Purpose,
 				return report, sandbox.Errorf(sandbox.CodeHostFull, "%s, and it cannot move: %s", sandbox.ProblemFor(err, "").Detail, sandbox.ProblemFor(moveErr, "").Detail)
 			}
 		case gone && latest.ReplicatedAt.IsZero():
-			return report, sandbox.NotFound() // It cannot have moved.
+			return report, sandbox.NotFound() // A sandbox with no replica cannot have moved.
 		case !lost && !gone || latest.ReplicatedAt.IsZero() || lost && why == ToRead:
 			return report, err
 		case gone && follows < 2:
@@ -84,8 +85,9 @@ func (s *Mover) OnOwner(ctx context.Context, record sandbox.Record, why Purpose,
 	}
 }
 
-// reachOwner does not look the host of a paused sandbox up in Redis, which would be a tenth of the wake's time.
-// If the sandbox has moved meanwhile, Redis still refuses the host's report afterwards.
+// reachOwner returns the client for a sandbox's host. For a paused sandbox it uses the latest listing of hosts,
+// because a look-up in Redis would be a tenth of the wake's time. If the sandbox has moved meanwhile, Redis still
+// refuses the host's report afterwards.
 func (s *Mover) reachOwner(ctx context.Context, record sandbox.Record) (*hostapi.Client, error) {
 	if record.State == sandbox.Paused {
 		if host, ok := s.fleet.RecentlyAlive(record.Host); ok {
@@ -111,7 +113,8 @@ func (s *Mover) OnHost(ctx context.Context, record sandbox.Record, call HostCall
 	if err != nil {
 		return report, err
 	}
-	// The host has decided, so the caller is told even if Redis is not; the next heartbeat repairs that.
+	// The host has made the change, so the caller is told of success even if the write to Redis fails. The next
+	// heartbeat brings Redis up to date.
 	if idle, err := s.putAll(context.WithoutCancel(ctx), report); err == nil {
 		report.Idle = idle
 	} else if errors.Is(err, store.ErrOverruled) {

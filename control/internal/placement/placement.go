@@ -55,7 +55,7 @@ func Rank(hosts []store.Host, n Need) []store.Host {
 		switch {
 		case !n.Fits(host):
 			return 3
-		case host.FreeDiskMB < int64(n.MemoryMB): // It could not hibernate there.
+		case host.FreeDiskMB < int64(n.MemoryMB): // The sandbox could not hibernate there.
 			return 2
 		case n.Prefers == nil || !n.Prefers(host):
 			return 1
@@ -68,7 +68,7 @@ func Rank(hosts []store.Host, n Need) []store.Host {
 	return hosts
 }
 
-// WithFeatures keeps the hosts that have what a sandbox needs, and names that if none of them does.
+// WithFeatures keeps the hosts that have the features that a sandbox needs. If none has, the error names the missing features.
 func WithFeatures(hosts []store.Host, needs sandbox.Features) ([]store.Host, error) {
 	able := slices.DeleteFunc(slices.Clone(hosts), func(host store.Host) bool { return !host.Features.Has(needs) })
 	if len(able) == 0 && len(hosts) > 0 {

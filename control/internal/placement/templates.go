@@ -14,7 +14,7 @@ import (
 type Templates struct {
 	Hosts []store.Host
 	Held  map[string][]hostapi.HeldTemplate // by host
-	// latest has each name once. It leaves out what only a lost host could supply.
+	// latest has the latest template of each name. It leaves out the templates that only a lost host could supply.
 	latest []hostapi.HeldTemplate
 }
 
@@ -44,7 +44,7 @@ func (ts Templates) Has(host store.Host, t sandbox.Template) bool {
 	return named && own.ID == t.ID
 }
 
-// HostsFor ranks the hosts for a new sandbox, and returns the template for each that would have to fetch it.
+// HostsFor ranks the hosts for a new sandbox, and maps each host that would have to fetch the template to that template.
 func (ts Templates) HostsFor(workspace string, spec sandbox.Spec) (hosts []store.Host, fetches map[string]*sandbox.Template, _ error) {
 	ranked := Rank(ts.Hosts, Need{Capacity: SizeOf(spec)})
 	if len(ranked) == 0 {
@@ -60,7 +60,7 @@ func (ts Templates) HostsFor(workspace string, spec sandbox.Spec) (hosts []store
 	})
 	fetches = map[string]*sandbox.Template{}
 	for _, host := range ranked {
-		// Every host builds a base of its own.
+		// Every host builds its own base template, so its ID may differ.
 		if _, named := ts.Named(host, t); ts.Has(host, t) || named && strings.EqualFold(spec.Template, sandbox.DefaultTemplate) {
 			hosts = append(hosts, host)
 		} else if replicated && host.HasStorage && t.Name != sandbox.DefaultTemplate {
@@ -82,7 +82,7 @@ func (ts Templates) OnlyOn(host store.Host) (only []hostapi.HeldTemplate) {
 	return only
 }
 
-// IsDrained reports whether a host holds nothing that is not elsewhere too.
+// IsDrained reports whether a host has no sandbox or snapshot, and no template that would be lost with it.
 func (ts Templates) IsDrained(host store.Host) bool {
 	return host.Sandboxes == 0 && host.Snapshots == 0 && len(ts.OnlyOn(host)) == 0
 }

@@ -1,4 +1,4 @@
-// Package seal keeps secrets out of Redis, and lets every edge check a token without it.
+// Package seal keeps secrets out of Redis, and lets every edge check a token without Redis.
 package seal
 
 import (

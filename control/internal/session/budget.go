@@ -61,7 +61,8 @@ func (s *share) shrinkTo(bytes int64) {
 	}
 }
 
-// decodeAnswer reads a guest's answer in JSON. A large one leaves the session a share of the budget, until it is closed.
+// decodeAnswer reads a guest's answer in JSON. For a large answer the session takes a share of the budget, and keeps
+// it until the session is closed.
 func (s *Session) decodeAnswer(ctx context.Context, answer io.ReadCloser, into any) error {
 	start, err := io.ReadAll(io.LimitReader(answer, smallAnswer))
 	if err != nil {

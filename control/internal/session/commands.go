@@ -52,7 +52,7 @@ func (g Guest) StartProcess(ctx context.Context, request sandbox.ProcessRequest)
 	return askAgent[sandbox.Process](ctx, g, http.MethodPost, "/processes", asJSON(request))
 }
 
-// Processes lists those that run, and the last few that have ended.
+// Processes lists the background commands that are running, and the last few that have ended.
 func (g Guest) Processes(ctx context.Context) ([]sandbox.Process, error) {
 	return askAgent[sandbox.List[sandbox.Process]](ctx, g, http.MethodGet, "/processes", nil)
 }

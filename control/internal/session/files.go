@@ -80,7 +80,8 @@ func (g Guest) Move(ctx context.Context, from, to string, overwrite bool) (sandb
 	return askAboutFile[sandbox.FileEntry](ctx, g, http.MethodPost, "/fs/move", from, nil, "to", to, "overwrite", overwrite)
 }
 
-// Watch passes on the changes in a folder, after one of the type ready. It returns nil only when the folder itself is removed.
+// Watch passes on the changes in a folder, starting with a change of the type ready. It returns nil only
+// when the folder itself is removed.
 func (g Guest) Watch(ctx context.Context, path string, recursive bool, send func(sandbox.FileChange)) error {
 	if err := sandbox.CheckPath("path", path); err != nil {
 		return err

@@ -56,8 +56,8 @@ func (g Guest) use(ctx context.Context, fn func(context.Context, sandbox.Claim) 
 	return try(id)
 }
 
-// callAgent sends one call to a sandbox's agent, and passes the answer to read.
-// The answer is the guest's: none of its headers reach the client.
+// callAgent sends one call to a sandbox's agent, and passes the answer to read. The guest is not trusted, so none of the
+// answer's headers reach the client.
 func (g Guest) callAgent(ctx context.Context, method, target string, body io.Reader, read func(io.ReadCloser) error) error {
 	return g.use(ctx, func(ctx context.Context, claim sandbox.Claim) error {
 		resp, err := claim.Call(ctx, method, target, body)
@@ -91,7 +91,8 @@ func asJSON(value any) io.Reader {
 	return bytes.NewReader(data)
 }
 
-// openStream returns one of the agent's streams, which is closed when ctx ends. While it is silent it keeps nothing awake.
+// openStream returns one of the agent's streams, which is closed when ctx ends. A silent terminal or watch does not keep
+// the sandbox awake, but the stream of a process with no terminal does.
 func (g Guest) openStream(ctx context.Context, target string) (conn net.Conn, err error) {
 	err = g.use(ctx, func(ctx context.Context, claim sandbox.Claim) (err error) {
 		conn, err = claim.Stream(ctx, target, g.session.token != nil)
@@ -103,7 +104,8 @@ func (g Guest) openStream(ctx context.Context, target string) (conn net.Conn, er
 	return conn, err
 }
 
-// messages yields the lines of JSON that a guest sends. It skips one that is cut, and ends at one that is too long.
+// messages yields the lines of JSON that a guest sends. It skips a line that is not valid JSON, and
+// ends at a line that is too long.
 func messages[T any](from io.Reader) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		lines := bufio.NewScanner(from)

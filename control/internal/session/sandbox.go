@@ -23,7 +23,7 @@ func (s Sandbox) Get(ctx context.Context) (sandbox.Record, error) {
 	return s.service.Get(ctx, s.workspace, s.ref)
 }
 
-// Live is Get that does not find a deleted sandbox.
+// Live is like Get, but treats a deleted sandbox as not found.
 func (s Sandbox) Live(ctx context.Context) (sandbox.Record, error) {
 	return s.service.Live(ctx, s.workspace, s.ref)
 }
@@ -135,7 +135,7 @@ func (s Sandbox) Share(ctx context.Context, port int, expires time.Time) (share 
 	if share.SandboxID = record.ID; record.IsPublic(port) {
 		s.session.warn("port %d is public, so anyone can use it with no link, also after this one has expired; make the port private", port)
 	}
-	// A token counts in whole seconds, and must not be short of what was asked.
+	// A token's expiry is in whole seconds, so round up: the token must last at least as long as was asked.
 	share.ID, share.Token = s.session.edge.config.Previews.Issue(&record, port, expires.Add(time.Second-1))
 	return share, nil
 }
@@ -147,7 +147,7 @@ func (s Sandbox) SetDomain(ctx context.Context, domain string, port int, ownHost
 	if err != nil {
 		return sandbox.Record{}, err
 	}
-	// If ownHost is an address, it is nobody's domain.
+	// If ownHost is an IP address, it does not parse, and so matches no domain.
 	if own, _ := sandbox.ParseHostName(ownHost); config.Previews.Covers(domain) || domain == own {
 		return sandbox.Record{}, sandbox.Invalid("domain", "cannot be %s, which belongs to this service", domain)
 	}

@@ -1,7 +1,9 @@
-// Package session is the application layer under every dialect of the API. It knows who is calling, what they may do, and
-// how each call on a sandbox or its guest goes. A dialect, such as the REST API, only translates its own requests and answers.
+// Package session is the application layer under every dialect of the API. It knows who is calling, what they
+// may do, and how each call on a sandbox or its guest is carried out. A dialect, such as the REST API, only
+// translates its own requests and answers.
 //
-// A caller's rights are values. Every Session gives a Guest. Only an API key gives a Workspace, and only an operator's gives an Operator.
+// Each right is a value whose methods are the calls that it permits. Every Session gives a Guest. Only an API key gives a
+// Workspace, and only an operator's gives an Operator.
 package session
 
 import (
@@ -37,7 +39,7 @@ type Config struct {
 	Service  *control.Service
 	Gate     Gate
 	Previews Previews
-	// Domains, if set, says whether custom domains are served. Without it they are taken to be.
+	// Domains, if set, says whether custom domains are served. If it is nil, they are assumed to be served.
 	Domains interface{ ServesDomains() bool }
 	Logger  *slog.Logger
 }
@@ -69,7 +71,7 @@ type Session struct {
 	edge    *Sessions
 	service *control.Service
 	call    Call
-	// With a token, key has only its workspace.
+	// key is the caller's API key. For a caller with a token, only its Workspace is set.
 	key   control.Key
 	token *control.Token
 	share share
@@ -97,7 +99,7 @@ func (s *Session) Close() { s.share.shrinkTo(0) }
 // Guest returns the commands and files of the sandbox with this ID or name.
 func (s *Session) Guest(ref string) Guest { return Guest{s, ref} }
 
-// Workspace refuses a caller who has only a sandbox token.
+// Workspace returns what an API key may do. It refuses a caller who has only a sandbox token.
 func (s *Session) Workspace() (Workspace, error) {
 	if s.token != nil {
 		return Workspace{}, sandbox.Errorf(sandbox.CodeForbidden, "a sandbox token opens only exec, processes and files; this route needs an API key")
@@ -105,7 +107,7 @@ func (s *Session) Workspace() (Workspace, error) {
 	return Workspace{s, s.service, s.key.Workspace}, nil
 }
 
-// Operator is what only an operator may do. *control.Service has the meaning of each method.
+// Operator is what only an operator may do. *control.Service documents each method.
 type Operator interface {
 	CreateKey(ctx context.Context, key control.Key) (control.Key, string, error)
 	Keys(ctx context.Context) ([]control.Key, error)
@@ -118,7 +120,7 @@ type Operator interface {
 	ForgetHost(ctx context.Context, id string) error
 }
 
-// Operator refuses a caller who has no operator's key.
+// Operator returns what an operator may do. It refuses a caller who has no operator's key.
 func (s *Session) Operator() (Operator, error) {
 	if _, err := s.Workspace(); err != nil {
 		return nil, err
@@ -130,7 +132,8 @@ func (s *Session) Operator() (Operator, error) {
 
 // Once is control.Service.Once within the caller's workspace.
 func (s *Session) Once(ctx context.Context, call control.Repeatable, work func(context.Context) control.Outcome) (*control.Outcome, error) {
-	// A token must not be given what was made with a key, or for another sandbox.
+	// A token's idempotency keys are kept apart, so that it cannot replay an answer that was given to an
+	// API key or for another sandbox.
 	if call.Workspace = s.key.Workspace; s.token != nil {
 		call.Key = fmt.Sprintf("%s\n%d\n%s", s.token.SandboxID, s.token.Epoch, call.Key)
 	}

@@ -23,7 +23,7 @@ func (s *Session) warnOfCreate(request sandbox.Request, record sandbox.Record) {
 	s.warnOfIdleClocks(request.ClockChange, record)
 }
 
-// warnOfIdleClocks takes the record as it is after the change.
+// warnOfIdleClocks warns of clocks that were set and have no effect. record is the record after the change.
 func (s *Session) warnOfIdleClocks(change sandbox.ClockChange, record sandbox.Record) {
 	if record.Persistent && change.TTLSeconds != nil {
 		s.warn("ttl_seconds has no effect while the sandbox is persistent; to have it deleted, turn persistent off or set deadline_seconds")
@@ -36,7 +36,7 @@ func (s *Session) warnOfIdleClocks(change sandbox.ClockChange, record sandbox.Re
 	}
 }
 
-// warnOfNothingRemoved takes the record as it was before the change.
+// warnOfNothingRemoved warns of the removal of something that the sandbox did not have. record is the record before the change.
 func (s *Session) warnOfNothingRemoved(change sandbox.Change, record sandbox.Record) {
 	isService := func(service sandbox.Service) bool { return strings.EqualFold(service.Name, change.RemoveService) }
 	switch access := change.Doors; {
@@ -55,7 +55,7 @@ func (s *Session) warnOfNothingRemoved(change sandbox.Change, record sandbox.Rec
 	}
 }
 
-// warnOfSleep takes the record before and after a transition.
+// warnOfSleep warns if a hibernation only paused the sandbox, or if a stop could not signal its processes.
 func (s *Session) warnOfSleep(ctx context.Context, action sandbox.Action, before, after sandbox.Record) {
 	switch {
 	case action == sandbox.Hibernate && after.State == sandbox.Paused:

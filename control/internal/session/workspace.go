@@ -9,7 +9,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// Workspace is what an API key may do in its own workspace. Where a method says no more, *control.Service has its meaning.
+// Workspace is what an API key may do in its own workspace. *control.Service documents the methods in more detail.
 type Workspace struct {
 	session *Session
 	service *control.Service
@@ -40,7 +40,7 @@ func (w Workspace) Run(ctx context.Context, request sandbox.Request, exec sandbo
 		return record, result, err
 	}
 	if result, err = w.session.Guest(record.ID.String()).Exec(ctx, exec); err != nil {
-		// The caller never learns the sandbox's ID.
+		// Delete the sandbox, because the caller never learns its ID.
 		if err := w.Sandbox(record.ID.String()).Delete(context.WithoutCancel(ctx)); err != nil {
 			w.session.edge.config.Logger.Warn("could not undo a failed run", "sandbox", record.ID, "error", err)
 		}
@@ -73,7 +73,7 @@ func (w Workspace) Snapshot(ctx context.Context, ref string) (sandbox.Snapshot, 
 	return w.service.Snapshot(ctx, w.name, ref)
 }
 
-// Snapshots returns a page of the snapshots of one sandbox or, if of is nil, of all.
+// Snapshots returns a page of the snapshots of one sandbox or, if of is uuid.Nil, of all.
 func (w Workspace) Snapshots(ctx context.Context, of uuid.UUID, cursor string, limit int) ([]sandbox.Snapshot, string, error) {
 	return w.service.Snapshots(ctx, w.name, of, cursor, limit)
 }
@@ -106,7 +106,7 @@ func (w Workspace) Template(ctx context.Context, ref string) (sandbox.Template, 
 	return found, nil
 }
 
-// AddTemplate makes a template. One that is shared is for all workspaces.
+// AddTemplate makes a template. A shared template is for all workspaces.
 func (w Workspace) AddTemplate(ctx context.Context, name string, shared bool, source control.TemplateSource) (sandbox.Template, error) {
 	owner, err := w.templateOwner(shared)
 	if err != nil {

@@ -15,7 +15,8 @@ const (
 
 // Attempt is what Redis knows of the requests with one idempotency key.
 type Attempt struct {
-	// Fingerprint and First are those of the first request. Owner is the one at work now.
+	// Fingerprint identifies the content of the first request, and First is the ID of that request's try. Owner is the ID
+	// of the try that is at work now.
 	Fingerprint, First, Owner string
 	// Result is set once the work is done.
 	Result []byte
@@ -33,7 +34,7 @@ end
 return redis.call('HMGET', KEYS[1], 'fingerprint', 'first', 'owner', 'result')
 `)
 
-// Begin makes owner the one at work on a key, unless another is or has finished. It also renews owner's lease.
+// Begin makes owner the try at work on a key, unless another try holds the lease or has finished. It also renews owner's lease.
 func (s attemptStore) Begin(ctx context.Context, key, fingerprint, owner string) (Attempt, error) {
 	reply, err := beginScript.Run(ctx, s.redis, []string{attemptKey(key)}, fingerprint, owner, AttemptLease.Milliseconds(), attemptLife.Milliseconds()).Slice()
 	if err != nil {
@@ -49,7 +50,7 @@ if ARGV[2] == '' then return redis.call('DEL', KEYS[1]) end
 return redis.call('HSET', KEYS[1], 'result', ARGV[2])
 `)
 
-// Finish stores the result of owner's work. With none, the key is free again.
+// Finish stores the result of owner's work. If result is empty, the key is free again.
 func (s attemptStore) Finish(ctx context.Context, key, owner string, result []byte) error {
 	return unavailable(finishScript.Run(ctx, s.redis, []string{attemptKey(key)}, owner, string(result)).Err())
 }

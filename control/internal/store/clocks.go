@@ -14,7 +14,7 @@ import (
 const (
 	// RetryDue is how long a sandbox that Due has handed out is kept from other sweepers.
 	RetryDue = 3 * time.Second
-	// outage is the gap between sweeps that shows Redis, or every edge, to have been away.
+	// outage is the gap between two sweeps beyond which Redis, or every edge, counts as having been down.
 	outage = 3 * time.Second
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// The domain is noted with the sandbox, so the next status that does not list it gives it up.
+// takeDomainScript also notes the domain in the sandbox's hash, so the next status that does not list the domain releases it.
 var takeDomainScript = redis.NewScript(`
 local state = redis.call('HMGET', KEYS[2], 'version', 'deleted', 'domains')
 if not state[1] or state[2] then return '' end

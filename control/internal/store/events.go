@@ -12,8 +12,9 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// eventsLua appends the events that a sandbox's stream lacks. They come as
-// versions and documents from ARGV[first] on, and have one ID in both streams. Version 0 is an edge's own.
+// eventsLua appends the events that a sandbox's stream lacks. The events come as pairs of a version and a document from
+// ARGV[first] on. Each gets the same ID in the sandbox's stream and the workspace's. Version 0 marks an event that an edge
+// made, which is always appended.
 const eventsLua = `
 local function add_events(hash, own, all, workspace, first)
 	local latest = tonumber(redis.call('HGET', hash, 'event_version') or 0)
@@ -37,7 +38,7 @@ func streamOf(workspace string, id uuid.UUID) string {
 	return sandboxEventsKey(id)
 }
 
-// Events returns up to limit events after the given one, or from the oldest. A nil id means the whole workspace.
+// Events returns up to limit events after the given one, or from the oldest. An id of uuid.Nil means the whole workspace.
 func (s eventStore) Events(ctx context.Context, workspace string, id uuid.UUID, after string, limit int) ([]sandbox.Event, error) {
 	start := "-"
 	if after != "" {
@@ -61,7 +62,7 @@ func (s eventStore) Events(ctx context.Context, workspace string, id uuid.UUID, 
 	return events, nil
 }
 
-// LatestEvent returns the ID of a workspace's latest event, which no later event of any of its sandboxes comes before.
+// LatestEvent returns the ID of a workspace's latest event. Every later event, of any of its sandboxes, has a greater ID.
 func (s eventStore) LatestEvent(ctx context.Context, workspace string) (string, error) {
 	entries, err := s.redis.XRevRangeN(ctx, workspaceEventsKey(workspace), "+", "-", 1).Result()
 	if len(entries) == 0 {

@@ -43,7 +43,7 @@ func (f *fitness) check(ctx context.Context, conn *redis.Conn) error {
 	refused, err := conn.Eval(ctx, fitnessScript, nil, commandsInUse, dueKey, eventsChannel).StringSlice()
 	switch {
 	case redis.HasErrorPrefix(err, "unknown command"):
-		return nil // It is a Sentinel.
+		return nil // The server is a Sentinel, which has no EVAL.
 	case redis.HasErrorPrefix(err, "NOPERM"):
 		refused = []string{"EVAL"}
 	case err != nil:

@@ -20,9 +20,10 @@ const DefaultLease = 30 * time.Second
 // Host is a registered host.
 type Host struct {
 	hostapi.HostInfo
-	// Lost is true once its lease has run out, and Redis has been there for a whole lease to renew it in.
+	// Lost is true once the host's lease has run out, provided that Redis has been up for a whole lease, so that the
+	// host had the chance to renew it.
 	Lost bool
-	// Forgotten means that an operator has given it up, and that only its ID is known.
+	// Forgotten means that an operator has removed the host, and that only its ID is known.
 	Forgotten bool
 	// Load is what the records of its sandboxes add up to, those that are being created included.
 	Load       hostapi.Capacity
@@ -55,8 +56,9 @@ func (s hostStore) Register(ctx context.Context, host hostapi.HostInfo, beat str
 	return previous, unavailable(err)
 }
 
-// hostsScript also ends the leases that have run out. One that has ended is 0, so that an outage does not revive
-// it, and its host's beat is forgotten, so that the host sends every record again if it returns.
+// hostsScript lists the hosts, and also ends the leases that have run out. An ended lease is stored as
+// 0, so that an outage does not revive it. The host's last beat is forgotten too, so that the host
+// sends every record again if it returns.
 var hostsScript = redis.NewScript(nowLua + `
 local hosts, leases, sweep, beats, loads, drains = unpack(KEYS)
 local clock = redis.call('HMGET', sweep, 'at', 'calm_since', 'born')
@@ -105,7 +107,7 @@ func (s hostStore) fleet(ctx context.Context, only string) (fleet Fleet, _ error
 // Fleet lists every registered host.
 func (s hostStore) Fleet(ctx context.Context) (Fleet, error) { return s.fleet(ctx, "") }
 
-// Born returns the Born of Fleet at the cost of one field, or 0 if Redis has just been emptied.
+// Born returns Fleet.Born without listing the hosts, or 0 if Redis has just been emptied.
 func (s hostStore) Born(ctx context.Context) (int64, error) {
 	born, err := s.redis.HGet(ctx, sweepKey, "born").Int64()
 	if errors.Is(err, redis.Nil) {
@@ -132,7 +134,7 @@ for i = 2, #KEYS do redis.call('HDEL', KEYS[i], ARGV[1]) end
 return 1
 `)
 
-// Forget takes a host off the list, and reports whether it could: only a lost one can be.
+// Forget takes a host off the list, and reports whether it could: only a lost host can be removed.
 func (s hostStore) Forget(ctx context.Context, id string) (bool, error) {
 	forgotten, err := forgetScript.Run(ctx, s.redis, []string{leasesKey, hostsKey, templatesKey, drainsKey}, id).Bool()
 	return forgotten, unavailable(err)
@@ -143,7 +145,7 @@ func (s hostStore) SetDrainError(ctx context.Context, id, text string) error {
 	return unavailable(s.redis.HSet(ctx, drainsKey, id, text).Err())
 }
 
-// Awake returns some of the sandboxes whose records give them a machine on a host.
+// Awake returns up to 1,024 of the sandboxes that Redis has as running or paused on a host.
 func (s hostStore) Awake(ctx context.Context, host string) (ids []uuid.UUID, _ error) {
 	members, err := s.redis.ZRangeArgs(ctx, redis.ZRangeArgs{Key: awakeKey, Start: "(" + host + "|", Stop: "(" + host + "}", ByLex: true, Count: 1024}).Result()
 	for _, member := range members {

@@ -43,7 +43,7 @@ type Filter struct {
 	Metadata map[string]string
 }
 
-// fixedTags are those that a sandbox keeps for life.
+// fixedTags returns the filter's tags for what never changes in a sandbox: its name, its parent and its metadata.
 func (f Filter) fixedTags() []string {
 	var tags []string
 	if f.Name != "" {
@@ -62,9 +62,9 @@ func fixedTagsOf(record sandbox.Record) []string {
 	return Filter{Name: record.Name, ParentID: record.ParentID, Metadata: record.Metadata}.fixedTags()
 }
 
-// seekScript finds the cursors that have every tag. Each tag in turn jumps to
-// its first member at or after the candidate, so a long run without a match
-// costs one step. It returns where to go on from, if there may be more, and the cursors.
+// seekScript finds the cursors that have every tag. Each tag in turn jumps to its first member at or after the candidate,
+// so a long run without a match costs one step. It returns the position to continue from, if there may be more matches,
+// and the cursors that it found.
 var seekScript = redis.NewScript(`
 local from, want, budget = '(' .. ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local tags, found = {unpack(ARGV, 4)}, {}
@@ -139,14 +139,14 @@ func (s recordStore) List(ctx context.Context, workspace string, filter Filter, 
 		case sandbox.Is(readErr, sandbox.CodeNotFound): // Purged meanwhile.
 		case readErr != nil:
 			return nil, "", errors.Join(err, readErr)
-		case record.State == filter.State || filter.State == "" && record.State != sandbox.Deleted: // It may just have changed.
+		case record.State == filter.State || filter.State == "" && record.State != sandbox.Deleted: // The state may have changed since the seek.
 			page = append(page, record)
 		}
 	}
 	return page, next, err
 }
 
-// Forks returns the sandboxes that are deleted with a parent, as far as Redis answers.
+// Forks returns the forks that are deleted with a parent. If Redis fails, it returns those that it has read so far.
 func (s recordStore) Forks(ctx context.Context, workspace string, parent uuid.UUID) (forks []sandbox.Record) {
 	for cursor, more := "", true; more; more = cursor != "" {
 		var page []sandbox.Record

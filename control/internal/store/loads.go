@@ -10,8 +10,9 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
 
-// loadLua keeps what each host's records add up to. A record counts from the moment that it is reserved, in the
-// script that checks for room, so concurrent creates cannot oversubscribe a host. A weight is "MEMORY CPU DISK".
+// loadLua keeps each host's load, the sum of the sizes of its sandboxes. A record counts from the moment that it is
+// reserved, in the script that checks for room, so concurrent creates cannot oversubscribe a host. A weight is one
+// sandbox's size, as "MEMORY CPU DISK".
 const loadLua = `
 local kinds = {'memory', 'cpu', 'disk'}
 local function parts(weight) return {weight:match('(%d+) (%d+) (%d+)')} end

@@ -9,7 +9,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// In quotaLua, exceeds returns the name and size of a quota that has no room for more.
+// quotaLua defines exceeds, which returns the name and the limit of a quota if it has no room for more.
 const quotaLua = `
 local function exceeds(quotas, name, used, more)
 	local limit = redis.call('HGET', quotas, name)

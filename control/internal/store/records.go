@@ -19,10 +19,10 @@ import (
 // deletedLife is how long a deleted record stays readable once its host has acknowledged the deletion.
 const deletedLife = 24 * time.Hour
 
-// putScript keeps the later of two statuses, and schedules the sandbox. A
-// deletion is final whatever its version. It stays due until its host reports
-// it, and after that it is due only to be purged. The script returns the idle
-// time, or what refuses the record. A former owner has no say, not even in a deletion.
+// putScript keeps the later of two statuses, and schedules the sandbox. A deletion is final whatever its
+// version. A deleted sandbox stays due until its host reports the deletion, and after that is due only to be
+// purged. The script returns the idle time, or the reason for refusing the record. Every report of a former
+// owner is refused, even of a deletion.
 var putScript = redis.NewScript(nowLua + scheduleLua + eventsLua + quotaLua + loadLua + `
 local hash, due, names, index, quotas, memory, creates = unpack(KEYS, 1, 7)
 local id, source, record, name, cursor, state, tags, workspace = unpack(ARGV, 1, 8)
@@ -113,7 +113,8 @@ func milliseconds(d time.Duration) int64 { return (d + time.Millisecond - 1).Mil
 // ErrOverruled means that the sandbox has passed to another host than the record's, or that it was deleted there.
 var ErrOverruled = sandbox.Errorf(sandbox.CodeMoving, "the sandbox has moved to another host")
 
-// put checks the quotas and the room only if batch is above 0.
+// put stores a report from source, which is "host", "edge" or "lost". It checks the quotas and the host's
+// room only if batch is above 0.
 func (s recordStore) put(ctx context.Context, source string, report sandbox.Report, batch int, room hostapi.Capacity) (time.Duration, error) {
 	record, workspace := report.Record, report.Record.Workspace
 	data, err := json.Marshal(record)
@@ -128,7 +129,7 @@ func (s recordStore) put(ctx context.Context, source string, report sandbox.Repo
 	for _, event := range report.Events {
 		data, eventErr := json.Marshal(event)
 		if source == "lost" {
-			event.Version = 0 // The host may have given the next one to an event of its own.
+			event.Version = 0 // The host may already have given the next version to an event of its own.
 		}
 		args, err = append(args, event.Version, data), errors.Join(err, eventErr)
 	}
@@ -160,8 +161,8 @@ func (s recordStore) Put(ctx context.Context, report sandbox.Report) (time.Durat
 	return s.put(ctx, "host", report, 0, hostapi.Capacity{})
 }
 
-// MarkLost fails a sandbox, unless its record has changed or its host is back.
-// The version stays, so the host's next report of the same one replaces it.
+// MarkLost marks a sandbox as failed, unless its record has changed or its host is back. The version is not raised, so if
+// the host returns, its report of the same version replaces this record.
 func (s recordStore) MarkLost(ctx context.Context, record sandbox.Record, why string) error {
 	now := time.Now().UTC()
 	event := sandbox.Event{

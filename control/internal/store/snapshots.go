@@ -12,7 +12,8 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// snapshotGrace outlasts the taking of a snapshot, and a heartbeat that is on its way when one is deleted.
+// snapshotGrace is how long a reservation and the mark of a deletion last. It is longer than the taking of a snapshot, and
+// than a heartbeat that is on its way when the snapshot is deleted.
 const snapshotGrace = 10 * time.Minute
 
 var reserveSnapshotScript = redis.NewScript(nowLua + quotaLua + `
@@ -39,7 +40,8 @@ func (s snapshotStore) ReleaseSnapshot(ctx context.Context, workspace string, id
 	return unavailable(s.redis.ZRem(ctx, takingKey(workspace), id.String()).Err())
 }
 
-// A deleted snapshot leaves an empty value for a while.
+// snapshotScript stores or removes a snapshot. A removed snapshot leaves an empty value for a while, so that a late
+// heartbeat cannot bring it back.
 var snapshotScript = redis.NewScript(`
 redis.call('ZREM', KEYS[3], ARGV[1])
 if ARGV[2] == '' then
@@ -90,7 +92,8 @@ func decodeSnapshot(reply *redis.StringCmd) (snapshot sandbox.Snapshot, _ error)
 	return snapshot, err
 }
 
-// Snapshots returns a page of a workspace's snapshots, oldest first: those of one sandbox, unless of is nil.
+// Snapshots returns a page of a workspace's snapshots, oldest first. Unless of is uuid.Nil, it lists only
+// the snapshots of that sandbox.
 func (s snapshotStore) Snapshots(ctx context.Context, workspace string, of uuid.UUID, cursor string, limit int) ([]sandbox.Snapshot, string, error) {
 	tag := liveTag
 	if of != uuid.Nil {

@@ -25,7 +25,7 @@ const prefix = "{rouse}:v1:"
 
 const (
 	dueKey       = prefix + "due"       // sorted set: sandbox ID by the time that it is next due
-	sweepKey     = prefix + "sweep"     // hash: at, calm_since, born
+	sweepKey     = prefix + "sweep"     // hash: at (the last sweep), calm_since (the end of the last outage), born (when the data began)
 	hostsKey     = prefix + "hosts"     // hash: host ID to hostapi.HostInfo
 	beatsKey     = prefix + "beats"     // hash: host ID to its last beat
 	leasesKey    = prefix + "leases"    // sorted set: host ID by the end of its lease
@@ -70,7 +70,8 @@ func createsKey(workspace string) string { return prefix + "creates:" + workspac
 // takingKey is a sorted set: the snapshots that are being taken, by when they stop counting.
 func takingKey(workspace string) string { return prefix + "taking:" + workspace }
 
-// timeout is far below the hold. go-redis's defaults can stall for twice the hold.
+// timeout bounds each dial and read. It is far below the time for which a request is held; go-redis's defaults
+// can stall for twice that time.
 const timeout = time.Second
 
 // nowLua starts every script that needs the time.
@@ -108,7 +109,7 @@ type (
 )
 
 type connection struct {
-	// Lease may be changed before the store is used.
+	// Lease is how long a host counts as alive after a heartbeat. It may be changed before the store is used.
 	Lease time.Duration
 	// CreateLease is how long after a Reserve the sweeper first looks at a create that no host has reported. It too may be changed.
 	CreateLease time.Duration
@@ -153,7 +154,7 @@ func throughSentinel(address string) (*redis.Client, error) {
 	options.ContextTimeoutEnabled, options.MaxRetries, options.DialerRetries = true, cmp.Or(options.MaxRetries, 1), 1
 	options.OnConnect = new(fitness).check
 	if options.TLSConfig != nil {
-		options.TLSConfig.ServerName = "" // go-redis has put the first Sentinel's there, and would ask it of the others and of the master.
+		options.TLSConfig.ServerName = "" // go-redis has set the first Sentinel's name, and would expect it of every other server.
 	}
 	return redis.NewFailoverClient(options), nil
 }

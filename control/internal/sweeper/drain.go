@@ -18,7 +18,8 @@ import (
 // drainWidth is how many sandboxes one edge moves off a host at a time.
 const drainWidth = 2
 
-// drain makes one pass over a host, and pauses after a failure: each try can put a running sandbox to sleep.
+// drain makes one pass at moving everything off a host. It pauses after a failure, because each try
+// can put a running sandbox to sleep.
 func (s *Sweeper) drain(ctx context.Context, all store.Fleet, host store.Host) {
 	templates, err := s.fleet.TemplatesOf(ctx, all)
 	if err != nil || templates.IsDrained(host) {
@@ -50,7 +51,7 @@ func (s *Sweeper) drain(ctx context.Context, all store.Fleet, host store.Host) {
 	for _, template := range templates.OnlyOn(host) {
 		each("template "+template.Name, func() error { return s.spreadTemplate(ctx, all, template) })
 	}
-	// Edges that start at different ends seldom wait for each other.
+	// The order is shuffled, so that edges which drain the same host seldom wait for each other.
 	rand.Shuffle(len(holdings.Sandboxes), func(i, j int) {
 		holdings.Sandboxes[i], holdings.Sandboxes[j] = holdings.Sandboxes[j], holdings.Sandboxes[i]
 	})
@@ -60,7 +61,7 @@ func (s *Sweeper) drain(ctx context.Context, all store.Fleet, host store.Host) {
 			if err != nil {
 				return err
 			} else if record.Host != host.ID {
-				return s.fleet.Client(host).Audit(ctx, id) // The copy here has been replaced.
+				return s.fleet.Client(host).Audit(ctx, id) // This host's copy is stale, so have the host give it up.
 			}
 			return s.mover.Move(ctx, record, hostapi.Evict{EvenAwake: true})
 		})
@@ -69,7 +70,7 @@ func (s *Sweeper) drain(ctx context.Context, all store.Fleet, host store.Host) {
 		each(sandbox.SnapshotID(id), func() error { return s.moveSnapshot(ctx, all, host, id) })
 	}
 	if group.Wait() == nil {
-		_ = s.store.SetDrainError(ctx, host.ID, "") // The next pass does it.
+		_ = s.store.SetDrainError(ctx, host.ID, "") // If this fails, the next pass clears the error.
 		return
 	}
 	retry.Pause(ctx, s.store.Lease/3)

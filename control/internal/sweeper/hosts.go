@@ -10,7 +10,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/internal/store"
 )
 
-// watch looks after the hosts until ctx ends. Every edge does, and doing any of it twice is harmless.
+// watch handles lost and draining hosts until ctx ends. Every edge runs it, and doing any of its work twice is harmless.
 func (s *Sweeper) watch(ctx context.Context) {
 	var drains sync.WaitGroup
 	defer drains.Wait()
@@ -22,7 +22,7 @@ func (s *Sweeper) watch(ctx context.Context) {
 		}
 		for _, host := range all.Hosts {
 			if host.Lost {
-				if !alive[host.Address] { // A new machine may have taken its place.
+				if !alive[host.Address] { // A new host may have taken over the lost host's address.
 					s.fleet.Client(host).Sever()
 				}
 				s.failSandboxesOf(ctx, host)

@@ -19,7 +19,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
 
-// Sweeper does that for one edge.
+// Sweeper takes due sandboxes from Redis and prompts their hosts. It also watches for hosts that are lost or draining.
 type Sweeper struct {
 	store     *store.Store
 	fleet     *fleet.Fleet
@@ -40,7 +40,7 @@ const (
 	sweepPeriod = 100 * time.Millisecond
 	// maxSweeping bounds the calls that one edge has open at hosts for due sandboxes.
 	maxSweeping = 256
-	// expireWait ends the wait for a slow transition, not the transition.
+	// expireWait bounds the sweeper's wait for a slow transition. The transition itself goes on.
 	expireWait = time.Minute
 )
 

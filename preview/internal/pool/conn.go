@@ -16,7 +16,7 @@ import (
 // conn is a connection to the app, which one request at a time owns.
 type conn struct {
 	raw    net.Conn
-	socket syscall.RawConn // nil if there is none under raw
+	socket syscall.RawConn // nil if raw has no socket under it
 	reader *bufio.Reader
 	writer *bufio.Writer
 	// room is how many more bytes may be read.
@@ -26,7 +26,7 @@ type conn struct {
 	writeErr error
 	// idleSince is zero until it has been in the pool.
 	idleSince time.Time
-	unbind    func() bool // from the life of the pool
+	unbind    func() bool // stops the end of the pool's life from closing raw
 }
 
 const unbounded = math.MaxInt64
@@ -41,7 +41,7 @@ func newConn(life context.Context, raw net.Conn) *conn {
 		raw = secure.NetConn()
 	}
 	if socket, ok := raw.(syscall.Conn); ok {
-		c.socket, _ = socket.SyscallConn() // Without it the connection serves one request.
+		c.socket, _ = socket.SyscallConn() // Without a socket the connection serves only one request.
 	}
 	return c
 }
@@ -64,7 +64,7 @@ func (c *conn) Write(p []byte) (n int, err error) {
 // ReadFrom lets a body past the writer's buffer, so that each piece goes out as it arrives.
 func (c *conn) ReadFrom(body io.Reader) (int64, error) { return io.Copy(struct{ io.Writer }{c}, body) }
 
-// close never blocks, so under TLS it sends no alert.
+// close closes the socket directly. It sends no TLS alert, so it never blocks.
 func (c *conn) close() {
 	c.unbind()
 	raw := c.raw

@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// RoundTrip sends the request, and once more if that is safe and the app has closed a kept
-// connection without a word. Of the request's trace it calls GotConn and Got1xxResponse.
+// RoundTrip sends the request. If the app closes a reused connection without answering, RoundTrip sends the request once
+// more, provided that this is safe. Of the request's trace it calls GotConn and Got1xxResponse.
 func (p *Pool) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
 	trace := cmp.Or(httptrace.ContextClientTrace(ctx), noTrace)
@@ -43,7 +43,7 @@ func (p *Pool) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 }
 
-// ErrSentBefore comes with the error of a dial for a second try. The app may have had the first.
+// ErrSentBefore is joined to the error of a dial for a second try. It means that the app may have received the first try.
 var ErrSentBefore = errors.New("the app closed the connection without an answer")
 
 var noTrace = new(httptrace.ClientTrace)
@@ -60,10 +60,10 @@ type trip struct {
 	unwatch func() bool
 	upload  *upload // nil for a request with no body
 
-	answered bool // with at least a byte
+	answered bool // the app has sent at least one byte
 	body     io.Reader
 	bodyErr  error
-	reusable bool // once the body has been read
+	reusable bool // the connection can be reused once the body has been read
 }
 
 // cut returns an error if the request or the pool has ended, and so closed the connection.
@@ -128,8 +128,8 @@ func (t *trip) readHead(trace *httptrace.ClientTrace) (*http.Response, error) {
 	}
 }
 
-// mayBeFollowed reports whether an answer speaks of a body that it must not have. Careless
-// apps send that body anyway, and if it came late it would pass for the next answer.
+// mayBeFollowed reports whether an answer announces a body that it is not allowed to have. Careless apps send that body
+// anyway, and if it came late it would pass for the next answer.
 func mayBeFollowed(resp *http.Response) bool {
 	if resp.Body != http.NoBody {
 		return false
@@ -151,14 +151,15 @@ func (t *trip) Read(p []byte) (n int, err error) {
 	return n, t.bodyErr
 }
 
-// Close does not read the rest, which may have no end.
+// Close does not read the rest of the body, which may be endless.
 func (t *trip) Close() error {
 	t.bodyErr = http.ErrBodyReadAfterClose
 	t.end(false)
 	return nil
 }
 
-// uploadGrace is how long after its answer a request has to be through, for its connection to be kept.
+// uploadGrace is how long a request's body may still take to be written after its answer has ended. If it takes
+// longer, the connection is not reused.
 const uploadGrace = 50 * time.Millisecond
 
 func (t *trip) end(keep bool) {

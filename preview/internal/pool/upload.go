@@ -13,7 +13,7 @@ import (
 // upload writes a request that has a body. It has a goroutine of its own, because the app may answer as it reads.
 type upload struct {
 	io.ReadCloser
-	// hold is how long the body still waits for a word from the app.
+	// hold is how long the body still waits for the app's 100 Continue or its answer.
 	hold     time.Duration
 	wanted   chan bool
 	withheld atomic.Bool
@@ -23,7 +23,7 @@ type upload struct {
 
 var errUnwanted = errors.New("the app has answered without asking for the body")
 
-// startUpload's goroutine ends with the body or with the connection.
+// startUpload writes the request in a goroutine, which ends with the body or with the connection.
 func startUpload(c *conn, req *http.Request, continueWait time.Duration) *upload {
 	u := &upload{ReadCloser: req.Body, wanted: make(chan bool, 1), ended: make(chan struct{})}
 	if httpguts.HeaderValuesContainsToken(req.Header["Expect"], "100-continue") {
@@ -33,8 +33,8 @@ func startUpload(c *conn, req *http.Request, continueWait time.Duration) *upload
 	out.Body = u
 	go func() {
 		defer close(u.ended)
-		// An app that has stopped reading may still have answered. But if it is the
-		// client that has broken off, the app must not go on waiting for the rest.
+		// If the write to the app failed, the connection stays open, because the app may still have answered. If the
+		// client's body broke off, the connection is closed, so that the app does not wait for the rest.
 		if u.err = send(c, &out); u.err != nil && c.writeErr == nil && !u.withheld.Load() {
 			c.close()
 		}

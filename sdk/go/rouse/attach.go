@@ -15,9 +15,9 @@ import (
 
 // Attachment is a connection to a process. One goroutine may call Wait while others send.
 type Attachment struct {
-	// Offset is that of the next byte of output, from which Attach can carry on. Read it when Wait has returned.
+	// Offset is the offset of the next byte of output, from which Attach can carry on. Read it when Wait has returned.
 	Offset int64
-	// Missed counts the bytes of output that were no longer kept when their turn came.
+	// Missed counts the bytes of output that the sandbox had dropped before they could be sent.
 	Missed int64
 
 	ctx  context.Context
@@ -26,7 +26,7 @@ type Attachment struct {
 
 // Attach connects to a process for as long as ctx lasts, and replays its output from offset.
 func (s *Sandbox) Attach(ctx context.Context, pid int, offset int64) (*Attachment, error) {
-	// Unlike a handshake, this call waits out a wake and renews a token.
+	// This call comes first because, unlike the WebSocket handshake, it waits out a wake and renews a token.
 	if _, err := s.Process(ctx, pid); err != nil {
 		return nil, err
 	}

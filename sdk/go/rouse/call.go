@@ -22,7 +22,7 @@ type call struct {
 	json         any
 	// upload returns the body from its start.
 	upload func() io.Reader
-	// once means that upload cannot do so twice.
+	// once means that upload can be called only once, so the call cannot be repeated.
 	once bool
 	// creates sends an idempotency key, and harmless says that a repeat changes nothing.
 	creates, harmless bool
@@ -82,7 +82,7 @@ func (c *Client) send(ctx context.Context, r call) (*http.Response, error) {
 		} else if network, ok := errors.AsType[*net.OpError](err); ok && network.Op == "dial" {
 			again = c.reached.Load()
 		} else if !c.reached.Load() && pause > time.Second {
-			again = false // Such as a certificate that is not trusted.
+			again = false // The fault is probably permanent, such as an untrusted certificate.
 		}
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(c.config.RetryFor)
@@ -150,7 +150,7 @@ func (c *Client) tell(ctx context.Context, r call) error {
 	return resp.Body.Close()
 }
 
-// pages fetches a page of a list only when its first item is wanted.
+// pages yields the items of a list, and fetches each page only when its first item is wanted.
 func pages[T any](ctx context.Context, c *Client, path string, query url.Values) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for cursor, more := query.Get("cursor"), true; more; more = cursor != "" {

@@ -31,7 +31,8 @@ type Config struct {
 	URL string
 	// APIKey is a key or a sandbox token. It defaults to ROUSE_API_KEY.
 	APIKey string
-	// Token, if set, takes the place of APIKey. It is called for the first sandbox token, and again whenever that is void.
+	// Token, if set, takes the place of APIKey. It is called for the first sandbox token, and again
+	// whenever the token has become void.
 	Token func(context.Context) (string, error)
 	// RetryFor is how long a call is tried again after it first fails. The default is a minute, and a negative value is never.
 	RetryFor time.Duration
@@ -44,7 +45,8 @@ type Config struct {
 // Client calls one Rouse. It is safe for concurrent use.
 type Client struct {
 	config Config
-	// reached tells a server that is restarting, which is worth waiting for, from a wrong URL.
+	// reached is set once the server has answered. It distinguishes a server that is restarting, which is worth
+	// waiting for, from a wrong URL.
 	reached atomic.Bool
 
 	mu     sync.Mutex // guards secret
@@ -63,7 +65,7 @@ func New(config Config) (*Client, error) {
 			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, DialContext: (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
 			MaxIdleConnsPerHost: 32, IdleConnTimeout: 30 * time.Second, TLSHandshakeTimeout: 30 * time.Second, ExpectContinueTimeout: time.Second,
 		},
-		// Following one would turn a POST into a GET.
+		// Following a redirect would turn a POST into a GET.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	})
 	if config.OnWarning == nil {
@@ -78,10 +80,10 @@ func New(config Config) (*Client, error) {
 	return c, nil
 }
 
-// typed removes what a settings file leaves around a value.
+// typed removes the spaces, line ends and byte order mark that a settings file leaves around a value.
 func typed(value string) string { return strings.Trim(value, " \t\r\n\ufeff") }
 
-// credential returns the bearer to send, which is a new one if the present one is refused.
+// credential returns the key or token to send. It gets a new token if there is none yet, or if the present one equals refused.
 func (c *Client) credential(ctx context.Context, refused string) (_ string, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -52,14 +52,14 @@ func (s *Sandbox) Start(ctx context.Context, request ProcessRequest) (Process, e
 	return ask[Process](ctx, s.client, call{method: http.MethodPost, path: s.path("/processes"), json: request, creates: true})
 }
 
-// Processes yields those that Start began, with the last few that have ended.
+// Processes yields the processes that Start began and that are running, with the last few that have ended.
 func (s *Sandbox) Processes(ctx context.Context) iter.Seq2[Process, error] {
 	return pages[Process](ctx, s.client, s.path("/processes"), nil)
 }
 
 func (s *Sandbox) processPath(pid int) string { return s.path("/processes/" + strconv.Itoa(pid)) }
 
-// Process returns one of them.
+// Process returns one process that Start began.
 func (s *Sandbox) Process(ctx context.Context, pid int) (Process, error) {
 	return ask[Process](ctx, s.client, call{method: http.MethodGet, path: s.processPath(pid)})
 }

@@ -11,12 +11,12 @@ func (s *Sandbox) Snapshot(ctx context.Context, request SnapshotRequest) (Snapsh
 	return ask[Snapshot](ctx, s.client, call{method: http.MethodPost, path: s.path("/snapshots"), json: request, creates: true})
 }
 
-// Snapshots yields those of one sandbox's UUID or, if that is empty, all.
+// Snapshots yields the snapshots of the sandbox with this UUID or, if sandboxID is empty, of the whole workspace.
 func (c *Client) Snapshots(ctx context.Context, sandboxID string) iter.Seq2[Snapshot, error] {
 	return pages[Snapshot](ctx, c, "/v1/snapshots", params("sandbox_id", sandboxID))
 }
 
-// DeleteSnapshot leaves the sandboxes that were made from it as they are.
+// DeleteSnapshot deletes a snapshot. The sandboxes that were made from it are not affected.
 func (c *Client) DeleteSnapshot(ctx context.Context, id string) error {
 	return c.tell(ctx, call{method: http.MethodDelete, path: "/v1/snapshots" + segment(id)})
 }

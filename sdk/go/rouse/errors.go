@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// The kinds of Error, for errors.Is. Its Code is more exact.
+// The kinds of Error, for errors.Is. Error.Code is more exact.
 var (
 	ErrUnauthorized = errors.New("rouse: the key or token is refused")
 	ErrNotFound     = errors.New("rouse: not found")

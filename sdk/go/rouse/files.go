@@ -44,8 +44,8 @@ func (s *Sandbox) WriteFile(ctx context.Context, path string, data []byte, mode 
 	return s.Upload(ctx, path, bytes.NewReader(data), mode)
 }
 
-// Upload replaces a file in one step, and makes its folders. A mode of 0 keeps the file's own, or is 0644.
-// It can be tried again only if content is an io.ReaderAt and an io.Seeker, as a regular file is.
+// Upload replaces a file in one step, and makes its folders. A mode of 0 keeps an existing file's mode, and gives a new
+// file 0644. A failed upload is tried again only if content is an io.ReaderAt and an io.Seeker, as a regular file is.
 func (s *Sandbox) Upload(ctx context.Context, path string, content io.Reader, mode fs.FileMode) error {
 	r := call{method: http.MethodPut, path: s.path("/fs"), query: params("path", path), harmless: true, once: true}
 	r.upload = func() io.Reader { return io.NopCloser(content) }
@@ -62,7 +62,7 @@ func (s *Sandbox) Upload(ctx context.Context, path string, content io.Reader, mo
 		r.query.Set("mode", fmt.Sprintf("%04o", mode.Perm()))
 	}
 	if r.once {
-		// This call can wait out a wake and renew a token in its place.
+		// The upload cannot be repeated, so this call first waits out any wake and renews the token.
 		if _, err := s.Stat(ctx, "/"); err != nil {
 			return err
 		}
@@ -110,7 +110,7 @@ func (s *Sandbox) Watch(ctx context.Context, path string, recursive bool) (iter.
 	if err != nil {
 		return nil, err
 	}
-	// The headers come with the event ready.
+	// The response's headers are sent with the event ready, so the watch has begun.
 	return func(yield func(FileChange, error) bool) {
 		for change, err := range decoded[FileChange](messages) {
 			change.Path = exact(change.Path, change.PathBase64)
@@ -121,7 +121,7 @@ func (s *Sandbox) Watch(ctx context.Context, path string, recursive bool) (iter.
 	}, nil
 }
 
-// exact returns a name's own bytes. JSON carries them apart if they are not UTF-8.
+// exact returns a name's own bytes. A name that is not UTF-8 comes in base64, in a field of its own.
 func exact(name, encoded string) string {
 	raw, _ := base64.StdEncoding.DecodeString(encoded) // If it is damaged, so is the name.
 	return cmp.Or(string(raw), name)

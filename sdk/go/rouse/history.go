@@ -11,7 +11,7 @@ import (
 
 // EventQuery selects events.
 type EventQuery struct {
-	// After is an event's ID. Without it a list starts at the oldest, which is 0-0, and Follow at the next.
+	// After is an event's ID. Without it a list starts at the oldest, which is 0-0, and Follow starts at the next new event.
 	After string
 	// Follow goes on with new events, across lost connections, until ctx ends or the sandbox is deleted.
 	Follow bool
@@ -32,7 +32,7 @@ func (c *Client) events(ctx context.Context, path string, query EventQuery, last
 		return pages[Event](ctx, c, path, params("cursor", query.After)), nil
 	}
 	open := func() (iter.Seq2[message, error], error) {
-		resp, err := c.send(ctx, call{method: http.MethodGet, path: path, query: params("follow", "true", "cursor", query.After)}) //nolint:bodyclose // messagesIn does.
+		resp, err := c.send(ctx, call{method: http.MethodGet, path: path, query: params("follow", "true", "cursor", query.After)}) //nolint:bodyclose // messagesIn closes the body.
 		if err != nil {
 			return nil, err
 		}
@@ -58,7 +58,7 @@ func (c *Client) events(ctx context.Context, path string, query EventQuery, last
 			}
 			messages, err = open()
 		}
-		if !errors.Is(err, ErrNotFound) { // That is a sandbox which was deleted meanwhile.
+		if !errors.Is(err, ErrNotFound) { // Not found means that the sandbox was deleted meanwhile.
 			yield(Event{}, err)
 		}
 	}, nil
@@ -66,7 +66,7 @@ func (c *Client) events(ctx context.Context, path string, query EventQuery, last
 
 // LogQuery selects lines of the services' output.
 type LogQuery struct {
-	// Service is one's name, and Stream is stdout, stderr or system.
+	// Service is a service's name, and Stream is stdout, stderr or system.
 	Service, Stream string
 	// Tail is how many past lines to give. The default is 1,000.
 	Tail *int

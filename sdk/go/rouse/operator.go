@@ -26,7 +26,7 @@ func (c *Client) Hosts(ctx context.Context) iter.Seq2[Host, error] {
 	return pages[Host](ctx, c, "/v1/hosts", nil)
 }
 
-// Host returns one of them.
+// Host returns one host.
 func (c *Client) Host(ctx context.Context, id string) (Host, error) {
 	return ask[Host](ctx, c, call{method: http.MethodGet, path: "/v1/hosts" + segment(id)})
 }

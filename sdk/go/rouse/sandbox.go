@@ -18,7 +18,8 @@ type Sandbox struct {
 // Sandbox returns a handle for an ID or a name. It makes no call.
 func (c *Client) Sandbox(ref string) *Sandbox { return &Sandbox{ref, c} }
 
-// segment keeps text within one part of a path. Without a part, or with a dot for one, a request would go to another route.
+// segment escapes text as one part of a path. Text that is empty or only dots gets a leading space, because the request
+// would otherwise go to another route.
 func segment(text string) string {
 	if strings.Trim(text, ".") == "" {
 		text = " " + text
@@ -41,7 +42,7 @@ func (c *Client) create(ctx context.Context, path string, request any) (*Sandbox
 	return c.Sandbox(info.ID), info, nil
 }
 
-// Filter narrows a list of sandboxes. Deleted ones are listed only by their State.
+// Filter narrows a list of sandboxes. Deleted ones are listed only if State is "deleted".
 type Filter struct {
 	State, Name, ParentID string
 	Metadata              map[string]string
@@ -73,7 +74,7 @@ func (s *Sandbox) act(ctx context.Context, action string, body any) (SandboxInfo
 // Pause freezes the sandbox in memory.
 func (s *Sandbox) Pause(ctx context.Context) (SandboxInfo, error) { return s.act(ctx, "/pause", nil) }
 
-// Hibernate writes its memory to disk.
+// Hibernate writes the sandbox's memory to disk, and releases its machine.
 func (s *Sandbox) Hibernate(ctx context.Context) (SandboxInfo, error) {
 	return s.act(ctx, "/hibernate", nil)
 }
@@ -83,7 +84,7 @@ func (s *Sandbox) StopWith(ctx context.Context, request StopRequest) (SandboxInf
 	return s.act(ctx, "/stop", request)
 }
 
-// Stop signals its processes, waits a few seconds for them to end, and keeps its files.
+// Stop signals the sandbox's processes, waits a few seconds for them to end, and keeps its files.
 func (s *Sandbox) Stop(ctx context.Context) (SandboxInfo, error) { return s.act(ctx, "/stop", nil) }
 
 // Restart boots a running sandbox again.
@@ -91,12 +92,12 @@ func (s *Sandbox) Restart(ctx context.Context) (SandboxInfo, error) {
 	return s.act(ctx, "/restart", nil)
 }
 
-// Resume wakes it from any sleep.
+// Resume wakes the sandbox from any sleep.
 func (s *Sandbox) Resume(ctx context.Context, request ResumeRequest) (SandboxInfo, error) {
 	return s.act(ctx, "/resume", request)
 }
 
-// Lifecycle returns its clocks, and why it is awake.
+// Lifecycle returns the sandbox's clocks, and why it is awake.
 func (s *Sandbox) Lifecycle(ctx context.Context) (Lifecycle, error) {
 	return ask[Lifecycle](ctx, s.client, call{method: http.MethodGet, path: s.path("/lifecycle")})
 }

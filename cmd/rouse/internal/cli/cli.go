@@ -49,7 +49,7 @@ type run struct {
 	json   bool
 }
 
-// sandbox returns the one that the first argument names.
+// sandbox returns the sandbox that the first argument names.
 func (r run) sandbox() *rouse.Sandbox { return r.client.Sandbox(r.args[0]) }
 
 // exitCode ends the program with a remote command's code, and no message.
@@ -58,21 +58,22 @@ type exitCode int
 func (e exitCode) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
 
 const (
-	// ownFailure is the exit code for our own errors in a command that passes on another's.
+	// ownFailure is the exit code for our own errors in a command that otherwise exits with a remote command's code.
 	ownFailure  = 125
 	interrupted = 130
 	readerGone  = 141
 	passesExit  = "passes-exit"
 )
 
-// command counts its arguments by its usage line, where [NAME] is optional and NAME... may repeat.
+// command returns a command that calls the API. It checks the number of arguments against the usage line, where [NAME] is
+// optional and NAME... may repeat.
 func command(use, short string, do func(run) error) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, ValidArgsFunction: completeArguments}
 	cmd.Flags().SortFlags = false
 	cmd.Run = func(cmd *cobra.Command, args []string) {
 		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 		context.AfterFunc(ctx, stop)                            // A second Ctrl-C does not wait.
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // Dying of it would leave a remote command running.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // Dying of SIGPIPE would leave a remote command running.
 		r := run{ctx: ctx, args: args}
 		r.json, _ = cmd.Flags().GetBool("json")
 		err := countArguments(cmd, len(args))
@@ -109,7 +110,7 @@ func fail(cmd *cobra.Command, err error) {
 	os.Exit(1)
 }
 
-// printing is a command that takes --json.
+// printing returns a command that also takes --json.
 func printing(use, short string, do func(run) error) *cobra.Command {
 	cmd := command(use, short, do)
 	cmd.Flags().Bool("json", false, "print JSON, for scripts")

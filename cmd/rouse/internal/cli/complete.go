@@ -11,7 +11,7 @@ import (
 	"github.com/rouse-proxy/rouse/sdk/go/rouse"
 )
 
-// completeArguments offers what the command's usage line has at that place.
+// completeArguments returns the shell completions for the argument that the usage line has at that position.
 func completeArguments(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	words := strings.Fields(cmd.Use)[1:]
 	if len(words) == 0 || len(args) >= len(words) && !strings.Contains(cmd.Use, "...") {

@@ -37,7 +37,7 @@ If TO is a folder, or ends in a slash, the copy goes inside it. FOLDER/. means t
 	return cmd
 }
 
-// splitPlace takes a colon for part of a local path if a slash comes before it.
+// splitPlace splits SANDBOX:PATH. If a slash comes before the colon, the whole argument is a local path.
 func splitPlace(place string) (sandbox, path string) {
 	if sandbox, path, found := strings.Cut(place, ":"); found && sandbox != "" && !strings.Contains(sandbox, "/") {
 		return sandbox, cmp.Or(path, "/")
@@ -55,7 +55,7 @@ func inside(folder, from string) string {
 
 func (r run) upload(from string, s *rouse.Sandbox, to string) error {
 	if from == "-" {
-		// Unlike a read of standard input, one of this pipe ends at Ctrl-C.
+		// A read of this pipe ends at Ctrl-C, which a read of standard input does not.
 		input, feed := io.Pipe()
 		go func() {
 			_, err := io.Copy(feed, os.Stdin)

@@ -12,7 +12,7 @@ import (
 	"github.com/rouse-proxy/rouse/sdk/go/rouse"
 )
 
-// commandFlags are those of exec and shell. Whatever follows the sandbox's name belongs to the remote command.
+// commandFlags adds the flags of exec and shell. Whatever follows the sandbox's name belongs to the remote command.
 func commandFlags(cmd *cobra.Command, command *rouse.Exec) {
 	cmd.Annotations = map[string]string{passesExit: "yes"}
 	cmd.Flags().SetInterspersed(false)
@@ -85,7 +85,8 @@ func outcome(exit rouse.Exit, err error) error {
 
 // pipe runs a command with our standard input.
 func (r run) pipe(command rouse.Exec) (rouse.Exit, error) {
-	// The command waits for one empty line, or it could write more than is kept before we are attached.
+	// The command first waits for one empty line. Otherwise it could write more output than the agent
+	// keeps before we have attached.
 	args := append([]string{"-c", `read -r _ && exec "$@"`, "sh", command.Command}, command.Args...)
 	request := rouse.ProcessRequest{Command: "/bin/sh", Args: args, Cwd: command.Cwd, Env: command.Env, TimeoutSeconds: command.TimeoutSeconds}
 	return r.attached(request, "KILL", func(ctx context.Context, s *rouse.Sandbox, pid int, a *rouse.Attachment) (rouse.Exit, error) {
@@ -100,7 +101,8 @@ func (r run) pipe(command rouse.Exec) (rouse.Exit, error) {
 			}
 			_ = a.EndInput()
 		}()
-		// A host of the first release would put a silent process to sleep, and nothing would wake it.
+		// A host of the first release would put a silent process to sleep, and nothing would wake it, so poll the
+		// process to keep the sandbox awake.
 		go func() {
 			for ctx.Err() == nil {
 				time.Sleep(500 * time.Millisecond) // The shortest idle timeout is a second.
@@ -124,7 +126,7 @@ func (w ignoringErrors) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// attached starts a process for use, and sends it a signal if use leaves it running.
+// attached starts a process, attaches to it and calls use. If that fails, it sends the process the given signal.
 func (r run) attached(request rouse.ProcessRequest, signal string, use func(context.Context, *rouse.Sandbox, int, *rouse.Attachment) (rouse.Exit, error)) (exit rouse.Exit, _ error) {
 	s := r.sandbox()
 	process, err := s.Start(r.ctx, request)
@@ -139,7 +141,7 @@ func (r run) attached(request rouse.ProcessRequest, signal string, use func(cont
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.ctx), 30*time.Second)
 		defer cancel()
-		// The call would wake a sandbox that somebody has just stopped.
+		// The state is checked first, because Kill would wake a sandbox that somebody has just stopped.
 		if info, err := s.Info(ctx); err == nil && info.State != "stopped" {
 			_ = s.Kill(ctx, process.PID, signal)
 		}

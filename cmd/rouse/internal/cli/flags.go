@@ -81,7 +81,8 @@ func parseNumber(text string) (float64, error) {
 	return number, nil
 }
 
-// pairsFlag adds a flag for NAME=VALUE that may be repeated. A variable with no value has this process's.
+// pairsFlag adds a flag for NAME=VALUE that may be repeated. For --env, a NAME with no value takes its value
+// from this process's environment.
 func pairsFlag(flags *pflag.FlagSet, field *map[string]string, name, short, usage string) {
 	flags.VarP(parsed{"NAME=VALUE", func(text string) error {
 		key, value, found := strings.Cut(text, "=")
@@ -99,7 +100,7 @@ func pairsFlag(flags *pflag.FlagSet, field *map[string]string, name, short, usag
 	}}, name, short, usage+"; may be repeated")
 }
 
-// machineFlags are those that create and deploy share.
+// machineFlags adds the flags that create and deploy share.
 func machineFlags(flags *pflag.FlagSet, request *rouse.SandboxRequest) {
 	flags.StringVarP(&request.Template, "template", "t", "", "the root filesystem (default base); see rouse template")
 	optional(flags, &request.CPU, "cpu", "cores", parseNumber, "CPU time (default 1)")
@@ -120,8 +121,8 @@ func deadlineFlag(flags *pflag.FlagSet, field **int) {
 	optional(flags, field, "deadline", "time", parseSeconds, "delete it this long from now, whatever it is doing; 0 is never")
 }
 
-// settingFlags adds a flag for each simple setting that package sandbox declares. The
-// function that it returns puts those that were given in a request of the SDK's, by their names in JSON.
+// settingFlags adds a flag for each simple setting that package sandbox declares. The function that it returns copies the
+// settings that were given into an SDK request, by their JSON names.
 func settingFlags(flags *pflag.FlagSet) (putIn func(request any) error) {
 	given := map[string]any{}
 	for _, declared := range setting.All[sandbox.ClockChange]() {

@@ -78,7 +78,7 @@ func setPersistentCommand() *cobra.Command {
 	})
 }
 
-// clocks only reads if there is no change, because a change counts as activity.
+// clocks applies a change and shows the sandbox's clocks. An empty change is not sent, because a change counts as activity.
 func (r run) clocks(change rouse.ClockChange) (err error) {
 	var l rouse.Lifecycle
 	if reflect.ValueOf(change).IsZero() {

@@ -19,7 +19,7 @@ import (
 	"github.com/rouse-proxy/rouse/sdk/go/rouse"
 )
 
-// plain spells out the characters by which a guest's or a user's text could drive the terminal or forge a row.
+// plain escapes the control characters with which a guest's or a user's text could drive the terminal or forge a row.
 func plain(text string) string { return escape(text, "") }
 
 // plainLines is plain for text that may have several lines.
@@ -71,7 +71,7 @@ func table[T any](r run, items iter.Seq2[T, error], headings string, row func(T)
 	return r.show(all, rows...)
 }
 
-// fields makes rows of alternating names and values, without those that are empty.
+// fields makes rows of alternating names and values, and leaves out the rows whose value is empty.
 func fields(pairs ...string) (rows [][]string) {
 	for pair := range slices.Chunk(pairs, 2) {
 		if pair[1] != "" {

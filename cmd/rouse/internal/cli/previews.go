@@ -14,7 +14,8 @@ import (
 	"github.com/rouse-proxy/rouse/sdk/go/rouse"
 )
 
-// port returns the one in the second argument, or the sandbox's only one. declared is false if it has no settings yet.
+// port returns the port that the second argument names, or else the sandbox's only port. declared is false if the
+// named port has no settings yet.
 func (r run) port() (_ rouse.PortState, declared bool, _ error) {
 	info, err := r.sandbox().Info(r.ctx)
 	if err != nil {
@@ -93,7 +94,7 @@ func shareCommand() *cobra.Command {
 		link, err := r.sandbox().Share(r.ctx, request)
 		if err != nil {
 			return err
-		} else if !r.json && port.Visibility != "public" { // The server warns of a public one.
+		} else if !r.json && port.Visibility != "public" { // The server warns of a public port.
 			fmt.Fprintf(os.Stderr, "It expires at %s. To end it sooner: rouse sandbox share %s --revoke %s\n", link.ExpiresAt.Local().Format(timeFormat), plain(r.args[0]), link.ID)
 		}
 		return r.say(link, "%s", link.URL)
@@ -103,7 +104,8 @@ func shareCommand() *cobra.Command {
 	return cmd
 }
 
-// revoke fails where the API only warns: a link that was meant to end must not be taken for ended.
+// revoke ends a share link. It fails if the ID is not that of a link to this sandbox, where the API only warns, so that
+// nobody believes a live link to be ended.
 func (r run) revoke(id string) error {
 	info, err := r.sandbox().Info(r.ctx)
 	if err == nil {

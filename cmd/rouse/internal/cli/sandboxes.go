@@ -103,7 +103,7 @@ func deleteCommand() *cobra.Command {
 	return cmd
 }
 
-// each goes on to the other arguments after a failure.
+// each calls do for every argument, and goes on after a failure.
 func (r run) each(do func(arg string) error) (failures error) {
 	for _, arg := range r.args {
 		if err := do(arg); err != nil {

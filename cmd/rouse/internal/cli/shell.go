@@ -48,7 +48,7 @@ func terminalSize() rouse.Terminal {
 // interact hands our terminal to the process, Ctrl-C included. Its goroutines end with the program.
 func interact(_ context.Context, _ *rouse.Sandbox, _ int, a *rouse.Attachment) (rouse.Exit, error) {
 	resized := make(chan os.Signal, 1)
-	resized <- syscall.SIGWINCH // It may have changed during a wake.
+	resized <- syscall.SIGWINCH // The size may have changed during a wake.
 	signal.Notify(resized, syscall.SIGWINCH)
 	before, err := term.MakeRaw(int(os.Stdin.Fd()))
 	if err != nil {

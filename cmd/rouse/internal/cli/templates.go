@@ -63,7 +63,8 @@ func runTemplate(args []string, shared bool) error {
 	return r.say(added, "Added %s (%s)", added.Name, added.ID)
 }
 
-// addTemplate takes source for an image reference only if no such file exists and it does not look like a file's name.
+// addTemplate adds a template from source, which it treats as an image reference only if no such file exists and it
+// does not look like a file's name.
 func (r run) addTemplate(name, source string, shared bool) (rouse.Template, error) {
 	bar := progress.New("unpacking")
 	defer bar.End()

@@ -17,7 +17,7 @@ import (
 const (
 	appFolder = "/app"
 	service   = "app"
-	// mark is the metadata of a sandbox whose files a deploy may replace.
+	// mark is the metadata key that marks a sandbox whose files a deploy may replace.
 	mark = "rouse.deploy"
 )
 
@@ -26,7 +26,7 @@ type Options struct {
 	Folder, Cmd, Build string
 	Port               int
 	Private            *bool
-	// Force replaces files that have changed in the sandbox. All does too, and also sends those that have not changed here.
+	// Force replaces files that have changed in the sandbox. All does too, and also sends the files that have not changed locally.
 	Force, All bool
 	// Wait is how long the app has to open its port.
 	Wait time.Duration
@@ -62,7 +62,7 @@ func Run(ctx context.Context, client *rouse.Client, o Options, log io.Writer) (r
 	}
 	info, err := client.Sandbox(o.Sandbox.Name).Info(ctx)
 	if result.Created = errors.Is(err, rouse.ErrNotFound) || info.State == "deleted"; result.Created {
-		o.Force = true // All that is there is the template's.
+		o.Force = true // A new sandbox has only the template's files, which may be replaced.
 		info, err = create(ctx, client, o, log)
 	}
 	if err != nil {
@@ -115,12 +115,12 @@ func create(ctx context.Context, client *rouse.Client, o Options, log io.Writer)
 	return info, err
 }
 
-// warnOfNewerTemplate is for a name that has passed to another template since the app was made from it.
+// warnOfNewerTemplate warns if a template's name has passed to another template since the app was made from it.
 func warnOfNewerTemplate(ctx context.Context, client *rouse.Client, name string, app rouse.SandboxInfo, log io.Writer) {
 	if name == "" {
 		return
 	}
-	// A name that is gone means no other template.
+	// If the name no longer exists, there is no newer template.
 	if latest, err := client.Template(ctx, name); err == nil && latest.ID != app.TemplateID {
 		fmt.Fprintf(log, "Warning: the template %s has changed, and %s keeps the one that it was made from. To use the new one, deploy under another --name.\n", latest.Name, app.Name)
 	}

@@ -41,7 +41,7 @@ func ignoredIn(root string, log io.Writer) (_ *patternmatcher.PatternMatcher, li
 	return matcher, listed, err
 }
 
-// misreadings are the lines that people write for something else than they mean here.
+// misreadings match the lines of an ignore file that probably do not mean what their author intended.
 var misreadings = []struct {
 	line   *regexp.Regexp
 	advice string
@@ -52,7 +52,7 @@ var misreadings = []struct {
 
 func parseIgnoreFile(name, text string, log io.Writer) (patterns []string, _ error) {
 	if strings.ContainsRune(text, 0) {
-		return nil, fmt.Errorf("%s: it is not UTF-8; save it in that encoding", name) // Or nothing would match, and secrets would be sent.
+		return nil, fmt.Errorf("%s: it is not UTF-8; save it in that encoding", name) // Otherwise nothing would match, and secrets would be sent.
 	}
 	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {
 		found, err := ignorefile.ReadAll(strings.NewReader(line))
@@ -72,13 +72,13 @@ func parseIgnoreFile(name, text string, log io.Writer) (patterns []string, _ err
 	return patterns, nil
 }
 
-// checkPatterns also uses them, because the library finds some faults only then.
+// checkPatterns compiles each pattern and matches a name against it, because the library finds some faults only during a match.
 func checkPatterns(patterns []string) error {
 	for _, pattern := range patterns {
 		_, err := patternmatcher.New([]string{pattern})
 		var matcher *patternmatcher.PatternMatcher
 		if err == nil {
-			matcher, err = patternmatcher.New([]string{strings.TrimLeft(pattern, "!")}) // An exception is tried only on what is left out.
+			matcher, err = patternmatcher.New([]string{strings.TrimLeft(pattern, "!")}) // The library would not try an exception, so the ! is dropped.
 		}
 		if err == nil {
 			_, err = matcher.MatchesOrParentMatches("name")

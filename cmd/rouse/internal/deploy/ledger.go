@@ -18,7 +18,7 @@ const (
 	ledgerVersion = 1
 )
 
-// ledger is kept in the sandbox. It tells the files that a deploy put there from those that the app made.
+// ledger is kept in the sandbox. It distinguishes the files that a deploy put there from those that the app made.
 type ledger struct {
 	Version int `json:"version"`
 	// Source is the folder that was deployed.
@@ -35,7 +35,8 @@ type stamp struct {
 	Content string `json:"content,omitempty"`
 }
 
-// stamps are by path. JSON cannot hold a name that is not UTF-8, so that is stored as a NUL, which no name has, and base64.
+// stamps maps each path to its stamp. JSON cannot hold a name that is not UTF-8, so such a name is stored as a NUL, which
+// no name contains, followed by base64.
 type stamps map[string]stamp
 
 func (all stamps) MarshalJSON() ([]byte, error) {

@@ -19,7 +19,7 @@ import (
 type release struct {
 	spec rouse.PutServiceRequest
 	port rouse.PortState
-	// oldPort is set if the app has had another.
+	// oldPort is the app's previous port, or 0 if the port has not changed.
 	oldPort int
 }
 
@@ -32,7 +32,7 @@ func visibility(private *bool, otherwise string) string {
 	return "public"
 }
 
-// settings lays the options over those that the app has.
+// settings returns the app's present settings with the options applied over them.
 func settings(o Options, info rouse.SandboxInfo) (release, error) {
 	switch want := o.Sandbox; {
 	case info.Metadata[mark] == "":
@@ -61,7 +61,7 @@ func settings(o Options, info rouse.SandboxInfo) (release, error) {
 	}
 	port.Port, port.Visibility = number, visibility(o.Private, port.Visibility)
 	maps.Copy(spec.Env, o.Sandbox.Env)
-	// A service restarts when its settings change.
+	// A service restarts when its settings change, so a new ROUSE_DEPLOY_ID forces a restart.
 	spec.Env["PORT"], spec.Env["ROUSE_DEPLOY_ID"] = strconv.Itoa(number), rand.Text()
 	if before == number {
 		before = 0
@@ -99,10 +99,11 @@ func (r release) start(ctx context.Context, s *rouse.Sandbox, o Options, log io.
 	return awaitPort(ctx, s, r.port.Port, o.Wait)
 }
 
-// awaitPort wants one run of the service to be there at two looks in a row, because something else may have the port.
+// awaitPort waits until the app listens on its port. The same run of the service must be up at two checks in a row,
+// because another process may be the one that has the port.
 func awaitPort(ctx context.Context, s *rouse.Sandbox, port int, limit time.Duration) error {
 	for deadline, goodRun := time.Now().Add(limit), -1; ; time.Sleep(200 * time.Millisecond) {
-		if _, err := s.Stat(ctx, appFolder); err != nil { // This keeps it awake.
+		if _, err := s.Stat(ctx, appFolder); err != nil { // This call keeps the sandbox awake.
 			return err
 		}
 		ports, err := s.Ports(ctx)

@@ -26,7 +26,7 @@ type update struct {
 	remove, kept []string
 }
 
-// plan changes nothing.
+// plan works out which files to send and to remove. It changes nothing.
 func plan(ctx context.Context, s *rouse.Sandbox, t tree, old ledger, o Options) (*update, error) {
 	u := &update{tree: t, s: s, old: old, listings: map[string]map[string]rouse.FileEntry{}}
 	var conflicts []string
@@ -41,7 +41,7 @@ func plan(ctx context.Context, s *rouse.Sandbox, t tree, old ledger, o Options) 
 		} else if found && !u.ours(entry.Path, there) {
 			conflicts = append(conflicts, entry.Path)
 		}
-		// An upload would follow a link, and cannot replace a folder.
+		// An upload would follow a link, and cannot replace a folder, so an entry of another type is removed first.
 		if u.send = append(u.send, entry); found && there.Mode.Type() != entry.Mode.Type() && entry.Path != "." {
 			u.remove = append(u.remove, entry.Path)
 		}
@@ -69,12 +69,12 @@ func plan(ctx context.Context, s *rouse.Sandbox, t tree, old ledger, o Options) 
 	return u, nil
 }
 
-// ours reports whether a deploy has put this at name, or is about to.
+// ours reports whether there, which the sandbox has at name, is what a deploy has put there or is about to.
 func (u *update) ours(name string, there stamp) bool {
 	return there.in(u.old.Files, name) || there.in(u.old.Pending, name) || there.in(u.stamps, name)
 }
 
-// look returns what the sandbox has at name. Nothing counts as being under a link.
+// look returns what the sandbox has at name. It does not follow links, so a path under a link is not found.
 func (u *update) look(ctx context.Context, name string) (there stamp, found bool, err error) {
 	if name == "." {
 		return stamp{Mode: fs.ModeDir}, true, nil

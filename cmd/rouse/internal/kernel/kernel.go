@@ -108,7 +108,7 @@ func unpack(name, dir string) error {
 
 // findModules lists the files of the drivers that are not built in, each after those that it needs.
 func findModules(root, release string) ([]string, error) {
-	_ = os.Symlink("usr/lib", filepath.Join(root, "lib")) // For packages that use /usr; the others have a lib already.
+	_ = os.Symlink("usr/lib", filepath.Join(root, "lib")) // For packages that use /usr/lib; the others already have /lib.
 	if _, err := run("", nil, "depmod", "--basedir", root, release); err != nil {
 		return nil, err
 	}

@@ -27,16 +27,17 @@ type Server struct {
 	Key string `json:"key"`
 }
 
-// Publish leaves the server's details in its run folder, for root and for the user who called sudo.
-// The file is locked meanwhile, so that after a crash its key is not sent to whoever takes the port.
+// Publish leaves the server's details in its run folder, for root and for the user who called sudo. The
+// file stays locked until unpublish is called. Clients ignore an unlocked file, so after a crash its key is
+// not sent to whoever takes the port.
 func Publish(runDir string, server Server) (unpublish func(), _ error) {
 	path := filepath.Join(runDir, fileName)
-	_ = os.Remove(path) // If one is left, the next line says so.
+	_ = os.Remove(path) // If the old file stays, the next line fails.
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	unpublish = func() { _, _ = os.Remove(path), file.Close() } // Without its lock the file counts for nothing.
+	unpublish = func() { _, _ = os.Remove(path), file.Close() } // Clients ignore the file once it is unlocked.
 	err = errors.Join(unix.Flock(int(file.Fd()), unix.LOCK_EX), json.NewEncoder(file).Encode(server))
 	if user, unset := strconv.Atoi(os.Getenv("SUDO_UID")); unset == nil && err == nil {
 		err = file.Chown(user, -1)
@@ -70,7 +71,7 @@ func Find() (Server, error) {
 	return Server{}, errors.New("no Rouse runs on this machine; start one with `sudo rouse up`, or set ROUSE_URL and ROUSE_API_KEY")
 }
 
-// published also reports whether there is a server that this user may not see.
+// published lists the servers that run on this machine, and reports whether there is also one that this user may not see.
 func published() (running []Server, hidden bool) {
 	paths, _ := filepath.Glob(filepath.Join(rundir.Base, "*", fileName))
 	for _, path := range paths {

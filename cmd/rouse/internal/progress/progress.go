@@ -14,7 +14,7 @@ import (
 
 // Bar counts bytes. It is safe for concurrent use.
 type Bar struct {
-	// then says what follows the last byte.
+	// then is the text shown after a full bar.
 	then    string
 	visible bool
 

@@ -25,7 +25,7 @@ func Download(ctx context.Context, s *rouse.Sandbox, source, dest string) error 
 	if err != nil {
 		return err
 	}
-	top.Link = "" // The one that the user names is followed.
+	top.Link = "" // A link that the user names is followed.
 	entries, err := list(ctx, s, source, entryOf(".", top))
 	if err != nil {
 		return err
@@ -94,7 +94,7 @@ func list(ctx context.Context, s *rouse.Sandbox, source string, top Entry) ([]En
 	return entries, nil
 }
 
-// fetch replaces what is at name only when it has the whole of the new one.
+// fetch downloads one file or link. It replaces what is at name only once the download is complete.
 func fetch(ctx context.Context, s *rouse.Sandbox, source string, entry Entry, root *os.Root, name string, bar *progress.Bar) (err error) {
 	partial := path.Join(path.Dir(name), ".rouse-"+rand.Text())
 	defer root.Remove(partial)

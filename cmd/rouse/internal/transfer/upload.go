@@ -38,7 +38,7 @@ func Scan(root string, skip func(path string, isDir bool) (bool, error)) (entrie
 		if err != nil {
 			return err
 		}
-		relative, _ := filepath.Rel(root, file) // One is under the other.
+		relative, _ := filepath.Rel(root, file) // file is under root, so this cannot fail.
 		if relative != "." && skip != nil {
 			if skipped, err := skip(relative, found.IsDir()); skipped || err != nil {
 				return err
@@ -103,14 +103,15 @@ func Upload(ctx context.Context, s *rouse.Sandbox, root, dest string, entries []
 	return sends.Wait()
 }
 
-// link uses the sandbox's own ln, because no route makes a link.
+// link makes a symbolic link with the sandbox's own ln, because no route of the API makes links.
 func link(ctx context.Context, s *rouse.Sandbox, target, at string) error {
 	if err := s.MakeDir(ctx, path.Dir(at)); err != nil {
 		return err
 	}
 	command := rouse.Exec{Command: "ln", Args: []string{"-sfT", "--", target, path.Join("/", at)}}
 	if !utf8.ValidString(target) || !utf8.ValidString(at) {
-		// A command travels as JSON, so the shell makes these bytes. The dots keep it from dropping a final line feed.
+		// A command travels as JSON, which cannot carry these bytes, so the shell's printf makes them. The dots keep the
+		// shell from dropping a final line feed.
 		command = rouse.Exec{Cmd: fmt.Sprintf(`t=$(printf '%s.') && a=$(printf '%s.') && ln -sfT -- "${t%%.}" "${a%%.}"`, octal(target), octal(path.Join("/", at)))}
 	}
 	result, err := s.Exec(ctx, command)
@@ -137,6 +138,6 @@ type counted struct {
 
 func (c counted) ReadAt(data []byte, offset int64) (int, error) {
 	n, err := c.File.ReadAt(data, offset)
-	_, _ = c.bar.Write(data[:n]) // It only counts.
+	_, _ = c.bar.Write(data[:n]) // The bar never fails.
 	return n, err
 }

@@ -80,7 +80,7 @@ In another terminal:
 
 const demoRequest = `{"name": "demo", "persistent": true, "idle_timeout_seconds": 10, "memory_mb": 256, "ports": [{"port": 3000, "visibility": "public"}]}`
 
-// ensureDemo returns the demo's URL. One that exists is left as it is, asleep or not.
+// ensureDemo returns the demo's URL. A demo that exists is left as it is, asleep or not.
 func (c client) ensureDemo(ctx context.Context) (string, error) {
 	const path = "/v1/sandboxes/demo"
 	var demo struct {

@@ -88,7 +88,7 @@ func startRedis(ctx context.Context, dir *rundir.Dir, log *slog.Logger) (*redis,
 const logRoom = 32 << 20
 
 // reserveRoom allocates blocks past the end of Redis's log. On a full disk Redis would otherwise refuse every write,
-// and so the deletions that make room. It does nothing on a filesystem that cannot allocate ahead.
+// including the deletions that make room. It does nothing on a filesystem that cannot allocate ahead.
 func (r *redis) reserveRoom() {
 	logs, _ := fs.Glob(os.DirFS(r.folder), "appendonlydir/*.incr.aof")
 	for _, name := range logs {
@@ -104,7 +104,7 @@ func (r *redis) reserveRoom() {
 }
 
 func (r *redis) supervise(ctx context.Context, program string, exits chan<- error) {
-	// The parent-death signal follows the thread that started the child.
+	// The parent-death signal fires when the thread that started the child ends, so that thread must stay.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	defer os.Remove(r.socket)
@@ -126,7 +126,8 @@ func (r *redis) supervise(ctx context.Context, program string, exits chan<- erro
 }
 
 func (r *redis) run(ctx context.Context, program string) error {
-	// The server inherits this lock, so one left by a killed Rouse has finished with its files before the next opens them.
+	// The server inherits this lock. So a server that a killed Rouse left behind has finished with its files
+	// before the next server opens them.
 	lock, err := os.Open(r.folder)
 	if err != nil {
 		return err

@@ -102,7 +102,7 @@ func Run(o Options, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	// The edge outlasts the daemon: it gives back its claims, and stores the last reports.
+	// The edge stops after the daemon, because the edge has to give back its claims and store the daemon's last reports.
 	defer func() { err = errors.Join(err, daemon.HibernateAndClose(), edge.stop()) }()
 	if err := edge.start(o, key.secret); err != nil {
 		return err
