@@ -58,11 +58,11 @@ func (s *simulation) sweep(ids []uuid.UUID) float64 {
 
 // lookUp asks for a private port, which is refused once the edge has found the sandbox.
 func (s *simulation) lookUp(ids []uuid.UUID) float64 {
-	return s.each(ids, func(box *rig.Sandbox) { box.Get("/").Want(http.StatusUnauthorized) })
+	return s.each(ids, func(sandbox *rig.Sandbox) { sandbox.Get("/").Want(http.StatusUnauthorized) })
 }
 
 func (s *simulation) change(ids []uuid.UUID) float64 {
-	return s.each(ids, func(box *rig.Sandbox) { box.Act("hibernate") })
+	return s.each(ids, func(sandbox *rig.Sandbox) { sandbox.Act("hibernate") })
 }
 
 func (s *simulation) each(ids []uuid.UUID, fn func(*rig.Sandbox)) float64 {

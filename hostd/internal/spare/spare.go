@@ -42,8 +42,8 @@ func NewShelf[K comparable, T any](kinds int, make func(context.Context, K) (*T,
 	return &Shelf[K, T]{kinds: kinds, make: make, discard: discard}
 }
 
-// Stock starts making a spare before anything has asked for its kind.
-func (s *Shelf[K, T]) Stock(kind K) {
+// Prefill starts making a spare before anything has asked for its kind.
+func (s *Shelf[K, T]) Prefill(kind K) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.fill(s.slotFor(kind))
@@ -134,7 +134,7 @@ type Keeper[T any] struct{ *Shelf[struct{}, T] }
 // Keep starts making the first spare.
 func Keep[T any](make func() (*T, error), discard func(*T)) Keeper[T] {
 	shelf := NewShelf(1, func(context.Context, struct{}) (*T, error) { return make() }, discard)
-	shelf.Stock(struct{}{})
+	shelf.Prefill(struct{}{})
 	return Keeper[T]{shelf}
 }
 

@@ -90,12 +90,12 @@ func TestEachSpareIsTakenOnceAndReplaced(t *testing.T) {
 
 func TestKindThatWasAskedForLongestAgoLosesItsSpare(t *testing.T) {
 	inWorkshop(t, func(w *workshop) {
-		w.Stock("a")
+		w.Prefill("a")
 		w.wantSpares("a1")
-		w.Stock("b")
-		w.Stock("a")
+		w.Prefill("b")
+		w.Prefill("a")
 		w.wantSpares("a1 b2")
-		w.Stock("c")
+		w.Prefill("c")
 		w.wantSpares("a1 c3")
 	})
 }
@@ -103,7 +103,7 @@ func TestKindThatWasAskedForLongestAgoLosesItsSpare(t *testing.T) {
 func TestFailedRefillIsTriedAgainForTheNextTaker(t *testing.T) {
 	inWorkshop(t, func(w *workshop) {
 		w.broken = true
-		w.Stock("a")
+		w.Prefill("a")
 		w.wantSpares("")
 		w.wantTake("broken", time.Second)
 	})
@@ -111,7 +111,7 @@ func TestFailedRefillIsTriedAgainForTheNextTaker(t *testing.T) {
 
 func TestTakerThatGivesUpEndsTheMaking(t *testing.T) {
 	inWorkshop(t, func(w *workshop) {
-		w.Stock("a")
+		w.Prefill("a")
 		ctx, cancel := context.WithTimeout(w.t.Context(), time.Millisecond)
 		defer cancel()
 		if _, err := w.Take(ctx, "a"); !errors.Is(err, context.DeadlineExceeded) {
