@@ -28,7 +28,7 @@ type Client struct {
 // NewClient returns a client for the host at address. It does not dial. Without an identity it reaches only this machine.
 func NewClient(address string, tokens Tokens, identity *Identity) *Client {
 	c := &Client{dialer: dialer{address: address, identity: identity}, token: tokens.Edge}
-	c.oldNames.client = c
+	c.client = c
 	c.transport = &http.Transport{
 		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return c.dial(ctx) },
 		DisableCompression:  true,
