@@ -22,8 +22,6 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 )
 
-func (w *world) failNext(call string) { w.runtime.locked(func() { w.runtime.failNext = call }) }
-
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(time.Millisecond) {
@@ -40,7 +38,7 @@ func (w *world) crash(t *testing.T) {
 
 func TestRestartThatStopsAndDoesNotStartIsNotRetryable(t *testing.T) {
 	w := newWorld(t)
-	w.failNext("start")
+	w.runtime.FailNext("start")
 	if problem := sandbox.ProblemFor(w.act(sandbox.Restart), ""); problem.Retryable || !strings.Contains(problem.Detail, "resume it") {
 		t.Fatalf("got %+v", problem)
 	}
@@ -164,7 +162,7 @@ func TestSandboxThatAShutdownHadToStopIsStartedAgain(t *testing.T) {
 	w := newWorld(t)
 	_, err := w.host.Lifecycle.Change(t.Context(), w.id, sandbox.Change{Clocks: sandbox.ClockChange{Persistent: new(false)}})
 	must(t, err)
-	w.failNext("snapshot")
+	w.runtime.FailNext("snapshot")
 	w.host.Close(true)
 	w.open(t)
 	eventually(t, "it runs", func() bool { return w.record().State == sandbox.Running })

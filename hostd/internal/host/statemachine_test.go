@@ -16,7 +16,9 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/library"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
+	"github.com/rouse-proxy/rouse/hostd/internal/machine/machinetest"
 )
 
 // The seed is fixed, and -rapid.seed overrides it.
@@ -24,12 +26,20 @@ func init() { _ = flag.Set("rapid.seed", "1") }
 
 // world is a host with one sandbox, on a fake runtime.
 type world struct {
-	runtime *fakeRuntime
+	runtime *machinetest.Fake
 	config  Config
 	host    *Host
 	id      uuid.UUID
 	last    sandbox.Record
 }
+
+type fakeTemplates struct{ library.TemplateStore }
+
+func (fakeTemplates) List() []sandbox.Template {
+	return []sandbox.Template{{Name: sandbox.DefaultTemplate}}
+}
+func (fakeTemplates) Collect(map[string]bool) error { return nil }
+func (fakeTemplates) Rootfs(string) string          { return "" }
 
 func must(t rapid.TB, err error) {
 	t.Helper()
@@ -48,9 +58,7 @@ type tester interface {
 func newWorld(t tester, configure ...func(*Config)) *world {
 	dir, err := os.MkdirTemp("", "host")
 	must(t, err)
-	w := &world{id: uuid.New()}
-	w.runtime, err = newFakeRuntime(dir)
-	must(t, err)
+	w := &world{id: uuid.New(), runtime: machinetest.NewFake()}
 	w.config = Config{
 		Dir: dir, Runtime: w.runtime, Templates: fakeTemplates{}, Agent: filepath.Join(dir, "agent"), MemoryMB: 1024,
 		PauseLimit: time.Hour, CallTimeout: time.Minute, Log: slog.New(slog.DiscardHandler),
@@ -62,7 +70,8 @@ func newWorld(t tester, configure ...func(*Config)) *world {
 	w.open(t)
 	t.Cleanup(func() {
 		w.host.Close(false)
-		_, _ = w.runtime.agent.Close(), os.RemoveAll(dir)
+		w.runtime.PowerOff()
+		_ = os.RemoveAll(dir)
 	})
 	spec, err := sandbox.Request{}.Spec(time.Now())
 	must(t, err)
@@ -92,12 +101,10 @@ func (w *world) endMachine() { _ = w.runtime.Release(context.Background(), machi
 
 func (w *world) check(t *rapid.T) {
 	record := w.record()
-	w.runtime.locked(func() {
-		process := w.runtime.machines[w.id]
-		if len(w.runtime.broken) > 0 || (process != nil) != record.State.HasMachine() || process != nil && process.paused != (record.State == sandbox.Paused) {
-			t.Fatalf("the record says %s, the runtime has %+v, and it saw %v", record.State, process, w.runtime.broken)
-		}
-	})
+	exists, paused := w.runtime.State(w.id)
+	if misuses := w.runtime.Misuses(); len(misuses) > 0 || exists != record.State.HasMachine() || paused != (record.State == sandbox.Paused) {
+		t.Fatalf("the record says %s, a machine exists: %v, it is paused: %v, and the runtime saw %v", record.State, exists, paused, misuses)
+	}
 	if reserved := w.host.Info().FreeMemoryMB < 1024; reserved != record.State.HasMachine() {
 		t.Fatalf("%s with memory reserved: %v", record.State, reserved)
 	}
@@ -126,13 +133,13 @@ func TestRecordAlwaysAgreesWithTheRuntime(t *testing.T) {
 			},
 			"act with a fault": func(t *rapid.T) {
 				call := rapid.SampledFrom([]string{"prepare", "start", "pause", "resume", "snapshot", "sync"}).Draw(t, "call")
-				w.runtime.locked(func() { w.runtime.failNext = call })
+				w.runtime.FailNext(call)
 				from := w.record().State
 				err := w.act(actions.Draw(t, "action"))
 				if record := w.record(); sandbox.Is(err, sandbox.CodeSleepFailed) && (record.State != from || record.LastError == "") {
 					t.Fatalf("a failed sleep from %s left %+v", from, record.Status)
 				}
-				_ = w.runtime.fault(call)
+				w.runtime.FailNext("")
 			},
 			"act at once": func(t *rapid.T) {
 				all := rapid.SliceOfN(actions, 2, 5).Draw(t, "actions")

@@ -1,5 +1,6 @@
 // Package machinetest is the contract suite that every runtime passes, with
-// the real agent and the base template.
+// the real agent and the base template. It also has Fake, a runtime for the
+// tests of the code above one.
 package machinetest
 
 import (
