@@ -185,19 +185,6 @@ func TestDeclaredAppKeepsItsDataThroughChanges(t *testing.T) {
 	e.get("alias.test", "/data").Want(404)
 }
 
-func TestBadSiteNamesItsLine(t *testing.T) {
-	t.Parallel()
-	for line, mention := range map[string]string{
-		"servce a b": "servce", "service web": "shell line", "service web httpd -f": "quotes", "memory_mb 1g": "whole number", "memory_mb 64": "128",
-		"idle_timeout 5": "duration", "idle_action nap": "hibernate", "ignore agent x": "user_agent", "ignore path health": "start with /",
-		"cpu NaN": "number", "protocol grpc": "h2c", "image a": "not both", "template again": "twice",
-	} {
-		path := filepath.Join(t.TempDir(), "Caddyfile")
-		rig.Must(t, os.WriteFile(path, []byte("{\nrouse {\napi_key k\nhost_secret {env.ROUSE_HOST_SECRET}\n}\n}\n:80 {\nrouse_app a 80 {\ntemplate base\n"+line+"\n}\n}\n"), 0o600))
-		wantFailure(t, rig.Start(t, secrets, rig.Path("bin/rouse"), "validate", "--config", path), "Caddyfile:10", mention)
-	}
-}
-
 func TestHandlersComposeWithCaddys(t *testing.T) {
 	t.Parallel()
 	pages := filepath.Join(t.TempDir(), "pages.html")

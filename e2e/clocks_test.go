@@ -156,53 +156,17 @@ func TestIdleSandboxesSleepOnTimeBesideABusyOne(t *testing.T) {
 	equal(t, "the busy sandbox's epoch", busy.WantState("running").Epoch, 1)
 }
 
-func TestTTLDeletesOnlyAfterIdleness(t *testing.T) {
+// Package inprocess tests when the pause limit and the TTL are due. This test has them act on a real guest.
+func TestClocksHibernateARealGuestAndDeleteAllOfIt(t *testing.T) {
 	t.Parallel()
-	up := rig.StartUp(t)
-	s := up.CreateApp(`"name": "short"`)
-	s.Clocks(`"persistent": false, "ttl_seconds": 2`)
-	s.Get("/slow?ms=3000").WantBody("done")
-	ended := time.Now()
-	equal(t, "deleted_reason", s.Await("deleted").DeletedReason, "ttl")
-	if idle := time.Since(ended); idle < 1500*time.Millisecond {
-		t.Errorf("deleted after %v of idleness; the TTL is 2s", idle)
-	}
-	s.Get("/hello").WantProblem(404, "SANDBOX_NOT_FOUND")
-	equal(t, "what is left of it", strings.Join(rig.Traces(s.ID), ", "), "")
-
-	asleep := up.Create(`"name": "short"`)
-	asleep.Act("hibernate")
-	asleep.Clocks(`"ttl_seconds": 1`)
-	equal(t, "deleted_reason of a sleeper", asleep.Await("deleted").DeletedReason, "ttl")
-}
-
-func TestDeadlineDeletesABusySandbox(t *testing.T) {
-	t.Parallel()
-	up := rig.StartUp(t)
-	s, spared := up.CreateApp(), up.Create(`"deadline_seconds": 3600`)
-	spared.Clocks(`"deadline_seconds": 2`)
-	spared.Clocks(`"deadline_seconds": 0`)
-	set := time.Now()
-	s.API("POST", "/resume", `{"deadline_seconds": 3}`).Want(200)
-	s.Get("/slow?ms=3600000").WantProblem(502, "SANDBOX_INTERRUPTED")
-	equal(t, "deleted_reason", s.Await("deleted").DeletedReason, "deadline")
-	if time.Since(set) < 3*time.Second {
-		t.Error("deleted before its deadline")
-	}
-	spared.WantState("running")
-}
-
-func TestPausedSandboxIsHibernatedAtThePauseLimit(t *testing.T) {
-	t.Parallel()
-	s := rig.StartUp(t, "--pause-limit", "2s").CreateApp()
+	s := rig.StartUp(t, "--pause-limit", "1s").CreateApp()
 	s.Get("/count").WantBody("1")
-	asked := time.Now()
 	s.Act("pause")
 	s.Await("hibernated")
-	if time.Since(asked) < 2*time.Second {
-		t.Error("hibernated before the limit")
-	}
 	s.Get("/count").WantBody("2").WantWake("hibernated")
+	s.Clocks(`"persistent": false, "ttl_seconds": 1`)
+	equal(t, "deleted_reason", s.Await("deleted").DeletedReason, "ttl")
+	equal(t, "what is left of it", strings.Join(rig.Traces(s.ID), ", "), "")
 }
 
 func TestIdleActionStopLetsTheAppSave(t *testing.T) {

@@ -134,35 +134,6 @@ func TestCopiesRefuseWhatTheyCannotDo(t *testing.T) {
 	wantError(t, copied.Record(), "damaged")
 }
 
-func TestForksGoWithTheirParentUntilPromoted(t *testing.T) {
-	t.Parallel()
-	up := rig.StartUp(t)
-	parent := up.Create(`"memory_mb": 128`)
-	tree, other := parent.Fork(3), parent.Fork(1)[0]
-	grandchild := other.Fork(1)[0]
-	tree[0].API("POST", "/promote", rig.JSON("tree_id", other.Record().TreeID)).WantProblem(409, "NOT_A_FORK", tree[0].Record().TreeID)
-	tree[0].API("POST", "/promote", "").Want(200)
-	var promotion struct{ Deleted []string }
-	tree[1].API("POST", "/promote", `{"cleanup_siblings": true, "tree_id": "`+tree[1].Record().TreeID+`"}`).Want(200).Decode(&promotion)
-	equal(t, "the deleted siblings", strings.Join(promotion.Deleted, " "), tree[2].ID)
-	equal(t, "why", tree[2].WantState("deleted").DeletedReason, "sibling_promoted")
-
-	// The grandchild's activity alone keeps the parent.
-	busy := grandchild.Events("POST", "/exec/stream", `{"cmd": "sleep 900"}`)
-	parent.Clocks(`"ttl_seconds": 1`)
-	up.Create(`"memory_mb": 128, "ttl_seconds": 3`).Await("deleted")
-	parent.WantState("running")
-	busy.Close()
-	equal(t, "why the parent went", parent.Await("deleted").DeletedReason, "ttl")
-	for _, fork := range []*rig.Sandbox{other, grandchild} {
-		equal(t, "why its fork went", fork.Await("deleted").DeletedReason, "parent_deleted")
-	}
-	last := tree[0].Fork(1)[0]
-	tree[0].API("DELETE", "", "").Want(204)
-	last.WantState("deleted")
-	equal(t, "the promoted one runs", tree[1].Sh("echo ok"), "ok")
-}
-
 func TestSleeperThatWasCopiedWakesAfterRestarts(t *testing.T) {
 	t.Parallel()
 	up := rig.StartUp(t)

@@ -202,23 +202,13 @@ func wantFailure(t *testing.T, p *rig.Process, mentions ...string) {
 	}
 }
 
-func TestBadCaddyfileNamesItsLine(t *testing.T) {
+// The unit tests of caddymodule have each option and each error.
+func TestValidateReportsOnACaddyfile(t *testing.T) {
 	t.Parallel()
 	const form = "{\n\trouse {\n\t\tapi_key k\n\t\thost_secret {env.ROUSE_HOST_SECRET}\n\t\t%s\n\t}\n}\n:8080 {\n\t%s\n}\n"
-	for _, bad := range []struct{ option, directive, line, mention string }{
-		{"hodl 10s", "rouse_api", "5", "hodl"},
-		{"hold ten", "rouse_api", "5", "duration"},
-		{"hold 1s 2s", "rouse_api", "5", "one value"},
-		{"max_held 0", "rouse_api", "5", "above 0"},
-		{"domain a_b", "rouse_api", "5", "host name"},
-		{"redis localhost:6379", "rouse_api", "5", "redis://"},
-		{"api_key again", "rouse_api", "5", "twice"},
-		{"", "rouse_preview now", "9", "no options"},
-	} {
-		path := filepath.Join(t.TempDir(), "Caddyfile")
-		rig.Must(t, os.WriteFile(path, fmt.Appendf(nil, form, bad.option, bad.directive), 0o600))
-		wantFailure(t, rig.Start(t, secrets, rig.Path("bin/rouse"), "validate", "--config", path), "Caddyfile:"+bad.line, bad.mention)
-	}
+	path := filepath.Join(t.TempDir(), "Caddyfile")
+	rig.Must(t, os.WriteFile(path, fmt.Appendf(nil, form, "hodl 10s", "rouse_api"), 0o600))
+	wantFailure(t, rig.Start(t, secrets, rig.Path("bin/rouse"), "validate", "--config", path), "Caddyfile:5", "hodl")
 	wantFailure(t, rig.Start(t, nil, rig.Path("bin/rouse"), "validate", "--config", rig.Path("configs/Caddyfile")), "ROUSE_API_KEY")
 
 	windows := filepath.Join(t.TempDir(), "Caddyfile")

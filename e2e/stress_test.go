@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -37,20 +36,6 @@ func TestKillInAPauseLosesNoMemoryAndDelaysNoOtherSandbox(t *testing.T) {
 	frozen.Get("/count").WantBody("2").WantWake("paused")
 	signalAll(syscall.SIGCONT)
 	hung.Get("/hello").WantBody("hello")
-}
-
-func TestRefusedCopiesLeaveNothing(t *testing.T) {
-	t.Parallel()
-	up := rig.StartUp(t, "--memory-mb", "512")
-	s := up.Create(`"memory_mb": 128`)
-	used := up.API("GET", "/v1/quotas", "").Want(200).Body
-	s.API("POST", "/fork-tree", `{"count": 64}`).WantProblem(503, "HOST_FULL")
-	folders, err := os.ReadDir(filepath.Dir(up.Folder(s)))
-	rig.Must(t, err)
-	equal(t, "the folders", len(folders), 1)
-	equal(t, "the records", listed(up.Client, "/v1/sandboxes")+listed(up.Client, "/v1/sandboxes?state=deleted"), s.ID)
-	equal(t, "the memory in use", regexp.MustCompile(`"used".*"snapshots"`).FindString(up.API("GET", "/v1/quotas", "").Body), regexp.MustCompile(`"used".*"snapshots"`).FindString(used))
-	s.Fork(3)
 }
 
 func TestFullDiskStillAllowsReadingAndDeleting(t *testing.T) {

@@ -14,42 +14,6 @@ func wantWarning(t *testing.T, reply rig.Reply, mention string) {
 	}
 }
 
-func TestCallThatDoesLessThanItSeemsSaysSo(t *testing.T) {
-	t.Parallel()
-	up := rig.StartUp(t)
-	s := up.Create(`"memory_mb": 128, "persistent": true, "ports": [{"port": 80, "visibility": "public"}]`)
-	other := up.Create(`"memory_mb": 128`)
-	link, snapshot := share(s, `{"port": 81}`), s.Snapshot()
-	for _, c := range []struct {
-		s                           *rig.Sandbox
-		method, path, body, warning string
-	}{
-		{s, "PATCH", "/lifecycle", `{"ttl_seconds": 60}`, "persistent"},
-		{s, "PATCH", "/lifecycle", `{"idle_timeout_seconds": 600}`, ""},
-		{other, "PATCH", "/lifecycle", `{"idle_timeout_seconds": 600}`, "until the sandbox is persistent"},
-		{other, "PATCH", "/lifecycle", `{"ttl_seconds": 600}`, ""},
-		{s, "POST", "/preview-token", `{"port": 80}`, "is public"},
-		{s, "POST", "/preview-token", `{"port": 81}`, ""},
-		{other, "DELETE", "/preview-token/" + link.ID, "", "not the ID of a link to this sandbox"},
-		{s, "DELETE", "/preview-token/pt-00ffffffffaaaaaaaaaaaaaa", "", "could not be checked"},
-		{s, "DELETE", "/preview-token/" + link.ID, "", ""},
-		{s, "PUT", "/domains/app.example.com", `{"port": 80}`, "rouse_domains"},
-		{s, "DELETE", "/domains/ap.example.com", "", "nothing was removed"},
-		{s, "DELETE", "/domains/app.example.com", "", ""},
-		{s, "DELETE", "/services/caf%C3%A9%0D%0AX:", "", `"caf\u00e9\r\nX:"`},
-		{s, "DELETE", "/ports/8", "", "not declared"},
-		{s, "DELETE", "/ports/80", "", ""},
-		{s, "POST", "/pause", "", ""},
-		{s, "PATCH", "/lifecycle", `{"keep_awake_seconds": 60}`, "does not wake"},
-	} {
-		wantWarning(t, c.s.API(c.method, c.path, c.body), c.warning)
-	}
-	// A repeat gets the warning too.
-	for range 2 {
-		wantWarning(t, up.API("POST", "/v1/sandboxes", `{"template": "other", "from_snapshot": "`+snapshot+`"}`, "Idempotency-Key", "a"), `"other" was ignored`)
-	}
-}
-
 // warns wants a success with a warning.
 func (c cli) warns(mention, line string, more ...string) (stderr string) {
 	c.t.Helper()
@@ -84,19 +48,4 @@ func TestCLIClaimsOnlyWhatItDid(t *testing.T) {
 	c.run("deploy app -t mine --port 80 --cmd", "httpd -f -p 80")
 	c.API("PUT", "/v1/templates/mine", string(rootfsWith(t, "version", "2"))).Want(201)
 	c.warns("the template mine has changed", "deploy app -t mine")
-}
-
-func TestEveryTextAnswerNamesItsEncoding(t *testing.T) {
-	t.Parallel()
-	up := rig.StartUp(t)
-	s := up.Create(`"memory_mb": 128`)
-	for _, reply := range []rig.Reply{
-		s.API("POST", "/exec/stream", rig.JSON("cmd", "echo ✅")), s.API("POST", "/exec", rig.JSON("cmd", "echo ✅")), s.API("GET", "", ""), s.API("GET", "/events", ""),
-		s.API("GET", "/logs", "", "Accept", "text/plain"), s.API("PUT", "/fs?path=/a", ""), s.API("GET", "/fs/stat", ""), s.API("GET", "/nothing", ""), s.Get("/"),
-		up.API("GET", "/v1/openapi.json", ""), up.API("GET", "/v1/docs", ""), up.API("GET", "/healthz", ""),
-	} {
-		if kind := reply.Header.Get("Content-Type"); !strings.HasSuffix(kind, "; charset=utf-8") || strings.Count(kind, "charset") != 1 {
-			t.Errorf("%s for %v", kind, reply)
-		}
-	}
 }

@@ -1,0 +1,85 @@
+package caddymodule
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+)
+
+// site returns a file in which a rouse_app block has these lines, from line 10 on.
+func site(lines string) string { return fmt.Sprintf(file, "", "rouse_app a 80 {\n"+lines+"\n}") }
+
+// field returns what a handler's JSON has at a path such as sandbox.cpu, with the keys of its objects sorted.
+func field(t *testing.T, handler json.RawMessage, path string) string {
+	t.Helper()
+	var value any
+	if err := json.Unmarshal(handler, &value); err != nil {
+		t.Fatal(err)
+	}
+	for name := range strings.SplitSeq(path, ".") {
+		object, _ := value.(map[string]any)
+		value = object[name]
+	}
+	data, _ := json.Marshal(value)
+	return string(data)
+}
+
+func TestEachSiteOptionSetsItsField(t *testing.T) {
+	for _, c := range []struct{ lines, path, want string }{
+		{"", "name", `"a"`},
+		{"", "port", `80`},
+		{"workspace team", "workspace", `"team"`},
+		{"workspace team", "sandbox", `null`}, // Any other option declares the sandbox.
+		{"template node", "sandbox.template", `"node"`},
+		{"image nginx:1", "image", `"nginx:1"`},
+		{"entrypoint off", "entrypoint", `false`},
+		{"Entrypoint ON", "entrypoint", `true`},
+		{"service web \"httpd -f\" /srv\nservice job work", "sandbox.services", `[{"cmd":"httpd -f","cwd":"/srv","name":"web"},{"cmd":"work","name":"job"}]`},
+		{"env A 1\nenv B {env.B}", "sandbox.env", `{"A":"1","B":"{env.B}"}`},
+		{"cpu 0.5", "sandbox.cpu", `0.5`},
+		{"memory_mb 256", "sandbox.memory_mb", `256`},
+		{"disk_gb 20", "sandbox.disk_gb", `20`},
+		{"ignore path /health method GET status 204\nignore user_agent bot", "sandbox.ignore", `[{"method":"GET","path":"/health","status":204},{"user_agent":"bot"}]`},
+		{"ignore websocket_protocol vite-ping", "sandbox.ignore", `[{"websocket_protocol":"vite-ping"}]`},
+		{"before_sleep \"save all\" 20s", "sandbox.before_sleep", `{"cmd":"save all","timeout_seconds":20}`},
+		{"after_wake load", "sandbox.after_wake.cmd", `"load"`},
+		{
+			"protocol h2c\nvisibility public\nrewrite_host\nrefuse_loopback", "sandbox.ports",
+			`[{"port":80,"protocol":"h2c","refuse_loopback":true,"rewrite_host":true,"visibility":"public"}]`,
+		},
+		{"idle_timeout 5M", "sandbox.idle_timeout_seconds", `300`},
+		{"idle_timeout 0", "sandbox.idle_timeout_seconds", `0`},
+		{"idle_action pause", "sandbox.idle_action", `"pause"`},
+		{"busy_cpu 0.25", "sandbox.busy_cpu", `0.25`},
+		// A setting that is left out is given its default, so that removing its line resets it.
+		{"cpu 1", "sandbox.idle_timeout_seconds", `300`},
+		{"cpu 1", "sandbox.idle_action", `"hibernate"`},
+		{"cpu 1", "sandbox.busy_cpu", `0`},
+		{"cpu 1", "sandbox.ignore", `[]`},
+	} {
+		_, handlers := adapted(t, site(c.lines))
+		if got := field(t, handlers[0], c.path); got != c.want {
+			t.Errorf("%q: %s is %s; want %s", c.lines, c.path, got, c.want)
+		}
+	}
+}
+
+func TestBadSiteNamesItsLine(t *testing.T) {
+	for line, mention := range map[string]string{
+		"servce a b": "servce", "service web": "shell line", "service web httpd -f": "quotes", "memory_mb 1g": "whole number", "memory_mb 64": "128",
+		"idle_timeout 5": "duration", "idle_action nap": "hibernate", "ignore agent x": "user_agent", "ignore path health": "start with /",
+		"cpu NaN": "number", "protocol grpc": "h2c", "image a": "not both", "template again": "twice",
+		"workspace a/b": "workspace", "entrypoint yes": "on or off", "env A": "a name and a value", "env A=B c": "env", "disk_gb 15": "disk_gb",
+		"ignore path /a path /b": "each once", "ignore path /a method": "with a value", "ignore path /a status ok": "whole number",
+		"before_sleep save 1500ms": "whole seconds", "after_wake": "shell line", "visibility open": "public", "rewrite_host on": "no value",
+		"refuse_loopback on": "no value", "busy_cpu 100": "64", "busy_cpu half": "number", "ttl 1h": "unknown rouse_app option",
+	} {
+		wantRefusal(t, site("template base\n"+line), 11, mention)
+	}
+	for directive, mention := range map[string]string{
+		"rouse_app": "name and a port", "rouse_app a http": "name and a port", "rouse_app a 80 90": "name and a port", "rouse_app a 0": "port", "rouse_app a/b 80": "name",
+	} {
+		wantRefusal(t, fmt.Sprintf(file, "", directive), 9, mention)
+	}
+}
