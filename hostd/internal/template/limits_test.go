@@ -3,11 +3,13 @@ package template
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
+	"io"
 	"os"
 	"testing"
 )
 
-// endless is an archive of empty files that never ends, so only a refusal while it is read can end its import.
+// endless is an archive that repeats one header for ever, so only a refusal while it is read can end its import.
 type endless struct{ rest, entry []byte }
 
 func (e *endless) Read(p []byte) (int, error) {
@@ -19,13 +21,27 @@ func (e *endless) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func TestArchiveWithTooManyFilesIsRefusedWhileItArrives(t *testing.T) {
+func endlessArchive(t *testing.T, header tar.Header) *endless {
 	var entry bytes.Buffer
-	if err := tar.NewWriter(&entry).WriteHeader(&tar.Header{Name: "file"}); err != nil {
+	if err := tar.NewWriter(&entry).WriteHeader(&header); err != nil {
 		t.Fatal(err)
 	}
-	_, err := spool(&endless{entry: entry.Bytes()}, os.DevNull)
-	if got := refusal(err, "the archive", "is bad").Error(); got != "the template is over the limit of 600000 files and folders" {
-		t.Fatal(got)
+	return &endless{entry: entry.Bytes()}
+}
+
+func TestArchiveWithTooManyFilesIsRefusedWhileItArrives(t *testing.T) {
+	// Counting from zero would take many seconds under the race detector.
+	nearlyFull, admitted := tally{entries: maxEntries - 10}, 0
+	err := nearlyFull.countAll(endlessArchive(t, tar.Header{Name: "file"}), func(string) { admitted++ })
+	if got := refusal(err, "the archive", "is bad").Error(); got != "the template is over the limit of 600000 files and folders" || admitted != 10 {
+		t.Fatalf("after %d more files: %s", admitted, got)
+	}
+}
+
+func TestSpoolAppliesTheLimitsWhileAnArchiveArrives(t *testing.T) {
+	archive := endlessArchive(t, tar.Header{Name: "file", Size: MaxBytes + 1})
+	// Without the limit, the import would reach the end of what it is given, and fail for that.
+	if _, err := spool(io.LimitReader(archive, 1<<20), os.DevNull); !errors.Is(err, errOverLimit) {
+		t.Fatal(err)
 	}
 }
