@@ -41,7 +41,7 @@ SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(PASSED))
 GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 
 .PHONY: run build install uninstall dist python-package node-package test-packages
-.PHONY: test test-unit test-e2e test-cluster test-cluster-short test-apps test-firecracker test-firecracker-guest bench lint openapi fuzz clean packages
+.PHONY: test test-unit test-e2e test-long test-cluster test-cluster-short test-apps test-firecracker test-firecracker-guest bench lint openapi fuzz clean packages
 
 run: packages build
 	$(SUDO) bin/rouse up --demo --dir '$(DIR)' --listen '$(LISTEN)'
@@ -101,22 +101,29 @@ node-package: $(NODE_TOOLS)
 	touch $@
 
 test: test-unit test-e2e test-cluster-short
+	@echo 'NOT RUN: the fuzzing of the API, the random tests and the test of 200 sandboxes. They are slow; see `make test-long`.'
 	@echo 'NOT RUN: the Firecracker tests. They need KVM; see `make test-firecracker`.'
 	@echo 'NOT RUN: the tests of Next.js and Jupyter. They are large; see `make test-apps`.'
 	@echo 'NOT RUN: the tests of installed packages. They need a second build; see `make test-packages`.'
 
-# The packages with tests, apart from e2e. Naming only those spares a second, race-enabled build of Caddy.
+# The packages with tests, apart from e2e. Naming only those spares a race-enabled build of the programs.
 UNIT = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /e2e)
 
 test-unit: packages build
 	@scripts/install-packages gcc openssl
 	CGO_ENABLED=1 $(GO_TEST) -race $(UNIT)
 
+# The black-box tests that take longest. test-e2e leaves them out, unless RUN picks its tests.
+LONG_TESTS := Schemathesis|RandomFileOperations|AfterRandomCalls|TwoHundredSandboxes
+
 test-e2e: packages build guest-app $(NODE_TOOLS) $(PYTHON_TOOLS) $(SDK_PROJECTS) $(RELEASE) $(INTERPRETER) e2e/apps/vite/$(NODE_TOOLS)
 	@scripts/install-packages jq openssl chromium
 	go build -ldflags=-s -o .tools/ ./e2e/guestgrpc
 	scripts/build-caddy .tools/caddy
-	$(GO_TEST) -timeout 15m -parallel 6 -run '$(RUN)' ./e2e
+	$(GO_TEST) -timeout 15m -parallel 6 $(if $(RUN),-run '$(RUN)',-skip '$(LONG_TESTS)') ./e2e
+
+test-long: packages build guest-app $(PYTHON_TOOLS)
+	$(GO_TEST) -timeout 15m -run '$(or $(RUN),$(LONG_TESTS))' ./e2e
 
 # The short run has every fault too, with a shorter lease and outage.
 test-cluster-short: SHORT = -short
