@@ -3,7 +3,7 @@
 //
 // Upstream ships the sentry and two small C helpers as separate files. Here
 // they are links to this binary, which picks its role from argv[0].
-// syscalls.go and state.go are what Rouse adds to the sentry.
+// The other files are what Rouse adds to the sentry.
 package main
 
 import (
@@ -33,6 +33,7 @@ func main() {
 		closeHandedExecutable()
 		os.Args = withBundleFlags(os.Args)
 		hookSyscalls()
+		holdTasksWhileShort()
 		exportState()
 		sentrycli.Main(&gvisorbinaries.GvisorSentry)
 	case role == gvisorbinaries.ProcUmounter.Name && len(os.Args) == 2:

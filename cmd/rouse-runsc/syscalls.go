@@ -17,6 +17,8 @@ import (
 func hookSyscalls() {
 	hooks := map[string]func(kernel.SyscallFn) kernel.SyscallFn{
 		"sync":  noteKernel,
+		"prctl": watchMemory, "read": readInSteps, "pread64": readInSteps, "mmap": populateOnUse,
+		"link": linkSockets, "linkat": linkSockets,
 		"clone": limitProcesses, "clone3": limitProcesses, "fork": limitProcesses, "vfork": limitProcesses,
 		"accept": showGuestLink, "accept4": showGuestLink, "getpeername": showGuestLink, "getsockname": showGuestLink,
 	}

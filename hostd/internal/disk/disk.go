@@ -118,7 +118,7 @@ func Mount(ctx context.Context, image, dir string) error {
 	defer loop.Close()
 	// noinit_itable keeps the kernel from filling the sparse image with zeros,
 	// and discard gives the space of deleted files back to the host.
-	if err := unix.Mount(loop.Name(), dir, "ext4", unix.MS_NODEV|unix.MS_NOATIME, "noinit_itable,discard"); err != nil {
+	if err := unix.Mount(loop.Name(), dir, "ext4", unix.MS_NODEV|unix.MS_NOSUID|unix.MS_NOATIME, "noinit_itable,discard"); err != nil {
 		return fmt.Errorf("mount %s: %w", image, err)
 	}
 	return nil

@@ -73,7 +73,7 @@ func (s *sentry) Resume(ctx context.Context) error {
 	}
 	err := s.control(ctx, call{method: "containerManager.Resume"})
 	if s.raised {
-		err = errors.Join(err, s.Group.LimitMemory(s.Guest.MemoryMB))
+		err = errors.Join(err, s.Group.LimitMemory(s.Guest.MemoryMB+overshootMB))
 		s.raised = err != nil
 	}
 	return err

@@ -49,6 +49,8 @@ func (p place) runsc(ctx context.Context, l *launcher, args ...string) error {
 	err := l.run(ctx, slices.Concat([]string{
 		"--root=" + p.Dir, "--log=" + p.Path(logFile), "--platform=systrap", "--overlay2=none", "--ignore-cgroups",
 		"--file-access-mounts=exclusive",
+		// Set-ID bits act inside gVisor's kernel alone. On the host, the guest's files are mounted nosuid.
+		"--allow-suid",
 		// The spec's paths and variables differ from start to start, and mean nothing to a restore.
 		"--restore-spec-validation=ignore",
 		// With its default setting, the gofer's network namespace leaves a mount behind.

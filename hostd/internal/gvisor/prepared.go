@@ -68,7 +68,7 @@ func (p *preparedMachine) create(ctx context.Context, size size) error {
 		return err
 	}
 	if err := errors.Join(
-		p.MakeNetwork(network.Veth), p.writeBundle(size), p.Group.LimitMemory(size.memoryMB), p.Group.Add(creator.pid()), p.Group.Add(p.starter.pid()),
+		p.MakeNetwork(network.Veth), p.writeBundle(size), p.Group.LimitMemory(size.memoryMB+overshootMB), p.Group.Add(creator.pid()), p.Group.Add(p.starter.pid()),
 	); err != nil {
 		return err
 	}

@@ -23,6 +23,10 @@ import (
 // startBoost is how long a new machine keeps its boosted CPU limit, so that the wake is not throttled.
 const startBoost = 500 * time.Millisecond
 
+// overshootMB is how far past memory_mb a machine may grow in the moment before rouse-runsc kills its largest process. At
+// the cgroup's limit the host's kernel would kill the whole machine.
+const overshootMB = 64
+
 // Runtime starts guests with rouse-runsc.
 type Runtime struct {
 	*cell.Block

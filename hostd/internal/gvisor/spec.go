@@ -44,7 +44,8 @@ func (p place) writeBundle(size size) error {
 		Mounts: []specs.Mount{
 			{Destination: "/proc", Type: "proc", Source: "proc"},
 			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs"},
-			{Destination: "/dev/shm", Type: "tmpfs", Source: "shm"},
+			// The size is Linux's default. gVisor's own is half of the host's memory.
+			{Destination: "/dev/shm", Type: "tmpfs", Source: "shm", Options: []string{fmt.Sprintf("size=%dm", size.memoryMB/2)}},
 			{Destination: agentPath, Type: "bind", Source: agent, Options: []string{"bind", "ro"}},
 			// Left alone, gVisor would make /tmp a tmpfs, and a stop would lose its
 			// files. Any entry prevents that, and one of an unknown type mounts nothing.
