@@ -100,8 +100,11 @@ func (s *Site) declare() (*control.Declaration, error) {
 	} else if s.Image != "" {
 		request.Template = fmt.Sprintf("%.50s.%08x", s.Name, crc32.ChecksumIEEE([]byte(s.Image)))
 	}
-	byDefault := request.Entrypoint || request.Template != "" && request.FromSnapshot == "" && len(request.Services) == 0
+	byDefault := request.Entrypoint || request.Overrides.HasCommand() || request.Template != "" && request.FromSnapshot == "" && len(request.Services) == 0
 	request.Entrypoint = *cmp.Or(s.Entrypoint, &byDefault)
+	if !request.Entrypoint && request.Overrides.HasCommand() {
+		return nil, errors.New("a command is for the entry point, which is off")
+	}
 	request.Name, request.Persistent = s.Name, new(true)
 	// env goes in each service's environment, because that can be changed at a reload, and the sandbox's own environment cannot.
 	env, services := request.Env, request.Services

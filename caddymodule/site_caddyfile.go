@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
 	"strconv"
@@ -24,14 +25,21 @@ import (
 //		template     <name>
 //		image        <reference>
 //		entrypoint   on|off
+//		program      <word>...
+//		command      <word>...
+//		user         <user>[:<group>]
+//		stop_signal  <signal>
+//		stop_timeout <duration>
+//		ready_cmd    <shell line>|none
+//		ready_path   <path>
 //		service      <name> <shell line> [<folder>]
 //		env          <name> <value>
 //		cpu          <cores>
 //		memory_mb    <megabytes>
 //		disk_gb      10|20|40
 //		ignore       (path|method|user_agent|websocket_protocol|status <value>)...
-//		before_sleep <shell line> [<timeout>]
-//		after_wake   <shell line> [<timeout>]
+//		before_sleep <shell line> [<timeout> [<user>]]
+//		after_wake   <shell line> [<timeout> [<user>]]
 //		protocol     http|h2c
 //		visibility   private|public
 //		rewrite_host
@@ -95,15 +103,26 @@ func (s *Site) options(r *sandbox.Request) map[string]siteOption {
 		return siteOption{"one value", 1, 1, false, func(args []string) error { return set(args[0]) }}
 	}
 	word := func(field *string) siteOption { return one(func(value string) error { *field = value; return nil }) }
+	words := func(field *[]string) siteOption {
+		return siteOption{"one or more words", 1, math.MaxInt, false, func(args []string) error { *field = args; return nil }}
+	}
 	hook := func(hook *sandbox.Hook) siteOption {
-		return siteOption{"a shell line and an optional timeout", 1, 2, false, func(args []string) error {
-			timeout, err := seconds(append(args, "0")[1])
-			*hook = sandbox.Hook{Cmd: args[0], TimeoutSeconds: int(timeout)}
+		return siteOption{"a shell line, an optional timeout and an optional user", 1, 3, false, func(args []string) error {
+			timeout, err := seconds(append(slices.Clip(args), "0")[1])
+			*hook = sandbox.Hook{Cmd: args[0], TimeoutSeconds: int(timeout), User: append(args, "", "")[2]}
 			return err
 		}}
 	}
 	return map[string]siteOption{
 		"workspace": word(&s.Workspace), "template": word(&r.Template), "image": word(&s.Image),
+		"program": words(&r.Overrides.Entrypoint), "command": words(&r.Overrides.Cmd),
+		"user": word(&r.Overrides.User), "stop_signal": word(&r.Overrides.StopSignal), "ready_cmd": word(&r.Overrides.ReadyCmd),
+		"stop_timeout": one(func(value string) error {
+			timeout, err := seconds(value)
+			r.Overrides.StopTimeoutSeconds = int(timeout)
+			return err
+		}),
+		"ready_path":      word(&r.Ports[0].ReadyPath),
 		"protocol":        word(&r.Ports[0].Protocol),
 		"visibility":      word((*string)(&r.Ports[0].Visibility)),
 		"entrypoint":      one(func(value string) error { s.Entrypoint = new(false); return onOrOff(s.Entrypoint, value) }),

@@ -48,6 +48,12 @@ func TestEachSiteOptionSetsItsField(t *testing.T) {
 			"protocol h2c\nvisibility public\nrewrite_host\nrefuse_loopback", "sandbox.ports",
 			`[{"port":80,"protocol":"h2c","refuse_loopback":true,"rewrite_host":true,"visibility":"public"}]`,
 		},
+		{"after_wake load 5s app", "sandbox.after_wake.user", `"app"`},
+		{"ready_path /health", "sandbox.ports", `[{"port":80,"ready_path":"/health"}]`},
+		{
+			"program sh -c\ncommand \"a b\"\nuser app:staff\nstop_signal INT\nstop_timeout 30s\nready_cmd none", "sandbox.overrides",
+			`{"cmd":["a b"],"entrypoint":["sh","-c"],"ready_cmd":"none","stop_signal":"INT","stop_timeout_seconds":30,"user":"app:staff"}`,
+		},
 		{"idle_timeout 5M", "sandbox.idle_timeout_seconds", `300`},
 		{"idle_timeout 0", "sandbox.idle_timeout_seconds", `0`},
 		{"idle_action pause", "sandbox.idle_action", `"pause"`},
@@ -67,6 +73,7 @@ func TestEachSiteOptionSetsItsField(t *testing.T) {
 
 func TestBadSiteNamesItsLine(t *testing.T) {
 	for line, mention := range map[string]string{
+		"user a:b:c": "a name or a UID", "stop_signal SIGNOPE": "TERM", "stop_timeout 2m": "45", "ready_path health": "/health", "command": "words",
 		"servce a b": "servce", "service web": "shell line", "service web httpd -f": "quotes", "memory_mb 1g": "whole number", "memory_mb 64": "128",
 		"idle_timeout 5": "duration", "idle_action nap": "hibernate", "ignore agent x": "user_agent", "ignore path health": "start with /",
 		"cpu NaN": "number", "protocol grpc": "h2c", "image a": "not both", "template again": "twice",

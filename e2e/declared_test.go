@@ -33,6 +33,13 @@ func TestDeclaredTemplateRunsItsEntrypoint(t *testing.T) {
 	equal(t, "env with no service", e.named("none").Sh("echo $A"), "kept")
 	e.reload("", sites("entrypoint on"))
 	e.get("later.test", "/said").WantBody("it is image\n")
+
+	runAs := func(user, word string) {
+		e.reload("", sites("user "+user+"\ncommand \"echo "+word+" $(id -u) >/tmp/"+word+"; exec httpd -f -p 3000 -h /tmp\""))
+		rig.Eventually(t, "the overrides apply", func() bool { return e.get("later.test", "/"+word).Body == word+" "+user+"\n" })
+	}
+	runAs("77", "first")
+	runAs("78", "second")
 }
 
 func TestDeclarationAppliesToADeployedApp(t *testing.T) {

@@ -102,17 +102,33 @@ func TestTimeoutEndsTheWholeTree(t *testing.T) {
 
 func TestJobThatExhaustsMemoryIsToldSo(t *testing.T) {
 	t.Parallel()
-	s := rig.StartUp(t).Create(`"memory_mb": 128, "persistent": true`)
-	hog := rig.JSON("cmd", "exec dd if=/dev/zero of=/dev/null bs=120M count=1")
-	if s.Record().Runtime == "firecracker" {
-		equal(t, "the result", s.Exec(rig.JSON("cmd", "exec tail /dev/zero")), rig.Result{ExitCode: 137, OutOfMemory: true})
-	} else {
-		s.API("POST", "/exec", hog).WantProblem(502, "SANDBOX_INTERRUPTED", "ran out of memory")
-		s.Await("failed")
-		_, last := streamed(s, hog)
-		equal(t, "the stream says why in "+last.Data, last.Name == "error" && strings.Contains(last.Data, "ran out of memory"), true)
+	s := rig.StartUp(t).Create(`"memory_mb": 128, "persistent": true, "services": [{"name": "small", "cmd": "sleep 999"}]`)
+	for _, action := range []string{"resume", "hibernate"} {
+		s.Act(action)
+		epoch := s.Act("resume").Epoch
+		equal(t, "one large process", s.Exec(`{"cmd": "exec tail /dev/zero"}`), rig.Result{ExitCode: 137, OutOfMemory: true})
+		equal(t, "one large read", s.Exec(`{"cmd": "exec dd if=/dev/zero of=/dev/null bs=120M count=1"}`), rig.Result{ExitCode: 137, OutOfMemory: true})
+		for _, hog := range []string{"dd if=/dev/zero of=/dev/null bs=40M count=20", "tail /dev/zero", `awk 'BEGIN { for (s = "x"; ; s = s s) {} }'`} {
+			many := s.Exec(rig.JSON("cmd", `for i in 1 2 3 4 5 6; do `+hog+` & all="$all $!"; done; for pid in $all; do wait $pid || code=$?; done; exit $code`))
+			equal(t, "six of "+hog+": "+many.Stderr, many.ExitCode != 0 && many.OutOfMemory, true)
+		}
+		full := s.Exec(`{"cmd": "cat /dev/zero >/dev/shm/full; code=$?; rm /dev/shm/full; exit $code"}`)
+		equal(t, "a full /dev/shm: "+full.Stderr, strings.Contains(full.Stderr, "No space left"), true)
+		equal(t, "another failure", s.Exec(`{"cmd": "exit 3"}`), rig.Result{ExitCode: 3})
+		equal(t, "the epoch", s.Record().Epoch, epoch)
 	}
-	rig.Eventually(t, "the next command runs", func() bool { return s.API("POST", "/exec", `{"cmd": "true"}`).Status == 200 })
+	s.API("PUT", "/services/large", `{"cmd": "tail /dev/zero"}`).Want(200)
+	var list struct {
+		Services []struct {
+			Restarts int
+			LastExit string `json:"last_exit"`
+		}
+	}
+	rig.Eventually(t, "the service's last exit says why", func() bool {
+		s.API("GET", "/services", "").Want(200).Decode(&list)
+		return strings.HasPrefix(list.Services[0].LastExit, "exit code 137: the sandbox ran out of memory")
+	})
+	equal(t, "the small service's restarts", list.Services[1].Restarts, 0)
 }
 
 func TestRun(t *testing.T) {
@@ -129,4 +145,17 @@ func TestRun(t *testing.T) {
 	up.API("POST", "/v1/sandboxes/run", `{"cmd": "true", "ttl_seconds": "1"}`).WantProblem(422, "INVALID_REQUEST", "ttl_seconds must")
 	up.API("POST", "/v1/sandboxes/run", `{"cmd": "true", "cwd": "/none"}`).WantProblem(422, "INVALID_REQUEST", "cwd")
 	equal(t, "the sandboxes left", listed(up.Client, "/v1/sandboxes"), ran.Sandbox.ID)
+}
+
+func TestSandboxRecoversFromMemoryThatNoKillCanFree(t *testing.T) {
+	if rig.OnFirecracker {
+		t.Skip("NOT RUN: Linux limits the size of /dev")
+	}
+	t.Parallel()
+	s := rig.StartUp(t).Create(`"memory_mb": 128, "persistent": true`)
+	s.API("POST", "/exec", `{"cmd": "exec cat /dev/zero >/dev/full-of-zeros"}`)
+	rig.Eventually(t, "a command runs", func() bool {
+		reply := s.API("POST", "/exec", `{"cmd": "echo works"}`)
+		return reply.Status == 200 && strings.Contains(reply.Body, "works")
+	})
 }

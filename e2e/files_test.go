@@ -167,3 +167,10 @@ func TestWarmGuestCallsNeedNoRedis(t *testing.T) {
 	s.API("GET", "/fs/dir", "").Want(200)
 	equal(t, "an exec", s.Sh("echo ok"), "ok")
 }
+
+func TestLargeReadGivesTheWholeFile(t *testing.T) {
+	t.Parallel()
+	s := rig.StartUp(t).Create(`"memory_mb": 128`)
+	s.Sh("head -c 9000001 /dev/urandom >/large")
+	equal(t, "the bytes of one read", s.Sh("dd if=/large bs=16M count=1 | md5sum"), s.Sh("md5sum </large"))
+}

@@ -178,3 +178,22 @@ func TestGuestThatFillsItsDiskOrProcessTableHarmsNoNeighbour(t *testing.T) {
 	unharmed()
 	greedy.API("DELETE", "", "").Want(204)
 }
+
+func TestTimersAcrossASleep(t *testing.T) {
+	t.Parallel()
+	s := rig.StartUp(t).Create(`"persistent": true, "memory_mb": 128`)
+	uptime := func() time.Duration {
+		seconds, err := time.ParseDuration(strings.Fields(s.Sh("cat /proc/uptime"))[0] + "s")
+		rig.Must(t, err)
+		return seconds
+	}
+	const asleep = 5 * time.Second
+	for _, sleep := range sleeps[:2] {
+		began, before := time.Now(), uptime()
+		s.Act(sleep.action)
+		time.Sleep(asleep) // The sleep is what is being tested.
+		missed := -(uptime() - before) + time.Since(began)
+		t.Logf("%s: the guest's uptime missed %v", sleep.state, missed)
+		equal(t, "the timers stood still while "+sleep.state, missed >= asleep, rig.OnFirecracker && sleep.action == "hibernate")
+	}
+}

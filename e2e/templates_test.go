@@ -151,3 +151,29 @@ func TestDoctorSaysHowToFixWhatIsWrong(t *testing.T) {
 	equal(t, "the exit code on a machine that works", doctor(nil).Wait(), 0)
 	wantFailure(t, doctor([]string{"PATH=/nowhere"}, "--runtime", "firecracker"), "rouse kernel", "busybox-static", "e2fsprogs", "iptables package", "redis-server", "ok    cgroups")
 }
+
+func TestSandboxBecomesATemplate(t *testing.T) {
+	c := startCLI(t)
+	s := c.Create(`"name": "builder", "memory_mb": 128, "env": {"SECRET": "x"},
+		"services": [{"name": "db", "cmd": "trap 'echo saved >/state; exit' TERM; echo torn >/state; while :; do sleep 0.1; done"}]`)
+	addUser(s)
+	s.Sh("cd /home/ada; echo page >index.html; cp /bin/busybox tool; ln tool same; chown ada tool; chmod 4750 tool; ln -s index.html link; rm /bin/vi; mkfifo pipe")
+	s.Read("/state").WantBody("torn\n")
+	c.prints("Added site", "sandbox save-template builder site --user ada -- httpd -f -p 3000 -h /home/ada")
+	equal(t, "the sandbox's epoch", s.WantState("running").Epoch, 1)
+	s.Read("/state").WantBody("torn\n")
+	equal(t, "what is left", listed(c.Client, "/v1/sandboxes")+listed(c.Client, "/v1/snapshots"), s.ID)
+
+	made := c.Create(`"template": "site", "entrypoint": true, "memory_mb": 128, "ports": [{"port": 3000, "visibility": "public"}]`)
+	made.Get("/link").WantBody("page\n")
+	equal(t, "the files", made.Sh("cd /home/ada; echo $SECRET $(cat /state) $(stat -c '%U %a %h' same) $(ls /bin/vi 2>/dev/null) $(stat -c %U /proc/$(pidof httpd))"), "saved ada 4750 2 ada")
+
+	// A stopped sandbox stays stopped, and the configuration is passed on.
+	made.Write("/home/ada/index.html", "second")
+	made.Act("stop")
+	made.API("POST", "/template", `{"name": "second"}`).Want(201)
+	made.WantState("stopped")
+	c.Create(`"template": "second", "entrypoint": true, "memory_mb": 128, "ports": [{"port": 3000, "visibility": "public"}]`).Get("/").WantBody("second")
+	made.API("POST", "/template", `{"name": "base"}`).WantProblem(422, "INVALID_REQUEST", "built in")
+	equal(t, "the snapshots", listed(c.Client, "/v1/snapshots"), "")
+}

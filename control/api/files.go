@@ -12,23 +12,27 @@ import (
 
 type fileInput struct {
 	ID   string `path:"id" doc:"The sandbox's ID or name."`
+	User string `query:"user" doc:"Act as this user or UID, with an optional :GROUP."`
 	Path string `query:"path" required:"true" doc:"Any bytes, percent-encoded. A relative path starts at /."`
 }
 
 type writeInput struct {
 	ID   string `path:"id" doc:"The sandbox's ID or name."`
+	User string `query:"user" doc:"Act as this user or UID, with an optional :GROUP."`
 	Path string `query:"path" required:"true"`
 	Mode string `query:"mode" doc:"Octal, such as 0755. Without it an existing file keeps its mode, and a new one gets 0644."`
 }
 
 type treeInput struct {
 	ID        string `path:"id" doc:"The sandbox's ID or name."`
+	User      string `query:"user" doc:"Act as this user or UID, with an optional :GROUP."`
 	Path      string `query:"path" required:"true"`
 	Recursive bool   `query:"recursive"`
 }
 
 type folderInput struct {
 	ID     string `path:"id" doc:"The sandbox's ID or name."`
+	User   string `query:"user" doc:"Act as this user or UID, with an optional :GROUP."`
 	Path   string `query:"path" default:"/"`
 	Cursor string `query:"cursor"`
 	Limit  int    `query:"limit" default:"10000" minimum:"1" maximum:"10000"`
@@ -36,10 +40,17 @@ type folderInput struct {
 
 type makeFolderInput struct {
 	ID   string `path:"id" doc:"The sandbox's ID or name."`
+	User string `query:"user" doc:"Act as this user or UID, with an optional :GROUP."`
 	Path string `query:"path" doc:"Give it here or in the body."`
 	Body struct {
 		Path string `json:"path,omitempty"`
 	}
+}
+
+type moveInput struct {
+	ID   string `path:"id" doc:"The sandbox's ID or name."`
+	User string `query:"user" doc:"Act as this user or UID, with an optional :GROUP."`
+	Body moveRequest
 }
 
 type moveRequest struct {
@@ -66,27 +77,27 @@ func addFileRoutes(a *api) {
 	remove := op("remove-file", "DELETE "+path, "Delete a file, a link or a folder")
 	remove.status = http.StatusNoContent
 	route(a, remove, func(ctx context.Context, in *treeInput) (*struct{}, error) {
-		return nil, guestOf(ctx, in.ID).Remove(ctx, in.Path, in.Recursive)
+		return nil, guestOf(ctx, in.ID).As(in.User).Remove(ctx, in.Path, in.Recursive)
 	})
 	route(a, op("stat-file", "GET "+path+"/stat", "Describe a file or a folder"), func(ctx context.Context, in *fileInput) (*answer[sandbox.FileEntry], error) {
-		return answerWith(guestOf(ctx, in.ID).Stat(ctx, in.Path))
+		return answerWith(guestOf(ctx, in.ID).As(in.User).Stat(ctx, in.Path))
 	})
 	route(a, op("list-folder", "GET "+path+"/dir", "List a folder"), func(ctx context.Context, in *folderInput) (*answer[sandbox.Folder], error) {
-		return answerWith(guestOf(ctx, in.ID).ListFolder(ctx, in.Path, in.Cursor, in.Limit))
+		return answerWith(guestOf(ctx, in.ID).As(in.User).ListFolder(ctx, in.Path, in.Cursor, in.Limit))
 	})
 	route(a, op("make-folder", "POST "+path+"/dir", "Make a folder and its parents, and list it"), func(ctx context.Context, in *makeFolderInput) (*answer[sandbox.Folder], error) {
 		if in.Path != "" && in.Body.Path != "" && in.Path != in.Body.Path {
 			return nil, sandbox.Invalid("path", "differs between the query and the body")
 		}
-		return answerWith(guestOf(ctx, in.ID).MakeFolder(ctx, cmp.Or(in.Path, in.Body.Path)))
+		return answerWith(guestOf(ctx, in.ID).As(in.User).MakeFolder(ctx, cmp.Or(in.Path, in.Body.Path)))
 	})
-	route(a, op("move-file", "POST "+path+"/move", "Move a file or a folder, making missing folders"), func(ctx context.Context, in *withBody[moveRequest]) (*answer[sandbox.FileEntry], error) {
+	route(a, op("move-file", "POST "+path+"/move", "Move a file or a folder, making missing folders"), func(ctx context.Context, in *moveInput) (*answer[sandbox.FileEntry], error) {
 		from, fromErr := exactPath("from", in.Body.From, in.Body.FromBase64)
 		to, toErr := exactPath("to", in.Body.To, in.Body.ToBase64)
 		if err := cmp.Or(fromErr, toErr); err != nil {
 			return nil, err
 		}
-		return answerWith(guestOf(ctx, in.ID).Move(ctx, from, to, in.Body.Overwrite))
+		return answerWith(guestOf(ctx, in.ID).As(in.User).Move(ctx, from, to, in.Body.Overwrite))
 	})
 
 	watch := op("watch-folder", "GET "+path+"/watch", "Stream the changes in a folder")
@@ -105,7 +116,7 @@ func exactPath(field, text, encoded string) (string, error) {
 }
 
 func readFile(w http.ResponseWriter, r *http.Request, in *fileInput) error {
-	return guestOf(r.Context(), in.ID).ReadFile(r.Context(), in.Path, func(content io.Reader) error {
+	return guestOf(r.Context(), in.ID).As(in.User).ReadFile(r.Context(), in.Path, func(content io.Reader) error {
 		w.Header().Set("Content-Type", "application/octet-stream")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		if _, err := io.Copy(w, content); err != nil {
@@ -116,7 +127,7 @@ func readFile(w http.ResponseWriter, r *http.Request, in *fileInput) error {
 }
 
 func writeFile(w http.ResponseWriter, r *http.Request, in *writeInput) error {
-	written, err := guestOf(r.Context(), in.ID).WriteFile(r.Context(), in.Path, in.Mode, r.Body)
+	written, err := guestOf(r.Context(), in.ID).As(in.User).WriteFile(r.Context(), in.Path, in.Mode, r.Body)
 	if err == nil {
 		writeJSON(w, written)
 	}
@@ -127,7 +138,7 @@ func watchFolder(w http.ResponseWriter, r *http.Request, in *treeInput) error {
 	ctx, cancel := whileAuthorized(r)
 	defer cancel()
 	return sendEvents(ctx, w, func(e *events) error {
-		return guestOf(ctx, in.ID).Watch(ctx, in.Path, in.Recursive, func(change sandbox.FileChange) {
+		return guestOf(ctx, in.ID).As(in.User).Watch(ctx, in.Path, in.Recursive, func(change sandbox.FileChange) {
 			if change.Type == "ready" {
 				e.send("ready", change)
 			} else {

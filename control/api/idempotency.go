@@ -26,6 +26,10 @@ func (a *api) serveOnce(w http.ResponseWriter, r *http.Request, op operation, bo
 	if json.Unmarshal(body, &fields) == nil {
 		body, _ = json.Marshal(fields)
 	}
+	// Redis keeps a hash of the request, against which a password could be guessed. It does not have the key.
+	if object, _ := fields.(map[string]any); object["credentials"] != nil {
+		body = append(body, key...)
+	}
 	call := control.Repeatable{Key: key, Request: fmt.Appendf(nil, "%q %s", r.URL.Path, body), Resumable: op.creates == again}
 	first, err := c.session.Once(r.Context(), call, func(ctx context.Context) control.Outcome {
 		kept := &recorder{ResponseWriter: w, call: c, outcome: control.Outcome{Status: http.StatusOK}}

@@ -21,7 +21,7 @@ type lifecycleView struct {
 	LastWake         *sandbox.Wake        `json:"last_wake"`
 	AwakeBecause     []sandbox.Obstacle   `json:"awake_because" doc:"Empty unless it is running."`
 	Ignore           []sandbox.IgnoreRule `json:"ignore"`
-	KeepAwakeSeconds int64                `json:"keep_awake_seconds" doc:"Seconds left of it."`
+	KeepAwakeSeconds int64                `json:"keep_awake_seconds" doc:"Seconds left in which it does not sleep."`
 	BeforeSleep      sandbox.Hook         `json:"before_sleep"`
 	AfterWake        sandbox.Hook         `json:"after_wake"`
 

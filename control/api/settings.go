@@ -33,6 +33,7 @@ type putServiceInput struct {
 		Cmd string            `json:"cmd"`
 		Cwd string            `json:"cwd,omitempty"`
 		Env map[string]string `json:"env,omitempty"`
+		sandbox.ServiceSettings
 	}
 }
 
@@ -64,7 +65,7 @@ func addSettingRoutes(a *api) {
 	route(a, operation{id: "list-services", pattern: "GET " + sandboxPath + "/services", tag: tag, summary: "List the services"}, services)
 	route(a, operation{id: "put-service", pattern: "PUT " + sandboxPath + "/services/{name}", tag: tag, summary: "Add or replace a service, which starts at once and at every boot"},
 		func(ctx context.Context, in *putServiceInput) (*answer[servicesView], error) {
-			service := sandbox.Service{Name: in.Name, Cmd: in.Body.Cmd, Cwd: in.Body.Cwd, Env: in.Body.Env}
+			service := sandbox.Service{Name: in.Name, Cmd: in.Body.Cmd, Cwd: in.Body.Cwd, Env: in.Body.Env, ServiceSettings: in.Body.ServiceSettings}
 			return changeThen(ctx, in.ID, sandbox.Change{PutService: &service}, services)
 		})
 	route(a, operation{id: "remove-service", pattern: "DELETE " + sandboxPath + "/services/{name}", tag: tag, summary: "End and remove a service"},

@@ -19,9 +19,16 @@ type uploadInput struct {
 }
 
 type pullRequest struct {
-	Name   string `json:"name"`
-	Image  string `json:"image"`
-	Shared bool   `json:"shared,omitempty" doc:"For all workspaces, which needs an operator's key."`
+	Name        string               `json:"name"`
+	Image       string               `json:"image"`
+	Shared      bool                 `json:"shared,omitempty" doc:"For all workspaces, which needs an operator's key."`
+	Credentials *sandbox.Credentials `json:"credentials,omitempty" doc:"A login to the registry. It is used for this pull, and never stored or logged."`
+}
+
+type saveRequest struct {
+	Name      string            `json:"name"`
+	Shared    bool              `json:"shared,omitempty" doc:"For all workspaces, which needs an operator's key."`
+	Overrides sandbox.Overrides `json:"overrides,omitzero" doc:"Changes to the configuration that it takes from the sandbox's own template."`
 }
 
 func addTemplateRoutes(a *api) {
@@ -44,6 +51,10 @@ func addTemplateRoutes(a *api) {
 		id: "upload-template", pattern: "PUT /v1/templates/{ref}", tag: tag, status: http.StatusCreated, summary: "Make a template from an archive",
 		upload: "A docker save archive, an OCI layout or a root filesystem, as a tar file.", answers: map[string]any{"application/json": sandbox.Template{}},
 	}, uploadTemplate)
+	route(a, operation{id: "save-template", pattern: "POST " + sandboxPath + "/template", tag: tag, status: http.StatusCreated, summary: "Make a template from a sandbox's files"},
+		func(ctx context.Context, in *withBody[saveRequest]) (*answer[sandbox.Template], error) {
+			return answerWith(workspaceOf(ctx).SaveTemplate(ctx, in.ID, in.Body.Name, in.Body.Shared, in.Body.Overrides))
+		})
 }
 
 func getTemplate(ctx context.Context, in *templateInput) (*answer[sandbox.Template], error) {
@@ -67,7 +78,7 @@ func uploadTemplate(w http.ResponseWriter, r *http.Request, in *uploadInput) err
 // pullTemplate answers with the template or, to a caller that asks for events, with the progress first.
 func pullTemplate(w http.ResponseWriter, r *http.Request, in *struct{ Body pullRequest }) error {
 	pull := func(progress func(sandbox.Progress)) (sandbox.Template, error) {
-		return workspaceOf(r.Context()).AddTemplate(r.Context(), in.Body.Name, in.Body.Shared, control.TemplateSource{Image: in.Body.Image, Progress: progress})
+		return workspaceOf(r.Context()).AddTemplate(r.Context(), in.Body.Name, in.Body.Shared, control.TemplateSource{Image: in.Body.Image, Credentials: in.Body.Credentials, Progress: progress})
 	}
 	if in.Body.Image == "" {
 		return sandbox.Invalid("image", "is required; to upload an archive, PUT it to /v1/templates/NAME")

@@ -19,13 +19,26 @@ const (
 	FeatureCleanStop Features = "clean_stop"
 	// FeatureVisitorAddress means that an agent's connections to an app come from VisitorIP.
 	FeatureVisitorAddress Features = "visitor_address"
+	// FeatureUsers means that a program knows the setting user, of commands, services, hooks and file calls.
+	FeatureUsers Features = "users"
+	// FeatureStopSignal means that a program knows a service's stop_signal and stop_timeout_seconds.
+	FeatureStopSignal Features = "stop_signal"
+	// FeatureReadiness means that a program knows a port's ready_path and a service's ready_cmd.
+	FeatureReadiness Features = "readiness"
+	// FeatureRegistryLogin means that a host logs in to a registry with the credentials that an edge sends.
+	FeatureRegistryLogin Features = "registry_login"
+	// FeatureSaveTemplate means that an agent can archive its guest's files, and that a host can make a template of that archive.
+	FeatureSaveTemplate Features = "save_template"
 )
+
+// settingsOfAgents are the features for settings that an edge and a host pass on, and that the agent obeys.
+const settingsOfAgents = FeatureUsers + " " + FeatureStopSignal + " " + FeatureReadiness
 
 // The features of this release's programs.
 var (
-	EdgeFeatures  = FeatureRefuseLoopback.withSettings(func(setting.Setting) bool { return true })
-	HostFeatures  = EdgeFeatures + " " + FeatureCleanStop
-	AgentFeatures = FeatureVisitorAddress
+	EdgeFeatures  = (FeatureRefuseLoopback + " " + settingsOfAgents).withSettings(func(setting.Setting) bool { return true })
+	HostFeatures  = EdgeFeatures + " " + FeatureCleanStop + " " + FeatureRegistryLogin + " " + FeatureSaveTemplate
+	AgentFeatures = FeatureVisitorAddress + " " + FeatureSaveTemplate + " " + settingsOfAgents
 )
 
 // withSettings adds the settings that are newer than the first release, and for which inUse returns true. The name of such
@@ -52,12 +65,32 @@ func (f Features) Require(needed Features, owner string) error {
 	return nil
 }
 
+// RequireOfAgent refuses a request that needs what the agent in the sandbox's memory lacks. It ignores the features that are not an agent's.
+func (s *Status) RequireOfAgent(needed Features) error {
+	if lacking := needed.Without(needed.Without(AgentFeatures)).Without(s.AgentFeatures); lacking != "" {
+		return Errorf(CodeUnsupported, "this needs the feature %s, which the sandbox's agent lacks; restart the sandbox, on a host of this release", lacking)
+	}
+	return nil
+}
+
 // Needs returns the features without which a host would drop part of the spec.
 func (s *Spec) Needs() Features {
 	var needs Features
-	if slices.ContainsFunc(s.Ports, func(p Port) bool { return p.RefuseLoopback }) {
-		needs = FeatureRefuseLoopback
+	note := func(feature Features, inUse bool) {
+		if inUse && !needs.Has(feature) {
+			needs += " " + feature
+		}
 	}
+	for _, port := range s.Ports {
+		note(FeatureRefuseLoopback, port.RefuseLoopback)
+		note(FeatureReadiness, port.ReadyPath != "")
+	}
+	for _, service := range s.Services {
+		note(FeatureUsers, service.User != "")
+		note(FeatureStopSignal, service.StopSignal != "" || service.StopTimeoutSeconds != 0)
+		note(FeatureReadiness, service.HasReadyCmd())
+	}
+	note(FeatureUsers, s.BeforeSleep.User != "" || s.AfterWake.User != "")
 	// An earlier host behaves as if a setting that it lacks were zero.
 	return needs.withSettings(func(declared setting.Setting) bool { return !declared.Stored(s.Clocks).IsZero() })
 }
@@ -68,5 +101,9 @@ func (c *Change) Needs() Features {
 	if c.PutPort != nil {
 		changed.Ports = []Port{*c.PutPort}
 	}
+	if c.PutService != nil {
+		changed.Services = []Service{*c.PutService}
+	}
+	changed.BeforeSleep, changed.AfterWake = valueOr(c.Clocks.BeforeSleep, Hook{}), valueOr(c.Clocks.AfterWake, Hook{})
 	return changed.Needs().withSettings(func(declared setting.Setting) bool { return declared.IsGiven(c.Clocks) })
 }

@@ -38,6 +38,7 @@ type Exec struct {
 	Args           []string          `json:"args,omitempty"`
 	Cwd            string            `json:"cwd,omitempty"`
 	Env            map[string]string `json:"env,omitempty"`
+	User           string            `json:"user,omitempty" doc:"A name or a UID, with an optional :GROUP. Default: root."`
 	Stdin          string            `json:"stdin,omitempty"`
 	TimeoutSeconds float64           `json:"timeout_seconds,omitempty" doc:"Kill the command after this long; 0 is never."`
 }
@@ -61,7 +62,7 @@ func (e *Exec) Check() error {
 	if e.TimeoutSeconds < 0 || e.TimeoutSeconds > MaxClockSeconds {
 		err = cmp.Or(err, Invalid("timeout_seconds", "must be between 0 and %d", MaxClockSeconds))
 	}
-	return cmp.Or(err, checkText("cwd", e.Cwd, maxPathBytes), checkEnv("env", e.Env))
+	return cmp.Or(err, checkText("cwd", e.Cwd, maxPathBytes), checkEnv("env", e.Env), CheckUser("user", e.User))
 }
 
 // ExecResult is how a command ended, with its output.

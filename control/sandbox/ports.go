@@ -3,6 +3,7 @@ package sandbox
 import (
 	"cmp"
 	"maps"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -38,6 +39,7 @@ type PortSettings struct {
 	Protocol       string     `json:"protocol,omitempty" enum:"http,h2c" doc:"h2c is for gRPC."`
 	RewriteHost    bool       `json:"rewrite_host,omitempty" doc:"Make requests look as if they were for localhost, as dev servers want."`
 	RefuseLoopback bool       `json:"refuse_loopback,omitempty" doc:"Do not reach an app that listens on loopback alone, to which visitors would look local."`
+	ReadyPath      string     `json:"ready_path,omitempty" doc:"After a boot, hold requests until a GET of this path has a status below 400."`
 }
 
 // SettingsOf returns the settings of a port, which are zero unless it is declared.
@@ -52,6 +54,11 @@ func (s *Spec) SettingsOf(port int) PortSettings {
 
 // IsPublic reports whether anyone may reach port. Ports are private unless declared otherwise.
 func (s *Spec) IsPublic(port int) bool { return s.SettingsOf(port).Visibility == Public }
+
+// ChecksReadiness reports whether a port that accepts connections still has a check to pass after a boot.
+func (s *Spec) ChecksReadiness(port int) bool {
+	return s.SettingsOf(port).ReadyPath != "" || slices.ContainsFunc(s.Services, Service.HasReadyCmd)
+}
 
 // CheckPort refuses a number that cannot be a preview port.
 func CheckPort(field string, port int) error {
@@ -77,6 +84,11 @@ func (s *Spec) putPort(prefix string, port Port) error {
 	}
 	if port.Protocol = keyword(port.Protocol); port.Protocol != "" && port.Protocol != "http" && port.Protocol != H2C {
 		return Invalid(prefix+"protocol", "must be http or h2c, not %.40q", port.Protocol)
+	}
+	if _, err := url.ParseRequestURI(port.ReadyPath); port.ReadyPath != "" && (err != nil || port.ReadyPath[0] != '/' || len(port.ReadyPath) > maxPathBytes || strings.Contains(port.ReadyPath, " ")) {
+		return Invalid(prefix+"ready_path", "must be a URL's path such as /health, not %.80q", port.ReadyPath)
+	} else if port.ReadyPath != "" && port.Protocol == H2C {
+		return Invalid(prefix+"ready_path", "is fetched over HTTP/1.1; for an h2c port, give its service a ready_cmd")
 	}
 	s.removePort(port.Port)
 	if len(s.Ports) == maxPorts {

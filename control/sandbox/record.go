@@ -68,6 +68,8 @@ type Status struct {
 	// Durability is empty for LocalOnly. ReplicatedAt is the time of the latest replica, even one that is out of date.
 	Durability   Durability `json:"durability,omitempty"`
 	ReplicatedAt time.Time  `json:"replicated_at,omitzero"`
+	// AgentFeatures are those of the agent that the guest last booted with, which it keeps until its next boot.
+	AgentFeatures Features `json:"agent_features,omitempty"`
 }
 
 // Supersedes reports whether s is a later status than other.
@@ -118,14 +120,6 @@ type Wake struct {
 	GuestMS    float64   `json:"guest_ms" doc:"The part until its agent answered and had started the services."`
 	HookMS     float64   `json:"hook_ms" doc:"The part in after_wake."`
 	PortMS     float64   `json:"port_ms,omitempty" doc:"After duration_ms, how long the request's port took to accept."`
-}
-
-// Service is a command that starts at every boot and restarts when it exits.
-type Service struct {
-	Name string            `json:"name"`
-	Cmd  string            `json:"cmd"`
-	Cwd  string            `json:"cwd,omitempty"`
-	Env  map[string]string `json:"env,omitempty"`
 }
 
 // Report is a host's account of one sandbox. Times are relative, so that

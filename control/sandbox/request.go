@@ -3,7 +3,6 @@ package sandbox
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,7 +17,6 @@ const MaxMetadataPairs = 64
 
 const (
 	maxMetadataBytes = 1 << 10
-	maxServices      = 32
 	maxCommandBytes  = 64 << 10
 	maxEnvBytes      = 64 << 10
 	maxPathBytes     = 4095
@@ -29,6 +27,7 @@ type Request struct {
 	Template     string            `json:"template,omitempty"`
 	FromSnapshot string            `json:"from_snapshot,omitempty" doc:"A snapshot to copy. It wins over template."`
 	Entrypoint   bool              `json:"entrypoint,omitempty" doc:"Run the template's entry point as a service."`
+	Overrides    Overrides         `json:"overrides,omitzero" doc:"Changes to the image's settings for its entry point. It needs entrypoint."`
 	Name         string            `json:"name,omitempty"`
 	Metadata     map[string]string `json:"metadata,omitempty"`
 	Env          map[string]string `json:"env,omitempty"`
@@ -66,7 +65,7 @@ func (r Request) SpecFrom(snapshot Snapshot, now time.Time) (Spec, error) {
 func (r Request) over(spec Spec, now time.Time) (Spec, error) {
 	spec.Name, spec.Metadata = r.Name, r.Metadata
 	spec, err := spec.With(Change{Clocks: r.ClockChange, DiskGB: r.DiskGB}, now)
-	if err = cmp.Or(err, checkSandboxName(r.Name), checkMetadata(r.Metadata), checkEnv("env", r.Env)); err != nil {
+	if err = cmp.Or(err, checkSandboxName(r.Name), checkMetadata(r.Metadata), checkEnv("env", r.Env), r.Overrides.Check("overrides.")); err != nil {
 		return Spec{}, err
 	}
 	if r.Egress.Allow != nil || r.Egress.Deny != nil {
@@ -134,24 +133,6 @@ func (s Spec) With(change Change, now time.Time) (Spec, error) {
 		err = s.putService("", *change.PutService)
 	}
 	return s, err
-}
-
-func (s *Spec) removeService(name string) {
-	s.Services = slices.DeleteFunc(slices.Clone(s.Services), func(v Service) bool { return strings.EqualFold(v.Name, name) })
-}
-
-func (s *Spec) putService(prefix string, service Service) error {
-	err := cmp.Or(CheckName(prefix+"name", service.Name), checkCommand(prefix+"cmd", service.Cmd),
-		checkText(prefix+"cwd", service.Cwd, maxPathBytes), checkEnv(prefix+"env", service.Env))
-	if err != nil {
-		return err
-	}
-	s.removeService(service.Name)
-	if len(s.Services) == maxServices {
-		return Invalid("services", "is limited to %d entries", maxServices)
-	}
-	s.Services = append(s.Services, service)
-	return nil
 }
 
 func (s *Spec) checkSize() error {

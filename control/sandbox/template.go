@@ -6,9 +6,6 @@ import (
 	"time"
 )
 
-// EntrypointService is the name of the service that runs an image's entry point.
-const EntrypointService = "entrypoint"
-
 // Template is a name for an immutable root filesystem.
 type Template struct {
 	// ID is a digest of the content, and can be used in place of the name.
@@ -20,24 +17,15 @@ type Template struct {
 	// Env, Cwd and Entrypoint come from an image's configuration.
 	Env        map[string]string `json:"env,omitempty"`
 	Cwd        string            `json:"cwd,omitempty"`
-	Entrypoint []string          `json:"entrypoint,omitempty"`
+	Entrypoint []string          `json:"entrypoint,omitempty" doc:"The image's ENTRYPOINT and then its CMD."`
+	// Image is nil for a root filesystem, and for a template that the first release added.
+	Image   *ImageConfig `json:"image,omitempty" doc:"The rest of the image's configuration."`
+	Dropped []string     `json:"dropped,omitempty" doc:"What the import left out."`
 }
 
 // VisibleTo reports whether a workspace may use the template.
 func (t Template) VisibleTo(workspace string) bool {
 	return t.Workspace == "" || t.Workspace == workspace
-}
-
-// EntrypointLine returns the entry point as a shell line. It quotes only the words that need it, so that a plain command also runs in an image with no shell.
-func (t Template) EntrypointLine() string {
-	line := "exec"
-	for _, word := range t.Entrypoint {
-		if word == "" || strings.Trim(strings.ToLower(word), "abcdefghijklmnopqrstuvwxyz0123456789_-./:=@,+") != "" {
-			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-		line += " " + word
-	}
-	return line
 }
 
 // FindTemplate returns the template that a name or ID means to a workspace. The workspace's own templates come before shared ones.
@@ -65,4 +53,10 @@ func FindTemplate(all []Template, workspace, ref string) (Template, error) {
 type Progress struct {
 	Done  int64 `json:"done"`
 	Total int64 `json:"total"`
+}
+
+// Credentials are a login to a registry, for one pull.
+type Credentials struct {
+	Username string `json:"username"`
+	Password string `json:"password" doc:"A password or an access token."`
 }

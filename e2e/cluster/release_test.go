@@ -156,6 +156,11 @@ func checkOldAgent(t *testing.T, s *rig.Sandbox) {
 	_, echo, err := conn.Read(t.Context())
 	equal(t, fmt.Sprint("the echo, after ", err), string(echo), "1 hi")
 
+	s.API("POST", "/exec", `{"cmd": "touch /as-root", "user": "nobody"}`).WantProblem(409, "FEATURE_UNSUPPORTED", "users", "restart")
+	s.API("PUT", "/fs?path=/as-root&user=nobody", "x").WantProblem(409, "FEATURE_UNSUPPORTED", "users")
+	s.API("PUT", "/services/other", `{"cmd": "touch /as-root", "user": "nobody"}`).WantProblem(409, "FEATURE_UNSUPPORTED", "users")
+	s.Read("/as-root").Want(404)
+
 	s.Serve("exec /app -listen 127.0.0.1:3000")
 	s.Get("/hello").WantBody("hello")
 	s.Sh(`touch "$(printf '/home/caf\351')"`)

@@ -28,9 +28,6 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/relay"
 )
 
-// shutdownGrace is how long processes get between SIGTERM and the end of the machine.
-const shutdownGrace = 5 * time.Second
-
 // headStart is how long a boot's services have the CPU to themselves. Under gVisor a small server is often listening by
 // then, but it starts more slowly if the agent and the host compete with it for the CPU.
 const headStart = 14 * time.Millisecond
@@ -47,6 +44,8 @@ type agent struct {
 	defaults defaults
 	services map[string]*service
 	relays   map[string]*relay.End
+	// pathChecks are by port, and start afresh whenever a service is added or changed.
+	pathChecks map[int]*pathCheck
 }
 
 // Run serves the host. It returns only on failure.
@@ -55,7 +54,7 @@ func Run() error {
 	if err != nil || os.Getpid() != 1 || boot.Secret == "" {
 		return errors.Join(errors.New("this program runs only as the first process of a sandbox"), err)
 	}
-	a := &agent{visitor: gvisorVisitor, children: newChildren(), services: map[string]*service{}, relays: map[string]*relay.End{}}
+	a := &agent{visitor: gvisorVisitor, children: newChildren(), services: map[string]*service{}, relays: map[string]*relay.End{}, pathChecks: map[int]*pathCheck{}}
 	a.secret.Store(&boot.Secret)
 	if diskGB, err := strconv.Atoi(os.Getenv(agentapi.DiskEnv)); err == nil {
 		if err := bootVM(diskGB); err != nil {
@@ -94,9 +93,12 @@ func readBoot() (boot agentapi.Boot, err error) {
 	return boot, err
 }
 
+// route serves one of the host's calls. It returns an error only if it has not begun its answer.
+type route func(http.ResponseWriter, *http.Request) error
+
 func (a *agent) handler() http.Handler {
 	mux := http.NewServeMux()
-	for pattern, serve := range map[string]func(http.ResponseWriter, *http.Request) error{
+	for pattern, serve := range map[string]route{
 		"PUT /config":                      a.configure,
 		"PUT /secret":                      a.rekey,
 		"POST /inspect":                    a.inspect,
@@ -110,15 +112,17 @@ func (a *agent) handler() http.Handler {
 		"GET /processes":                   a.listJobs,
 		"GET /processes/{pid}":             a.getJob,
 		"DELETE /processes/{pid}":          a.signalJob,
-		"DELETE /fs":                       removeFile,
-		"GET /fs/stat":                     statFile,
-		"GET /fs/dir":                      listFolder,
-		"POST /fs/dir":                     makeFolder,
-		"POST /fs/move":                    moveFile,
+		"DELETE /fs":                       asCaller(removeFile),
+		"GET /fs/archive":                  archiveRoot,
+		"GET /fs/stat":                     asCaller(statFile),
+		"GET /fs/dir":                      asCaller(listFolder),
+		"POST /fs/dir":                     asCaller(makeFolder),
+		"POST /fs/move":                    asCaller(moveFile),
 		"CONNECT /streams/processes/{pid}": a.attach,
 		"CONNECT /streams/watch":           a.watch,
-		"GET /fs":                          readFile,
-		"PUT /fs":                          writeFile,
+		"GET /fs":                          asCaller(readFile),
+		"PUT /fs":                          asCaller(writeFile),
+		"POST /ports/{port}/ready":         a.awaitReady,
 		"CONNECT /ports/{port}":            a.connect,
 		"CONNECT /relays/{id}":             a.joinRelay,
 	} {
@@ -173,6 +177,9 @@ func (a *agent) apply(config agentapi.Config) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.defaults = defaults{config.Env, config.Cwd}
+	if !a.inVM {
+		gvisorMemoryKill() // The first call after a boot or a restore starts gVisor's watch on memory.
+	}
 	for id, end := range a.relays {
 		if !slices.Contains(config.Relays, id) {
 			end.Close()
@@ -192,10 +199,13 @@ func (a *agent) inspect(w http.ResponseWriter, _ *http.Request) error {
 }
 
 func (a *agent) shutdown(_ http.ResponseWriter, r *http.Request) error {
-	ctx, cancel := context.WithTimeout(r.Context(), shutdownGrace)
+	// Services with their own way to stop go first. The others are not signalled one by one as well as with every
+	// process, because many programs take a second SIGTERM as the order to quit without saving.
+	a.mu.Lock()
+	a.stopServices(func(s sandbox.Service) bool { return s.StopSignal != "" || s.StopTimeoutSeconds != 0 })
+	a.mu.Unlock()
+	ctx, cancel := context.WithTimeout(r.Context(), sandbox.DefaultStopTimeout)
 	defer cancel()
-	// Services are not signalled one by one as well: many programs take a
-	// second SIGTERM as the order to quit without saving.
 	a.children.refuseNew()
 	_ = unix.Kill(-1, unix.SIGTERM) // Fails only if there is no other process.
 	if a.children.awaitNone(ctx); ctx.Err() == nil {

@@ -28,7 +28,7 @@ func (a *agent) commandFor(req sandbox.Exec, stdout, stderr io.Writer) command {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return command{argv: argv, cwd: req.Cwd, env: req.Env, defaults: a.defaults, stdout: stdout, stderr: stderr}
+	return command{argv: argv, cwd: req.Cwd, env: req.Env, user: req.User, defaults: a.defaults, stdout: stdout, stderr: stderr}
 }
 
 // runToEnd runs a command until it exits, its time is up or ctx ends. An error means that it did not start.

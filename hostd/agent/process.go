@@ -29,6 +29,7 @@ type command struct {
 	argv           []string
 	cwd            string
 	env            map[string]string
+	user           string
 	defaults       defaults
 	stdout, stderr io.Writer
 	// terminal, if set, takes the place of the three pipes. Its output goes to stdout.
@@ -41,32 +42,36 @@ type defaults struct {
 	cwd string
 }
 
-func shellLine(line string) []string { return []string{"/bin/sh", "-c", line} }
-
 // process is a running command, the leader of its own process group.
 type process struct {
-	pid     int
-	mark    string
-	exit    <-chan int
-	stdin   *os.File
-	outputs []*os.File
-	copying sync.WaitGroup
+	pid  int
+	mark string
+	// earlierKill is lastMemoryKill as the command started.
+	earlierKill uint64
+	exit        <-chan int
+	stdin       *os.File
+	outputs     []*os.File
+	copying     sync.WaitGroup
 }
 
 func (c *children) run(cmd command) (*process, error) {
+	user, err := findAccount(cmd.user)
+	if err != nil {
+		return nil, err
+	}
 	dir := cmd.cwd
 	if !filepath.IsAbs(dir) {
 		dir = filepath.Join("/", cmd.defaults.cwd, dir)
 	}
-	env := map[string]string{"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root", "PWD": dir}
-	if cmd.terminal != nil {
+	env := map[string]string{"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "PWD": dir}
+	if user.addEnv(env); cmd.terminal != nil {
 		env["TERM"] = "xterm-256color"
 	}
 	maps.Copy(env, cmd.defaults.env)
 	maps.Copy(env, cmd.env)
-	p := &process{mark: rand.Text()}
+	p := &process{mark: rand.Text(), earlierKill: lastMemoryKill()}
 	env[markEnv] = p.mark
-	attr := &syscall.ProcAttr{Dir: dir, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: cmd.terminal != nil}}
+	attr := &syscall.ProcAttr{Dir: dir, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: cmd.terminal != nil, Credential: user.Credential}}
 	if info, err := os.Stat(attr.Dir); err != nil || !info.IsDir() {
 		return nil, sandbox.Invalid("cwd", "%q is not a folder in the sandbox", attr.Dir)
 	}
@@ -75,6 +80,9 @@ func (c *children) run(cmd command) (*process, error) {
 	}
 	theirs, err := p.openStdio(cmd.terminal)
 	defer closeAll(theirs)
+	if err == nil {
+		err = user.own(theirs)
+	}
 	if err == nil {
 		for _, file := range theirs {
 			attr.Files = append(attr.Files, file.Fd())
@@ -119,14 +127,13 @@ func (p *process) feed(input string) {
 // wait returns once the command has ended and its output is delivered. If ctx ends or the timeout passes, the command is
 // killed with all its descendants.
 func (p *process) wait(ctx context.Context, timeoutSeconds float64) (exit sandbox.Exit) {
-	kills := memoryKills()
 	var timeout <-chan time.Time
 	if timeoutSeconds > 0 {
 		timeout = time.After(time.Duration(timeoutSeconds * float64(time.Second)))
 	}
 	select {
 	case exit.ExitCode = <-p.exit:
-		exit.OutOfMemory = exit.ExitCode != 0 && memoryKills() != kills
+		exit.OutOfMemory = p.ranOutOfMemory(exit.ExitCode)
 	case <-timeout:
 		p.killTree()
 		exit.ExitCode, exit.TimedOut = <-p.exit, true

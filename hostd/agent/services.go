@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
-	"unicode"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/internal/retry"
@@ -33,10 +35,12 @@ type service struct {
 	// outputs are the two streams of the latest run.
 	outputs [2]lineWriter
 	// daemons are the runs that exited with 0 and left processes behind, as a server does that puts itself in the background.
-	daemons  []*process
-	children *children
-	stop     context.CancelFunc
-	done     chan struct{}
+	daemons   []*process
+	children  *children
+	life      context.Context
+	stop      context.CancelFunc
+	done      chan struct{}
+	readiness *readiness
 
 	mu     sync.Mutex // guards all below
 	status sandbox.ServiceStatus
@@ -45,23 +49,15 @@ type service struct {
 
 // runServices makes the running services match wanted. The caller holds a.mu.
 func (a *agent) runServices(wanted []sandbox.Service) {
-	var leaving []*service
-	for name, s := range a.services {
-		if !slices.ContainsFunc(wanted, func(spec sandbox.Service) bool { return reflect.DeepEqual(spec, s.spec) }) {
-			s.stop()
-			leaving = append(leaving, s)
-			delete(a.services, name)
-		}
-	}
-	// The removed services must have freed their ports and saved their files before the host gets its answer.
-	for _, s := range leaving {
-		<-s.done
-	}
+	a.stopServices(func(running sandbox.Service) bool {
+		return !slices.ContainsFunc(wanted, func(spec sandbox.Service) bool { return reflect.DeepEqual(spec, running) })
+	})
 	for _, spec := range wanted {
 		if a.services[spec.Name] == nil {
 			ctx, stop := context.WithCancel(context.Background())
-			s := &service{spec: spec, logs: &a.logs, children: a.children, stop: stop, done: make(chan struct{})}
+			s := &service{spec: spec, logs: &a.logs, children: a.children, life: ctx, stop: stop, done: make(chan struct{}), readiness: newReadiness()}
 			a.services[spec.Name] = s
+			a.forgetPathChecks()
 			defaults := a.defaults
 			start := func() (*process, error) { return s.start(defaults) }
 			p, err := start()
@@ -70,12 +66,28 @@ func (a *agent) runServices(wanted []sandbox.Service) {
 	}
 }
 
+// stopServices ends the services that match. It waits for them, because they must have freed their ports and saved their
+// files before the host gets its answer. The caller holds a.mu.
+func (a *agent) stopServices(match func(sandbox.Service) bool) {
+	var leaving []*service
+	for name, s := range a.services {
+		if match(s.spec) {
+			s.stop()
+			leaving = append(leaving, s)
+			delete(a.services, name)
+		}
+	}
+	for _, s := range leaving {
+		<-s.done
+	}
+}
+
 // supervise restarts the service whenever it ends, until ctx ends. The caller has made the first start, whose result is p or err.
 func (s *service) supervise(ctx context.Context, p *process, err error, start func() (*process, error)) {
 	defer close(s.done)
 	defer func() {
 		for _, daemon := range s.daemons {
-			s.endLeftovers(daemon, false)
+			s.endLeftovers(daemon, time.Time{})
 		}
 	}()
 	for pauses := retry.Doubling(firstBackoff, maxBackoff); ; {
@@ -108,63 +120,65 @@ func (s *service) supervise(ctx context.Context, p *process, err error, start fu
 }
 
 func (s *service) start(defaults defaults) (*process, error) {
-	cmd := command{argv: plainWords(s.spec.Cmd), cwd: s.spec.Cwd, env: s.spec.Env, defaults: defaults}
+	stdout, stderr := io.MultiWriter(s, &s.outputs[0]), io.MultiWriter(s, &s.outputs[1])
 	for i, stream := range []string{sandbox.Stdout, sandbox.Stderr} {
 		s.outputs[i].emit = func(line string) { s.logs.add(s.spec.Name, stream, line) }
 	}
-	cmd.stdout, cmd.stderr = io.MultiWriter(s, &s.outputs[0]), io.MultiWriter(s, &s.outputs[1])
-	p, err := s.children.run(cmd)
-	if err != nil {
-		// The command may be a shell builtin, or a script with no #! line, so try again with a shell.
-		cmd.argv = shellLine(s.spec.Cmd)
-		p, err = s.children.run(cmd)
-	}
-	if err == nil {
-		p.feed("")
-	}
+	p, err := s.run(s.spec.Cmd, defaults, stdout, stderr)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.status.Running = err == nil
 	return p, err
 }
 
+// run starts a shell line as the service's user, with its folder and environment, and with no input.
+func (s *service) run(line string, defaults defaults, stdout, stderr io.Writer) (*process, error) {
+	cmd := command{argv: plainWords(line), cwd: s.spec.Cwd, env: s.spec.Env, user: s.spec.User, defaults: defaults, stdout: stdout, stderr: stderr}
+	p, err := s.children.run(cmd)
+	if cmd.argv = shellLine(line); err != nil && unix.Access(cmd.argv[0], unix.X_OK) == nil {
+		// The command may be a shell builtin, or a script with no #! line, so try again with a shell.
+		p, err = s.children.run(cmd)
+	}
+	if err == nil {
+		p.feed("")
+	}
+	return p, err
+}
+
 // await waits for one run to end, and ends it if ctx ends first. It says how the run ended.
 func (s *service) await(ctx context.Context, p *process) string {
 	var code int
+	var killAt time.Time
 	select {
 	case code = <-p.exit:
 	case <-ctx.Done():
-		p.signal(syscall.SIGTERM)
-		force := time.AfterFunc(shutdownGrace, func() { p.signal(syscall.SIGKILL) })
+		signal, _ := sandbox.ParseSignal(cmp.Or(s.spec.StopSignal, "TERM")) // The host has checked it.
+		p.signal(syscall.Signal(signal))
+		killAt = time.Now().Add(cmp.Or(time.Duration(s.spec.StopTimeoutSeconds)*time.Second, sandbox.DefaultStopTimeout))
+		force := time.AfterFunc(time.Until(killAt), func() { p.signal(syscall.SIGKILL) })
 		defer force.Stop()
 		code = <-p.exit
 	}
+	outcome := fmt.Sprintf("exit code %d", code)
+	if p.ranOutOfMemory(code) {
+		outcome += ": the sandbox ran out of memory"
+	}
 	p.finish()
 	if code != 0 || ctx.Err() != nil {
-		s.endLeftovers(p, ctx.Err() != nil)
-	} else if p.endGroup(shutdownGrace); p.hasTree() {
+		s.endLeftovers(p, killAt)
+	} else if p.endGroup(sandbox.DefaultStopTimeout); p.hasTree() {
 		// Only the run's mark is kept, since its process ID may be reused.
 		s.daemons = append(slices.DeleteFunc(s.daemons, func(earlier *process) bool { return !earlier.hasTree() }), &process{pid: math.MaxInt32, mark: p.mark})
 	}
-	return fmt.Sprintf("exit code %d", code)
+	return outcome
 }
 
 // endLeftovers ends the processes that one run has left behind, which would otherwise keep the next run from binding its port.
-func (s *service) endLeftovers(p *process, groupSignalled bool) {
-	p.endTree(shutdownGrace, func(group int) bool { return groupSignalled && group == p.pid || s.children.areClosing() })
-}
-
-// plainWords splits a command line that uses no shell syntax into its arguments, because starting a shell would add a
-// tenth to the boot time. Any other line is run by the shell.
-func plainWords(line string) []string {
-	words := strings.Fields(strings.TrimPrefix(line, "exec "))
-	special := func(r rune) bool {
-		return !strings.ContainsRune(" _-./:=@,+", r) && !unicode.IsLetter(r) && !unicode.IsDigit(r)
-	}
-	if len(words) == 0 || strings.Contains(words[0], "=") || strings.ContainsFunc(line, special) {
-		return shellLine(line)
-	}
-	return words
+// killAt is zero unless the run's process group has had its stop signal. A wrapper script ends at that signal, and its
+// server keeps the rest of the stop timeout.
+func (s *service) endLeftovers(p *process, killAt time.Time) {
+	grace := max(time.Until(killAt), sandbox.DefaultStopTimeout)
+	p.endTree(grace, func(group int) bool { return !killAt.IsZero() && group == p.pid || s.children.areClosing() })
 }
 
 // Write keeps the tail of the service's output.

@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
 // markEnv is in the environment of every command. With it the agent finds the descendants that have left their
@@ -60,7 +61,7 @@ func (p *process) endTree(grace time.Duration, signalled func(group int) bool) {
 		}
 	}
 	// A killed process holds its ports a moment longer.
-	for began := time.Now(); len(left) > 0 && time.Since(began) < 2*grace; left = p.tree(func(int) {}) {
+	for began := time.Now(); len(left) > 0 && time.Since(began) < grace+sandbox.DefaultStopTimeout; left = p.tree(func(int) {}) {
 		if time.Since(began) > grace {
 			p.killTree()
 		}
@@ -84,11 +85,4 @@ func parseStat(stat string) (parent, session int) {
 		session, _ = strconv.Atoi(fields[3])
 	}
 	return parent, session
-}
-
-// memoryKills returns the kernel's count of processes killed for lack of memory. gVisor kills none, and has no count.
-func memoryKills() string {
-	vmstat, _ := os.ReadFile("/proc/vmstat")
-	fields := append(strings.Fields(string(vmstat)), "oom_kill", "")
-	return fields[slices.Index(fields, "oom_kill")+1]
 }

@@ -34,6 +34,8 @@ func bootVM(diskGB int) error {
 		mount("devtmpfs", "/dev", ""), mount("devpts", "/dev/pts", "ptmxmode=666"), mount("tmpfs", "/dev/shm", ""),
 		mount("proc", "/proc", ""), mount("sysfs", "/sys", ""), unix.Sethostname([]byte("sandbox")), configureNetwork(),
 	)
+	// The kernel's command line has the agent's secret, with which any user could run a command as root.
+	err = errors.Join(err, os.Chmod("/proc/cmdline", 0o400), os.WriteFile("/proc/sys/kernel/dmesg_restrict", []byte("1"), 0))
 	_ = mount("cgroup2", "/sys/fs/cgroup", "") // For container engines. A kernel may lack it.
 	for link, target := range map[string]string{"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"} {
 		err = errors.Join(err, os.Symlink("/proc/self/fd"+target, "/dev/"+link))

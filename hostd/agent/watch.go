@@ -34,13 +34,17 @@ type watcher struct {
 
 // watch streams a line of JSON for each change, until the folder or the caller has gone.
 func (a *agent) watch(w http.ResponseWriter, r *http.Request) error {
+	caller, err := callerOf(r)
+	if err != nil {
+		return err
+	}
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
 		return sandbox.Errorf(sandbox.CodeQuota, "the guest's kernel allows no more watches: %v", err)
 	}
 	wt := &watcher{inotify: os.NewFile(uintptr(fd), "inotify"), root: pathOf(r), recursive: r.URL.Query().Get("recursive") == "true", folders: map[int32]string{}}
 	defer wt.inotify.Close()
-	if err := wt.add(wt.root, func(sandbox.FileChange) {}); err != nil {
+	if err := caller.useFiles(func() error { return wt.add(wt.root, func(sandbox.FileChange) {}) }); err != nil {
 		return err
 	}
 	a.stream(w, r, func(conn net.Conn) {
@@ -49,9 +53,12 @@ func (a *agent) watch(w http.ResponseWriter, r *http.Request) error {
 			_ = wt.inotify.Close()
 		}()
 		encoder := json.NewEncoder(conn)
-		wt.run(func(change sandbox.FileChange) {
-			change.PathBase64 = sandbox.ExactName(change.Path)
-			_ = encoder.Encode(change)
+		_ = caller.useFiles(func() error { // The same call has just worked.
+			wt.run(func(change sandbox.FileChange) {
+				change.PathBase64 = sandbox.ExactName(change.Path)
+				_ = encoder.Encode(change)
+			})
+			return nil
 		})
 	})
 	return nil

@@ -13,7 +13,7 @@ import (
 type Create struct {
 	Record sandbox.Record    `json:"record"`
 	Env    map[string]string `json:"env,omitempty"`
-	// Entrypoint adds the template's entry point as a service.
+	// Entrypoint adds the template's entry point as a service. Only an edge of the first release sets it; later ones add the service themselves.
 	Entrypoint bool `json:"entrypoint,omitempty"`
 	// Template, if set, is the template that the record names and the host lacks. The host fetches it from object storage.
 	Template *sandbox.Template `json:"template,omitempty"`

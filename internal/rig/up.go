@@ -28,6 +28,9 @@ type Up struct {
 	// Programs is the folder that the next Start takes the programs from.
 	Programs string
 
+	// Env is added to the environment at the next Start.
+	Env []string
+
 	flags   []string
 	runDirs []string
 }
@@ -78,7 +81,7 @@ func (u *Up) Start() {
 	t := u.Client.t
 	t.Helper()
 	// No such locale is installed, and the storage credentials keep the S3 client from looking for others.
-	env := append([]string{"ROUSE_API_KEY=" + Key, "LANG=xx_XX.UTF-8"}, StorageEnv...)
+	env := slices.Concat([]string{"ROUSE_API_KEY=" + Key, "LANG=xx_XX.UTF-8"}, StorageEnv, u.Env)
 	u.Process = Start(t, env, Path(u.Programs+"/rouse"), slices.Concat(
 		[]string{"up", "--dir", u.Dir, "--listen", u.Address, "--hold", isolated.Stretch(10 * time.Second).String()}, HostFlags(), u.flags)...)
 	u.AwaitOutput("Rouse is running")

@@ -42,7 +42,7 @@ type Declaration struct {
 	Workspace string
 	// Request creates the sandbox. Its clocks, ports and services are also applied to a sandbox that exists. So is its
 	// Env, which is added to the environment of each service that Request does not list. Its Entrypoint runs the
-	// template's entry point only if the template has one.
+	// template's entry point only if the template has one. The service settings in its Overrides apply to every service.
 	Request sandbox.Request
 	// Image, if set, is pulled as Request.Template before a create.
 	Image string
@@ -83,7 +83,7 @@ func (s *Declarer) createDeclared(ctx context.Context, d Declaration) (sandbox.R
 		return sandbox.Record{}, sandbox.Errorf(sandbox.CodeNoHost, "Redis is new, so every host has %v to report the sandbox before it is created", s.reportTime)
 	}
 	if d.Image != "" {
-		if _, err := s.library.AddTemplate(ctx, d.Workspace, d.Request.Template, library.TemplateSource{Image: d.Image}); err != nil {
+		if _, err := s.library.AddTemplate(ctx, d.Workspace, d.Request.Template, library.TemplateSource{Image: d.Image, AsOperator: true}); err != nil {
 			return sandbox.Record{}, err
 		}
 	}
@@ -94,25 +94,41 @@ func (s *Declarer) createDeclared(ctx context.Context, d Declaration) (sandbox.R
 	return s.lifecycle.Create(ctx, d.Workspace, request)
 }
 
-// withEntrypoint returns the declaration's request. If the request asks for the entry point and the template has one, the
-// entry point is added as a service.
+// withEntrypoint returns the declaration's request, with all its services as they are to run. If the request asks for the
+// entry point and the template has one, the entry point is one of them.
 func (s *Declarer) withEntrypoint(ctx context.Context, d Declaration, template string) (sandbox.Request, error) {
-	request := d.Request
-	if !request.Entrypoint {
+	request, overrides := d.Request, d.Request.Overrides
+	request.Entrypoint, request.Overrides, request.Services = false, sandbox.Overrides{}, slices.Clone(request.Services)
+	for i := range request.Services {
+		request.Services[i].ServiceSettings = request.Services[i].Over(overrides.ServiceSettings)
+	}
+	if !d.Request.Entrypoint {
 		return request, nil
 	}
-	all, err := s.library.Templates(ctx, d.Workspace)
-	found, _ := sandbox.FindTemplate(all, d.Workspace, template) // If the template is missing, the create reports that.
-	request.Entrypoint, request.Services = false, slices.Clone(request.Services)
-	at := slices.IndexFunc(request.Services, isEntrypoint)
-	if at < 0 {
-		at, request.Services = len(request.Services), append(request.Services, sandbox.Service{Name: sandbox.EntrypointService})
+	found, err := s.template(ctx, d.Workspace, template)
+	if err != nil {
+		return request, err
 	}
-	if request.Services[at].Cmd = found.EntrypointLine(); len(found.Entrypoint) == 0 {
-		request.Env = merged(request.Env, request.Services[at].Env)
+	var env map[string]string
+	if at := slices.IndexFunc(request.Services, isEntrypoint); at >= 0 {
+		env = request.Services[at].Env
 		request.Services = slices.Delete(request.Services, at, at+1)
 	}
+	if len(found.Entrypoint) == 0 && !overrides.HasCommand() {
+		request.Env = merged(request.Env, env)
+		return request, nil
+	}
+	service, err := found.Service(overrides)
+	service.Env = env
+	request.Services = append(request.Services, service)
 	return request, err
+}
+
+// template returns the zero Template if there is none with that name or ID. A create then reports that it is missing.
+func (s *Declarer) template(ctx context.Context, workspace, ref string) (sandbox.Template, error) {
+	all, err := s.library.Templates(ctx, workspace)
+	found, _ := sandbox.FindTemplate(all, workspace, ref)
+	return found, err
 }
 
 func isEntrypoint(s sandbox.Service) bool { return s.Name == sandbox.EntrypointService }
@@ -184,18 +200,45 @@ func (s *Declarer) declaredServices(ctx context.Context, record sandbox.Record, 
 		request, err := s.withEntrypoint(ctx, d, record.TemplateID)
 		return request.Services, err
 	}
-	// If the declaration lists no service, the services that a deploy or the API has added stay.
-	services := listed
+	overrides, services := d.Request.Overrides, listed
+	for i := range services {
+		services[i].ServiceSettings = services[i].Over(overrides.ServiceSettings)
+	}
 	for _, service := range record.Services {
-		if d.Request.Entrypoint && isEntrypoint(service) {
-			service.Env = env
-			services = append(services, service)
-		} else if len(listed) == 0 {
-			service.Env = merged(service.Env, env)
+		switch {
+		case d.Request.Entrypoint && isEntrypoint(service):
+			declared, err := s.declaredEntrypoint(ctx, record, service, overrides)
+			if err != nil {
+				return nil, err
+			}
+			declared.Env = env
+			services = append(services, declared)
+		case len(listed) == 0:
+			// If the declaration lists no service, the services that a deploy or the API has added stay.
+			service.Env, service.ServiceSettings = merged(service.Env, env), overrides.Over(service.ServiceSettings)
 			services = append(services, service)
 		}
 	}
 	return services, nil
+}
+
+// declaredEntrypoint returns the entry point's service with the declared overrides. Where the image's own settings are
+// not known, because the first release added the template or its name has moved on, the running service stands in for them.
+func (s *Declarer) declaredEntrypoint(ctx context.Context, record sandbox.Record, running sandbox.Service, overrides sandbox.Overrides) (sandbox.Service, error) {
+	template, err := s.template(ctx, record.Workspace, record.TemplateID)
+	if template.Image == nil {
+		overrides.ServiceSettings = overrides.Over(running.ServiceSettings)
+	}
+	switch {
+	case err != nil:
+		return running, err
+	case template.Image != nil || len(overrides.Entrypoint) > 0 || template.ID != "" && overrides.HasCommand():
+		return template.Service(overrides)
+	case overrides.HasCommand():
+		s.log.Warn("the sandbox keeps its command, because its template no longer has a name", "name", record.Name)
+	}
+	running.ServiceSettings = overrides.ServiceSettings
+	return running, nil
 }
 
 func isMade(change sandbox.Change, spec sandbox.Spec) bool {

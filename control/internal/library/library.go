@@ -45,6 +45,35 @@ type TemplateSource struct {
 	Archive io.Reader
 	// Progress, if set, is called as an image is fetched.
 	Progress func(sandbox.Progress)
+	// Credentials, if set, log in to the image's registry. Otherwise AsOperator lets the host use its own Docker configuration.
+	Credentials *sandbox.Credentials
+	AsOperator  bool
+	// Like, if set, has the configuration of the new template, and Archive is a plain tar archive of its root filesystem.
+	Like *sandbox.Template
+}
+
+// needs returns the features that the host must have.
+func (s TemplateSource) needs() sandbox.Features {
+	switch {
+	case s.Like != nil:
+		return sandbox.FeatureSaveTemplate
+	case s.Credentials != nil:
+		return sandbox.FeatureRegistryLogin
+	}
+	return ""
+}
+
+func (s TemplateSource) sendTo(ctx context.Context, host *hostapi.Client, name hostapi.TemplateName) (sandbox.Template, error) {
+	if s.Like != nil {
+		return host.AddTemplateLike(ctx, name, *s.Like, s.Archive)
+	}
+	if s.Progress == nil {
+		s.Progress = func(sandbox.Progress) {}
+	}
+	if s.Image != "" {
+		s.Archive = hostapi.Login{Credentials: s.Credentials, AsOperator: s.AsOperator}.Body()
+	}
+	return host.AddTemplate(ctx, name, s.Image, s.Archive, s.Progress)
 }
 
 func templateName(workspace, name string) (hostapi.TemplateName, error) {
@@ -66,14 +95,18 @@ func (s *Library) AddTemplate(ctx context.Context, workspace, name string, sourc
 	}
 	// The host that has the name's latest template is preferred, so that the same clock dates the old and the new template.
 	old, _ := sandbox.FindTemplate(known.All(), workspace, named.Name)
-	host, err := s.fleet.First(ctx, placement.Rank(known.Hosts, placement.Need{Prefers: func(host store.Host) bool { return known.Has(host, old) }}))
+	hosts := placement.Rank(known.Hosts, placement.Need{Prefers: func(host store.Host) bool { return known.Has(host, old) }})
+	// A host of the first release would leave out the image's user, so such hosts come last.
+	current, _ := placement.WithFeatures(hosts, sandbox.FeatureUsers)
+	hosts = append(current, slices.DeleteFunc(hosts, func(host store.Host) bool { return host.Features.Has(sandbox.FeatureUsers) })...)
+	if hosts, err = placement.WithFeatures(hosts, source.needs()); err != nil {
+		return sandbox.Template{}, err
+	}
+	host, err := s.fleet.First(ctx, hosts)
 	if err != nil {
 		return sandbox.Template{}, err
 	}
-	if source.Progress == nil {
-		source.Progress = func(sandbox.Progress) {}
-	}
-	added, err := s.fleet.Client(host).AddTemplate(ctx, named, source.Image, source.Archive, source.Progress)
+	added, err := source.sendTo(ctx, s.fleet.Client(host), named)
 	if err == nil {
 		err = s.fleet.Client(host).Sync(ctx) // Sync tells Redis of the template, so that it can be used at once.
 	}

@@ -29,7 +29,7 @@ func (s *Manager) Create(ctx context.Context, workspace string, request sandbox.
 		return sandbox.Record{}, err
 	}
 	defer s.keepReserved(ctx, reserved)()
-	create := hostapi.Create{Record: reserved[0], Env: request.Env, Entrypoint: request.Entrypoint, Template: plan.fetches[reserved[0].Host]}
+	create := hostapi.Create{Record: reserved[0], Env: request.Env, Template: plan.fetches[reserved[0].Host]}
 	report, err := s.mover.OnHost(ctx, reserved[0], func(host *hostapi.Client) (sandbox.Report, error) {
 		if id, ok := sandbox.ParseSnapshotID(plan.record.SnapshotID); ok && plan.snapshotTravels {
 			if _, err := host.AdoptSnapshot(ctx, id); err != nil {
@@ -56,6 +56,9 @@ type plan struct {
 
 func (s *Manager) plan(ctx context.Context, workspace string, request sandbox.Request) (p plan, err error) {
 	p.record.Workspace = workspace
+	if !request.Entrypoint && !request.Overrides.IsZero() {
+		return p, sandbox.Invalid("overrides", "apply to the entry point; set entrypoint to true, or give the settings to a service")
+	}
 	var snapshot sandbox.Snapshot
 	if request.FromSnapshot == "" {
 		p.record.Spec, err = request.Spec(time.Now())
@@ -78,8 +81,10 @@ func (s *Manager) plan(ctx context.Context, workspace string, request sandbox.Re
 		p.hosts, err = placement.ForSnapshot(all.Hosts, snapshot, p.record.Spec)
 	} else if templates, listErr := s.fleet.TemplatesOf(ctx, all); listErr != nil {
 		err = listErr
-	} else {
-		p.hosts, p.fetches, err = templates.HostsFor(workspace, p.record.Spec)
+	} else if p.hosts, p.fetches, err = templates.HostsFor(workspace, p.record.Spec); err == nil && request.Entrypoint {
+		// The edge adds the service, because its settings decide which hosts can take the sandbox.
+		template, _ := sandbox.FindTemplate(templates.All(), workspace, p.record.Template) // HostsFor has found it.
+		p.record.Spec, err = p.record.WithEntrypoint(template, request.Overrides)
 	}
 	if err == nil {
 		p.hosts, err = placement.WithFeatures(p.hosts, p.record.Needs())

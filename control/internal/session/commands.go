@@ -17,7 +17,7 @@ func (g Guest) Exec(ctx context.Context, exec sandbox.Exec) (sandbox.ExecResult,
 	if err := exec.Check(); err != nil {
 		return sandbox.ExecResult{}, err
 	}
-	return askAgent[sandbox.ExecResult](ctx, g, http.MethodPost, "/exec", asJSON(exec))
+	return askAgent[sandbox.ExecResult](ctx, g.As(exec.User), http.MethodPost, "/exec", asJSON(exec))
 }
 
 // StreamExec runs a command, and passes on its output. A call of write with no stream means only that the command
@@ -26,7 +26,7 @@ func (g Guest) StreamExec(ctx context.Context, exec sandbox.Exec, write func(str
 	if err := exec.Check(); err != nil {
 		return nil, err
 	}
-	err = g.callAgent(ctx, http.MethodPost, "/exec/stream", asJSON(exec), func(from io.ReadCloser) error {
+	err = g.As(exec.User).callAgent(ctx, http.MethodPost, "/exec/stream", asJSON(exec), func(from io.ReadCloser) error {
 		for output := range messages[sandbox.Output](from) {
 			if output.Problem != nil {
 				return output.Problem.Err()
@@ -49,7 +49,7 @@ func (g Guest) StartProcess(ctx context.Context, request sandbox.ProcessRequest)
 	if err := request.Check(); err != nil {
 		return sandbox.Process{}, err
 	}
-	return askAgent[sandbox.Process](ctx, g, http.MethodPost, "/processes", asJSON(request))
+	return askAgent[sandbox.Process](ctx, g.As(request.User), http.MethodPost, "/processes", asJSON(request))
 }
 
 // Processes lists the background commands that are running, and the last few that have ended.

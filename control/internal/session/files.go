@@ -14,8 +14,8 @@ import (
 )
 
 // fileTarget returns the agent's route for a path. more alternates the names and values of other parameters.
-func fileTarget(route, path string, more ...any) string {
-	query := url.Values{"path": {path}}
+func (g Guest) fileTarget(route, path string, more ...any) string {
+	query := url.Values{"path": {path}, "user": {g.user}}
 	for ; len(more) > 0; more = more[2:] {
 		query.Set(more[0].(string), fmt.Sprint(more[1]))
 	}
@@ -26,7 +26,7 @@ func askAboutFile[T any](ctx context.Context, g Guest, method, route, path strin
 	if err := sandbox.CheckPath("path", path); err != nil {
 		return out, err
 	}
-	return askAgent[T](ctx, g, method, fileTarget(route, path, more...), body)
+	return askAgent[T](ctx, g, method, g.fileTarget(route, path, more...), body)
 }
 
 // ReadFile passes a file's content to read.
@@ -34,7 +34,7 @@ func (g Guest) ReadFile(ctx context.Context, path string, read func(io.Reader) e
 	if err := sandbox.CheckPath("path", path); err != nil {
 		return err
 	}
-	return g.callAgent(ctx, http.MethodGet, fileTarget("/fs", path), nil, func(content io.ReadCloser) error { return read(content) })
+	return g.callAgent(ctx, http.MethodGet, g.fileTarget("/fs", path), nil, func(content io.ReadCloser) error { return read(content) })
 }
 
 // WriteFile replaces a file in one step, and makes its folders. mode is octal permissions, or empty to keep the file's.
@@ -50,7 +50,7 @@ func (g Guest) Remove(ctx context.Context, path string, recursive bool) error {
 	if err := sandbox.CheckPath("path", path); err != nil {
 		return err
 	}
-	return g.callAgent(ctx, http.MethodDelete, fileTarget("/fs", path, "recursive", recursive), nil, ignoreAnswer)
+	return g.callAgent(ctx, http.MethodDelete, g.fileTarget("/fs", path, "recursive", recursive), nil, ignoreAnswer)
 }
 
 // Stat describes a file or a folder.
@@ -86,7 +86,7 @@ func (g Guest) Watch(ctx context.Context, path string, recursive bool, send func
 	if err := sandbox.CheckPath("path", path); err != nil {
 		return err
 	}
-	conn, err := g.openStream(ctx, fileTarget("watch", path, "recursive", recursive))
+	conn, err := g.openStream(ctx, g.fileTarget("watch", path, "recursive", recursive))
 	if err != nil {
 		return err
 	}

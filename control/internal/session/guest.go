@@ -19,10 +19,24 @@ import (
 type Guest struct {
 	session *Session
 	ref     string
+	user    string
+	// needs are the features that the agent must have. One that does not know users would do the work as root.
+	needs sandbox.Features
+}
+
+// As returns the guest with its file calls made as a user: a name or a UID, with an optional :GROUP. Empty means root.
+func (g Guest) As(user string) Guest {
+	if g.user = user; user != "" {
+		g.needs = sandbox.FeatureUsers
+	}
+	return g
 }
 
 // use runs fn with a claim on the sandbox, if it is the caller's.
 func (g Guest) use(ctx context.Context, fn func(context.Context, sandbox.Claim) error) error {
+	if err := sandbox.CheckUser("user", g.user); err != nil {
+		return err
+	}
 	s, ref, used := g.session, g.ref, false
 	demand := sandbox.Demand{Cause: sandbox.Cause{Kind: sandbox.CauseCall, Name: s.call.Operation}}
 	if demand.Request = demand.String(); s.token != nil {
@@ -36,6 +50,12 @@ func (g Guest) use(ctx context.Context, fn func(context.Context, sandbox.Claim) 
 			return nil
 		}, func(ctx context.Context, claim sandbox.Claim) error {
 			used = true
+			if g.needs != "" {
+				record, _ := claim.Grant()
+				if err := record.RequireOfAgent(g.needs); err != nil {
+					return err
+				}
+			}
 			return fn(ctx, claim)
 		})
 	}

@@ -97,7 +97,7 @@ func (e *Sessions) Open(ctx context.Context, call Call) (_ *Session, err error) 
 func (s *Session) Close() { s.share.shrinkTo(0) }
 
 // Guest returns the commands and files of the sandbox with this ID or name.
-func (s *Session) Guest(ref string) Guest { return Guest{s, ref} }
+func (s *Session) Guest(ref string) Guest { return Guest{session: s, ref: ref} }
 
 // Workspace returns what an API key may do. It refuses a caller who has only a sandbox token.
 func (s *Session) Workspace() (Workspace, error) {

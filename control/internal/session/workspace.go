@@ -112,6 +112,7 @@ func (w Workspace) AddTemplate(ctx context.Context, name string, shared bool, so
 	if err != nil {
 		return sandbox.Template{}, err
 	}
+	source.AsOperator = w.session.key.Operator
 	return w.service.AddTemplate(ctx, owner, name, source)
 }
 

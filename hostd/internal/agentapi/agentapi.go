@@ -228,9 +228,18 @@ func (c *Client) Sync(ctx context.Context) error {
 	return c.call(ctx, http.MethodPost, "/sync", nil, nil)
 }
 
-// Shutdown asks every process to end, waits a few seconds for them, and syncs.
+// Shutdown asks every process to end, waits for them as long as their services allow, and syncs.
 func (c *Client) Shutdown(ctx context.Context) error {
 	return c.call(ctx, http.MethodPost, "/shutdown", nil, nil)
+}
+
+// AwaitReady returns nil once the services' checks, and a GET of path on the port if path is set, have passed. It needs sandbox.FeatureReadiness.
+func (c *Client) AwaitReady(ctx context.Context, port int, path string, wait time.Duration) error {
+	resp, err := c.Do(ctx, http.MethodPost, fmt.Sprintf("/ports/%d/ready?wait=%d&path=%s", port, wait.Milliseconds(), url.QueryEscape(path)), nil)
+	if err != nil {
+		return err
+	}
+	return resp.Body.Close()
 }
 
 // Connection asks for a connection to an app from inside its guest.

@@ -247,6 +247,7 @@ func (s *Sender) applyReply(ctx context.Context, beat hostapi.Heartbeat, reply h
 		s.Host.Reported(report)
 	}
 	if lacks := sandbox.EdgeFeatures.Without(reply.Features); lacks != s.edgeLacks {
+		s.templates = nil // An earlier edge stores a template without the fields that it does not know, so all are sent again.
 		if s.edgeLacks = lacks; lacks != "" {
 			s.Log.Warn("the edge is from an earlier release, and does not offer or show some settings", "url", s.ControlURLs[s.edge], "lacks", lacks)
 		}

@@ -75,7 +75,7 @@ func (p watchdog) Write(data []byte) (int, error) {
 
 func runTar(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {
 	var complaint bytes.Buffer
-	tar := exec.CommandContext(ctx, "tar", append([]string{"--numeric-owner", "--file=-"}, args...)...)
+	tar := exec.CommandContext(ctx, "tar", append([]string{"--numeric-owner", "--xattrs", "--xattrs-include=user.*", "--xattrs-include=security.capability", "--file=-"}, args...)...)
 	tar.Stdin, tar.Stdout, tar.Stderr = in, out, &complaint
 	if err := tar.Run(); err != nil {
 		return fmt.Errorf("tar: %w: %.500s", err, bytes.TrimSpace(complaint.Bytes()))

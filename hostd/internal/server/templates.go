@@ -2,6 +2,7 @@ package server
 
 import (
 	"encoding/json"
+	"io"
 	"net/http"
 	"time"
 
@@ -24,11 +25,20 @@ func addTemplate(h *host.Host, store *template.Store, registries []string) handl
 		}
 		var draft *template.Draft
 		var err error
-		if image := query.Get("image"); image == "" {
+		if image := query.Get("image"); query.Has("like") {
+			var like sandbox.Template
+			body := json.NewDecoder(r.Body)
+			if err = body.Decode(&like); err == nil {
+				draft, err = store.ImportLike(like, io.MultiReader(body.Buffered(), r.Body))
+			}
+		} else if image == "" {
 			draft, err = store.Import(r.Body)
 		} else {
 			var told time.Time
-			draft, err = store.Pull(r.Context(), image, registries, func(progress sandbox.Progress) {
+			var login hostapi.Login
+			body, _ := io.ReadAll(r.Body)
+			_ = json.Unmarshal(body, &login) // An edge of the first release sends no body.
+			draft, err = store.Pull(r.Context(), image, registries, login, func(progress sandbox.Progress) {
 				if time.Since(told) > progressPeriod || progress.Done == progress.Total {
 					told = time.Now()
 					send(hostapi.ImportEvent{Progress: &progress})

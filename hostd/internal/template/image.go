@@ -4,87 +4,25 @@ import (
 	"archive/tar"
 	"bufio"
 	"compress/gzip"
-	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/partial"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
 var platform = v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
-
-// Pull drafts a template from an image in one of the allowed registries. It sends no credentials.
-func (s *Store) Pull(ctx context.Context, reference string, allowed []string, progress func(sandbox.Progress)) (*Draft, error) {
-	ref, err := name.ParseReference(strings.TrimSpace(reference))
-	if err != nil {
-		return nil, sandbox.Invalid("image", "must be a reference such as REGISTRY/NAME:TAG, not %.200q", reference)
-	}
-	registry := ref.Context().RegistryStr()
-	if !slices.ContainsFunc(allowed, func(host string) bool {
-		other, err := name.NewRegistry(strings.ToLower(host))
-		return err == nil && strings.EqualFold(other.RegistryStr(), registry)
-	}) {
-		return nil, sandbox.Errorf(sandbox.CodeForbidden, "the operator has not allowed the registry %.200s; the flag is --registry", registry)
-	}
-	meter := &meter{report: progress}
-	image, err := remote.Image(ref, remote.WithContext(ctx), remote.WithPlatform(platform), remote.WithTransport(meter))
-	var manifest *v1.Manifest
-	if err == nil {
-		manifest, err = image.Manifest()
-	}
-	if err == nil {
-		_, err = image.ConfigFile()
-	}
-	if err != nil {
-		return nil, sandbox.Invalid("image", "could not be fetched: %.500v", err)
-	}
-	for _, layer := range manifest.Layers {
-		if len(layer.URLs) > 0 {
-			return nil, sandbox.Invalid("image", "has a layer that is kept outside its registry")
-		}
-		meter.Total += layer.Size
-	}
-	return s.fromImage(image)
-}
-
-// meter counts the bytes of layers, which are fetched one at a time once Total is set.
-type meter struct {
-	sandbox.Progress
-	report func(sandbox.Progress)
-}
-
-func (m *meter) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := remote.DefaultTransport.RoundTrip(req)
-	if err == nil && m.Total > 0 && resp.StatusCode == http.StatusOK {
-		resp.Body = struct {
-			io.Reader
-			io.Closer
-		}{io.TeeReader(resp.Body, m), resp.Body}
-	}
-	return resp, err
-}
-
-func (m *meter) Write(data []byte) (int, error) {
-	m.Done = min(m.Done+int64(len(data)), m.Total)
-	m.report(m.Progress)
-	return len(data), nil
-}
 
 // Import drafts a template from a tar archive, gzipped or not: one from `docker save`, an OCI layout, or a root filesystem.
 func (s *Store) Import(archive io.Reader) (*Draft, error) {
@@ -113,6 +51,12 @@ func (s *Store) Import(archive io.Reader) (*Draft, error) {
 		return nil, err
 	}
 	return s.fromImage(image)
+}
+
+// ImportLike drafts a template from a plain tar archive of a root filesystem, with another template's configuration.
+func (s *Store) ImportLike(like sandbox.Template, rootfs io.Reader) (*Draft, error) {
+	config := sandbox.Template{Env: like.Env, Cwd: like.Cwd, Entrypoint: like.Entrypoint, Image: like.Image}
+	return s.fromLayers(config, func() (io.ReadCloser, error) { return io.NopCloser(rootfs), nil })
 }
 
 // refusal names the limit that a template is over, and otherwise says what is wrong with the subject.
@@ -217,13 +161,8 @@ func (s *Store) fromImage(image v1.Image) (*Draft, error) {
 	if file.Architecture != "" && file.Architecture != platform.Architecture {
 		return nil, sandbox.Invalid("the image", "is for %.40s, and the host is %s", file.Architecture, platform.Architecture)
 	}
-	t := sandbox.Template{Env: map[string]string{}, Cwd: file.Config.WorkingDir, Entrypoint: slices.Concat(file.Config.Entrypoint, file.Config.Cmd)}
-	for _, pair := range file.Config.Env {
-		key, value, _ := strings.Cut(pair, "=")
-		t.Env[key] = value
-	}
-	// The image's configuration goes into every sandbox's manifest, so it has the same limits as a user's command.
-	if err := (&sandbox.Exec{Cmd: ": " + strings.Join(t.Entrypoint, " "), Cwd: t.Cwd, Env: t.Env}).Check(); err != nil {
+	t, err := readConfig(file.Config)
+	if err != nil {
 		return nil, sandbox.Invalid("the image's", "%v", err)
 	}
 	var openers []tarball.Opener
@@ -254,6 +193,10 @@ func (s *Store) fromLayers(t sandbox.Template, layers ...tarball.Opener) (*Draft
 		if u.copied > 0 {
 			id.Write([]byte("unlinked")) // The first release kept these files linked, so the same layers need another ID.
 		}
+		if u.keptAttributes {
+			id.Write([]byte("xattrs")) // The first release dropped them.
+		}
+		t.Dropped = append(t.Dropped, u.dropped.describe()...)
 		d.Template = t
 		d.ID = fmt.Sprintf("%x", id.Sum(nil))
 		return nil

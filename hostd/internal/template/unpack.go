@@ -9,6 +9,8 @@ import (
 	"os"
 	"path"
 	"strings"
+
+	"github.com/rouse-proxy/rouse/hostd/internal/xattrs"
 )
 
 const (
@@ -28,6 +30,9 @@ type unpacker struct {
 	tally
 	// copied is the bytes that link has copied.
 	copied int64
+	// keptAttributes is set once a file has an extended attribute.
+	keptAttributes bool
+	dropped        omissions
 }
 
 // tally is what the entries of an archive, or of all an image's layers, add up to.
@@ -100,14 +105,17 @@ func (u *unpacker) entry(header *tar.Header, content io.Reader, fresh map[string
 		return u.removeOlder(dir, fresh)
 	}
 	if hidden, ok := strings.CutPrefix(base, whiteoutPrefix); ok {
-		if target := path.Join(dir, hidden); strings.Trim(hidden, ".") != "" && !fresh[target] {
-			return u.root.RemoveAll(target)
+		if strings.Trim(hidden, ".") == "" {
+			return nil
 		}
-		return nil
+		return u.hide(path.Join(dir, hidden), fresh)
 	}
 	// Devices and pipes are left out: a guest makes its own.
 	kind := header.Typeflag
 	if kind != tar.TypeReg && kind != tar.TypeGNUSparse && (u.plain || kind != tar.TypeDir && kind != tar.TypeSymlink && kind != tar.TypeLink) {
+		if kind == tar.TypeChar || kind == tar.TypeBlock || kind == tar.TypeFifo {
+			u.dropped.add("devices and pipes", "/"+name)
+		}
 		return nil
 	}
 	for p := name; p != "." && !fresh[p]; p = path.Dir(p) {
@@ -133,7 +141,7 @@ func (u *unpacker) create(name string, header *tar.Header, content io.Reader) (e
 		}
 		return u.link(target, name)
 	case tar.TypeSymlink:
-		return errors.Join(u.root.Symlink(header.Linkname, name), u.root.Lchown(name, header.Uid, header.Gid))
+		return errors.Join(u.root.Symlink(header.Linkname, name), u.root.Lchown(name, header.Uid, header.Gid), u.setAttributes(name, header))
 	case tar.TypeDir:
 		err = u.root.MkdirAll(name, 0o755)
 	default:
@@ -147,7 +155,8 @@ func (u *unpacker) create(name string, header *tar.Header, content io.Reader) (e
 		return err
 	}
 	// The owner goes first, because a change of owner clears the set-ID bits.
-	return errors.Join(u.root.Lchown(name, header.Uid, header.Gid), u.root.Chmod(name, header.FileInfo().Mode()), u.root.Chtimes(name, header.ModTime, header.ModTime))
+	return errors.Join(u.root.Lchown(name, header.Uid, header.Gid), u.root.Chmod(name, header.FileInfo().Mode()),
+		u.setAttributes(name, header), u.root.Chtimes(name, header.ModTime, header.ModTime))
 }
 
 // link unpacks a hard link. For a data file it makes a copy instead of a link. Under gVisor a write to one name of a
@@ -167,7 +176,7 @@ func (u *unpacker) link(target, name string) error {
 	if err != nil {
 		return err
 	}
-	u.copied += max(info.Size(), 1)
+	u.copied, header.PAXRecords = u.copied+max(info.Size(), 1), xattrs.Records(original, isKept)
 	return u.create(name, header, original)
 }
 
@@ -200,11 +209,18 @@ func (u *unpacker) removeOlder(dir string, fresh map[string]bool) error {
 		return nil
 	}
 	for _, entry := range entries {
-		if name := path.Join(dir, entry.Name()); !fresh[name] {
-			err = errors.Join(err, u.root.RemoveAll(name))
-		} else if entry.IsDir() {
-			err = errors.Join(err, u.removeOlder(name, fresh))
-		}
+		err = errors.Join(err, u.hide(path.Join(dir, entry.Name()), fresh))
 	}
 	return err
+}
+
+// hide removes what earlier layers put at a name. It keeps what this layer has written there, since a whiteout means
+// the same before and after the layer's own entries.
+func (u *unpacker) hide(name string, fresh map[string]bool) error {
+	if !fresh[name] {
+		return u.root.RemoveAll(name)
+	} else if info, err := u.root.Lstat(name); err == nil && info.IsDir() {
+		return u.removeOlder(name, fresh)
+	}
+	return nil
 }

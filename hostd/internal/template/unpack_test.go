@@ -64,6 +64,8 @@ func TestLayers(t *testing.T) {
 	for want, layers := range map[string][][]byte{
 		"a=2 d/kept=1":        {layerOf("a=1", "d/kept=1", "d/gone=1", "e/f=1"), layerOf("a=2", "d/", "d/.wh.gone", ".wh.e")},
 		"d/new=2 d/sub/new=2": {layerOf("d/old=1", "d/sub/old=1"), layerOf("d/sub/new=2", "d/.wh..wh..opq", "d/new=2")},
+		"d/new=2":             {layerOf("d/old=1"), layerOf("d/", "d/new=2", ".wh.d")},
+		"e/new=2":             {layerOf("e/old=1"), layerOf(".wh.e", "e/", "e/new=2")},
 		"a=2 b=1":             {layerOf("a=1", "b=>a"), layerOf("a=2")},
 		"run/pid=1":           {layerOf("run/", "var/run->/run"), layerOf("var/run/pid=1")},
 		"d=file f/x=1":        {layerOf("d/x=1", "f=1"), layerOf("d=file", "f/", "f/x=1")},

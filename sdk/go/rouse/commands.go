@@ -1,6 +1,7 @@
 package rouse
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -11,11 +12,13 @@ import (
 
 // Exec runs a command to its end. An exit code that is not 0 is no error.
 func (s *Sandbox) Exec(ctx context.Context, command Exec) (Result, error) {
+	command.User = cmp.Or(command.User, s.user)
 	return ask[Result](ctx, s.client, call{method: http.MethodPost, path: s.path("/exec"), json: command})
 }
 
 // Stream runs a command and copies its output as it comes. The command is killed if ctx ends or a write fails.
 func (s *Sandbox) Stream(ctx context.Context, command Exec, stdout, stderr io.Writer) (exit Exit, _ error) {
+	command.User = cmp.Or(command.User, s.user)
 	messages, err := s.client.open(ctx, call{method: http.MethodPost, path: s.path("/exec/stream"), json: command})
 	if err != nil {
 		return exit, err
@@ -49,6 +52,7 @@ func writeChunk(out io.Writer, event []byte) error {
 
 // Start runs a command that outlives the call, on a terminal if PTY is set.
 func (s *Sandbox) Start(ctx context.Context, request ProcessRequest) (Process, error) {
+	request.User = cmp.Or(request.User, s.user)
 	return ask[Process](ctx, s.client, call{method: http.MethodPost, path: s.path("/processes"), json: request, creates: true})
 }
 

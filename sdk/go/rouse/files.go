@@ -18,7 +18,7 @@ import (
 
 // Open streams a file's bytes.
 func (s *Sandbox) Open(ctx context.Context, path string) (io.ReadCloser, error) {
-	resp, err := s.client.send(ctx, call{method: http.MethodGet, path: s.path("/fs"), query: params("path", path)})
+	resp, err := s.client.send(ctx, call{method: http.MethodGet, path: s.path("/fs"), query: params("user", s.user, "path", path)})
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func (s *Sandbox) WriteFile(ctx context.Context, path string, data []byte, mode 
 // Upload replaces a file in one step, and makes its folders. A mode of 0 keeps an existing file's mode, and gives a new
 // file 0644. A failed upload is tried again only if content is an io.ReaderAt and an io.Seeker, as a regular file is.
 func (s *Sandbox) Upload(ctx context.Context, path string, content io.Reader, mode fs.FileMode) error {
-	r := call{method: http.MethodPut, path: s.path("/fs"), query: params("path", path), harmless: true, once: true}
+	r := call{method: http.MethodPut, path: s.path("/fs"), query: params("user", s.user, "path", path), harmless: true, once: true}
 	r.upload = func() io.Reader { return io.NopCloser(content) }
 	if file, ok := content.(interface {
 		io.ReaderAt
@@ -72,13 +72,13 @@ func (s *Sandbox) Upload(ctx context.Context, path string, content io.Reader, mo
 
 // Stat describes a file, or what a link points to.
 func (s *Sandbox) Stat(ctx context.Context, path string) (FileEntry, error) {
-	return exactEntry(ask[FileEntry](ctx, s.client, call{method: http.MethodGet, path: s.path("/fs/stat"), query: params("path", path)}))
+	return exactEntry(ask[FileEntry](ctx, s.client, call{method: http.MethodGet, path: s.path("/fs/stat"), query: params("user", s.user, "path", path)}))
 }
 
 // ReadDir yields a folder's entries by name. It does not follow links.
 func (s *Sandbox) ReadDir(ctx context.Context, path string) iter.Seq2[FileEntry, error] {
 	return func(yield func(FileEntry, error) bool) {
-		for entry, err := range pages[FileEntry](ctx, s.client, s.path("/fs/dir"), params("path", path)) {
+		for entry, err := range pages[FileEntry](ctx, s.client, s.path("/fs/dir"), params("user", s.user, "path", path)) {
 			if !yield(exactEntry(entry, err)) {
 				return
 			}
@@ -88,7 +88,7 @@ func (s *Sandbox) ReadDir(ctx context.Context, path string) iter.Seq2[FileEntry,
 
 // MakeDir makes a folder and its parents.
 func (s *Sandbox) MakeDir(ctx context.Context, path string) error {
-	return s.client.tell(ctx, call{method: http.MethodPost, path: s.path("/fs/dir"), query: params("path", path), harmless: true})
+	return s.client.tell(ctx, call{method: http.MethodPost, path: s.path("/fs/dir"), query: params("user", s.user, "path", path), harmless: true})
 }
 
 // Move renames a file or a folder.
@@ -96,17 +96,17 @@ func (s *Sandbox) Move(ctx context.Context, request MoveRequest) (FileEntry, err
 	if !utf8.ValidString(request.From) || !utf8.ValidString(request.To) {
 		request.FromBase64, request.ToBase64 = base64.StdEncoding.EncodeToString([]byte(request.From)), base64.StdEncoding.EncodeToString([]byte(request.To))
 	}
-	return exactEntry(ask[FileEntry](ctx, s.client, call{method: http.MethodPost, path: s.path("/fs/move"), json: request}))
+	return exactEntry(ask[FileEntry](ctx, s.client, call{method: http.MethodPost, path: s.path("/fs/move"), query: params("user", s.user), json: request}))
 }
 
 // Remove deletes a file or a folder, which must be empty unless recursive is set.
 func (s *Sandbox) Remove(ctx context.Context, path string, recursive bool) error {
-	return s.client.tell(ctx, call{method: http.MethodDelete, path: s.path("/fs"), query: params("path", path, "recursive", strconv.FormatBool(recursive))})
+	return s.client.tell(ctx, call{method: http.MethodDelete, path: s.path("/fs"), query: params("user", s.user, "path", path, "recursive", strconv.FormatBool(recursive))})
 }
 
 // Watch returns once it is watching a folder. The changes end with ctx, with the loop over them, or with the folder.
 func (s *Sandbox) Watch(ctx context.Context, path string, recursive bool) (iter.Seq2[FileChange, error], error) {
-	messages, err := s.client.open(ctx, call{method: http.MethodGet, path: s.path("/fs/watch"), query: params("path", path, "recursive", strconv.FormatBool(recursive))})
+	messages, err := s.client.open(ctx, call{method: http.MethodGet, path: s.path("/fs/watch"), query: params("user", s.user, "path", path, "recursive", strconv.FormatBool(recursive))})
 	if err != nil {
 		return nil, err
 	}

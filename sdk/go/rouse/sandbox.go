@@ -13,10 +13,16 @@ type Sandbox struct {
 	// ID is its UUID, or the name that Client.Sandbox was given.
 	ID     string
 	client *Client
+	// user is set by As.
+	user string
 }
 
 // Sandbox returns a handle for an ID or a name. It makes no call.
-func (c *Client) Sandbox(ref string) *Sandbox { return &Sandbox{ref, c} }
+func (c *Client) Sandbox(ref string) *Sandbox { return &Sandbox{ID: ref, client: c} }
+
+// As returns a handle whose file calls are made as a user, as are its commands that name no User. user is a name or a UID,
+// with an optional :GROUP.
+func (s *Sandbox) As(user string) *Sandbox { return &Sandbox{ID: s.ID, client: s.client, user: user} }
 
 // segment escapes text as one part of a path. Text that is empty or only dots gets a leading space, because the request
 // would otherwise go to another route.
@@ -119,5 +125,5 @@ func (s *Sandbox) Scoped() *Sandbox {
 		token, err := s.Token(ctx, TokenRequest{})
 		return token.Token, err
 	}
-	return scoped.Sandbox(s.ID)
+	return scoped.Sandbox(s.ID).As(s.user)
 }

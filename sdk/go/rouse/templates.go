@@ -50,6 +50,11 @@ func (c *Client) PullTemplate(ctx context.Context, request PullRequest, progress
 	return added, disconnected(errors.New("the answer ended early"))
 }
 
+// SaveTemplate makes a template from the sandbox's files, and leaves the sandbox as it is.
+func (s *Sandbox) SaveTemplate(ctx context.Context, request SaveRequest) (Template, error) {
+	return ask[Template](ctx, s.client, call{method: http.MethodPost, path: s.path("/template"), json: request})
+}
+
 // RemoveTemplate removes a template that no sandbox or snapshot uses.
 func (c *Client) RemoveTemplate(ctx context.Context, ref string) error {
 	return c.tell(ctx, call{method: http.MethodDelete, path: "/v1/templates" + segment(ref)})

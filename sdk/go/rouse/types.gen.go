@@ -61,6 +61,13 @@ type CreateKeyRequest struct {
 	Workspace string `json:"workspace,omitzero"`
 }
 
+// Credentials defines model for Credentials.
+type Credentials struct {
+	// Password A password or an access token.
+	Password string `json:"password"`
+	Username string `json:"username"`
+}
+
 // Domain defines model for Domain.
 type Domain struct {
 	Domain string `json:"domain"`
@@ -126,6 +133,9 @@ type Exec struct {
 
 	// TimeoutSeconds Kill the command after this long; 0 is never.
 	TimeoutSeconds *float64 `json:"timeout_seconds,omitempty"`
+
+	// User A name or a UID, with an optional :GROUP. Default: root.
+	User string `json:"user,omitzero"`
 }
 
 // Exit defines model for Exit.
@@ -197,6 +207,9 @@ type Hook struct {
 
 	// TimeoutSeconds Default: 10.
 	TimeoutSeconds *int `json:"timeout_seconds,omitempty"`
+
+	// User A name or a UID, with an optional :GROUP. Default: root.
+	User string `json:"user,omitzero"`
 }
 
 // Host defines model for Host.
@@ -266,6 +279,27 @@ type IgnoreRule struct {
 	WebsocketProtocol string `json:"websocket_protocol,omitzero"`
 }
 
+// ImageConfig defines model for ImageConfig.
+type ImageConfig struct {
+	// Cmd The image's CMD, which is the end of entrypoint.
+	Cmd []string `json:"cmd,omitzero"`
+
+	// Ports The TCP ports that it exposes.
+	Ports []int64 `json:"ports,omitzero"`
+
+	// ReadyCmd A line for /bin/sh. After the service starts, requests are held until this exits with 0.
+	ReadyCmd string `json:"ready_cmd,omitzero"`
+
+	// StopSignal The signal that asks it to end. Default: TERM.
+	StopSignal string `json:"stop_signal,omitzero"`
+
+	// StopTimeoutSeconds How long it has to end before it is killed. Default: 5.
+	StopTimeoutSeconds *int `json:"stop_timeout_seconds,omitempty"`
+
+	// User A name or a UID, with an optional :GROUP. Default: root.
+	User string `json:"user,omitzero"`
+}
+
 // Key defines model for Key.
 type Key struct {
 	CreatedAt time.Time `json:"created_at"`
@@ -303,7 +337,7 @@ type Lifecycle struct {
 	IdleTimeoutSeconds int          `json:"idle_timeout_seconds"`
 	Ignore             []IgnoreRule `json:"ignore"`
 
-	// KeepAwakeSeconds Seconds left of it.
+	// KeepAwakeSeconds Seconds left in which it does not sleep.
 	KeepAwakeSeconds int   `json:"keep_awake_seconds"`
 	LastWake         *Wake `json:"last_wake"`
 
@@ -395,12 +429,36 @@ type Obstacle struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
+// Overrides defines model for Overrides.
+type Overrides struct {
+	// Cmd In place of CMD.
+	Cmd []string `json:"cmd,omitzero"`
+
+	// Entrypoint In place of ENTRYPOINT. The image's CMD is then not used.
+	Entrypoint []string `json:"entrypoint,omitzero"`
+
+	// ReadyCmd A line for /bin/sh. After the service starts, requests are held until this exits with 0.
+	ReadyCmd string `json:"ready_cmd,omitzero"`
+
+	// StopSignal The signal that asks it to end. Default: TERM.
+	StopSignal string `json:"stop_signal,omitzero"`
+
+	// StopTimeoutSeconds How long it has to end before it is killed. Default: 5.
+	StopTimeoutSeconds *int `json:"stop_timeout_seconds,omitempty"`
+
+	// User A name or a UID, with an optional :GROUP. Default: root.
+	User string `json:"user,omitzero"`
+}
+
 // Port defines model for Port.
 type Port struct {
 	Port int `json:"port"`
 
 	// Protocol is one of http, h2c. h2c is for gRPC.
 	Protocol string `json:"protocol,omitzero"`
+
+	// ReadyPath After a boot, hold requests until a GET of this path has a status below 400.
+	ReadyPath string `json:"ready_path,omitzero"`
 
 	// RefuseLoopback Do not reach an app that listens on loopback alone, to which visitors would look local.
 	RefuseLoopback *bool `json:"refuse_loopback,omitempty"`
@@ -416,6 +474,9 @@ type Port struct {
 type PortSettings struct {
 	// Protocol is one of http, h2c. h2c is for gRPC.
 	Protocol string `json:"protocol,omitzero"`
+
+	// ReadyPath After a boot, hold requests until a GET of this path has a status below 400.
+	ReadyPath string `json:"ready_path,omitzero"`
 
 	// RefuseLoopback Do not reach an app that listens on loopback alone, to which visitors would look local.
 	RefuseLoopback *bool `json:"refuse_loopback,omitempty"`
@@ -435,6 +496,9 @@ type PortState struct {
 
 	// Protocol is one of http, h2c. h2c is for gRPC.
 	Protocol string `json:"protocol,omitzero"`
+
+	// ReadyPath After a boot, hold requests until a GET of this path has a status below 400.
+	ReadyPath string `json:"ready_path,omitzero"`
 
 	// RefuseLoopback Do not reach an app that listens on loopback alone, to which visitors would look local.
 	RefuseLoopback *bool `json:"refuse_loopback,omitempty"`
@@ -519,6 +583,9 @@ type ProcessRequest struct {
 
 	// TimeoutSeconds Kill the command after this long; 0 is never.
 	TimeoutSeconds *float64 `json:"timeout_seconds,omitempty"`
+
+	// User A name or a UID, with an optional :GROUP. Default: root.
+	User string `json:"user,omitzero"`
 }
 
 // Promote defines model for Promote.
@@ -543,8 +610,10 @@ type Promotion struct {
 
 // PullRequest defines model for PullRequest.
 type PullRequest struct {
-	Image string `json:"image"`
-	Name  string `json:"name"`
+	// Credentials A login to the registry. It is used for this pull, and never stored or logged.
+	Credentials *Credentials `json:"credentials,omitempty"`
+	Image       string       `json:"image"`
+	Name        string       `json:"name"`
 
 	// Shared For all workspaces, which needs an operator's key.
 	Shared *bool `json:"shared,omitempty"`
@@ -560,6 +629,18 @@ type PutServiceRequest struct {
 	Cmd string            `json:"cmd"`
 	Cwd string            `json:"cwd,omitzero"`
 	Env map[string]string `json:"env,omitzero"`
+
+	// ReadyCmd A line for /bin/sh. After the service starts, requests are held until this exits with 0.
+	ReadyCmd string `json:"ready_cmd,omitzero"`
+
+	// StopSignal The signal that asks it to end. Default: TERM.
+	StopSignal string `json:"stop_signal,omitzero"`
+
+	// StopTimeoutSeconds How long it has to end before it is killed. Default: 5.
+	StopTimeoutSeconds *int `json:"stop_timeout_seconds,omitempty"`
+
+	// User A name or a UID, with an optional :GROUP. Default: root.
+	User string `json:"user,omitzero"`
 }
 
 // Quotas defines model for Quotas.
@@ -649,6 +730,9 @@ type RunRequest struct {
 	MemoryMB         *int              `json:"memory_mb,omitempty"`
 	Metadata         map[string]string `json:"metadata,omitzero"`
 	Name             string            `json:"name,omitzero"`
+
+	// Overrides Changes to the image's settings for its entry point. It needs entrypoint.
+	Overrides *Overrides `json:"overrides,omitempty"`
 
 	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
 	Persistent     *bool     `json:"persistent,omitempty"`
@@ -754,6 +838,9 @@ type SandboxRequest struct {
 	Metadata         map[string]string `json:"metadata,omitzero"`
 	Name             string            `json:"name,omitzero"`
 
+	// Overrides Changes to the image's settings for its entry point. It needs entrypoint.
+	Overrides *Overrides `json:"overrides,omitempty"`
+
 	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
 	Persistent *bool     `json:"persistent,omitempty"`
 	Ports      []Port    `json:"ports,omitzero"`
@@ -764,12 +851,35 @@ type SandboxRequest struct {
 	TTLSeconds *int `json:"ttl_seconds,omitempty"`
 }
 
+// SaveRequest defines model for SaveRequest.
+type SaveRequest struct {
+	Name string `json:"name"`
+
+	// Overrides Changes to the configuration that it takes from the sandbox's own template.
+	Overrides *Overrides `json:"overrides,omitempty"`
+
+	// Shared For all workspaces, which needs an operator's key.
+	Shared *bool `json:"shared,omitempty"`
+}
+
 // Service defines model for Service.
 type Service struct {
 	Cmd  string            `json:"cmd"`
 	Cwd  string            `json:"cwd,omitzero"`
 	Env  map[string]string `json:"env,omitzero"`
 	Name string            `json:"name"`
+
+	// ReadyCmd A line for /bin/sh. After the service starts, requests are held until this exits with 0.
+	ReadyCmd string `json:"ready_cmd,omitzero"`
+
+	// StopSignal The signal that asks it to end. Default: TERM.
+	StopSignal string `json:"stop_signal,omitzero"`
+
+	// StopTimeoutSeconds How long it has to end before it is killed. Default: 5.
+	StopTimeoutSeconds *int `json:"stop_timeout_seconds,omitempty"`
+
+	// User A name or a UID, with an optional :GROUP. Default: root.
+	User string `json:"user,omitzero"`
 }
 
 // ServiceState defines model for ServiceState.
@@ -781,10 +891,22 @@ type ServiceState struct {
 	// LastExit How the previous run ended, with the tail of its output.
 	LastExit string `json:"last_exit,omitzero"`
 	Name     string `json:"name"`
+
+	// ReadyCmd A line for /bin/sh. After the service starts, requests are held until this exits with 0.
+	ReadyCmd string `json:"ready_cmd,omitzero"`
 	Restarts *int   `json:"restarts,omitempty"`
 
 	// Running Given by the services routes only, as are the next two.
 	Running *bool `json:"running,omitempty"`
+
+	// StopSignal The signal that asks it to end. Default: TERM.
+	StopSignal string `json:"stop_signal,omitzero"`
+
+	// StopTimeoutSeconds How long it has to end before it is killed. Default: 5.
+	StopTimeoutSeconds *int `json:"stop_timeout_seconds,omitempty"`
+
+	// User A name or a UID, with an optional :GROUP. Default: root.
+	User string `json:"user,omitzero"`
 }
 
 // Services defines model for Services.
@@ -834,13 +956,21 @@ type StopRequest struct {
 
 // Template defines model for Template.
 type Template struct {
-	CreatedAt  time.Time         `json:"created_at"`
-	Cwd        string            `json:"cwd,omitzero"`
+	CreatedAt time.Time `json:"created_at"`
+	Cwd       string    `json:"cwd,omitzero"`
+
+	// Dropped What the import left out.
+	Dropped []string `json:"dropped,omitzero"`
+
+	// Entrypoint The image's ENTRYPOINT and then its CMD.
 	Entrypoint []string          `json:"entrypoint,omitzero"`
 	Env        map[string]string `json:"env,omitzero"`
 	ID         string            `json:"id"`
-	Name       string            `json:"name"`
-	Workspace  string            `json:"workspace"`
+
+	// Image The rest of the image's configuration.
+	Image     *ImageConfig `json:"image,omitempty"`
+	Name      string       `json:"name"`
+	Workspace string       `json:"workspace"`
 }
 
 // TemplatePage defines model for TemplatePage.

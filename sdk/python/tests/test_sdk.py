@@ -99,6 +99,17 @@ def test_terminal(sandbox):
         assert process.wait().exit_code == 143
 
 
+def test_users_and_a_saved_template(sandbox):
+    files = sandbox.files.as_user("nobody")
+    files.write("/tmp/a", "x")
+    files.move("/tmp/a", "/tmp/new/b")
+    result = sandbox.exec("echo $(id -un) $(stat -c %U /tmp/new /tmp/new/b)", user="nobody")
+    assert result.stdout == "nobody nobody nobody\n"
+    with pytest.raises(rouse.APIError, match="permission denied"):
+        list(files.list("/root"))
+    assert sandbox.save_template(name="python", overrides={"entrypoint": ["a", "b"]}).entrypoint == ["a", "b"]
+
+
 def test_files_and_watch(sandbox):
     files = sandbox.files
     files.make_dir("/w")

@@ -19,11 +19,18 @@ function exactPath<T extends FileChange | WrittenFile>(named: T): T {
 export class Files {
   readonly #http: HTTP;
   readonly #path: string;
+  readonly #user: string | undefined;
 
   /** @internal */
-  constructor(http: HTTP, path: string) {
+  constructor(http: HTTP, path: string, user?: string) {
     this.#http = http;
     this.#path = path + "/fs";
+    this.#user = user;
+  }
+
+  /** Returns the files with the permissions of a user or UID, with an optional :GROUP. That user owns the new files. */
+  asUser(user: string): Files {
+    return new Files(this.#http, this.#path.slice(0, -"/fs".length), user);
   }
 
   async read(path: string): Promise<Uint8Array> {
@@ -36,40 +43,40 @@ export class Files {
 
   /** Streams a file of any size. */
   async download(path: string): Promise<ReadableStream<Uint8Array>> {
-    return (await this.#http.send("GET", this.#path, { query: { path } })).body!;
+    return (await this.#http.send("GET", this.#path, { query: { path, user: this.#user } })).body!;
   }
 
   /** Replaces a file in one step, and makes its folders. A stream is not tried again. */
   async write(path: string, content: string | Uint8Array | Blob | ReadableStream<Uint8Array>, options: { mode?: number } = {}): Promise<WrittenFile> {
     if (content instanceof ReadableStream) await this.stat("/"); // This call can wait out a wake and renew a token in its place.
-    const query = { path, mode: options.mode?.toString(8).padStart(4, "0") };
+    const query = { path, user: this.#user, mode: options.mode?.toString(8).padStart(4, "0") };
     return exactPath(await this.#http.ask<WrittenFile>("PUT", this.#path, { query, upload: content as BodyInit, harmless: true }));
   }
 
   stat(path: string): Promise<FileEntry> {
-    return this.#http.ask<FileEntry>("GET", this.#path + "/stat", { query: { path } }).then(exactEntry);
+    return this.#http.ask<FileEntry>("GET", this.#path + "/stat", { query: { path, user: this.#user } }).then(exactEntry);
   }
 
   /** Yields a folder's entries by name. It does not follow links. */
   async *list(path: string): AsyncGenerator<FileEntry, void> {
-    for await (const entry of this.#http.pages<FileEntry>(this.#path + "/dir", { path })) yield exactEntry(entry);
+    for await (const entry of this.#http.pages<FileEntry>(this.#path + "/dir", { path, user: this.#user })) yield exactEntry(entry);
   }
 
   makeDir(path: string): Promise<void> {
-    return this.#http.tell("POST", this.#path + "/dir", { query: { path }, harmless: true });
+    return this.#http.tell("POST", this.#path + "/dir", { query: { path, user: this.#user }, harmless: true });
   }
 
   move(from: string, to: string, options: { overwrite?: boolean } = {}): Promise<FileEntry> {
     const json = { from, to, from_base64: inBase64(from), to_base64: inBase64(to), ...options };
-    return this.#http.ask<FileEntry>("POST", this.#path + "/move", { json }).then(exactEntry);
+    return this.#http.ask<FileEntry>("POST", this.#path + "/move", { json, query: { user: this.#user } }).then(exactEntry);
   }
 
   remove(path: string, options: { recursive?: boolean } = {}): Promise<void> {
-    return this.#http.tell("DELETE", this.#path, { query: { path, ...options } });
+    return this.#http.tell("DELETE", this.#path, { query: { path, user: this.#user, ...options } });
   }
 
   /** Resolves once it is watching. The changes end when the folder is removed. */
   watch(path: string, options: { recursive?: boolean } = {}): Promise<Stream<FileChange>> {
-    return openStream<FileChange>(this.#http, this.#path + "/watch", { path, ...options }, "change", exactPath);
+    return openStream<FileChange>(this.#http, this.#path + "/watch", { path, user: this.#user, ...options }, "change", exactPath);
   }
 }

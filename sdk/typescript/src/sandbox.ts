@@ -113,6 +113,11 @@ export class Sandbox extends Guest implements AsyncDisposable {
     return this.#create("/snapshots", request);
   }
 
+  /** Makes a template from its files, and leaves it as it is. */
+  saveTemplate(request: api.SaveRequest): Promise<api.Template> {
+    return this.http.ask("POST", this.path + "/template", { json: request });
+  }
+
   /** Returns a running copy, with its processes. */
   async fork(request: api.ForkRequest = {}): Promise<Sandbox> {
     return new Sandbox(this.http, (await this.#create<api.SandboxInfo>("/fork", request)).id);

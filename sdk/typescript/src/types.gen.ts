@@ -66,6 +66,11 @@ export interface components {
             operator?: boolean;
             workspace?: string;
         };
+        Credentials: {
+            /** @description A password or an access token. */
+            password: string;
+            username: string;
+        };
         Domain: {
             domain: string;
             /** Format: int64 */
@@ -127,6 +132,8 @@ export interface components {
              * @description Kill the command after this long; 0 is never.
              */
             timeout_seconds?: number;
+            /** @description A name or a UID, with an optional :GROUP. Default: root. */
+            user?: string;
         };
         Exit: {
             /**
@@ -194,6 +201,8 @@ export interface components {
              * @description Default: 10.
              */
             timeout_seconds?: number;
+            /** @description A name or a UID, with an optional :GROUP. Default: root. */
+            user?: string;
         };
         Host: {
             address: string;
@@ -262,6 +271,23 @@ export interface components {
             user_agent?: string;
             websocket_protocol?: string;
         };
+        ImageConfig: {
+            /** @description The image's CMD, which is the end of entrypoint. */
+            cmd?: string[];
+            /** @description The TCP ports that it exposes. */
+            ports?: number[];
+            /** @description A line for /bin/sh. After the service starts, requests are held until this exits with 0. */
+            ready_cmd?: string;
+            /** @description The signal that asks it to end. Default: TERM. */
+            stop_signal?: string;
+            /**
+             * Format: int64
+             * @description How long it has to end before it is killed. Default: 5.
+             */
+            stop_timeout_seconds?: number;
+            /** @description A name or a UID, with an optional :GROUP. Default: root. */
+            user?: string;
+        };
         Key: {
             /** Format: date-time */
             created_at: string;
@@ -301,7 +327,7 @@ export interface components {
             ignore: components["schemas"]["IgnoreRule"][];
             /**
              * Format: int64
-             * @description Seconds left of it.
+             * @description Seconds left in which it does not sleep.
              */
             keep_awake_seconds: number;
             last_wake: components["schemas"]["Wake"] | null;
@@ -393,6 +419,23 @@ export interface components {
              */
             until?: string;
         };
+        Overrides: {
+            /** @description In place of CMD. */
+            cmd?: string[];
+            /** @description In place of ENTRYPOINT. The image's CMD is then not used. */
+            entrypoint?: string[];
+            /** @description A line for /bin/sh. After the service starts, requests are held until this exits with 0. */
+            ready_cmd?: string;
+            /** @description The signal that asks it to end. Default: TERM. */
+            stop_signal?: string;
+            /**
+             * Format: int64
+             * @description How long it has to end before it is killed. Default: 5.
+             */
+            stop_timeout_seconds?: number;
+            /** @description A name or a UID, with an optional :GROUP. Default: root. */
+            user?: string;
+        };
         Port: {
             /** Format: int64 */
             port: number;
@@ -401,6 +444,8 @@ export interface components {
              * @enum {string}
              */
             protocol?: "http" | "h2c";
+            /** @description After a boot, hold requests until a GET of this path has a status below 400. */
+            ready_path?: string;
             /** @description Do not reach an app that listens on loopback alone, to which visitors would look local. */
             refuse_loopback?: boolean;
             /** @description Make requests look as if they were for localhost, as dev servers want. */
@@ -414,6 +459,8 @@ export interface components {
              * @enum {string}
              */
             protocol?: "http" | "h2c";
+            /** @description After a boot, hold requests until a GET of this path has a status below 400. */
+            ready_path?: string;
             /** @description Do not reach an app that listens on loopback alone, to which visitors would look local. */
             refuse_loopback?: boolean;
             /** @description Make requests look as if they were for localhost, as dev servers want. */
@@ -431,6 +478,8 @@ export interface components {
              * @enum {string}
              */
             protocol?: "http" | "h2c";
+            /** @description After a boot, hold requests until a GET of this path has a status below 400. */
+            ready_path?: string;
             /** @description Do not reach an app that listens on loopback alone, to which visitors would look local. */
             refuse_loopback?: boolean;
             /** @description Make requests look as if they were for localhost, as dev servers want. */
@@ -507,6 +556,8 @@ export interface components {
              * @description Kill the command after this long; 0 is never.
              */
             timeout_seconds?: number;
+            /** @description A name or a UID, with an optional :GROUP. Default: root. */
+            user?: string;
         };
         Promote: {
             /** @description Delete the other forks of its tree that have not been promoted. */
@@ -523,6 +574,8 @@ export interface components {
             winner: string;
         };
         PullRequest: {
+            /** @description A login to the registry. It is used for this pull, and never stored or logged. */
+            credentials?: components["schemas"]["Credentials"];
             image: string;
             name: string;
             /** @description For all workspaces, which needs an operator's key. */
@@ -538,6 +591,17 @@ export interface components {
             env?: {
                 [key: string]: string;
             };
+            /** @description A line for /bin/sh. After the service starts, requests are held until this exits with 0. */
+            ready_cmd?: string;
+            /** @description The signal that asks it to end. Default: TERM. */
+            stop_signal?: string;
+            /**
+             * Format: int64
+             * @description How long it has to end before it is killed. Default: 5.
+             */
+            stop_timeout_seconds?: number;
+            /** @description A name or a UID, with an optional :GROUP. Default: root. */
+            user?: string;
         };
         Quotas: {
             /**
@@ -643,6 +707,8 @@ export interface components {
                 [key: string]: string;
             };
             name?: string;
+            /** @description Changes to the image's settings for its entry point. It needs entrypoint. */
+            overrides?: components["schemas"]["Overrides"];
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent?: boolean;
             ports?: components["schemas"]["Port"][];
@@ -763,6 +829,8 @@ export interface components {
                 [key: string]: string;
             };
             name?: string;
+            /** @description Changes to the image's settings for its entry point. It needs entrypoint. */
+            overrides?: components["schemas"]["Overrides"];
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent?: boolean;
             ports?: components["schemas"]["Port"][];
@@ -774,6 +842,13 @@ export interface components {
              */
             ttl_seconds?: number;
         };
+        SaveRequest: {
+            name: string;
+            /** @description Changes to the configuration that it takes from the sandbox's own template. */
+            overrides?: components["schemas"]["Overrides"];
+            /** @description For all workspaces, which needs an operator's key. */
+            shared?: boolean;
+        };
         Service: {
             cmd: string;
             cwd?: string;
@@ -781,6 +856,17 @@ export interface components {
                 [key: string]: string;
             };
             name: string;
+            /** @description A line for /bin/sh. After the service starts, requests are held until this exits with 0. */
+            ready_cmd?: string;
+            /** @description The signal that asks it to end. Default: TERM. */
+            stop_signal?: string;
+            /**
+             * Format: int64
+             * @description How long it has to end before it is killed. Default: 5.
+             */
+            stop_timeout_seconds?: number;
+            /** @description A name or a UID, with an optional :GROUP. Default: root. */
+            user?: string;
         };
         ServiceState: {
             cmd: string;
@@ -791,10 +877,21 @@ export interface components {
             /** @description How the previous run ended, with the tail of its output. */
             last_exit?: string;
             name: string;
+            /** @description A line for /bin/sh. After the service starts, requests are held until this exits with 0. */
+            ready_cmd?: string;
             /** Format: int64 */
             restarts?: number;
             /** @description Given by the services routes only, as are the next two. */
             running?: boolean;
+            /** @description The signal that asks it to end. Default: TERM. */
+            stop_signal?: string;
+            /**
+             * Format: int64
+             * @description How long it has to end before it is killed. Default: 5.
+             */
+            stop_timeout_seconds?: number;
+            /** @description A name or a UID, with an optional :GROUP. Default: root. */
+            user?: string;
         };
         Services: {
             services: components["schemas"]["ServiceState"][];
@@ -839,11 +936,16 @@ export interface components {
             /** Format: date-time */
             created_at: string;
             cwd?: string;
+            /** @description What the import left out. */
+            dropped?: string[];
+            /** @description The image's ENTRYPOINT and then its CMD. */
             entrypoint?: string[];
             env?: {
                 [key: string]: string;
             };
             id: string;
+            /** @description The rest of the image's configuration. */
+            image?: components["schemas"]["ImageConfig"];
             name: string;
             workspace: string;
         };
@@ -982,6 +1084,7 @@ export type Capacity = components['schemas']['Capacity'];
 export type ChunkEvent = components['schemas']['ChunkEvent'];
 export type ClockChange = components['schemas']['ClockChange'];
 export type CreateKeyRequest = components['schemas']['CreateKeyRequest'];
+export type Credentials = components['schemas']['Credentials'];
 export type Domain = components['schemas']['Domain'];
 export type Domains = components['schemas']['Domains'];
 export type Egress = components['schemas']['Egress'];
@@ -998,6 +1101,7 @@ export type Hook = components['schemas']['Hook'];
 export type Host = components['schemas']['Host'];
 export type HostPage = components['schemas']['HostPage'];
 export type IgnoreRule = components['schemas']['IgnoreRule'];
+export type ImageConfig = components['schemas']['ImageConfig'];
 export type Key = components['schemas']['Key'];
 export type KeyPage = components['schemas']['KeyPage'];
 export type Lifecycle = components['schemas']['Lifecycle'];
@@ -1008,6 +1112,7 @@ export type Meter = components['schemas']['Meter'];
 export type MoveRequest = components['schemas']['MoveRequest'];
 export type NewKey = components['schemas']['NewKey'];
 export type Obstacle = components['schemas']['Obstacle'];
+export type Overrides = components['schemas']['Overrides'];
 export type Port = components['schemas']['Port'];
 export type PortSettings = components['schemas']['PortSettings'];
 export type PortState = components['schemas']['PortState'];
@@ -1031,6 +1136,7 @@ export type RunRequest = components['schemas']['RunRequest'];
 export type SandboxInfo = components['schemas']['SandboxInfo'];
 export type SandboxPage = components['schemas']['SandboxPage'];
 export type SandboxRequest = components['schemas']['SandboxRequest'];
+export type SaveRequest = components['schemas']['SaveRequest'];
 export type Service = components['schemas']['Service'];
 export type ServiceState = components['schemas']['ServiceState'];
 export type Services = components['schemas']['Services'];

@@ -88,6 +88,15 @@ withSandbox("terminal", async (sandbox) => {
   assert.equal((await attached.wait()).exit_code, 143);
 });
 
+withSandbox("users and a saved template", async (sandbox) => {
+  const files = sandbox.files.asUser("nobody");
+  await files.write("/tmp/a", "x");
+  await files.move("/tmp/a", "/tmp/new/b");
+  assert.equal((await sandbox.exec("echo $(id -un) $(stat -c %U /tmp/new /tmp/new/b)", { user: "nobody" })).stdout, "nobody nobody nobody\n");
+  await assert.rejects(all(files.list("/root")), /permission denied/);
+  assert.deepEqual((await sandbox.saveTemplate({ name: "node", overrides: { entrypoint: ["a", "b"] } })).entrypoint, ["a", "b"]);
+});
+
 withSandbox("files and watch", async ({ files }) => {
   await files.makeDir("/w");
   const changes = await files.watch("/w");

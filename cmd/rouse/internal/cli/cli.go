@@ -22,7 +22,7 @@ func Commands() []*cobra.Command {
 	sandbox.Long = "SANDBOX is a name or an ID.\n\n" + serverHelp
 	sandbox.AddCommand(createCommand(), listCommand(), getCommand(), deleteCommand(), execCommand(), shellCommand(), cpCommand(), urlCommand(), shareCommand())
 	sandbox.AddCommand(logsCommand(), eventsCommand(), lifecycleCommand(), setTTLCommand(), setPersistentCommand())
-	sandbox.AddCommand(forkCommand(), forkTreeCommand(), promoteCommand(), snapshotCommand())
+	sandbox.AddCommand(forkCommand(), forkTreeCommand(), saveTemplateCommand(), promoteCommand(), snapshotCommand())
 	sandbox.AddCommand(transitionCommands()...)
 	return []*cobra.Command{sandbox, deployCommand(), snapshotsCommand(), templateCommand(), keyCommand(), hostCommand(), envCommand()}
 }

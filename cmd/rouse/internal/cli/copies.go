@@ -24,6 +24,26 @@ func forkCommand() *cobra.Command {
 	return cmd
 }
 
+func saveTemplateCommand() *cobra.Command {
+	var request rouse.SaveRequest
+	var overrides rouse.Overrides
+	cmd := printing("save-template SANDBOX NAME [COMMAND...]", "Makes a template from a sandbox's files", func(r run) error {
+		if request.Name, overrides.Entrypoint = r.args[1], r.args[2:]; len(overrides.Entrypoint) > 0 || overrides.User != "" {
+			request.Overrides = &overrides
+		}
+		saved, err := r.sandbox().SaveTemplate(r.ctx, request)
+		if err != nil {
+			return err
+		}
+		return r.sayAdded(saved)
+	})
+	cmd.Long = "Makes a template from a sandbox's files, and leaves the sandbox as it is.\nCOMMAND, after --, becomes the template's entry point."
+	cmd.Example = "  rouse sandbox save-template builder site -- httpd -f -p 8000 -h /home"
+	optional(cmd.Flags(), &request.Shared, "shared", "bool", parseBool, "for all workspaces; needs an operator's key")
+	userFlag(cmd.Flags(), &overrides.User, "the user of the entry point")
+	return cmd
+}
+
 func forkTreeCommand() *cobra.Command {
 	var request rouse.TreeRequest
 	cmd := printing("fork-tree SANDBOX COUNT", "Makes several copies of one instant, and prints their IDs", func(r run) (err error) {

@@ -17,6 +17,7 @@ import (
 )
 
 func cpCommand() *cobra.Command {
+	var user string
 	cmd := command("cp FROM TO", "Copies a file or a folder to or from a sandbox", func(r run) error {
 		source, from := splitPlace(r.args[0])
 		target, to := splitPlace(r.args[1])
@@ -26,14 +27,15 @@ func cpCommand() *cobra.Command {
 		case from == "" || to == "":
 			return errors.New("a path is empty")
 		case source == "":
-			return r.upload(from, r.client.Sandbox(target), to)
+			return r.upload(from, r.client.Sandbox(target).As(user), to)
 		}
-		return r.download(r.client.Sandbox(source), from, to)
+		return r.download(r.client.Sandbox(source).As(user), from, to)
 	})
 	cmd.Long = `Copies a file or a folder. One side is SANDBOX:PATH, and - is standard input or output.
 
 If TO is a folder, or ends in a slash, the copy goes inside it. FOLDER/. means the folder's contents.`
 	cmd.Example = "  rouse sandbox cp src site:/home\n  rouse sandbox cp site:/etc/hosts -"
+	userFlag(cmd.Flags(), &user, "the owner of new files in the sandbox, whose permissions apply")
 	return cmd
 }
 

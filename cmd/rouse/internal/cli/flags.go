@@ -109,6 +109,10 @@ func machineFlags(flags *pflag.FlagSet, request *rouse.SandboxRequest) {
 	pairsFlag(flags, &request.Env, "env", "e", "an environment variable")
 }
 
+func userFlag(flags *pflag.FlagSet, field *string, usage string) {
+	flags.StringVarP(field, "user", "u", "", usage+": a name or a UID, with an optional :GROUP")
+}
+
 func diskFlag(flags *pflag.FlagSet, field **int) {
 	optional(flags, field, "disk-gb", "int", parseWhole, "the disk's size: 10, 20 or 40")
 }

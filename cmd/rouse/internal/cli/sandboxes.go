@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,6 +16,8 @@ func createCommand() *cobra.Command {
 	var putSettings func(any) error
 	var public, private []int
 	var services map[string]string
+	var overrides rouse.Overrides
+	var program, readyPath string
 	cmd := printing("create [NAME]", "Creates a sandbox, and prints its ID once it runs", func(r run) error {
 		if err := putSettings(&request); err != nil {
 			return err
@@ -24,13 +27,28 @@ func createCommand() *cobra.Command {
 			return fmt.Errorf("%q would be the sandbox's name; give a flag its value as in --persistent=%[1]s", request.Name)
 		}
 		for _, port := range public {
-			request.Ports = append(request.Ports, rouse.Port{Port: port, Visibility: "public"})
+			request.Ports = append(request.Ports, rouse.Port{Port: port, Visibility: "public", ReadyPath: readyPath})
 		}
 		for _, port := range private {
-			request.Ports = append(request.Ports, rouse.Port{Port: port})
+			request.Ports = append(request.Ports, rouse.Port{Port: port, ReadyPath: readyPath})
 		}
 		for name, line := range services {
-			request.Services = append(request.Services, rouse.Service{Name: name, Cmd: line})
+			request.Services = append(request.Services, rouse.Service{
+				Name: name, Cmd: line, User: overrides.User, StopSignal: overrides.StopSignal, StopTimeoutSeconds: overrides.StopTimeoutSeconds, ReadyCmd: overrides.ReadyCmd,
+			})
+		}
+		if program != "" {
+			overrides.Entrypoint = []string{program}
+		}
+		hasCommand := program != "" || overrides.Cmd != nil
+		if hasCommand && request.Entrypoint == nil {
+			request.Entrypoint = new(true)
+		}
+		if (hasCommand || valueOf(request.Entrypoint) || len(services) == 0) && !reflect.ValueOf(overrides).IsZero() {
+			request.Overrides = &overrides
+		}
+		if readyPath != "" && len(request.Ports) == 0 {
+			return errors.New("--ready-path needs a port, from --port or --public")
 		}
 		_, info, err := r.client.Create(r.ctx, request)
 		if err != nil {
@@ -44,6 +62,13 @@ func createCommand() *cobra.Command {
 	flags.StringVar(&request.FromSnapshot, "from-snapshot", "", "the ID of a snapshot to copy")
 	optional(flags, &request.Entrypoint, "entrypoint", "bool", parseBool, "run the template's entry point as a service")
 	pairsFlag(flags, &services, "service", "", "a command to keep running")
+	flags.StringVar(&program, "program", "", "run this in place of the image's ENTRYPOINT and CMD")
+	flags.StringArrayVar(&overrides.Cmd, "arg", nil, "a word in place of the image's CMD; may be repeated")
+	userFlag(flags, &overrides.User, "the user of the entry point and the services")
+	flags.StringVar(&overrides.StopSignal, "stop-signal", "", "the signal that asks the entry point and the services to end")
+	optional(flags, &overrides.StopTimeoutSeconds, "stop-timeout", "time", parseSeconds, "how long they then have before they are killed")
+	flags.StringVar(&overrides.ReadyCmd, "ready-cmd", "", "after a boot, hold requests until this shell line succeeds; none turns the image's HEALTHCHECK off")
+	flags.StringVar(&readyPath, "ready-path", "", "after a boot, hold each port's requests until this path answers there")
 	flags.IntSliceVar(&public, "public", nil, "ports that anyone with the URL may use")
 	flags.IntSliceVar(&private, "port", nil, "ports that need a share link")
 	pairsFlag(flags, &request.Metadata, "metadata", "m", "a label")

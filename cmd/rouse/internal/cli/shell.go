@@ -16,7 +16,17 @@ import (
 	"github.com/rouse-proxy/rouse/sdk/go/rouse"
 )
 
-const loginShell = "command -v bash >/dev/null && exec bash -l; exec sh -l"
+// loginShell starts the user's own shell, or else bash or sh. It reads the profiles as a login does. /etc/profile replaces
+// PATH, so the image's PATH is put back in front afterwards, where tools such as those in /opt/venv/bin are found.
+const loginShell = `shell=
+while IFS=: read -r name _ uid _ _ _ listed; do
+	if [ "$name" = "${USER-}" ] || { [ -z "${USER-}" ] && [ "$uid" = 0 ] && [ "$HOME" != / ]; }; then shell=$listed; break; fi
+done 2>/dev/null </etc/passwd
+case $shell in */nologin | */false | /bin/sh | "") shell=$(command -v bash || echo /bin/sh) ;; esac
+[ -x "$shell" ] || shell=/bin/sh
+export SHELL="$shell"
+case $shell in */bash) login=$shell ;; *) login=/bin/sh ;; esac
+exec "$login" -l -c 'PATH=$1${PATH:+:$PATH}; export PATH; exec "$SHELL" -i' "$login" "$PATH"`
 
 func shellCommand() *cobra.Command {
 	var options rouse.Exec
@@ -27,14 +37,14 @@ func shellCommand() *cobra.Command {
 		} else if !term.IsTerminal(int(os.Stdin.Fd())) {
 			return errors.New("standard input is not a terminal; use `rouse sandbox exec -i`")
 		}
-		request := rouse.ProcessRequest{Cmd: loginShell, Cwd: options.Cwd, Env: map[string]string{"TERM": cmp.Or(os.Getenv("TERM"), "xterm")}, PTY: new(terminalSize())}
+		request := rouse.ProcessRequest{Cmd: loginShell, Cwd: options.Cwd, User: options.User, Env: map[string]string{"TERM": cmp.Or(os.Getenv("TERM"), "xterm")}, PTY: new(terminalSize())}
 		if len(words) > 0 {
 			request.Cmd, request.Command, request.Args = "", words[0], words[1:]
 		}
 		maps.Copy(request.Env, options.Env)
 		return outcome(r.attached(request, "HUP", interact))
 	})
-	cmd.Long = "Opens a terminal with bash, sh or the command, and exits with its code.\nWhile it is silent the sandbox can sleep, and the next key wakes it."
+	cmd.Long = "Opens a terminal with the user's shell or the command, and exits with its code.\nWhile it is silent the sandbox can sleep, and the next key wakes it."
 	commandFlags(cmd, &options)
 	return cmd
 }

@@ -44,8 +44,10 @@ func settings(o Options, info rouse.SandboxInfo) (release, error) {
 	}
 	spec := rouse.PutServiceRequest{Cmd: o.Cmd, Cwd: appFolder, Env: map[string]string{}}
 	if at := slices.IndexFunc(info.Services, func(s rouse.ServiceState) bool { return s.Name == service }); at >= 0 {
-		spec.Cmd = cmp.Or(o.Cmd, info.Services[at].Cmd)
-		maps.Copy(spec.Env, info.Services[at].Env)
+		old := info.Services[at]
+		spec.Cmd, spec.User, spec.ReadyCmd = cmp.Or(o.Cmd, old.Cmd), old.User, old.ReadyCmd
+		spec.StopSignal, spec.StopTimeoutSeconds = old.StopSignal, old.StopTimeoutSeconds
+		maps.Copy(spec.Env, old.Env)
 	}
 	before, _ := strconv.Atoi(spec.Env["PORT"])
 	number := cmp.Or(o.Port, before)

@@ -92,8 +92,9 @@ func (s *Server) DialEarly(ctx context.Context, id uuid.UUID, epoch int64, port 
 	}
 	record, r := i.RecordAndRun()
 	// An early connection is refused if there is an after_wake hook, which it would keep from using a server that takes
-	// one connection at a time. It is also refused if a change of services is pending, which may replace the server.
-	if r == nil || record.Epoch != epoch || !record.State.HasMachine() || record.AfterWake.Cmd != "" || i.AgentOutdated.Load() {
+	// one connection at a time. It is also refused if a change of services is pending, which may replace the server,
+	// and if the port has yet to pass a check of its readiness.
+	if r == nil || record.Epoch != epoch || !record.State.HasMachine() || record.AfterWake.Cmd != "" || i.AgentOutdated.Load() || !isReady(record, r, port) {
 		return nil, staleEpoch()
 	}
 	if err := sandbox.CheckPort("port", port); err != nil {

@@ -79,9 +79,13 @@ func (g Guest) connect(ctx context.Context, port int, wait time.Duration, dial f
 	}
 	ctx, unbind := g.run.Bind(ctx)
 	defer unbind()
-	ctx, cancel := context.WithTimeout(ctx, wait+connectTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 2*wait+connectTimeout)
 	defer cancel()
-	conn, err := dial(ctx)
+	var conn net.Conn
+	err := g.awaitReady(ctx, port, wait)
+	if err == nil {
+		conn, err = dial(ctx)
+	}
 	if err == nil {
 		g.sandbox.NoteDial(port)
 	}
@@ -92,6 +96,28 @@ func (g Guest) connect(ctx context.Context, port int, wait time.Duration, dial f
 		return nil, staleEpoch()
 	}
 	return nil, sandbox.Errorf(sandbox.CodeNotListening, "port %d of the sandbox is not accepting connections", port).Because(err)
+}
+
+// awaitReady waits for the checks of a port that has any, unless they have passed on this machine.
+func (g Guest) awaitReady(ctx context.Context, port int, wait time.Duration) error {
+	record := g.sandbox.Record()
+	if isReady(record, g.run, port) {
+		return nil
+	}
+	settings, configuration := record.SettingsOf(port), g.run.Configurations.Load()
+	err := g.run.Agent.AwaitReady(ctx, port, settings.ReadyPath, wait)
+	if err == nil {
+		g.run.ReadyPorts.Store(sandbox.Port{Port: port, PortSettings: settings}, configuration)
+	}
+	return err
+}
+
+func isReady(record sandbox.Record, r *instance.Run, port int) bool {
+	if !record.ChecksReadiness(port) {
+		return true
+	}
+	passedAt, _ := r.ReadyPorts.Load(sandbox.Port{Port: port, PortSettings: record.SettingsOf(port)})
+	return passedAt == r.Configurations.Load()
 }
 
 // explain names the cause of a call to the agent that got no answer, or only part of one.

@@ -2,6 +2,7 @@ package instance
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
@@ -19,6 +20,10 @@ type Run struct {
 	Freezes atomic.Int64
 	// SettingsChanged gets a value when the sandbox's settings have been edited.
 	SettingsChanged chan struct{}
+	// Configurations rises before and after each call that may replace a service.
+	Configurations atomic.Int64
+	// ReadyPorts maps each sandbox.Port that the agent has called ready to the value of Configurations before it was asked.
+	ReadyPorts sync.Map
 
 	// takingLogs is a semaphore that is held from asking the agent for log lines until they are written,
 	// which keeps the lines in order.

@@ -48,7 +48,7 @@ func (m *Manager) expire(t *instance.Turn) error {
 	}
 	// Only the edges know of the latest requests. An edge that has seen a recent request refuses the
 	// recall, which calls the sleep off.
-	recall := sandbox.Recall{IfIdle: limit, Grace: transition.InFlightGrace, Because: "it is ignored, and the sandbox fell idle"}
+	recall := sandbox.Recall{IfIdle: limit, Grace: transition.InFlightGrace, Because: "an ignore rule matches the request, and the sandbox fell idle"}
 	if t.Timers().IdleIsDue() && t.RecallClaims(recall) && t.Timers().IdleIsDue() {
 		if t.Because(sandbox.ByIdleness, fmt.Sprintf("no activity for %v", limit)); action == sandbox.Delete {
 			return m.driver.Delete(t, sandbox.DeletedByTTL)

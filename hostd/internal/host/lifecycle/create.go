@@ -31,6 +31,9 @@ func (m *Manager) Create(ctx context.Context, create hostapi.Create) (sandbox.Re
 		if err := m.checkCopy(from.Manifest, record.DiskGB, from.Manifest.Image != nil); err != nil {
 			return sandbox.Report{}, err
 		}
+		if err := from.Manifest.Record.RequireOfAgent(record.Needs()); err != nil && from.Manifest.Image != nil {
+			return sandbox.Report{}, sandbox.Errorf(sandbox.CodeUnsupported, "the snapshot's memory holds an agent of an earlier release: %v", err)
+		}
 		return m.createOnce(ctx, m.addCopy(from, record, create.Env), &from)
 	}
 	if create.Template != nil {
@@ -65,16 +68,7 @@ func (m *Manager) addFromTemplate(create hostapi.Create) (*instance.Instance, er
 		return nil, err
 	}
 	if create.Entrypoint {
-		if len(template.Entrypoint) == 0 {
-			return nil, sandbox.Invalid("entrypoint", "is set, but the template %s has none", template.Name)
-		}
-		service := sandbox.Service{Name: sandbox.EntrypointService, Cmd: template.EntrypointLine()}
-		for _, given := range record.Services {
-			if given.Name == service.Name {
-				service.Env = given.Env
-			}
-		}
-		if record.Spec, err = record.With(sandbox.Change{PutService: &service}, record.Since); err != nil {
+		if record.Spec, err = record.WithEntrypoint(template, sandbox.Overrides{}); err != nil {
 			return nil, err
 		}
 	}

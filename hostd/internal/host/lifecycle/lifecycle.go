@@ -58,6 +58,11 @@ func (m *Manager) Change(ctx context.Context, id uuid.UUID, change sandbox.Chang
 			(state.HasMachine() || state == sandbox.Hibernated && !m.driver.Runtime.Traits().GrowsUnderAnImage) {
 			return sandbox.Errorf(sandbox.CodeCannotResize, "the disk of a %s sandbox cannot grow on this runtime; stop it first", state)
 		}
+		if changed.Record.State.HasMachine() || changed.Image != nil {
+			if err := changed.Record.RequireOfAgent(change.Needs()); err != nil {
+				return err
+			}
+		}
 		// AgentOutdated is set before any edge sees the new record, so that DialEarly refuses to connect to a
 		// server that is about to be replaced.
 		if change.PutService != nil || change.RemoveService != "" {

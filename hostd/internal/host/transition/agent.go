@@ -26,6 +26,8 @@ func Configure(ctx context.Context, t *instance.Turn) error {
 	}
 	ctx, cancel := r.Bind(ctx)
 	defer cancel()
+	r.Configurations.Add(1)
+	defer r.Configurations.Add(1)
 	err := t.Call(ctx, func(ctx context.Context) error { return r.Agent.Configure(ctx, config) })
 	t.AgentOutdated.Store(err != nil)
 	return err
@@ -53,7 +55,7 @@ func runHook(ctx context.Context, t *instance.Turn, name string, hook sandbox.Ho
 	defer unbind()
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(hook.TimeoutSeconds)*time.Second+t.Registry.CallTimeout)
 	defer cancel()
-	result, err := r.Agent.Exec(ctx, sandbox.Exec{Cmd: hook.Cmd, TimeoutSeconds: float64(hook.TimeoutSeconds)})
+	result, err := r.Agent.Exec(ctx, sandbox.Exec{Cmd: hook.Cmd, User: hook.User, TimeoutSeconds: float64(hook.TimeoutSeconds)})
 	switch {
 	case err != nil:
 		return fmt.Sprintf("%s could not be run: %.200v", name, err)

@@ -102,6 +102,7 @@ func (d *Driver) start(t *instance.Turn) (manifest.Manifest, error) {
 		t.Set(m, instance.Save)
 	}
 	m.Agent, m.Secret, m.CPUFeatures, m.Record.BootMode = d.Library.Agents.Current, rand.Text(), d.CPUFeatures, sandbox.BootCold
+	m.Record.AgentFeatures = sandbox.AgentFeatures
 	booted, err := d.launch(t, m, "", func() error { return nil })
 	if err != nil && t.Life.Err() == nil && !sandbox.Is(err, sandbox.CodeHostFull) {
 		err = d.fail(t, fmt.Errorf("it could not boot: %w", err))

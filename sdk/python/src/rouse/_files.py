@@ -40,19 +40,27 @@ class Files:
     As in the os module, a byte of a name that is not UTF-8 is a lone surrogate, so any name can be passed back.
     """
 
-    def __init__(self, http: HTTP, path: str) -> None:
+    def __init__(self, http: HTTP, path: str, user: str | None = None) -> None:
         self._http = http
         self._path = path + "/fs"
+        self._user = user
+
+    def as_user(self, user: str) -> "Files":
+        """Returns the files with the permissions of a user or UID, with an optional :GROUP. It owns the new files."""
+        return Files(self._http, self._path.removesuffix("/fs"), user)
+
+    def _query(self, **fields: object) -> dict[str, object]:
+        return {"user": self._user, **fields}
 
     def read(self, path: str) -> bytes:
-        return self._http.read(Call("GET", self._path, query={"path": path})).content
+        return self._http.read(Call("GET", self._path, query=self._query(path=path))).content
 
     def read_text(self, path: str) -> str:
         return self.read(path).decode()
 
     def download(self, path: str) -> Stream[bytes]:
         """Yields a file of any size in parts."""
-        response = self._http.send(Call("GET", self._path, query={"path": path}))
+        response = self._http.send(Call("GET", self._path, query=self._query(path=path)))
 
         def parts() -> Generator[bytes, None, None]:
             with closing(response), connected():
@@ -65,7 +73,7 @@ class Files:
         if isinstance(content, io.TextIOBase):
             raise TypeError('open the file in binary mode, with "rb"')
         source = content.encode() if isinstance(content, str) else content
-        call = Call("PUT", self._path, query={"path": path, "mode": mode if mode is None else f"{mode:04o}"})
+        call = Call("PUT", self._path, query=self._query(path=path, mode=mode if mode is None else f"{mode:04o}"))
         call.harmless = True
         if isinstance(source, bytes | bytearray):
             call.upload = lambda: bytes(source)
@@ -83,24 +91,25 @@ class Files:
         return _exact_path(self._http.ask(WrittenFile, call))
 
     def stat(self, path: str) -> FileEntry:
-        return _exact_entry(self._http.ask(FileEntry, Call("GET", self._path + "/stat", query={"path": path})))
+        return _exact_entry(self._http.ask(FileEntry, Call("GET", self._path + "/stat", query=self._query(path=path))))
 
     def list(self, path: str) -> Iterator[FileEntry]:
         """Yields a folder's entries by name. It does not follow links."""
-        return map(_exact_entry, self._http.pages(FileEntry, self._path + "/dir", {"path": path}, "entries"))
+        return map(_exact_entry, self._http.pages(FileEntry, self._path + "/dir", self._query(path=path), "entries"))
 
     def make_dir(self, path: str) -> None:
-        self._http.read(Call("POST", self._path + "/dir", query={"path": path}, harmless=True))
+        self._http.read(Call("POST", self._path + "/dir", query=self._query(path=path), harmless=True))
 
     def move(self, source: str, target: str, *, overwrite: bool = False) -> FileEntry:
         request = {**_path_fields("from", source), **_path_fields("to", target), "overwrite": overwrite}
-        return _exact_entry(self._http.ask(FileEntry, Call("POST", self._path + "/move", request)))
+        return _exact_entry(self._http.ask(FileEntry, Call("POST", self._path + "/move", request, self._query())))
 
     def remove(self, path: str, *, recursive: bool = False) -> None:
-        self._http.read(Call("DELETE", self._path, query={"path": path, "recursive": recursive}))
+        self._http.read(Call("DELETE", self._path, query=self._query(path=path, recursive=recursive)))
 
     def watch(self, path: str, *, recursive: bool = False) -> Stream[FileChange]:
         """Returns once it is watching. The changes end when the folder is removed."""
-        response = self._http.send(Call("GET", self._path + "/watch", query={"path": path, "recursive": recursive}))
+        query = self._query(path=path, recursive=recursive)
+        response = self._http.send(Call("GET", self._path + "/watch", query=query))
         changes = (FileChange.model_validate_json(data) for name, data in messages(response) if name == "change")
         return Stream((_exact_path(change) for change in changes), response)

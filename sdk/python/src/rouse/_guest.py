@@ -17,6 +17,7 @@ from .params import Terminal
 class Options(TypedDict):
     cwd: NotRequired[str]
     env: NotRequired[dict[str, str]]
+    user: NotRequired[str]
     stdin: NotRequired[str]
     timeout_seconds: NotRequired[float]
 

@@ -103,6 +103,10 @@ class Sandbox(Guest):
         """Keeps a copy of its disk and memory, for `Client.create(from_snapshot=...)`."""
         return self._create(models.Snapshot, "/snapshots", request)
 
+    def save_template(self, **request: Unpack[params.SaveRequest]) -> models.Template:
+        """Makes a template from its files, and leaves it as it is."""
+        return self._http.ask(models.Template, Call("POST", self._path + "/template", request))
+
     def fork(self, **request: Unpack[params.ForkRequest]) -> "Sandbox":
         """Returns a running copy, with its processes."""
         return Sandbox(self._http, self._create(models.SandboxInfo, "/fork", request).id)

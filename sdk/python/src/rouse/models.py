@@ -140,6 +140,10 @@ class Hook(BaseModel):
     """
     Default: 10.
     """
+    user: str | None = None
+    """
+    A name or a UID, with an optional :GROUP. Default: root.
+    """
 
 
 class Host(BaseModel):
@@ -218,6 +222,33 @@ class IgnoreRule(BaseModel):
     Any part of it, in any letter case.
     """
     websocket_protocol: str | None = None
+
+
+class ImageConfig(BaseModel):
+    cmd: list[str] | None = None
+    """
+    The image's CMD, which is the end of entrypoint.
+    """
+    ports: list[int] | None = None
+    """
+    The TCP ports that it exposes.
+    """
+    ready_cmd: str | None = None
+    """
+    A line for /bin/sh. After the service starts, requests are held until this exits with 0.
+    """
+    stop_signal: str | None = None
+    """
+    The signal that asks it to end. Default: TERM.
+    """
+    stop_timeout_seconds: int | None = None
+    """
+    How long it has to end before it is killed. Default: 5.
+    """
+    user: str | None = None
+    """
+    A name or a UID, with an optional :GROUP. Default: root.
+    """
 
 
 class Key(BaseModel):
@@ -300,6 +331,10 @@ class PortState(BaseModel):
     protocol: str | None = None
     """
     h2c is for gRPC.
+    """
+    ready_path: str | None = None
+    """
+    After a boot, hold requests until a GET of this path has a status below 400.
     """
     refuse_loopback: bool | None = None
     """
@@ -401,10 +436,26 @@ class ServiceState(BaseModel):
     How the previous run ended, with the tail of its output.
     """
     name: str
+    ready_cmd: str | None = None
+    """
+    A line for /bin/sh. After the service starts, requests are held until this exits with 0.
+    """
     restarts: int | None = None
     running: bool | None = None
     """
     Given by the services routes only, as are the next two.
+    """
+    stop_signal: str | None = None
+    """
+    The signal that asks it to end. Default: TERM.
+    """
+    stop_timeout_seconds: int | None = None
+    """
+    How long it has to end before it is killed. Default: 5.
+    """
+    user: str | None = None
+    """
+    A name or a UID, with an optional :GROUP. Default: root.
     """
 
 
@@ -441,9 +492,20 @@ class SnapshotPage(BaseModel):
 class Template(BaseModel):
     created_at: AwareDatetime
     cwd: str | None = None
+    dropped: list[str] | None = None
+    """
+    What the import left out.
+    """
     entrypoint: list[str] | None = None
+    """
+    The image's ENTRYPOINT and then its CMD.
+    """
     env: dict[str, str] | None = None
     id: str
+    image: ImageConfig | None = None
+    """
+    The rest of the image's configuration.
+    """
     name: str
     workspace: str
 
@@ -557,7 +619,7 @@ class Lifecycle(BaseModel):
     ignore: list[IgnoreRule]
     keep_awake_seconds: int
     """
-    Seconds left of it.
+    Seconds left in which it does not sleep.
     """
     last_wake: Wake | None
     persistent: bool

@@ -11,6 +11,14 @@ class CreateKeyRequest(TypedDict):
     workspace: NotRequired[str]
 
 
+class Credentials(TypedDict):
+    password: str
+    """
+    A password or an access token.
+    """
+    username: str
+
+
 class EgressRequest(TypedDict):
     allow: NotRequired[list[str]]
     deny: NotRequired[list[str]]
@@ -33,6 +41,10 @@ class Exec(TypedDict):
     """
     Kill the command after this long; 0 is never.
     """
+    user: NotRequired[str]
+    """
+    A name or a UID, with an optional :GROUP. Default: root.
+    """
 
 
 class ForkRequest(TypedDict):
@@ -48,6 +60,10 @@ class Hook(TypedDict):
     timeout_seconds: NotRequired[int]
     """
     Default: 10.
+    """
+    user: NotRequired[str]
+    """
+    A name or a UID, with an optional :GROUP. Default: root.
     """
 
 
@@ -84,11 +100,42 @@ MoveRequest = TypedDict(
 )
 
 
+class Overrides(TypedDict):
+    cmd: NotRequired[list[str]]
+    """
+    In place of CMD.
+    """
+    entrypoint: NotRequired[list[str]]
+    """
+    In place of ENTRYPOINT. The image's CMD is then not used.
+    """
+    ready_cmd: NotRequired[str]
+    """
+    A line for /bin/sh. After the service starts, requests are held until this exits with 0.
+    """
+    stop_signal: NotRequired[str]
+    """
+    The signal that asks it to end. Default: TERM.
+    """
+    stop_timeout_seconds: NotRequired[int]
+    """
+    How long it has to end before it is killed. Default: 5.
+    """
+    user: NotRequired[str]
+    """
+    A name or a UID, with an optional :GROUP. Default: root.
+    """
+
+
 class Port(TypedDict):
     port: int
     protocol: NotRequired[Literal["http", "h2c"]]
     """
     h2c is for gRPC.
+    """
+    ready_path: NotRequired[str]
+    """
+    After a boot, hold requests until a GET of this path has a status below 400.
     """
     refuse_loopback: NotRequired[bool]
     """
@@ -105,6 +152,10 @@ class PortSettings(TypedDict):
     protocol: NotRequired[Literal["http", "h2c"]]
     """
     h2c is for gRPC.
+    """
+    ready_path: NotRequired[str]
+    """
+    After a boot, hold requests until a GET of this path has a status below 400.
     """
     refuse_loopback: NotRequired[bool]
     """
@@ -137,6 +188,10 @@ class Promote(TypedDict):
 
 
 class PullRequest(TypedDict):
+    credentials: NotRequired[Credentials]
+    """
+    A login to the registry. It is used for this pull, and never stored or logged.
+    """
     image: str
     name: str
     shared: NotRequired[bool]
@@ -153,6 +208,22 @@ class PutServiceRequest(TypedDict):
     cmd: str
     cwd: NotRequired[str]
     env: NotRequired[dict[str, str]]
+    ready_cmd: NotRequired[str]
+    """
+    A line for /bin/sh. After the service starts, requests are held until this exits with 0.
+    """
+    stop_signal: NotRequired[str]
+    """
+    The signal that asks it to end. Default: TERM.
+    """
+    stop_timeout_seconds: NotRequired[int]
+    """
+    How long it has to end before it is killed. Default: 5.
+    """
+    user: NotRequired[str]
+    """
+    A name or a UID, with an optional :GROUP. Default: root.
+    """
 
 
 class Quotas(TypedDict):
@@ -180,11 +251,39 @@ class ResumeRequest(TypedDict):
     disk_gb: NotRequired[Literal[10, 20, 40]]
 
 
+class SaveRequest(TypedDict):
+    name: str
+    overrides: NotRequired[Overrides]
+    """
+    Changes to the configuration that it takes from the sandbox's own template.
+    """
+    shared: NotRequired[bool]
+    """
+    For all workspaces, which needs an operator's key.
+    """
+
+
 class Service(TypedDict):
     cmd: str
     cwd: NotRequired[str]
     env: NotRequired[dict[str, str]]
     name: str
+    ready_cmd: NotRequired[str]
+    """
+    A line for /bin/sh. After the service starts, requests are held until this exits with 0.
+    """
+    stop_signal: NotRequired[str]
+    """
+    The signal that asks it to end. Default: TERM.
+    """
+    stop_timeout_seconds: NotRequired[int]
+    """
+    How long it has to end before it is killed. Default: 5.
+    """
+    user: NotRequired[str]
+    """
+    A name or a UID, with an optional :GROUP. Default: root.
+    """
 
 
 class SnapshotRequest(TypedDict):
@@ -277,6 +376,10 @@ class ProcessRequest(TypedDict):
     """
     Kill the command after this long; 0 is never.
     """
+    user: NotRequired[str]
+    """
+    A name or a UID, with an optional :GROUP. Default: root.
+    """
 
 
 class RunRequest(TypedDict):
@@ -328,6 +431,10 @@ class RunRequest(TypedDict):
     memory_mb: NotRequired[int]
     metadata: NotRequired[dict[str, str]]
     name: NotRequired[str]
+    overrides: NotRequired[Overrides]
+    """
+    Changes to the image's settings for its entry point. It needs entrypoint.
+    """
     persistent: NotRequired[bool]
     """
     A persistent sandbox has no TTL, sleeps when idle and wakes on request.
@@ -385,6 +492,10 @@ class SandboxRequest(TypedDict):
     memory_mb: NotRequired[int]
     metadata: NotRequired[dict[str, str]]
     name: NotRequired[str]
+    overrides: NotRequired[Overrides]
+    """
+    Changes to the image's settings for its entry point. It needs entrypoint.
+    """
     persistent: NotRequired[bool]
     """
     A persistent sandbox has no TTL, sleeps when idle and wakes on request.
