@@ -103,7 +103,7 @@ node-package: $(NODE_TOOLS)
 test: test-unit test-e2e test-cluster-short
 	@echo 'NOT RUN: the fuzzing of the API, the random tests and the test of 200 sandboxes. They are slow; see `make test-long`.'
 	@echo 'NOT RUN: the Firecracker tests. They need KVM; see `make test-firecracker`.'
-	@echo 'NOT RUN: the tests of Next.js and Jupyter. They are large; see `make test-apps`.'
+	@echo 'NOT RUN: the tests of databases, Next.js and other real software. They are large; see `make test-apps`.'
 	@echo 'NOT RUN: the tests of installed packages. They need a second build; see `make test-packages`.'
 
 # The packages with tests, apart from e2e. Naming only those spares a race-enabled build of the programs.
@@ -132,9 +132,16 @@ test-cluster test-cluster-short: packages build guest-app $(SEAWEED) $(RELEASE)
 	$(GO_TEST) $(or $(SHORT),-v) -timeout 1h -run '$(RUN)' ./e2e/cluster
 
 test-apps: export ROUSE_TEST_APPS = 1
-test-apps: packages build guest-app $(NODE_TOOLS) $(INTERPRETER) e2e/apps/next/$(NODE_TOOLS) .tools/jupyter
+test-apps: packages build guest-app $(NODE_TOOLS) $(INTERPRETER) e2e/apps/next/$(NODE_TOOLS) .tools/jupyter .tools/debian-apps.tar .tools/fossil.tar
 	@scripts/install-packages chromium
-	$(GO_TEST) -timeout 20m -v -run DevServer ./e2e
+	$(GO_TEST) -timeout 30m -v -run '$(or $(RUN),DevServer|RealSoftware|FossilExample)' ./e2e
+
+.tools/debian-apps.tar: e2e/apps/debian/build.sh
+.tools/fossil.tar: examples/fossil/build-image.sh
+.tools/debian-apps.tar .tools/fossil.tar:
+	@scripts/install-packages mmdebstrap
+	$(SUDO) $< $(@D)/partial-$(@F)
+	mv $(@D)/partial-$(@F) $@
 
 test-packages: export ROUSE_TEST_PACKAGES = $(VERSION)
 test-packages: packages guest-app dist-$(shell go env GOARCH 2>/dev/null)
@@ -143,8 +150,8 @@ test-packages: packages guest-app dist-$(shell go env GOARCH 2>/dev/null)
 
 # The tests that depend on the runtime and need no injected fault.
 WAKE_TESTS    := WakeFromEach|LateListener|LargePost|AnyLocalAddress|PassThrough|OutlivesSleep|DeletedSandboxNever|DamagedImage
-RUNTIME_TESTS := FiftySleeps|ClockIsRight|ShareNoRandomness|DiskGrows|EachKindOfImage
-GUEST_TESTS   := StreamedExec|WholeTree|ExhaustsMemory|Terminal|Folders|Watch|ForksKeep|SnapshotOfEach|UsageAccrues|GuestsReach|FillsItsDisk
+RUNTIME_TESTS := FiftySleeps|ClockIsRight|TimersAcross|ShareNoRandomness|DiskGrows|EachKindOfImage|ImageRunsAs|NoShell|ReadyPath|BecomesATemplate
+GUEST_TESTS   := StreamedExec|WholeTree|ExhaustsMemory|Terminal|Folders|Watch|ForksKeep|SnapshotOfEach|UsageAccrues|GuestsReach|FillsItsDisk|AsAUser|Setuid
 
 test-firecracker test-firecracker-guest bench: export ROUSE_TEST_FIRECRACKER = $(abspath $(FIRECRACKER))
 test-firecracker test-firecracker-guest bench: export ROUSE_TEST_KERNEL = $(abspath $(KERNEL))
@@ -215,7 +222,7 @@ lint: shared-tools $(LINTER) $(GENERATOR) $(APIDIFF) $(OASDIFF)
 	.tools/python/bin/ruff check --no-cache
 	.tools/python/bin/ruff format --no-cache --check sdk examples
 	.tools/python/bin/mypy --strict --cache-dir .tools/mypy sdk/python/src examples/*.py
-	shellcheck scripts/* configs/*.sh examples/*.sh .ci/run
+	shellcheck scripts/* configs/*.sh e2e/apps/*/*.sh examples/*.sh examples/*/*.sh .ci/run
 	scripts/generate-sdk-types --check
 	scripts/check-compatibility $(RELEASE)
 
