@@ -99,7 +99,8 @@ func TestLimitsHoldAGuest(t *testing.T) {
 	}
 	s.Write("/kept", "data")
 	s.Get("/hog?mb=400").Want(502)
-	wantError(t, s.Await("failed"), "out of memory")
+	rig.Eventually(t, "the app's last exit says why", func() bool { return strings.Contains(s.API("GET", "/services", "").Body, "ran out of memory") })
+	equal(t, "the epoch", s.WantState("running").Epoch, 1)
 	neighbour.Get("/hello").WantBody("hello")
 	s.Read("/kept").WantBody("data")
 }
