@@ -135,13 +135,11 @@ func TestTwoHundredSandboxesLeaveNothing(t *testing.T) {
 	cycle(2)
 	atFirst := goroutines()
 	cycle(2)
-	var traces, descriptors int
-	rig.Eventually(t, "the spares are back", func() bool {
-		traces, descriptors = holdings()
-		return strings.Contains(strings.Join(up.Leftovers(), " "), "link ")
-	})
+	awaitBlank(t, up) // The prepared machine is most of what an idle daemon holds.
+	traces, descriptors := holdings()
 	cycle(200)
 	rig.Eventually(t, "no more is held than at the start, apart from spares and pooled connections", func() bool {
+		awaitBlank(t, up)
 		nowTraces, nowDescriptors := holdings()
 		return nowTraces <= traces+5 && nowDescriptors <= descriptors+10
 	})
