@@ -99,10 +99,8 @@ func TestLimitsHoldAGuest(t *testing.T) {
 	}
 	s.Write("/kept", "data")
 	s.Get("/hog?mb=400").Want(502)
-	// Both ends are documented: the app is killed or, if it outruns that by 64 MB, the machine is.
-	rig.Eventually(t, "the app's last exit or the sandbox's last error says why", func() bool {
-		return strings.Contains(s.API("GET", "/services", "").Body+s.Record().LastError, "ran out of memory")
-	})
+	rig.Eventually(t, "the app's last exit says why", func() bool { return strings.Contains(s.API("GET", "/services", "").Body, "ran out of memory") })
+	equal(t, "the epoch", s.WantState("running").Epoch, 1)
 	neighbour.Get("/hello").WantBody("hello")
 	s.Read("/kept").WantBody("data")
 }
