@@ -89,3 +89,18 @@ func TestLinkInATemplateLeadsTheAgentsMountNowhere(t *testing.T) {
 	equal(t, "mounts made on the host", len(rig.Mounts(outside)), 0)
 	equal(t, "the next sandbox's answer", up.Create("").Sh("echo fine"), "fine")
 }
+
+func TestGuestsThatStartInABurstEachSeeTheirOwnSize(t *testing.T) {
+	t.Parallel()
+	up := rig.StartUp(t)
+	// No machine is prepared for most of them, so each is given to its guest the moment that runsc has created it.
+	for n := range 12 {
+		t.Run(strconv.Itoa(n), func(t *testing.T) {
+			t.Parallel()
+			size := 128 + n
+			s := up.For(t).Create(fmt.Sprintf(`"memory_mb": %d`, size))
+			equal(t, "the guest's memory", s.Sh("awk '/MemTotal/ { print $2 / 1024 }' /proc/meminfo"), strconv.Itoa(size))
+			s.API("DELETE", "", "").Want(204)
+		})
+	}
+}

@@ -27,11 +27,14 @@ import (
 // handedFD is where runsc gives a sidecar its first extra descriptor.
 const handedFD = 3
 
+// maxSpecBytes is far more than the spec of a prepared machine needs. It has nothing of the guest's but its size.
+const maxSpecBytes = 64 << 10
+
 func main() {
 	switch role := filepath.Base(os.Args[0]); {
 	case role == "runsc-sandbox":
 		closeHandedExecutable()
-		os.Args = withBundleFlags(os.Args)
+		os.Args = withSpecFlags(os.Args)
 		hookSyscalls()
 		holdTasksWhileShort()
 		exportState()
@@ -82,19 +85,23 @@ func closeHandedExecutable() {
 	}
 }
 
-// withBundleFlags adds the flags in the bundle's sentry.flags to the sentry's
-// command line, just before the container's name. runsc tells a guest its size
-// only when it manages the cgroup itself, which Rouse does instead, and a guest
-// that sees the whole host sizes its heaps and worker pools for it.
+// withSpecFlags adds the flags in the spec's annotation rouse.sentry-flags to the sentry's command line, just before the
+// container's name. runsc tells a guest its size only when it manages the cgroup itself, which Rouse does instead, and a
+// guest that sees the whole host sizes its heaps and worker pools for it.
 //
-// The file is out of reach when the sentry re-executes itself, and by then the
-// flags are in place.
-func withBundleFlags(args []string) []string {
+// The spec is read through its descriptor. runsc does not wait for the sentry to start, so the bundle may have moved by now.
+func withSpecFlags(args []string) []string {
 	for _, arg := range args {
-		if bundle, ok := strings.CutPrefix(arg, "--bundle="); ok {
-			flags, _ := os.ReadFile(filepath.Join(bundle, "sentry.flags"))
-			return slices.Insert(args, len(args)-1, strings.Fields(string(flags))...)
+		var fd int
+		if _, err := fmt.Sscanf(arg, "--spec-fd=%d", &fd); err != nil {
+			continue
 		}
+		var spec struct{ Annotations map[string]string }
+		data := make([]byte, maxSpecBytes)
+		n, err := unix.Pread(fd, data, 0)
+		exit(err)
+		exit(json.Unmarshal(data[:n], &spec))
+		return slices.Insert(args, len(args)-1, strings.Fields(spec.Annotations["rouse.sentry-flags"])...)
 	}
 	return args
 }

@@ -32,7 +32,6 @@ mount -o loop,noinit_itable,noatime disk.img disk
 mkdir disk/upper disk/work
 install "$2" disk/upper/app
 mount -t overlay -o "lowerdir=$(realpath "$1/template"),upperdir=$0/disk/upper,workdir=$0/disk/work" overlay rootfs
-cp "$1/sentry.flags" .
 ip netns add bare
 ip link add bare type veth peer name eth0 netns bare
 ip address add 192.0.0.1/30 dev bare

@@ -34,6 +34,8 @@ func (p place) writeBundle(size size) error {
 		Version:  "1.1.0",
 		Hostname: "sandbox",
 		Root:     &specs.Root{Path: root},
+		// rouse-runsc passes these to the sentry.
+		Annotations: map[string]string{"rouse.sentry-flags": fmt.Sprintf("--total-memory=%d --cpu-num=%d", int64(size.memoryMB)<<20, size.cpus)},
 		Process: &specs.Process{
 			Args:         []string{agentPath},
 			Env:          env,
@@ -59,10 +61,5 @@ func (p place) writeBundle(size size) error {
 	if err != nil {
 		return err
 	}
-	// rouse-runsc passes these to the sentry.
-	flags := fmt.Appendf(nil, "--total-memory=%d --cpu-num=%d", int64(size.memoryMB)<<20, size.cpus)
-	return errors.Join(
-		os.MkdirAll(root+stagingDir, 0o755), os.WriteFile(agent, nil, 0o600),
-		os.WriteFile(p.Path("config.json"), spec, 0o600), os.WriteFile(p.Path("sentry.flags"), flags, 0o600),
-	)
+	return errors.Join(os.MkdirAll(root+stagingDir, 0o755), os.WriteFile(agent, nil, 0o600), os.WriteFile(p.Path("config.json"), spec, 0o600))
 }
