@@ -132,15 +132,17 @@ test-cluster test-cluster-short: packages build guest-app $(SEAWEED) $(RELEASE)
 	$(GO_TEST) $(or $(SHORT),-v) -timeout 1h -run '$(RUN)' ./e2e/cluster
 
 test-apps: export ROUSE_TEST_APPS = 1
-test-apps: packages build guest-app $(NODE_TOOLS) $(INTERPRETER) e2e/apps/next/$(NODE_TOOLS) .tools/jupyter .tools/debian-apps.tar .tools/fossil.tar
+test-apps: packages build guest-app $(NODE_TOOLS) $(INTERPRETER) e2e/apps/next/$(NODE_TOOLS) .tools/jupyter .tools/debian-apps.tar .tools/debian-docker.tar .tools/fossil.tar
 	@scripts/install-packages chromium
-	$(GO_TEST) -timeout 30m -v -run '$(or $(RUN),DevServer|RealSoftware|FossilExample)' ./e2e
+	$(GO_TEST) -timeout 30m -v -run '$(or $(RUN),DevServer|RealSoftware|FossilExample|DockerImage)' ./e2e
 
-.tools/debian-apps.tar: e2e/apps/debian/build.sh
+.tools/debian-apps.tar: DEBS = postgresql,mariadb-server,redis-server,nginx,gunicorn,supervisor,sqlite3,default-jre-headless,chromium,openssh-server
+.tools/debian-docker.tar: DEBS = docker.io,docker-cli
+.tools/debian-apps.tar .tools/debian-docker.tar: e2e/apps/debian/build.sh
 .tools/fossil.tar: examples/fossil/build-image.sh
-.tools/debian-apps.tar .tools/fossil.tar:
+.tools/debian-apps.tar .tools/debian-docker.tar .tools/fossil.tar:
 	@scripts/install-packages mmdebstrap
-	$(SUDO) $< $(@D)/partial-$(@F)
+	$(SUDO) $< $(@D)/partial-$(@F) $(DEBS)
 	mv $(@D)/partial-$(@F) $@
 
 test-packages: export ROUSE_TEST_PACKAGES = $(VERSION)

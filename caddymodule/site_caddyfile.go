@@ -31,6 +31,7 @@ import (
 //		stop_signal  <signal>
 //		stop_timeout <duration>
 //		ready_cmd    <shell line>|none
+//		pid_namespace private|shared
 //		ready_path   <path>
 //		service      <name> <shell line> [<folder>]
 //		env          <name> <value>
@@ -117,6 +118,7 @@ func (s *Site) options(r *sandbox.Request) map[string]siteOption {
 		"workspace": word(&s.Workspace), "template": word(&r.Template), "image": word(&s.Image),
 		"program": words(&r.Overrides.Entrypoint), "command": words(&r.Overrides.Cmd),
 		"user": word(&r.Overrides.User), "stop_signal": word(&r.Overrides.StopSignal), "ready_cmd": word(&r.Overrides.ReadyCmd),
+		"pid_namespace": word(&r.Overrides.PIDNamespace),
 		"stop_timeout": one(func(value string) error {
 			timeout, err := seconds(value)
 			r.Overrides.StopTimeoutSeconds = int(timeout)

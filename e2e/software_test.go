@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -87,9 +88,9 @@ var programs = []program{
 		write:   `ssh -tt localhost 'echo >>things'`, count: `ssh localhost 'wc -l <things'`,
 	},
 	{
-		name: "sudo", user: "app", cmd: "exec python3 -m http.server -d /srv/mirror 8000",
+		name: "sudo", user: "app", cmd: "exec busybox httpd -f -p 8000 -h /srv/mirror",
 		prepare: `rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] http://127.0.0.1:8000 ./' >/etc/apt/sources.list`,
-		write:   `curl -sf localhost:8000 && sudo apt-get update && sudo apt-get install -y --reinstall hello`,
+		write:   `curl -sf localhost:8000/Packages && sudo apt-get update && sudo apt-get install -y --reinstall hello`,
 		count:   `hello >/dev/null && grep -c '^Commandline: apt-get install -y --reinstall hello' /var/log/apt/history.log`,
 	},
 }
@@ -120,18 +121,48 @@ func TestRealSoftwareSleeps(t *testing.T) {
 	up := rig.StartUp(t, "--registry", registry.host)
 	t.Run("static", func(t *testing.T) { testStaticProgram(t, up.For(t), registry) })
 
-	rootfs, err := os.Open(rig.Path(".tools/debian-apps.tar"))
-	rig.Must(t, err)
-	defer rootfs.Close()
-	size, err := rootfs.Seek(0, io.SeekEnd)
-	rig.Must(t, err)
 	pullWith(up.Client, "debian", registry.publish("debian", v1.Config{
 		User: "postgres", StopSignal: "SIGINT", Env: []string{"PGHOST=/tmp"}, Entrypoint: []string{"/usr/lib/postgresql/17/bin/postgres"},
 		Cmd: []string{"-k", "/tmp", "-c", "config_file=/etc/postgresql/17/main/postgresql.conf", "-c", "external_pid_file=/tmp/pid"},
-	}, registry.put(types.OCIUncompressedLayer, io.NewSectionReader(rootfs, 0, size))), registryPassword).Want(201)
+	}, putFile(t, registry, ".tools/debian-apps.tar")), registryPassword).Want(201)
 	for _, p := range programs {
 		t.Run(p.name, func(t *testing.T) { p.test(t, up.For(t)) })
 	}
+}
+
+func putFile(t *testing.T, registry *privateRegistry, path string) v1.Descriptor {
+	rootfs, err := os.Open(rig.Path(path))
+	rig.Must(t, err)
+	t.Cleanup(func() { _ = rootfs.Close() })
+	size, err := rootfs.Seek(0, io.SeekEnd)
+	rig.Must(t, err)
+	return registry.put(types.OCIUncompressedLayer, io.NewSectionReader(rootfs, 0, size))
+}
+
+// docker keeps its things in a volume of a container, whose published port is the sandbox's preview.
+var docker = program{
+	name: "Docker", user: "root", cmd: "exec dockerd", page: "/things",
+	write: `{ docker inspect web || { tar -C / -c usr/bin/busybox | docker import - box &&
+		docker run -d --name web --restart always -p 3000:80 -v data:/data box busybox httpd -f -h /data; }; } &&
+		docker exec web busybox sh -c 'echo >>/data/things'`,
+	count: `docker exec web busybox wc -l /data/things | cut -d ' ' -f 1`,
+}
+
+// TestDockerImage uses an image that is small enough for a slow Firecracker host.
+func TestDockerImage(t *testing.T) {
+	needsDebianImages(t)
+	registry := startRegistry(t)
+	up := rig.StartUp(t, "--registry", registry.host)
+	pullWith(up.Client, "debian", registry.publish("docker", v1.Config{}, putFile(t, registry, ".tools/debian-docker.tar")), registryPassword).Want(201)
+	sudo := programs[slices.IndexFunc(programs, func(p program) bool { return p.name == "sudo" })]
+	t.Run(sudo.name, func(t *testing.T) { sudo.test(t, up.For(t)) })
+	t.Run(docker.name, func(t *testing.T) {
+		if rig.OnFirecracker {
+			docker.test(t, up.For(t))
+		} else if result := up.For(t).Create(`"template": "debian"`).Exec(`{"cmd": "dockerd"}`); !strings.Contains(result.Stderr, "Firecracker") {
+			t.Errorf("dockerd was not refused by name: %+v", result)
+		}
+	})
 }
 
 func (p program) test(t *testing.T, c *rig.Client) {

@@ -16,8 +16,9 @@ import (
 // also apply to guests of earlier releases.
 func hookSyscalls() {
 	hooks := map[string]func(kernel.SyscallFn) kernel.SyscallFn{
-		"sync":  noteKernel,
-		"prctl": watchMemory, "read": readInSteps, "pread64": readInSteps, "mmap": populateOnUse,
+		"sync": noteKernel, "execve": refuseDocker,
+		"prctl": func(call kernel.SyscallFn) kernel.SyscallFn { return watchMemory(serveNamespaces(call)) },
+		"read":  readInSteps, "pread64": readInSteps, "mmap": populateOnUse,
 		"link": linkSockets, "linkat": linkSockets,
 		"clone": limitProcesses, "clone3": limitProcesses, "fork": limitProcesses, "vfork": limitProcesses,
 		"accept": showGuestLink, "accept4": showGuestLink, "getpeername": showGuestLink, "getsockname": showGuestLink,

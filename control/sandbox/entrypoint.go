@@ -66,13 +66,22 @@ func (t Template) With(o Overrides) (Template, error) {
 	return t, cmp.Or(o.Check("overrides."), checkText("the entry point", t.EntrypointLine(), maxCommandBytes))
 }
 
-// Service returns the service that runs the template's entry point.
+// Service returns the service that runs the template's entry point. It is process 1, unless the settings say otherwise or the
+// command line is one that the first release recorded, which keeps running as it did.
 func (t Template) Service(o Overrides) (Service, error) {
+	var usual ServiceSettings
+	if t.Image != nil || len(o.Entrypoint) > 0 {
+		usual.PIDNamespace = PIDsPrivate
+	}
 	t, err := t.With(o)
 	if err == nil && len(t.Entrypoint) == 0 {
 		err = Invalid("entrypoint", "is set, but the template %s has none", t.Name)
 	}
-	return Service{Name: EntrypointService, Cmd: t.EntrypointLine(), ServiceSettings: valueOr(t.Image, ImageConfig{}).ServiceSettings}, err
+	settings := valueOr(t.Image, ImageConfig{}).Over(usual)
+	if !settings.IsProcessOne() {
+		settings.PIDNamespace = ""
+	}
+	return Service{Name: EntrypointService, Cmd: t.EntrypointLine(), ServiceSettings: settings}, err
 }
 
 // WithEntrypoint returns s with the template's entry point as a service, which takes the environment of a listed service

@@ -34,6 +34,7 @@ func TestAnOldAgentIsNeverGivenAUser(t *testing.T) {
 		{PutService: &Service{ServiceSettings: ServiceSettings{User: "web"}}},
 		{PutService: &Service{ServiceSettings: ServiceSettings{StopTimeoutSeconds: 9}}},
 		{PutService: &Service{ServiceSettings: ServiceSettings{ReadyCmd: "true"}}},
+		{PutService: &Service{ServiceSettings: ServiceSettings{PIDNamespace: "Private"}}},
 		{PutPort: &Port{PortSettings: PortSettings{ReadyPath: "/"}}},
 		{Clocks: ClockChange{IdlenessChange: IdlenessChange{AfterWake: &Hook{User: "web"}}}},
 	} {

@@ -25,6 +25,8 @@ const (
 	FeatureStopSignal Features = "stop_signal"
 	// FeatureReadiness means that a program knows a port's ready_path and a service's ready_cmd.
 	FeatureReadiness Features = "readiness"
+	// FeaturePIDNamespace means that a program knows a service's pid_namespace.
+	FeaturePIDNamespace Features = "pid_namespace"
 	// FeatureRegistryLogin means that a host logs in to a registry with the credentials that an edge sends.
 	FeatureRegistryLogin Features = "registry_login"
 	// FeatureSaveTemplate means that an agent can archive its guest's files, and that a host can make a template of that archive.
@@ -32,7 +34,7 @@ const (
 )
 
 // settingsOfAgents are the features for settings that an edge and a host pass on, and that the agent obeys.
-const settingsOfAgents = FeatureUsers + " " + FeatureStopSignal + " " + FeatureReadiness
+const settingsOfAgents = FeatureUsers + " " + FeatureStopSignal + " " + FeatureReadiness + " " + FeaturePIDNamespace
 
 // The features of this release's programs.
 var (
@@ -89,6 +91,7 @@ func (s *Spec) Needs() Features {
 		note(FeatureUsers, service.User != "")
 		note(FeatureStopSignal, service.StopSignal != "" || service.StopTimeoutSeconds != 0)
 		note(FeatureReadiness, service.HasReadyCmd())
+		note(FeaturePIDNamespace, service.IsProcessOne())
 	}
 	note(FeatureUsers, s.BeforeSleep.User != "" || s.AfterWake.User != "")
 	// An earlier host behaves as if a setting that it lacks were zero.

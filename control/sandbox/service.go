@@ -35,12 +35,23 @@ type ServiceSettings struct {
 	StopSignal         string `json:"stop_signal,omitempty" doc:"The signal that asks it to end. Default: TERM."`
 	StopTimeoutSeconds int    `json:"stop_timeout_seconds,omitempty" maximum:"45" doc:"How long it has to end before it is killed. Default: 5."`
 	ReadyCmd           string `json:"ready_cmd,omitempty" doc:"A line for /bin/sh. After the service starts, requests are held until this exits with 0."`
+	PIDNamespace       string `json:"pid_namespace,omitempty" doc:"private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared."`
 }
+
+// The values of PIDNamespace.
+const (
+	PIDsPrivate = "private"
+	PIDsShared  = "shared"
+)
+
+// IsProcessOne reports whether the service has a PID namespace of its own.
+func (s ServiceSettings) IsProcessOne() bool { return keyword(s.PIDNamespace) == PIDsPrivate }
 
 // Over returns the settings, with those of base in place of the ones that are not set.
 func (s ServiceSettings) Over(base ServiceSettings) ServiceSettings {
 	return ServiceSettings{
-		cmp.Or(s.User, base.User), cmp.Or(s.StopSignal, base.StopSignal), cmp.Or(s.StopTimeoutSeconds, base.StopTimeoutSeconds), cmp.Or(s.ReadyCmd, base.ReadyCmd),
+		cmp.Or(s.User, base.User), cmp.Or(s.StopSignal, base.StopSignal), cmp.Or(s.StopTimeoutSeconds, base.StopTimeoutSeconds),
+		cmp.Or(s.ReadyCmd, base.ReadyCmd), cmp.Or(s.PIDNamespace, base.PIDNamespace),
 	}
 }
 
@@ -51,6 +62,9 @@ func (s ServiceSettings) Check(prefix string) error {
 	}
 	if s.StopTimeoutSeconds < 0 || s.StopTimeoutSeconds > maxStopSeconds {
 		return Invalid(prefix+"stop_timeout_seconds", "must be between 1 and %d, not %d", maxStopSeconds, s.StopTimeoutSeconds)
+	}
+	if !slices.Contains([]string{"", PIDsPrivate, PIDsShared}, keyword(s.PIDNamespace)) {
+		return Invalid(prefix+"pid_namespace", "must be private or shared, not %.40q", s.PIDNamespace)
 	}
 	return cmp.Or(CheckUser(prefix+"user", s.User), checkText(prefix+"ready_cmd", s.ReadyCmd, maxCommandBytes))
 }

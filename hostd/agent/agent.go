@@ -13,7 +13,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/signal"
 	"runtime"
 	"slices"
 	"strconv"
@@ -50,6 +49,9 @@ type agent struct {
 
 // Run serves the host. It returns only on failure.
 func Run() error {
+	if os.Args[0] == initHelper {
+		return becomeInit()
+	}
 	boot, err := readBoot()
 	if err != nil || os.Getpid() != 1 || boot.Secret == "" {
 		return errors.Join(errors.New("this program runs only as the first process of a sandbox"), err)
@@ -70,9 +72,7 @@ func Run() error {
 		return err
 	}
 	go a.children.watch()
-	// The machine ends with its first process, so a stray `kill 1` must not
-	// end it. Catching, unlike ignoring, is not inherited by children.
-	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2)
+	a.forwardSignals()
 
 	// The routes are built at the host's first call, because until then the CPU is better spent on starting the services.
 	routes := sync.OnceValue(func() http.Handler {
@@ -202,7 +202,9 @@ func (a *agent) shutdown(_ http.ResponseWriter, r *http.Request) error {
 	// Services with their own way to stop go first. The others are not signalled one by one as well as with every
 	// process, because many programs take a second SIGTERM as the order to quit without saving.
 	a.mu.Lock()
-	a.stopServices(func(s sandbox.Service) bool { return s.StopSignal != "" || s.StopTimeoutSeconds != 0 })
+	a.stopServices(func(s sandbox.Service) bool {
+		return s.StopSignal != "" || s.StopTimeoutSeconds != 0 || s.IsProcessOne()
+	})
 	a.mu.Unlock()
 	ctx, cancel := context.WithTimeout(r.Context(), sandbox.DefaultStopTimeout)
 	defer cancel()

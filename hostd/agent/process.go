@@ -34,6 +34,9 @@ type command struct {
 	stdout, stderr io.Writer
 	// terminal, if set, takes the place of the three pipes. Its output goes to stdout.
 	terminal *sandbox.Terminal
+	// asInit makes the command process 1 of a new PID namespace. beside, if set, is the process whose namespace it joins.
+	asInit bool
+	beside int
 }
 
 // defaults are the sandbox's environment and working folder, which a command can override.
@@ -89,7 +92,7 @@ func (c *children) run(cmd command) (*process, error) {
 		}
 		var path string
 		if path, err = findProgram(cmd.argv[0], env["PATH"]); err == nil {
-			p.pid, p.exit, err = c.start(path, cmd.argv, attr)
+			p.pid, p.exit, err = c.startFor(cmd, path, attr)
 		}
 	}
 	if err != nil {
@@ -101,6 +104,17 @@ func (c *children) run(cmd command) (*process, error) {
 		go p.collect([]io.Writer{cmd.stdout, cmd.stderr}[i], output)
 	}
 	return p, nil
+}
+
+// startFor starts a command's program in the PID namespace that the command asks for.
+func (c *children) startFor(cmd command, path string, attr *syscall.ProcAttr) (int, <-chan int, error) {
+	switch {
+	case cmd.asInit:
+		return c.startAsInit(path, cmd.argv, attr)
+	case cmd.beside != 0:
+		return c.startBeside(cmd.beside, path, cmd.argv, attr)
+	}
+	return c.start(path, cmd.argv, attr)
 }
 
 // openStdio opens the command's standard input and outputs. It keeps the agent's ends in p, and returns the

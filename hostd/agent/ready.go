@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
@@ -152,8 +153,10 @@ func (s *service) readyCheck(defaults defaults) func(context.Context) error {
 	const notExecutable, notFound = 126, 127
 	began := time.Now()
 	return func(ctx context.Context) error {
-		p, err := s.run(s.spec.ReadyCmd, defaults, io.Discard, io.Discard)
+		p, err := s.run(s.spec.ReadyCmd, command{defaults: defaults, stdout: io.Discard, stderr: io.Discard, beside: s.initPid()})
 		_, hopeless := errors.AsType[*fs.PathError](err)
+		// These mean that the service has just ended, and its namespace with it.
+		hopeless = hopeless && !errors.Is(err, syscall.ESRCH) && !errors.Is(err, syscall.ENOMEM)
 		if err == nil {
 			code := p.wait(ctx, 0).ExitCode
 			if code == 0 {

@@ -45,6 +45,7 @@ type service struct {
 	mu     sync.Mutex // guards all below
 	status sandbox.ServiceStatus
 	tail   []byte
+	pid    int // of the latest run
 }
 
 // runServices makes the running services match wanted. The caller holds a.mu.
@@ -124,16 +125,31 @@ func (s *service) start(defaults defaults) (*process, error) {
 	for i, stream := range []string{sandbox.Stdout, sandbox.Stderr} {
 		s.outputs[i].emit = func(line string) { s.logs.add(s.spec.Name, stream, line) }
 	}
-	p, err := s.run(s.spec.Cmd, defaults, stdout, stderr)
+	if s.spec.IsProcessOne() && s.spec.Name == sandbox.EntrypointService {
+		acceptSignalsFrom(s.spec.User)
+	}
+	p, err := s.run(s.spec.Cmd, command{defaults: defaults, stdout: stdout, stderr: stderr, asInit: s.spec.IsProcessOne()})
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.status.Running = err == nil
+	if s.status.Running = err == nil; err == nil {
+		s.pid = p.pid
+	}
 	return p, err
 }
 
+// initPid returns the ID under which the agent knows the service, if it is running as process 1. Otherwise it returns 0.
+func (s *service) initPid() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.status.Running || !s.spec.IsProcessOne() {
+		return 0
+	}
+	return s.pid
+}
+
 // run starts a shell line as the service's user, with its folder and environment, and with no input.
-func (s *service) run(line string, defaults defaults, stdout, stderr io.Writer) (*process, error) {
-	cmd := command{argv: plainWords(line), cwd: s.spec.Cwd, env: s.spec.Env, user: s.spec.User, defaults: defaults, stdout: stdout, stderr: stderr}
+func (s *service) run(line string, cmd command) (*process, error) {
+	cmd.argv, cmd.cwd, cmd.env, cmd.user = plainWords(line), s.spec.Cwd, s.spec.Env, s.spec.User
 	p, err := s.children.run(cmd)
 	if cmd.argv = shellLine(line); err != nil && unix.Access(cmd.argv[0], unix.X_OK) == nil {
 		// The command may be a shell builtin, or a script with no #! line, so try again with a shell.
@@ -153,7 +169,11 @@ func (s *service) await(ctx context.Context, p *process) string {
 	case code = <-p.exit:
 	case <-ctx.Done():
 		signal, _ := sandbox.ParseSignal(cmp.Or(s.spec.StopSignal, "TERM")) // The host has checked it.
-		p.signal(syscall.Signal(signal))
+		if s.spec.IsProcessOne() {
+			p.stopInit(syscall.Signal(signal))
+		} else {
+			p.signal(syscall.Signal(signal))
+		}
 		killAt = time.Now().Add(cmp.Or(time.Duration(s.spec.StopTimeoutSeconds)*time.Second, sandbox.DefaultStopTimeout))
 		force := time.AfterFunc(time.Until(killAt), func() { p.signal(syscall.SIGKILL) })
 		defer force.Stop()

@@ -77,6 +77,13 @@ func parseID(text string) (uint32, bool) {
 	return uint32(id), true
 }
 
+func (a account) groups() (ids []int) {
+	for _, id := range a.Groups {
+		ids = append(ids, int(id))
+	}
+	return ids
+}
+
 // addEnv sets the variables that say who the user is.
 func (a account) addEnv(env map[string]string) {
 	if env["HOME"] = "/root"; a.Credential != nil {
@@ -103,10 +110,6 @@ func (a account) useFiles(fn func() error) error {
 	if a.Credential == nil {
 		return fn()
 	}
-	groups := make([]int, len(a.Groups))
-	for i, id := range a.Groups {
-		groups[i] = int(id)
-	}
 	runtime.LockOSThread()
 	defer func() {
 		// If the thread cannot be made root's again, it stays locked, and ends with this goroutine.
@@ -114,7 +117,7 @@ func (a account) useFiles(fn func() error) error {
 			runtime.UnlockOSThread()
 		}
 	}()
-	if err := errors.Join(unix.Setgroups(groups), unix.Setfsgid(int(a.Gid)), unix.Setfsuid(int(a.Uid))); err != nil {
+	if err := errors.Join(unix.Setgroups(a.groups()), unix.Setfsgid(int(a.Gid)), unix.Setfsuid(int(a.Uid))); err != nil {
 		return err
 	}
 	return fn()

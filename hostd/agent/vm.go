@@ -76,9 +76,11 @@ func loadModules() error {
 		if err == nil {
 			err = unix.InitModule(module, "")
 		}
-		if err != nil {
+		// ENODEV is the answer of a module that is written for another CPU.
+		if err != nil && !errors.Is(err, unix.ENODEV) {
 			return fmt.Errorf("load %s: %w", path, err)
 		}
+		_ = os.Remove(path) // The file only takes memory from now on.
 	}
 	return nil
 }

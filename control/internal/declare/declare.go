@@ -228,6 +228,9 @@ func (s *Declarer) declaredEntrypoint(ctx context.Context, record sandbox.Record
 	template, err := s.template(ctx, record.Workspace, record.TemplateID)
 	if template.Image == nil {
 		overrides.ServiceSettings = overrides.Over(running.ServiceSettings)
+		if overrides.HasCommand() && template.ID != "" {
+			overrides.PIDNamespace = cmp.Or(overrides.PIDNamespace, sandbox.PIDsShared)
+		}
 	}
 	switch {
 	case err != nil:

@@ -1,12 +1,11 @@
 #!/usr/bin/env bash
-# build.sh FILE.tar
+# build.sh FILE.tar PACKAGE,...
 #
-# Builds the root filesystem of TestRealSoftwareSleeps: Debian's own packages, a user who may use sudo, and a mirror with one package.
+# Builds a root filesystem for the tests of real software: Debian's own packages, a user who may use sudo, and a mirror with one package.
 set -euo pipefail
 
-packages=postgresql,mariadb-server,redis-server,nginx,gunicorn,supervisor,sqlite3,default-jre-headless,chromium,openssh-server,sudo,curl
 # shellcheck disable=SC2016 # The hooks' own shell expands them.
-mmdebstrap --variant=apt --include="$packages" \
+mmdebstrap --variant=apt --include="sudo,curl,busybox-static,$2" \
   --dpkgopt='path-exclude=/usr/share/doc/*' \
   --customize-hook='chroot "$1" useradd --create-home --password "*" app' \
   --customize-hook='echo "app ALL=(ALL) NOPASSWD: ALL" >"$1/etc/sudoers.d/app"' \

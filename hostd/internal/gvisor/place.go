@@ -51,6 +51,8 @@ func (p place) runsc(ctx context.Context, l *launcher, args ...string) error {
 		"--file-access-mounts=exclusive",
 		// Set-ID bits act inside gVisor's kernel alone. On the host, the guest's files are mounted nosuid.
 		"--allow-suid",
+		// As on Linux, no signal from inside the guest can end or stop the agent.
+		"--signal-unkillable-policy=linux",
 		// The spec's paths and variables differ from start to start, and mean nothing to a restore.
 		"--restore-spec-validation=ignore",
 		// With its default setting, the gofer's network namespace leaves a mount behind.

@@ -284,6 +284,9 @@ type ImageConfig struct {
 	// Cmd The image's CMD, which is the end of entrypoint.
 	Cmd []string `json:"cmd,omitzero"`
 
+	// PIDNamespace private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared.
+	PIDNamespace string `json:"pid_namespace,omitzero"`
+
 	// Ports The TCP ports that it exposes.
 	Ports []int64 `json:"ports,omitzero"`
 
@@ -436,6 +439,9 @@ type Overrides struct {
 
 	// Entrypoint In place of ENTRYPOINT. The image's CMD is then not used.
 	Entrypoint []string `json:"entrypoint,omitzero"`
+
+	// PIDNamespace private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared.
+	PIDNamespace string `json:"pid_namespace,omitzero"`
 
 	// ReadyCmd A line for /bin/sh. After the service starts, requests are held until this exits with 0.
 	ReadyCmd string `json:"ready_cmd,omitzero"`
@@ -629,6 +635,9 @@ type PutServiceRequest struct {
 	Cmd string            `json:"cmd"`
 	Cwd string            `json:"cwd,omitzero"`
 	Env map[string]string `json:"env,omitzero"`
+
+	// PIDNamespace private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared.
+	PIDNamespace string `json:"pid_namespace,omitzero"`
 
 	// ReadyCmd A line for /bin/sh. After the service starts, requests are held until this exits with 0.
 	ReadyCmd string `json:"ready_cmd,omitzero"`
@@ -869,6 +878,9 @@ type Service struct {
 	Env  map[string]string `json:"env,omitzero"`
 	Name string            `json:"name"`
 
+	// PIDNamespace private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared.
+	PIDNamespace string `json:"pid_namespace,omitzero"`
+
 	// ReadyCmd A line for /bin/sh. After the service starts, requests are held until this exits with 0.
 	ReadyCmd string `json:"ready_cmd,omitzero"`
 
@@ -891,6 +903,9 @@ type ServiceState struct {
 	// LastExit How the previous run ended, with the tail of its output.
 	LastExit string `json:"last_exit,omitzero"`
 	Name     string `json:"name"`
+
+	// PIDNamespace private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared.
+	PIDNamespace string `json:"pid_namespace,omitzero"`
 
 	// ReadyCmd A line for /bin/sh. After the service starts, requests are held until this exits with 0.
 	ReadyCmd string `json:"ready_cmd,omitzero"`

@@ -274,6 +274,8 @@ export interface components {
         ImageConfig: {
             /** @description The image's CMD, which is the end of entrypoint. */
             cmd?: string[];
+            /** @description private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared. */
+            pid_namespace?: string;
             /** @description The TCP ports that it exposes. */
             ports?: number[];
             /** @description A line for /bin/sh. After the service starts, requests are held until this exits with 0. */
@@ -424,6 +426,8 @@ export interface components {
             cmd?: string[];
             /** @description In place of ENTRYPOINT. The image's CMD is then not used. */
             entrypoint?: string[];
+            /** @description private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared. */
+            pid_namespace?: string;
             /** @description A line for /bin/sh. After the service starts, requests are held until this exits with 0. */
             ready_cmd?: string;
             /** @description The signal that asks it to end. Default: TERM. */
@@ -591,6 +595,8 @@ export interface components {
             env?: {
                 [key: string]: string;
             };
+            /** @description private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared. */
+            pid_namespace?: string;
             /** @description A line for /bin/sh. After the service starts, requests are held until this exits with 0. */
             ready_cmd?: string;
             /** @description The signal that asks it to end. Default: TERM. */
@@ -856,6 +862,8 @@ export interface components {
                 [key: string]: string;
             };
             name: string;
+            /** @description private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared. */
+            pid_namespace?: string;
             /** @description A line for /bin/sh. After the service starts, requests are held until this exits with 0. */
             ready_cmd?: string;
             /** @description The signal that asks it to end. Default: TERM. */
@@ -877,6 +885,8 @@ export interface components {
             /** @description How the previous run ended, with the tail of its output. */
             last_exit?: string;
             name: string;
+            /** @description private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared. */
+            pid_namespace?: string;
             /** @description A line for /bin/sh. After the service starts, requests are held until this exits with 0. */
             ready_cmd?: string;
             /** Format: int64 */

@@ -50,6 +50,7 @@ func (r run) port() (_ rouse.PortState, declared bool, _ error) {
 func urlCommand() *cobra.Command {
 	var public, private bool
 	var refuseLoopback *bool
+	var readyPath *string
 	cmd := printing("url SANDBOX [PORT]", "Prints a port's preview URL", func(r run) error {
 		port, declared, err := r.port()
 		if err != nil {
@@ -61,7 +62,10 @@ func urlCommand() *cobra.Command {
 			port.Visibility = "private"
 		}
 		port.RefuseLoopback = cmp.Or(refuseLoopback, port.RefuseLoopback)
-		if public || private || refuseLoopback != nil || !declared {
+		if readyPath != nil {
+			port.ReadyPath = *readyPath
+		}
+		if public || private || refuseLoopback != nil || readyPath != nil || !declared {
 			port, err = r.sandbox().SetPort(r.ctx, port.Port, port.Settings())
 		}
 		if err != nil {
@@ -74,6 +78,8 @@ func urlCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&public, "public", false, "let anyone with the URL use the port")
 	cmd.Flags().BoolVar(&private, "private", false, "make the port need a share link")
 	optional(cmd.Flags(), &refuseLoopback, "refuse-loopback", "bool", parseBool, "do not reach an app that listens on loopback alone, to which visitors look local")
+	addFlag(cmd.Flags(), "ready-path", "path", "after a boot, hold the port's requests until this path answers; empty text turns that off",
+		func(text string) error { readyPath = &text; return nil })
 	cmd.MarkFlagsMutuallyExclusive("public", "private")
 	return cmd
 }

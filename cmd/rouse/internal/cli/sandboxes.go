@@ -34,7 +34,8 @@ func createCommand() *cobra.Command {
 		}
 		for name, line := range services {
 			request.Services = append(request.Services, rouse.Service{
-				Name: name, Cmd: line, User: overrides.User, StopSignal: overrides.StopSignal, StopTimeoutSeconds: overrides.StopTimeoutSeconds, ReadyCmd: overrides.ReadyCmd,
+				Name: name, Cmd: line, User: overrides.User, ReadyCmd: overrides.ReadyCmd, PIDNamespace: overrides.PIDNamespace,
+				StopSignal: overrides.StopSignal, StopTimeoutSeconds: overrides.StopTimeoutSeconds,
 			})
 		}
 		if program != "" {
@@ -68,6 +69,7 @@ func createCommand() *cobra.Command {
 	flags.StringVar(&overrides.StopSignal, "stop-signal", "", "the signal that asks the entry point and the services to end")
 	optional(flags, &overrides.StopTimeoutSeconds, "stop-timeout", "time", parseSeconds, "how long they then have before they are killed")
 	flags.StringVar(&overrides.ReadyCmd, "ready-cmd", "", "after a boot, hold requests until this shell line succeeds; none turns the image's HEALTHCHECK off")
+	flags.StringVar(&overrides.PIDNamespace, "pid-namespace", "", "private makes a service process 1, as the entry point is; shared lets it see every process")
 	flags.StringVar(&readyPath, "ready-path", "", "after a boot, hold each port's requests until this path answers there")
 	flags.IntSliceVar(&public, "public", nil, "ports that anyone with the URL may use")
 	flags.IntSliceVar(&private, "port", nil, "ports that need a share link")

@@ -46,7 +46,7 @@ func settings(o Options, info rouse.SandboxInfo) (release, error) {
 	if at := slices.IndexFunc(info.Services, func(s rouse.ServiceState) bool { return s.Name == service }); at >= 0 {
 		old := info.Services[at]
 		spec.Cmd, spec.User, spec.ReadyCmd = cmp.Or(o.Cmd, old.Cmd), old.User, old.ReadyCmd
-		spec.StopSignal, spec.StopTimeoutSeconds = old.StopSignal, old.StopTimeoutSeconds
+		spec.StopSignal, spec.StopTimeoutSeconds, spec.PIDNamespace = old.StopSignal, old.StopTimeoutSeconds, old.PIDNamespace
 		maps.Copy(spec.Env, old.Env)
 	}
 	before, _ := strconv.Atoi(spec.Env["PORT"])

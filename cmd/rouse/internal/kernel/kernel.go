@@ -20,7 +20,14 @@ const DefaultPackage = "linux-image-cloud-amd64"
 // drivers are what a guest needs to reach its disk and its network.
 var drivers = []string{"virtio_mmio", "virtio_blk", "virtio_net", "ext4"}
 
-// Prepare writes the kernel of the packages to out, and its drivers to
+// forContainers are what Docker needs in a guest: its storage driver, its bridge, and the iptables rules for published ports.
+// Some have other names in other kernels, so one that a package lacks is left out.
+var forContainers = []string{
+	"overlay", "veth", "bridge", "br_netfilter", "crc32c", "nf_tables", "nft_compat", "nft_chain_nat", "nf_conntrack_netlink",
+	"xt_addrtype", "xt_conntrack", "xt_MASQUERADE", "xt_nat", "xt_tcpudp",
+}
+
+// Prepare writes the kernel of the packages to out, and its modules to
 // out.modules. Each package is a name for apt, or the path of a .deb.
 func Prepare(packages []string, out string) error {
 	work, err := os.MkdirTemp("", "rouse-kernel-")
@@ -106,13 +113,18 @@ func unpack(name, dir string) error {
 	return err
 }
 
-// findModules lists the files of the drivers that are not built in, each after those that it needs.
+// findModules lists the files of the modules that are not built in, each after those that it needs.
 func findModules(root, release string) ([]string, error) {
 	_ = os.Symlink("usr/lib", filepath.Join(root, "lib")) // For packages that use /usr/lib; the others already have /lib.
 	if _, err := run("", nil, "depmod", "--basedir", root, release); err != nil {
 		return nil, err
 	}
-	out, err := run("", nil, "modprobe", append([]string{"--dirname", root, "--set-version", release, "--all", "--show-depends"}, drivers...)...)
+	query := []string{"--dirname", root, "--set-version", release, "--all", "--show-depends"}
+	out, err := run("", nil, "modprobe", append(query, drivers...)...)
+	for _, name := range forContainers {
+		found, _ := run("", nil, "modprobe", append(query, name)...)
+		out = append(out, found...)
+	}
 	var paths []string
 	for line := range strings.Lines(string(out)) {
 		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "insmod" && !slices.Contains(paths, fields[1]) {

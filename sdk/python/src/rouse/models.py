@@ -229,6 +229,10 @@ class ImageConfig(BaseModel):
     """
     The image's CMD, which is the end of entrypoint.
     """
+    pid_namespace: str | None = None
+    """
+    private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared.
+    """
     ports: list[int] | None = None
     """
     The TCP ports that it exposes.
@@ -436,6 +440,10 @@ class ServiceState(BaseModel):
     How the previous run ended, with the tail of its output.
     """
     name: str
+    pid_namespace: str | None = None
+    """
+    private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared.
+    """
     ready_cmd: str | None = None
     """
     A line for /bin/sh. After the service starts, requests are held until this exits with 0.

@@ -109,6 +109,10 @@ class Overrides(TypedDict):
     """
     In place of ENTRYPOINT. The image's CMD is then not used.
     """
+    pid_namespace: NotRequired[str]
+    """
+    private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared.
+    """
     ready_cmd: NotRequired[str]
     """
     A line for /bin/sh. After the service starts, requests are held until this exits with 0.
@@ -208,6 +212,10 @@ class PutServiceRequest(TypedDict):
     cmd: str
     cwd: NotRequired[str]
     env: NotRequired[dict[str, str]]
+    pid_namespace: NotRequired[str]
+    """
+    private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared.
+    """
     ready_cmd: NotRequired[str]
     """
     A line for /bin/sh. After the service starts, requests are held until this exits with 0.
@@ -268,6 +276,10 @@ class Service(TypedDict):
     cwd: NotRequired[str]
     env: NotRequired[dict[str, str]]
     name: str
+    pid_namespace: NotRequired[str]
+    """
+    private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared.
+    """
     ready_cmd: NotRequired[str]
     """
     A line for /bin/sh. After the service starts, requests are held until this exits with 0.
