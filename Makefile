@@ -41,7 +41,7 @@ SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(PASSED))
 GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 
 .PHONY: run build install uninstall dist python-package node-package test-packages
-.PHONY: test test-unit test-e2e test-long test-cluster test-cluster-short test-apps test-firecracker test-firecracker-guest bench lint openapi fuzz clean packages
+.PHONY: test-firecracker-docker test test-unit test-e2e test-long test-cluster test-cluster-short test-apps test-firecracker test-firecracker-guest bench lint openapi fuzz clean packages
 
 run: packages build
 	$(SUDO) bin/rouse up --demo --dir '$(DIR)' --listen '$(LISTEN)'
@@ -152,11 +152,11 @@ test-packages: packages guest-app dist-$(shell go env GOARCH 2>/dev/null)
 
 # The tests that depend on the runtime and need no injected fault.
 WAKE_TESTS    := WakeFromEach|LateListener|LargePost|AnyLocalAddress|PassThrough|OutlivesSleep|DeletedSandboxNever|DamagedImage
-RUNTIME_TESTS := FiftySleeps|ClockIsRight|TimersAcross|ShareNoRandomness|DiskGrows|EachKindOfImage|ImageRunsAs|NoShell|ReadyPath|BecomesATemplate
+RUNTIME_TESTS := FiftySleeps|ClockIsRight|TimersAcross|ShareNoRandomness|DiskGrows|EachKindOfImage|ImageRunsAs|NoShell|ReadyPath|BecomesATemplate|ProcessOne|DifferLittle
 GUEST_TESTS   := StreamedExec|WholeTree|ExhaustsMemory|Terminal|Folders|Watch|ForksKeep|SnapshotOfEach|UsageAccrues|GuestsReach|FillsItsDisk|AsAUser|Setuid
 
-test-firecracker test-firecracker-guest bench: export ROUSE_TEST_FIRECRACKER = $(abspath $(FIRECRACKER))
-test-firecracker test-firecracker-guest bench: export ROUSE_TEST_KERNEL = $(abspath $(KERNEL))
+test-firecracker test-firecracker-guest test-firecracker-docker bench: export ROUSE_TEST_FIRECRACKER = $(abspath $(FIRECRACKER))
+test-firecracker test-firecracker-guest test-firecracker-docker bench: export ROUSE_TEST_KERNEL = $(abspath $(KERNEL))
 CHECK_FIRECRACKER = test -x '$(FIRECRACKER)' -a -f '$(KERNEL)' || { echo 'Usage: make $@ FIRECRACKER=/path/to/firecracker KERNEL=/path/to/vmlinux' >&2; exit 1; }
 
 test-firecracker: packages build guest-app
@@ -167,6 +167,11 @@ test-firecracker: packages build guest-app
 test-firecracker-guest: packages build guest-app
 	@$(CHECK_FIRECRACKER)
 	$(GO_TEST) -timeout 4h -v -parallel 1 -run '$(or $(RUN),$(GUEST_TESTS))' ./e2e
+
+test-firecracker-docker: export ROUSE_TEST_APPS = 1
+test-firecracker-docker: packages build .tools/debian-docker.tar
+	@$(CHECK_FIRECRACKER)
+	$(GO_TEST) -timeout 4h -v -run DockerImage ./e2e
 
 bench: packages build guest-app $(INTERPRETER) .tools/nginx
 	@scripts/install-packages mkfs.xfs

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -152,4 +154,31 @@ func TestServerBehindAWrapperGetsItsStopTimeout(t *testing.T) {
 	rig.Eventually(t, "it runs", func() bool { return s.Read("/state").Body == "started\n" })
 	s.API("DELETE", "/services/db", "").Want(200)
 	s.Read("/state").WantBody("saved\n")
+}
+
+func TestTemplatesThatDifferLittleShareTheirFiles(t *testing.T) {
+	t.Parallel()
+	up := rig.StartUp(t)
+	const bulk = 16 << 20
+	up.API("PUT", "/v1/templates/first", string(tarOf(t,
+		tarEntry{tar.Header{Name: "bin/busybox", Mode: 0o755}, contentOf(t, "busybox")},
+		tarEntry{Header: tar.Header{Name: "bin/sh", Typeflag: tar.TypeSymlink, Linkname: "busybox"}},
+		tarEntry{tar.Header{Name: "data/bulk", Mode: 0o644}, string(noise(bulk))},
+		tarEntry{tar.Header{Name: "data/old", Mode: 0o644}, "old"}))).Want(201)
+	builder := up.Create(`"template": "first", "memory_mb": 128`)
+	sum := builder.Sh("rm /data/old; echo new >/data/new; md5sum </data/bulk")
+	var second struct{ ID string }
+	builder.API("POST", "/template", `{"name": "second"}`).Want(201).Decode(&second)
+	kilobytes, err := strconv.Atoi(strings.Fields(rig.Run(t, "du", "-sk", filepath.Join(up.Dir, "host", "templates", second.ID)))[0])
+	rig.Must(t, err)
+	equal(t, fmt.Sprintf("%d KB is a small part of the whole", kilobytes), kilobytes<<10 < bulk/20, true)
+
+	builder.API("DELETE", "", "").Want(204)
+	up.API("DELETE", "/v1/templates/first", "").Want(204)
+	s := up.Create(`"template": "second", "persistent": true, "memory_mb": 128`)
+	s.Sh("mv /data /moved")
+	for _, action := range []string{"hibernate", "stop"} {
+		s.Act(action)
+		equal(t, "the files", s.Sh("echo $(ls /moved) $(stat -c %h /moved/bulk); md5sum </moved/bulk"), "bulk new 1\n"+sum)
+	}
 }

@@ -31,7 +31,7 @@ mkdir disk rootfs
 mount -o loop,noinit_itable,noatime disk.img disk
 mkdir disk/upper disk/work
 install "$2" disk/upper/app
-mount -t overlay -o "lowerdir=$(realpath "$1/template"),upperdir=$0/disk/upper,workdir=$0/disk/work" overlay rootfs
+mount -t overlay -o "lowerdir=$(realpath "$1/layer0"),upperdir=$0/disk/upper,workdir=$0/disk/work" overlay rootfs
 ip netns add bare
 ip link add bare type veth peer name eth0 netns bare
 ip address add 192.0.0.1/30 dev bare

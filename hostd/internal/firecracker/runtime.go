@@ -91,7 +91,7 @@ func (r *Runtime) Traits() machine.Traits { return machine.Traits{RestoresFaster
 
 // Create implements machine.Runtime. The disk is a copy of one made once for each template and size.
 func (r *Runtime) Create(ctx context.Context, guest machine.Guest) error {
-	pristine := filepath.Join(filepath.Dir(guest.Rootfs), fmt.Sprintf("ext4-%dg.img", guest.DiskGB))
+	pristine := filepath.Join(filepath.Dir(guest.Rootfs[0]), fmt.Sprintf("ext4-%dg.img", guest.DiskGB))
 	if err := r.image(ctx, guest, pristine); err != nil {
 		return err
 	}
@@ -104,7 +104,12 @@ func (r *Runtime) image(ctx context.Context, guest machine.Guest, path string) e
 	if _, err := os.Stat(path); err == nil {
 		return nil
 	}
-	if err := disk.Create(ctx, path+".partial", guest.DiskGB, guest.Rootfs); err != nil {
+	rootfs, release, err := guest.Rootfs.Merge()
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := disk.Create(ctx, path+".partial", guest.DiskGB, rootfs); err != nil {
 		return errors.Join(err, os.Remove(path+".partial"))
 	}
 	return durable.Rename(path+".partial", path)

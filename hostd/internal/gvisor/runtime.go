@@ -131,14 +131,18 @@ func (p place) mountRoot(ctx context.Context) error {
 	if err := os.MkdirAll(work, 0o700); err != nil {
 		return err
 	}
-	// The link keeps commas and colons in the data folder's path out of the options.
-	if err := os.Symlink(p.Guest.Rootfs, p.Path("template")); err != nil {
-		return err
+	// The links keep commas and colons in the data folder's path out of the options.
+	var lower []string
+	for depth, dir := range p.Guest.Rootfs {
+		lower = append(lower, p.Path(fmt.Sprint("layer", depth)))
+		if err := os.Symlink(dir, lower[depth]); err != nil {
+			return err
+		}
 	}
 	// Fixing the features keeps the disk's format the same on every kernel. With
 	// redirect_dir a guest can rename a folder that came from the template. Without
 	// xino a folder would get a new inode number at each mount, and `rm -r` or `find` would abort after a wake.
-	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,index=off,metacopy=off,redirect_dir=on,xino=on", p.Path("template"), upper, work)
+	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,index=off,metacopy=off,redirect_dir=on,xino=on", strings.Join(lower, ":"), upper, work)
 	if err := unix.Mount("overlay", p.Path(rootMount), "overlay", unix.MS_NODEV|unix.MS_NOSUID, options); err != nil {
 		return fmt.Errorf("mount the overlay: %w", err)
 	}

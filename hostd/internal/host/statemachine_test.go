@@ -17,6 +17,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/library"
+	"github.com/rouse-proxy/rouse/hostd/internal/layers"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine/machinetest"
 )
@@ -39,7 +40,7 @@ func (fakeTemplates) List() []sandbox.Template {
 	return []sandbox.Template{{Name: sandbox.DefaultTemplate}}
 }
 func (fakeTemplates) Collect(map[string]bool) error { return nil }
-func (fakeTemplates) Rootfs(string) string          { return "" }
+func (fakeTemplates) Layers(string) layers.Stack    { return nil }
 
 func must(t rapid.TB, err error) {
 	t.Helper()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/layers"
 )
 
 // ErrNeverRan marks a failed Start in which no guest code ran, so the disk is unchanged.
@@ -32,7 +33,7 @@ type Guest struct {
 	DiskGB   int
 	Egress   sandbox.Egress
 	// Rootfs is the template's root filesystem, which must not be changed.
-	Rootfs string
+	Rootfs layers.Stack
 	// Agent is the binary to run as the first process, and Secret is the secret that the agent requires of callers.
 	Agent, Secret string
 	// Config is the agent's configuration. Passing it at boot is optional, and only saves time.

@@ -48,6 +48,9 @@ func addTemplate(h *host.Host, store *template.Store, registries []string) handl
 		var added sandbox.Template
 		if err == nil {
 			defer draft.Discard()
+			err = store.Share(draft, query.Get("workspace"))
+		}
+		if err == nil {
 			added, err = h.Library.Templates.Name(draft, hostapi.TemplateName{Workspace: query.Get("workspace"), Name: query.Get("name")})
 		}
 		if err != nil {

@@ -53,7 +53,7 @@ func (s *Store) addBase(busybox string) error {
 		return err
 	}
 	s.base = sandbox.Template{ID: fmt.Sprintf("%x", sha256.Sum256(fmt.Append(binary, baseFolders, baseFiles))), Name: sandbox.DefaultTemplate}
-	if built, err := os.Stat(s.Rootfs(s.base.ID)); err == nil {
+	if built, err := os.Stat(s.Layers(s.base.ID)[0]); err == nil {
 		s.base.CreatedAt = built.ModTime().UTC()
 		return nil
 	}

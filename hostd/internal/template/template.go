@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,8 +39,9 @@ type Store struct {
 	dir  string
 	base sandbox.Template
 
-	mu    sync.Mutex // guards named
-	named []sandbox.Template
+	mu        sync.Mutex // guards all below
+	named     []sandbox.Template
+	borrowers map[*Draft]bool
 }
 
 // Open opens the store in dir, and builds the base template from the busybox binary if it is new.
@@ -55,7 +57,7 @@ func Open(dir, busybox string) (*Store, error) {
 	if err != nil && !errors.Is(err, os.ErrNotExist) || stored.Format != indexFormat {
 		return nil, errors.Join(fmt.Errorf("%s is damaged, or is from a later release", filepath.Join(dir, indexFile)), err)
 	}
-	s := &Store{dir: dir, named: stored.Templates}
+	s := &Store{dir: dir, named: stored.Templates, borrowers: map[*Draft]bool{}}
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), workPrefix) {
@@ -75,13 +77,13 @@ func (s *Store) List() []sandbox.Template {
 	return append([]sandbox.Template{s.base}, s.named...)
 }
 
-// Rootfs returns the folder that holds a template's files.
-func (s *Store) Rootfs(id string) string { return filepath.Join(s.dir, id, "rootfs") }
-
 // Draft is a template whose files are written, and that the store does not have yet.
 type Draft struct {
 	sandbox.Template
-	work string
+	store *Store
+	work  string
+	// borrowed are the templates that it may share files with. store.mu guards it.
+	borrowed []string
 }
 
 // draft has fill write a template's files, and set its ID.
@@ -90,8 +92,8 @@ func (s *Store) draft(fill func(*Draft, *os.Root) error) (*Draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Draft{work: work}
-	rootfs := filepath.Join(work, "rootfs")
+	d := &Draft{store: s, work: work}
+	rootfs := filepath.Join(work, wholeDir)
 	if err = errors.Join(os.Mkdir(rootfs, 0o755), os.Chmod(rootfs, 0o755)); err == nil {
 		var root *os.Root
 		if root, err = os.OpenRoot(rootfs); err == nil {
@@ -109,16 +111,21 @@ func (s *Store) draft(fill func(*Draft, *os.Root) error) (*Draft, error) {
 }
 
 // Discard removes the draft's files, unless the store has taken them.
-func (d *Draft) Discard() { _ = os.RemoveAll(d.work) }
+func (d *Draft) Discard() {
+	_ = os.RemoveAll(d.work)
+	d.store.mu.Lock()
+	defer d.store.mu.Unlock()
+	delete(d.store.borrowers, d)
+}
 
 // Has reports whether the store has a template's files.
 func (s *Store) Has(id string) bool {
-	_, err := os.Stat(s.Rootfs(id))
+	_, err := os.Stat(s.Layers(id)[0])
 	return err == nil
 }
 
-// Receive has fill write the files of a template that another host has made.
-func (s *Store) Receive(id string, fill func(rootfs string) error) error {
+// Receive has fill write the files of a template that another host has made, for use in a workspace.
+func (s *Store) Receive(id, workspace string, fill func(rootfs string) error) error {
 	d, err := s.draft(func(d *Draft, root *os.Root) error {
 		d.ID = id
 		return fill(root.Name())
@@ -127,6 +134,9 @@ func (s *Store) Receive(id string, fill func(rootfs string) error) error {
 		return err
 	}
 	defer d.Discard()
+	if err := s.Share(d, workspace); err != nil {
+		return err
+	}
 	return s.keep(d)
 }
 
@@ -168,18 +178,44 @@ func (s *Store) replace(workspace, name string, with ...sandbox.Template) error 
 	return err
 }
 
-// Collect removes the files of templates that have no name and are not in use. It must not overlap Name.
+// Collect removes the files of templates that have no name, are not in use, and are below no template that stays. It must not overlap Name.
 func (s *Store) Collect(inUse map[string]bool) error {
-	named := s.List()
-	entries, err := os.ReadDir(s.dir)
-	for _, entry := range entries {
-		id := entry.Name()
-		if !entry.IsDir() || strings.HasPrefix(id, workPrefix) || inUse[id] || slices.ContainsFunc(named, func(t sandbox.Template) bool { return t.ID == id }) {
-			continue
+	needed := map[string]bool{}
+	for _, id := range append(s.namedOrBorrowed(), slices.Collect(maps.Keys(inUse))...) {
+		ids, err := s.lineage(id)
+		if err != nil {
+			return err
 		}
+		for _, id := range ids {
+			needed[id] = true
+		}
+	}
+	entries, err := os.ReadDir(s.dir)
+	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool {
+		return !e.IsDir() || strings.HasPrefix(e.Name(), workPrefix) || needed[e.Name()]
+	})
+	// Changes go before their parents, so that after a crash every template that is left is complete.
+	slices.SortFunc(entries, func(a, b os.DirEntry) int { return len(s.Layers(b.Name())) - len(s.Layers(a.Name())) })
+	for _, entry := range entries {
 		// Renamed first, so that a half-removed template is never taken for a whole one.
-		removing := filepath.Join(s.dir, workPrefix+id)
-		err = errors.Join(err, durable.Rename(filepath.Join(s.dir, id), removing), os.RemoveAll(removing))
+		removing := filepath.Join(s.dir, workPrefix+entry.Name())
+		if err := durable.Rename(filepath.Join(s.dir, entry.Name()), removing); err != nil {
+			return err
+		}
+		err = errors.Join(err, os.RemoveAll(removing))
 	}
 	return err
+}
+
+func (s *Store) namedOrBorrowed() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ids := []string{s.base.ID}
+	for _, t := range s.named {
+		ids = append(ids, t.ID)
+	}
+	for d := range s.borrowers {
+		ids = append(ids, d.borrowed...)
+	}
+	return ids
 }

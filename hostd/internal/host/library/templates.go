@@ -9,6 +9,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
+	"github.com/rouse-proxy/rouse/hostd/internal/layers"
 	"github.com/rouse-proxy/rouse/hostd/internal/template"
 )
 
@@ -18,9 +19,9 @@ type TemplateStore interface {
 	Name(draft *template.Draft, workspace, name string) (sandbox.Template, error)
 	Unname(workspace, name string) error
 	Collect(inUse map[string]bool) error
-	Rootfs(id string) string
+	Layers(id string) layers.Stack
 	Has(id string) bool
-	Receive(id string, fill func(rootfs string) error) error
+	Receive(id, workspace string, fill func(rootfs string) error) error
 	Adopt(template sandbox.Template) error
 }
 

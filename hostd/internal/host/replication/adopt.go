@@ -170,7 +170,7 @@ func (r *Replicator) download(m manifest.Manifest, dir string, fill func() error
 	if m.Image == nil {
 		_ = os.RemoveAll(manifest.ImageDir(dir)) // The next start removes what is left.
 	}
-	return r.Shared.fetchTemplate(m.Record.TemplateID)
+	return r.Shared.fetchTemplate(m.Record.TemplateID, m.Record.Workspace)
 }
 
 // AdoptSnapshot fetches a replicated snapshot, unless the host has it.

@@ -14,6 +14,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/library"
+	"github.com/rouse-proxy/rouse/hostd/internal/layers"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 	"github.com/rouse-proxy/rouse/hostd/internal/replica"
 	"github.com/rouse-proxy/rouse/internal/durable"
@@ -47,19 +48,19 @@ func (s *Shared) uploadTemplates() (err error) {
 }
 
 func (s *Shared) uploadTemplate(ctx context.Context, id string) error {
-	return s.upload(ctx, replica.Template(id), s.library.Templates.Store.Rootfs(id), ".")
+	return s.upload(ctx, replica.Template(id), s.library.Templates.Store.Layers(id), ".")
 }
 
 // uploadNeeds stores the template and the agent without which a disk and its memory image are of no use.
 func (s *Shared) uploadNeeds(ctx context.Context, m manifest.Manifest) error {
 	err := s.uploadTemplate(ctx, m.Record.TemplateID)
 	if err == nil && m.Agent != "" && s.library.Agents.Check(m.Agent) == nil {
-		err = s.upload(ctx, replica.Agent(m.Agent), s.library.Agents.Dir, m.Agent)
+		err = s.upload(ctx, replica.Agent(m.Agent), layers.Stack{s.library.Agents.Dir}, m.Agent)
 	}
 	return err
 }
 
-func (s *Shared) upload(ctx context.Context, item replica.Item, dir, name string) error {
+func (s *Shared) upload(ctx context.Context, item replica.Item, folders layers.Stack, name string) error {
 	if _, known := s.stored.Load(item); known {
 		return nil
 	}
@@ -67,7 +68,12 @@ func (s *Shared) upload(ctx context.Context, item replica.Item, dir, name string
 	// its sandboxes slept only briefly.
 	select {
 	case result := <-s.transfers.DoChan("upload "+string(item), func() (any, error) {
-		err := s.storage.Share(s.registry.Life, item, dir, []string{name}, replica.Index{})
+		dir, release, err := folders.Merge()
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+		err = s.storage.Share(s.registry.Life, item, dir, []string{name}, replica.Index{})
 		if err == nil {
 			s.stored.Store(item, nil)
 			s.registry.Unreported.Add(uuid.Nil)
@@ -135,14 +141,14 @@ func (s *Shared) fetchAgent(m manifest.Manifest) error {
 }
 
 // fetchTemplate makes sure that the host has a template's files, until unpin is called.
-func (s *Shared) fetchTemplate(id string) (unpin func(), err error) {
+func (s *Shared) fetchTemplate(id, workspace string) (unpin func(), err error) {
 	item, store := replica.Template(id), s.library.Templates.Store
 	unpin = s.library.Templates.Pin(id)
 	_, err, _ = s.transfers.Do("fetch "+string(item), func() (any, error) {
 		if store.Has(id) {
 			return nil, nil
 		}
-		return nil, store.Receive(id, func(rootfs string) error { return s.fetch(item, rootfs) })
+		return nil, store.Receive(id, workspace, func(rootfs string) error { return s.fetch(item, rootfs) })
 	})
 	if err != nil {
 		unpin()
@@ -153,7 +159,7 @@ func (s *Shared) fetchTemplate(id string) (unpin func(), err error) {
 
 // AdoptTemplate fetches another host's template, and stores it under the template's name.
 func (s *Shared) AdoptTemplate(t sandbox.Template) error {
-	unpin, err := s.fetchTemplate(t.ID)
+	unpin, err := s.fetchTemplate(t.ID, t.Workspace)
 	if err != nil {
 		return err
 	}

@@ -78,7 +78,7 @@ func newSubject(t *testing.T, agent string, open Open) *subject {
 			t.Errorf("left in the run folder: %v", left)
 		}
 	})
-	s.guest = machine.Guest{CPU: 1, MemoryMB: 128, DiskGB: 1, Rootfs: templates.Rootfs(templates.List()[0].ID), Agent: agent, Secret: "secret"}
+	s.guest = machine.Guest{CPU: 1, MemoryMB: 128, DiskGB: 1, Rootfs: templates.Layers(templates.List()[0].ID), Agent: agent, Secret: "secret"}
 	s.create()
 	return s
 }
@@ -157,7 +157,7 @@ func testStop(s *subject) {
 	s.start("")
 	s.want(recall, "disk tmp")
 	s.want("ls /bin/vi /usr/moved", "/usr/moved:\nbin")
-	if _, err := os.Lstat(filepath.Join(s.guest.Rootfs, "bin/vi")); err != nil {
+	if _, err := os.Lstat(filepath.Join(s.guest.Rootfs[0], "bin/vi")); err != nil {
 		s.Fatalf("the guest changed its template: %v", err)
 	}
 }
