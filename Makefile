@@ -67,7 +67,7 @@ install: $(if $(DESTDIR),,packages) build
 	@echo 'Installed. Start it with: sudo $(PREFIX)/bin/rouse up --demo'
 
 uninstall:
-	cd '$(DESTDIR)$(PREFIX)' && $(INSTALLER) rm -rf $(addprefix bin/rouse,'' -hostd -agent -runsc -demo) share/rouse share/doc/rouse \
+	cd '$(DESTDIR)$(PREFIX)' && $(INSTALLER) rm -rf $(addprefix bin/rouse,'' -hostd -agent -runsc -pager -demo) share/rouse share/doc/rouse \
 		$(patsubst configs/%,lib/systemd/system/%,$(wildcard configs/*.service)) \
 		share/bash-completion/completions/rouse share/fish/vendor_completions.d/rouse.fish share/zsh/*/_rouse
 
@@ -138,9 +138,10 @@ test-apps: packages build guest-app $(NODE_TOOLS) $(INTERPRETER) e2e/apps/next/$
 
 .tools/debian-apps.tar: DEBS = postgresql,mariadb-server,redis-server,nginx,gunicorn,supervisor,sqlite3,default-jre-headless,chromium,openssh-server
 .tools/debian-docker.tar: DEBS = docker.io,docker-cli
-.tools/debian-apps.tar .tools/debian-docker.tar: e2e/apps/debian/build.sh
+.tools/debian-bench.tar: DEBS = python3,python3-psycopg2,nodejs,default-jdk-headless,postgresql
+.tools/debian-apps.tar .tools/debian-docker.tar .tools/debian-bench.tar: e2e/apps/debian/build.sh
 .tools/fossil.tar: examples/fossil/build-image.sh
-.tools/debian-apps.tar .tools/debian-docker.tar .tools/fossil.tar:
+.tools/debian-apps.tar .tools/debian-docker.tar .tools/debian-bench.tar .tools/fossil.tar:
 	@scripts/install-packages mmdebstrap
 	$(SUDO) $< $(@D)/partial-$(@F) $(DEBS)
 	mv $(@D)/partial-$(@F) $@
@@ -152,7 +153,7 @@ test-packages: packages guest-app dist-$(shell go env GOARCH 2>/dev/null)
 
 # The tests that depend on the runtime and need no injected fault.
 WAKE_TESTS    := WakeFromEach|LateListener|LargePost|AnyLocalAddress|PassThrough|OutlivesSleep|DeletedSandboxNever|DamagedImage
-RUNTIME_TESTS := FiftySleeps|ClockIsRight|TimersAcross|ShareNoRandomness|DiskGrows|EachKindOfImage|ImageRunsAs|NoShell|ReadyPath|BecomesATemplate|ProcessOne|DifferLittle
+RUNTIME_TESTS := FiftySleeps|ClockIsRight|TimersAcross|ShareNoRandomness|DiskGrows|EachKindOfImage|ImageRunsAs|NoShell|ReadyPath|BecomesATemplate|ProcessOne|DifferLittle|LargeImage|DamagedPage|PagesAreLoading
 GUEST_TESTS   := StreamedExec|WholeTree|ExhaustsMemory|Terminal|Folders|Watch|ForksKeep|SnapshotOfEach|UsageAccrues|GuestsReach|FillsItsDisk|AsAUser|Setuid
 
 test-firecracker test-firecracker-guest test-firecracker-docker bench: export ROUSE_TEST_FIRECRACKER = $(abspath $(FIRECRACKER))
@@ -173,8 +174,8 @@ test-firecracker-docker: packages build .tools/debian-docker.tar
 	@$(CHECK_FIRECRACKER)
 	$(GO_TEST) -timeout 4h -v -run DockerImage ./e2e
 
-bench: packages build guest-app $(INTERPRETER) .tools/nginx
-	@scripts/install-packages mkfs.xfs
+bench: packages build guest-app $(INTERPRETER) .tools/nginx .tools/debian-bench.tar $(RELEASE) $(SEAWEED)
+	@scripts/install-packages mkfs.xfs openssl
 	go build -o .tools/ ./e2e/bench
 	$(SUDO) .tools/bench $(ARGS)
 

@@ -14,6 +14,8 @@ import (
 const (
 	defaultPauseLimit     = 30 * time.Minute
 	defaultRuntimeTimeout = time.Minute
+	defaultCompactAfter   = time.Minute
+	defaultArchiveBelowMB = 2048
 )
 
 // Config configures a host daemon. Dir, ControlURL and Secret are required.
@@ -34,6 +36,12 @@ type Config struct {
 	Advertise string
 	// Storage is the URL of an S3-compatible bucket that sleepers and snapshots are copied to.
 	Storage string
+	// StorageKey is the path of a file whose text encrypts the sandboxes and snapshots in Storage. Every host needs the same.
+	StorageKey string
+	// ArchiveBelowMB is the free disk space under which replicated sleepers leave the host's disk. The default is 2048, and a negative value is never.
+	ArchiveBelowMB int
+	// CompactAfter is how long a memory image stays as the runtime wrote it. The default is one minute.
+	CompactAfter time.Duration
 	// Runtime is "firecracker", "gvisor" or "auto", the default, which means
 	// Firecracker if Firecracker or Kernel is set.
 	Runtime string
@@ -83,6 +91,9 @@ func (c *Config) AddFlags(flags *flag.FlagSet) {
 	flags.Float64Var(&c.CPU, "cpu", 0, "place no sandbox beyond this total cpu of running and paused ones (default: no limit)")
 	flags.IntVar(&c.DiskGB, "disk-gb", 0, "place no sandbox beyond this total disk_gb (default: no limit)")
 	flags.StringVar(&c.Storage, "storage", "", "S3-compatible bucket to copy sleepers and snapshots to, as s3://BUCKET?region=REGION")
+	flags.StringVar(&c.StorageKey, "storage-key", "", "`file` with the key that encrypts sandboxes and snapshots in the bucket; `openssl rand -hex 32` makes one")
+	flags.IntVar(&c.ArchiveBelowMB, "archive-below-mb", defaultArchiveBelowMB, "with less free disk than this, the longest sleepers stay only in the bucket; -1 is never")
+	flags.DurationVar(&c.CompactAfter, "compact-after", defaultCompactAfter, "how long a sandbox is hibernated before its memory image is compressed")
 	flags.BoolVar(&c.ColdBoot, "cold-boot", false, "boot every new sandbox, and keep no snapshots of templates")
 	flags.DurationVar(&c.PauseLimit, "pause-limit", defaultPauseLimit, "how long a sandbox stays paused before it is hibernated")
 	flags.DurationVar(&c.RuntimeTimeout, "runtime-timeout", defaultRuntimeTimeout, "limit on each boot, restore or snapshot")
@@ -99,6 +110,7 @@ func appendTo(list *[]string) func(string) error {
 func (c *Config) Check() error {
 	_, controlErr := c.controlURLs()
 	_, networkErr := c.network()
+	_, keyErr := c.storageKey()
 	switch runtime := c.runtime(); {
 	case runtime != "firecracker" && runtime != "gvisor":
 		return fmt.Errorf("there is no runtime %q; use auto, firecracker or gvisor", c.Runtime)
@@ -108,12 +120,14 @@ func (c *Config) Check() error {
 		return networkErr
 	case checkStorage(c.Storage) != nil:
 		return checkStorage(c.Storage)
+	case keyErr != nil:
+		return keyErr
 	case c.Dir == "":
 		return errors.New("a data folder is required; give one with --dir")
 	case controlErr != nil:
 		return controlErr
-	case c.MemoryMB < 0 || !(c.CPU >= 0) || math.IsInf(c.CPU, 0) || c.DiskGB < 0 || c.PauseLimit < 0 || c.RuntimeTimeout < 0:
-		return errors.New("--memory-mb, --cpu, --disk-gb, --pause-limit and --runtime-timeout must be numbers that are not negative")
+	case c.MemoryMB < 0 || !(c.CPU >= 0) || math.IsInf(c.CPU, 0) || c.DiskGB < 0 || c.PauseLimit < 0 || c.CompactAfter < 0 || c.RuntimeTimeout < 0:
+		return errors.New("--memory-mb, --cpu, --disk-gb, --pause-limit, --compact-after and --runtime-timeout must be numbers that are not negative")
 	case os.Geteuid() != 0:
 		return errors.New("sandboxes need root, for mounts, network namespaces and cgroups; run this command with sudo")
 	}

@@ -43,6 +43,7 @@ func Diagnose(ctx context.Context, config Config) []Finding {
 		{Subject: "programs", Problem: errors.Join(agentErr, busyboxErr)},
 		{Subject: "runtime " + config.runtime(), Problem: config.checkRuntime(ctx)},
 		{Subject: "KVM", Problem: firecracker.CheckKVM(), Optional: config.runtime() != "firecracker"},
+		{Subject: "userfaultfd, for Firecracker", Problem: firecracker.CheckUserfaultfd(), Optional: true},
 		{Subject: "cgroups", Problem: cgroup.Check()},
 		{Subject: "loop devices", Problem: disk.Check()},
 		{Subject: "iptables", Problem: network.Check(networkConfig)},
@@ -54,6 +55,9 @@ func Diagnose(ctx context.Context, config Config) []Finding {
 }
 
 func (c *Config) checkRuntime(ctx context.Context) error {
+	if _, err := c.pager(); err != nil {
+		return err
+	}
 	if c.runtime() != "firecracker" {
 		_, err := findProgram(c.Runsc, "rouse-runsc", buildHint)
 		return err

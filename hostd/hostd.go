@@ -107,6 +107,10 @@ func openHost(ctx context.Context, config Config, dir *rundir.Dir, templates *te
 	if err != nil {
 		return nil, err
 	}
+	storageKey, err := config.storageKey()
+	if err != nil {
+		return nil, err
+	}
 	runtime, err := openRuntime(ctx, config, dir.Run)
 	if err != nil {
 		return nil, err
@@ -116,9 +120,11 @@ func openHost(ctx context.Context, config Config, dir *rundir.Dir, templates *te
 		Dir: dir.Data, Runtime: runtime, Templates: templates, Agent: agent, Log: log, ColdBoot: config.ColdBoot,
 		CPUFeatures: instructionSets(cpuid.CPU.FeatureSet()),
 		Bucket:      bucket, CPU: config.CPU, DiskGB: config.DiskGB,
-		MemoryMB:    cmp.Or(config.MemoryMB, 2*int(system.Totalram*uint64(system.Unit)>>20)),
-		PauseLimit:  cmp.Or(config.PauseLimit, defaultPauseLimit),
-		CallTimeout: cmp.Or(config.RuntimeTimeout, defaultRuntimeTimeout),
+		StorageKey: storageKey, ArchiveBelowMB: int64(cmp.Or(config.ArchiveBelowMB, defaultArchiveBelowMB)),
+		CompactAfter: cmp.Or(config.CompactAfter, defaultCompactAfter),
+		MemoryMB:     cmp.Or(config.MemoryMB, 2*int(system.Totalram*uint64(system.Unit)>>20)),
+		PauseLimit:   cmp.Or(config.PauseLimit, defaultPauseLimit),
+		CallTimeout:  cmp.Or(config.RuntimeTimeout, defaultRuntimeTimeout),
 	})
 	if err != nil {
 		return nil, errors.Join(err, runtime.Close())

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/cell"
 	"github.com/rouse-proxy/rouse/hostd/internal/firecracker"
@@ -80,6 +82,9 @@ func openRuntime(ctx context.Context, config Config, runDir string) (runtime mac
 			err = errors.Join(err, block.Close())
 		}
 	}()
+	if block.Pager, err = config.pager(); err != nil {
+		return nil, err
+	}
 	if config.runtime() == "firecracker" {
 		programs, err := config.firecracker()
 		if err != nil {
@@ -92,6 +97,14 @@ func openRuntime(ctx context.Context, config Config, runDir string) (runtime mac
 		return nil, err
 	}
 	return gvisor.New(ctx, runsc, block)
+}
+
+// pager returns the path of rouse-pager, which is beside the agent.
+func (c *Config) pager() (string, error) {
+	if beside := filepath.Join(filepath.Dir(c.Agent), "rouse-pager"); c.Agent != "" && unix.Access(beside, unix.X_OK) == nil {
+		return filepath.Abs(beside)
+	}
+	return findProgram("", "rouse-pager", buildHint)
 }
 
 const buildHint = "`make build` puts it in bin/"

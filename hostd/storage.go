@@ -1,8 +1,11 @@
 package hostd
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"gocloud.dev/blob"
@@ -29,4 +32,23 @@ func openBucket(ctx context.Context, url string) (*blob.Bucket, error) {
 		return nil, fmt.Errorf("--storage must be like s3://BUCKET?region=REGION: %w", err)
 	}
 	return bucket, nil
+}
+
+// storageKey reads the operator's key, which is nil if there is none. How an editor ends or starts the file makes no difference.
+func (c *Config) storageKey() ([]byte, error) {
+	const shortest = 32
+	if c.StorageKey == "" {
+		return nil, nil
+	} else if c.Storage == "" {
+		return nil, errors.New("--storage-key needs --storage")
+	}
+	text, err := os.ReadFile(c.StorageKey)
+	if err != nil {
+		return nil, fmt.Errorf("--storage-key must be the path of a file: %w", err)
+	}
+	key := bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
+	if len(key) < shortest || bytes.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, fmt.Errorf("%s must hold one word of at least %d ASCII characters; `openssl rand -hex 32` makes one", c.StorageKey, shortest)
+	}
+	return key, nil
 }

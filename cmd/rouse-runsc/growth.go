@@ -92,6 +92,9 @@ func (p holdingPlatform) NewContext(ctx context.Context) platform.Context {
 }
 
 func (c holdingContext) Switch(ctx context.Context, memory platform.MemoryManager, registers *arch.Context64, cpu int32) (*linux.SignalInfo, hostarch.AccessType, error) {
+	if runningKernel.Load() == nil {
+		runningKernel.Store(kernel.KernelFromContext(ctx))
+	}
 	if k := activeKiller.Load(); k != nil && k.isShort() {
 		k.awaitRoom(kernel.TaskFromContext(ctx))
 	}

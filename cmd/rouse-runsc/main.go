@@ -39,6 +39,8 @@ func main() {
 		holdTasksWhileShort()
 		exportState()
 		sentrycli.Main(&gvisorbinaries.GvisorSentry)
+	case role == "runsc-checkpointgofer":
+		exit(relayImageReads())
 	case role == gvisorbinaries.ProcUmounter.Name && len(os.Args) == 2:
 		exit(unmountWhenTold(os.Args[1]))
 	case len(os.Args) == 3 && os.Args[1] == "link-sidecars":
@@ -127,7 +129,7 @@ func linkSidecars(dir string) error {
 		return err
 	}
 	for _, sidecar := range []gvisorbinaries.Binary{
-		gvisorbinaries.GvisorSentry, gvisorbinaries.GvisorSentryPrewarmer, gvisorbinaries.ProcUmounter,
+		gvisorbinaries.GvisorSentry, gvisorbinaries.GvisorSentryPrewarmer, gvisorbinaries.ProcUmounter, gvisorbinaries.CheckpointGofer,
 	} {
 		if err := os.Symlink(self, filepath.Join(dir, sidecar.Name)); err != nil {
 			return err

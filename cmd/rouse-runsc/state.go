@@ -19,7 +19,7 @@ func exportState() {
 		"deleted_special_files": countDeletedSpecial,
 	} {
 		metric.MustRegisterCustomUint64Metric("/rouse/"+name, metric.Uint64Metadata{Description: name}, func(...*metric.FieldValue) uint64 {
-			if k := guestKernel.Load(); k != nil && k.IsPaused() {
+			if k := runningKernel.Load(); k != nil && k.IsPaused() {
 				return ofFrozen(k)
 			}
 			return 0

@@ -16,9 +16,9 @@ import (
 // also apply to guests of earlier releases.
 func hookSyscalls() {
 	hooks := map[string]func(kernel.SyscallFn) kernel.SyscallFn{
-		"sync": noteKernel, "execve": refuseDocker,
-		"prctl": func(call kernel.SyscallFn) kernel.SyscallFn { return watchMemory(serveNamespaces(call)) },
-		"read":  readInSteps, "pread64": readInSteps, "mmap": populateOnUse,
+		"execve": refuseDocker,
+		"prctl":  func(call kernel.SyscallFn) kernel.SyscallFn { return watchMemory(serveNamespaces(call)) },
+		"read":   readInSteps, "pread64": readInSteps, "mmap": populateOnUse,
 		"link": linkSockets, "linkat": linkSockets,
 		"clone": limitProcesses, "clone3": limitProcesses, "fork": limitProcesses, "vfork": limitProcesses,
 		"accept": showGuestLink, "accept4": showGuestLink, "getpeername": showGuestLink, "getsockname": showGuestLink,
@@ -34,16 +34,8 @@ func hookSyscalls() {
 	}
 }
 
-// guestKernel is nil until the guest has called sync, as the agent does before every pause. gVisor has no
-// other way to hand out its Kernel.
-var guestKernel atomic.Pointer[kernel.Kernel]
-
-func noteKernel(call kernel.SyscallFn) kernel.SyscallFn {
-	return func(t *kernel.Task, number uintptr, args arch.SyscallArguments) (uintptr, *kernel.SyscallControl, error) {
-		guestKernel.Store(t.Kernel())
-		return call(t, number, args)
-	}
-}
+// runningKernel is nil until the guest has run. gVisor hands out its Kernel only to hooks.
+var runningKernel atomic.Pointer[kernel.Kernel]
 
 // maxProcesses keeps a guest under the host's limit on its cgroup's tasks, at which the sentry would crash. RLIMIT_NPROC
 // cannot do this: it counts each user separately, and would stop the agent too.

@@ -27,6 +27,7 @@ type sandboxView struct {
 	Epoch         int64                 `json:"epoch"`
 	Durability    sandbox.Durability    `json:"durability" enum:"local_only,replicating,replicated"`
 	ReplicatedAt  time.Time             `json:"replicated_at,omitzero" doc:"When its latest replica was made, which is what accept_rollback goes back to."`
+	Archived      bool                  `json:"archived,omitempty" doc:"Its files are only in object storage, so its next wake takes longer."`
 	CPU           float64               `json:"cpu"`
 	MemoryMB      int                   `json:"memory_mb"`
 	DiskGB        int                   `json:"disk_gb"`
@@ -69,7 +70,7 @@ func viewSandbox(ctx context.Context, r sandbox.Record) sandboxView {
 		CPU: r.CPU, MemoryMB: r.MemoryMB, DiskGB: r.DiskGB, Metadata: map[string]string{},
 		Ports: viewPorts(ctx, r, nil), Services: viewServices(r, nil), BootMS: r.BootMS, BootMode: r.BootMode,
 		Egress: r.Egress, GuestIP: r.GuestIP, Host: r.Host, Runtime: r.Runtime, CreatedAt: r.CreatedAt, DeletedReason: r.DeletedReason,
-		FromSnapshot: r.SnapshotID, ReplicatedAt: r.ReplicatedAt,
+		FromSnapshot: r.SnapshotID, Archived: r.Archived, ReplicatedAt: r.ReplicatedAt,
 	}
 	maps.Copy(view.Metadata, r.Metadata)
 	if r.LastError != "" {

@@ -29,6 +29,8 @@ const (
 	FeaturePIDNamespace Features = "pid_namespace"
 	// FeatureRegistryLogin means that a host logs in to a registry with the credentials that an edge sends.
 	FeatureRegistryLogin Features = "registry_login"
+	// FeatureChunks means that a host reads memory images and replicas that are stored as chunks.
+	FeatureChunks Features = "chunks"
 	// FeatureSaveTemplate means that an agent can archive its guest's files, and that a host can make a template of that archive.
 	FeatureSaveTemplate Features = "save_template"
 )
@@ -39,7 +41,7 @@ const settingsOfAgents = FeatureUsers + " " + FeatureStopSignal + " " + FeatureR
 // The features of this release's programs.
 var (
 	EdgeFeatures  = (FeatureRefuseLoopback + " " + settingsOfAgents).withSettings(func(setting.Setting) bool { return true })
-	HostFeatures  = EdgeFeatures + " " + FeatureCleanStop + " " + FeatureRegistryLogin + " " + FeatureSaveTemplate
+	HostFeatures  = EdgeFeatures + " " + FeatureCleanStop + " " + FeatureRegistryLogin + " " + FeatureSaveTemplate + " " + FeatureChunks
 	AgentFeatures = FeatureVisitorAddress + " " + FeatureSaveTemplate + " " + settingsOfAgents
 )
 

@@ -68,6 +68,8 @@ type Status struct {
 	// Durability is empty for LocalOnly. ReplicatedAt is the time of the latest replica, even one that is out of date.
 	Durability   Durability `json:"durability,omitempty"`
 	ReplicatedAt time.Time  `json:"replicated_at,omitzero"`
+	// Archived means that only object storage has its disk and its memory image.
+	Archived bool `json:"archived,omitempty"`
 	// AgentFeatures are those of the agent that the guest last booted with, which it keeps until its next boot.
 	AgentFeatures Features `json:"agent_features,omitempty"`
 }

@@ -17,21 +17,23 @@ const DefaultIdleSeconds = 300
 
 // Clocks say when a sandbox sleeps and when it is deleted.
 type Clocks struct {
-	TTLSeconds         int64     `json:"ttl_seconds"`
-	Persistent         bool      `json:"persistent"`
-	IdleTimeoutSeconds int64     `json:"idle_timeout_seconds"`
-	IdleAction         Action    `json:"idle_action"`
-	DeadlineAt         time.Time `json:"deadline_at,omitzero"`
+	TTLSeconds          int64     `json:"ttl_seconds"`
+	Persistent          bool      `json:"persistent"`
+	IdleTimeoutSeconds  int64     `json:"idle_timeout_seconds"`
+	IdleAction          Action    `json:"idle_action"`
+	DeadlineAt          time.Time `json:"deadline_at,omitzero"`
+	ArchiveAfterSeconds int64     `json:"archive_after_seconds,omitempty"`
 	Idleness
 }
 
 // ClockChange is a change to Clocks. A nil field is left as it is.
 type ClockChange struct {
-	TTLSeconds         *int64  `json:"ttl_seconds,omitempty" since:"1" initial:"3600" range:"1,315360000" caddyfile:"-" doc:"A sandbox that is not persistent is deleted after this long without activity."`
-	Persistent         *bool   `json:"persistent,omitempty" since:"1" caddyfile:"-" doc:"A persistent sandbox has no TTL, sleeps when idle and wakes on request."`
-	IdleTimeoutSeconds *int64  `json:"idle_timeout_seconds,omitempty" since:"1" initial:"300" range:"0,315360000" flag:"idle" doc:"Idle time before a persistent sandbox sleeps; 0 is never."`
-	IdleAction         *Action `json:"idle_action,omitempty" since:"1" initial:"hibernate" enum:"hibernate,pause,stop" doc:"How a persistent sandbox sleeps."`
-	DeadlineSeconds    *int64  `json:"deadline_seconds,omitempty" since:"1" countdown:"DeadlineAt" range:"0,315360000" caddyfile:"-" doc:"Delete this long from now, whatever the sandbox is doing; 0 removes the deadline."`
+	TTLSeconds          *int64  `json:"ttl_seconds,omitempty" since:"1" initial:"3600" range:"1,315360000" caddyfile:"-" doc:"A sandbox that is not persistent is deleted after this long without activity."`
+	Persistent          *bool   `json:"persistent,omitempty" since:"1" caddyfile:"-" doc:"A persistent sandbox has no TTL, sleeps when idle and wakes on request."`
+	IdleTimeoutSeconds  *int64  `json:"idle_timeout_seconds,omitempty" since:"1" initial:"300" range:"0,315360000" flag:"idle" doc:"Idle time before a persistent sandbox sleeps; 0 is never."`
+	IdleAction          *Action `json:"idle_action,omitempty" since:"1" initial:"hibernate" enum:"hibernate,pause,stop" doc:"How a persistent sandbox sleeps."`
+	DeadlineSeconds     *int64  `json:"deadline_seconds,omitempty" since:"1" countdown:"DeadlineAt" range:"0,315360000" caddyfile:"-" doc:"Delete this long from now, whatever the sandbox is doing; 0 removes the deadline."`
+	ArchiveAfterSeconds *int64  `json:"archive_after_seconds,omitempty" range:"0,315360000" doc:"After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full."`
 	IdlenessChange
 }
 

@@ -24,6 +24,14 @@ var apps = map[string]app{
 	"node":   {"Node", interpreters, "e2e/bench/hello.cjs", "/usr/bin/node /app"},
 }
 
+// holders are apps that hold as many megabytes of data as their last argument says. Their file is in the guest's root.
+var holders = map[string]app{
+	"python":   {"Python", "debian", "e2e/bench/hello.py", "exec python3 /hello.py"},
+	"node":     {"Node", "debian", "e2e/bench/hello.cjs", "exec node --max-old-space-size=4096 /hello.cjs"},
+	"java":     {"Java", "debian", "e2e/bench/Hello.java", "javac /Hello.java && exec java -XX:MaxRAMPercentage=50 -cp / Hello"},
+	"postgres": {"PostgreSQL", "debian", "e2e/bench/hello_postgres.py", "exec python3 /hello_postgres.py"},
+}
+
 // guest is an app in one of Rouse's sandboxes.
 type guest struct {
 	*rig.Sandbox
@@ -31,6 +39,8 @@ type guest struct {
 	b   *bench
 	up  *rig.Up
 	app app
+	// hostDir is the folder of its host, if that is not up.
+	hostDir string
 }
 
 // startUp runs `rouse up` as users do. The rig would have Firecracker boot every new sandbox.
@@ -40,7 +50,7 @@ const small = `"memory_mb": 256, "persistent": true, "idle_timeout_seconds": 0, 
 
 func startGuest(b *bench, up *rig.Up, a app) guest {
 	if a.template == interpreters && up.API("GET", "/v1/templates/"+interpreters, "").Status != http.StatusOK {
-		rig.Run(b, "env", "ROUSE_URL=http://"+up.Address, "ROUSE_API_KEY="+rig.Key, rig.Path("bin/rouse"), "template", "add", interpreters, rig.Path(".tools/code-interpreter.tar"))
+		addTemplate(b, up.Client, interpreters, ".tools/code-interpreter.tar")
 	}
 	program, err := os.ReadFile(rig.Path(a.file))
 	rig.Must(b, err)
@@ -52,6 +62,10 @@ func startGuest(b *bench, up *rig.Up, a app) guest {
 	return g
 }
 
+func addTemplate(b *bench, c *rig.Client, name, archive string) {
+	rig.Run(b, "env", "ROUSE_URL=http://"+c.Address, "ROUSE_API_KEY="+rig.Key, rig.Path("bin/rouse"), "template", "add", name, rig.Path(archive))
+}
+
 // in returns the same app in another sandbox.
 func (g guest) in(s *rig.Sandbox) guest {
 	g.Sandbox = s
@@ -60,7 +74,7 @@ func (g guest) in(s *rig.Sandbox) guest {
 }
 
 func (g guest) port(number int) site {
-	return site{g.up.Address, strings.TrimPrefix(g.URL(number, ""), "http://")}
+	return site{g.Client.Address, strings.TrimPrefix(g.URL(number, ""), "http://")}
 }
 
 func (g guest) request() { rig.Must(g.b, g.answer()) }
@@ -77,5 +91,8 @@ func (g guest) delete() { g.API("DELETE", "", "").Want(http.StatusNoContent) }
 
 // runFile returns a path in the run folder of the guest's machine.
 func (g guest) runFile(name string) string {
-	return filepath.Join(rig.RunDir(g.b, filepath.Join(g.up.Dir, "host")), g.ID, name)
+	if g.hostDir == "" {
+		g.hostDir = filepath.Join(g.up.Dir, "host")
+	}
+	return filepath.Join(rig.RunDir(g.b, g.hostDir), g.ID, name)
 }

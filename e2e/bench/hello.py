@@ -1,6 +1,12 @@
-"""The benchmark's Python app."""
+"""The benchmark's Python app. Its argument is the megabytes of small records to hold."""
 
+import random
+import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+RECORDS_IN_A_MEGABYTE = 3400
+count = int(sys.argv[1]) * RECORDS_IN_A_MEGABYTE if len(sys.argv) > 1 else 0
+held = [{"id": i, "name": f"user-{i}", "score": random.random()} for i in range(count)]
 
 
 class Hello(BaseHTTPRequestHandler):

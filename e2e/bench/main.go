@@ -18,13 +18,17 @@ import (
 )
 
 var (
-	only        = flag.String("only", "warm,wakes,copies,sleepers,fleet,files,sharing", "the parts to run")
+	only        = flag.String("only", "warm,wakes,busy,cluster,copies,sleepers,fleet,files,sharing", "the parts to run; large stands for "+largeParts)
 	runtimeName = flag.String("runtime", "", "gvisor or firecracker; the default is firecracker if make was given FIRECRACKER and KERNEL")
 	wakes       = flag.Int("wakes", 21, "rounds of each wake, create, fork and delete")
 	rounds      = flag.Int("rounds", 9, "rounds of each warm load")
 	connections = flag.Int("connections", 256, "connections of the heavier warm load; the lighter has an eighth as many")
 	length      = flag.Duration("length", time.Second, "length of one round of warm load")
 	languages   = flag.String("apps", "go,python,node", "the apps to wake from hibernation")
+	largeRounds = flag.Int("large-rounds", 5, "rounds of each measure against the release")
+	holderNames = flag.String("holders", "python,node,java,postgres", "the apps to wake with little and with much in use")
+	heldMB      = flag.Int("held-mb", gigabyte, "the data that those apps hold")
+	curveFile   = flag.String("plot-sizes", "", "write wake time against memory in use to this SVG file")
 	waiters     = flag.Int("waiters", 500, "requests that wait for one sleeper")
 	sleepers    = flag.Int("sleepers", 1000, "real sleepers, which are compared with a hundredth as many")
 	simulated   = flag.Int("simulated", 100_000, "simulated sandboxes, which are compared with a tenth as many")
@@ -33,7 +37,11 @@ var (
 	plotFile    = flag.String("plot", "", "write the ratios to this SVG file")
 )
 
+// largeParts take long and need 12 GB of memory, so they run only if asked for.
+const largeParts = "sizes,holders,disk,replicas"
+
 var parts = map[string]func(*bench){
+	"busy": measureBusy, "cluster": measureCluster, "sizes": measureSizes, "holders": measureHolders, "disk": measureDisk, "replicas": measureReplicas,
 	"warm": measureWarm, "wakes": measureWakes, "copies": measureCopies, "sleepers": measureSleepers,
 	"fleet": measureFleet, "files": measureFiles, "sharing": measureSharing,
 	"lists": measureFleet, "forks": measureSharing, // other names
@@ -63,6 +71,12 @@ func main() {
 }
 
 func checkFlags() error {
+	*only = strings.ReplaceAll(*only, "large", largeParts)
+	for name := range strings.SplitSeq(*holderNames, ",") {
+		if _, ok := holders[name]; !ok {
+			return fmt.Errorf("there is no holder %q", name)
+		}
+	}
 	for name := range strings.SplitSeq(*only, ",") {
 		if parts[name] == nil {
 			return fmt.Errorf("there is no part %q", name)
@@ -73,7 +87,7 @@ func checkFlags() error {
 			return fmt.Errorf("there is no app %q", name)
 		}
 	}
-	if min(*wakes, *rounds, *waiters, *sleepers, *hostCount) < 1 || *connections < 8 || *simulated < 1000 {
+	if min(*largeRounds, *wakes, *rounds, *waiters, *sleepers, *hostCount) < 1 || *connections < 8 || *simulated < 1000 {
 		return errors.New("each count must be at least 1, -connections at least 8, and -simulated at least 1000")
 	}
 	switch name := strings.ToLower(*runtimeName); {

@@ -8,13 +8,18 @@ import (
 	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
-// memoryOf returns the megabytes that a sandbox holds: its own pages, and its share of the mapped files, such as a memory image.
-func memoryOf(s *rig.Sandbox) float64 {
+// rssOf returns the megabytes of a sandbox's own pages.
+func rssOf(s *rig.Sandbox) float64 {
 	var usage struct {
 		RSS float64 `json:"rss_bytes"`
 	}
 	s.API("GET", "/usage", "").Want(http.StatusOK).Decode(&usage)
-	total := usage.RSS / (1 << 20)
+	return usage.RSS / (1 << 20)
+}
+
+// memoryOf returns the megabytes that a sandbox holds: its own pages, and its share of the mapped files, such as a memory image.
+func memoryOf(s *rig.Sandbox) float64 {
+	total := rssOf(s)
 	for _, pid := range rig.Pids(s.ID) {
 		total += megabytes(pid, "smaps_rollup", "Pss_File")
 	}

@@ -60,7 +60,11 @@ func measureHibernated(b *bench, g guest) {
 	}
 	took := interleave(*wakes, sides...)
 	against := "bare " + base.name + " restore"
-	b.compare("First byte from hibernated, "+g.app.name, "%.0f ms", took[0].median(), against, took[1].median(), atMost(1.1, 0.6))
+	want := atMost(1.1, 0.6)
+	if g.app == apps["go"] {
+		want.limit = 0.9
+	}
+	b.compare("First byte from hibernated, "+g.app.name, "%.0f ms", took[0].median(), against, took[1].median(), want)
 	b.compare("  its p99", "%.0f ms", took[0].quantile(0.99), "its median", took[0].median(), atMost(2, 0))
 	if len(took) > 2 {
 		b.compare("  straight after another wake", "%.0f ms", took[2].median(), against, took[1].median(), goal{})

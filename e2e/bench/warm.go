@@ -11,13 +11,14 @@ import (
 func measureWarm(b *bench) {
 	g := startGuest(b, startUp(b), apps["go"])
 	startNativeServer(g)
-	compareProxies(b, "native server", atLeast(1.3, 2), g.port(nativePort), startCaddy(g, nativePort), startNginx(g, nativePort))
-	compareProxies(b, "real guest", atLeast(1, 1.3), g.site, startCaddy(g, 3000))
+	const stock = "Caddy's reverse_proxy"
+	compareProxies(b, "native server", stock, atLeast(1.5, 2), g.port(nativePort), startCaddy(g, nativePort), startNginx(g, nativePort))
+	compareProxies(b, "real guest", stock, atLeast(1.2, 0), g.site, startCaddy(g, 3000))
 	countRedisCalls(b, g)
 }
 
 // compareProxies takes Rouse, Caddy and perhaps nginx.
-func compareProxies(b *bench, backend string, want goal, proxies ...site) {
+func compareProxies(b *bench, backend, stock string, want goal, proxies ...site) {
 	for _, conns := range []int{*connections / 8, *connections} {
 		sides, slowest := make([]func() float64, len(proxies)), make([]samples, len(proxies))
 		for i, proxy := range proxies {
@@ -32,7 +33,6 @@ func compareProxies(b *bench, backend string, want goal, proxies ...site) {
 			}
 		}
 		rates := interleave(*rounds, sides...)
-		const stock = "Caddy's reverse_proxy"
 		b.compare(fmt.Sprintf("Warm requests, %s, %d connections", backend, conns), "%.0f/s", rates[0].median(), stock, rates[1].median(), want)
 		if len(proxies) > 2 {
 			b.compare("  their p99", "%.1f ms", slowest[0].median(), stock, slowest[1].median(), atMost(1, 0))

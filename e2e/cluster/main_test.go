@@ -13,13 +13,12 @@ import (
 )
 
 const (
-	weedProgram     = ".tools/seaweedfs/bin/weed"
 	unfencedProgram = ".tools/rouse-hostd-nofence"
 )
 
 func TestMain(m *testing.M) {
 	isolated.Enter()
-	for _, program := range []string{"bin/rouse", ".tools/guestapp", weedProgram, unfencedProgram, rig.Release} {
+	for _, program := range []string{"bin/rouse", ".tools/guestapp", rig.Seaweed, unfencedProgram, rig.Release} {
 		if _, err := os.Stat(rig.Path(program)); err != nil {
 			fmt.Fprintf(os.Stderr, "%s is missing; run `make test-cluster`\n", program)
 			os.Exit(1)

@@ -219,6 +219,9 @@ func allocate(w http.ResponseWriter, r *http.Request) {
 		_, _ = rand.Read(block)
 		hog = append(hog, block)
 	}
+	for n, count := 0, number(r, "change"); n < count; n++ {
+		_, _ = rand.Read(hog[n*len(hog)/count])
+	}
 	hash := sha256.New()
 	for _, block := range hog {
 		hash.Write(block)

@@ -36,6 +36,8 @@ type HeartbeatReply struct {
 	Overruled []sandbox.Record `json:"overruled,omitempty"`
 	// Features are the edge's.
 	Features sandbox.Features `json:"features,omitempty"`
+	// HostFeatures are those that all hosts have, apart from the lost ones.
+	HostFeatures sandbox.Features `json:"host_features,omitempty"`
 }
 
 // HostInfo is what a host says of itself.

@@ -74,7 +74,7 @@ func TestImportsPointOneWay(t *testing.T) {
 func TestPackagesImportOnlyTheLayersBelowThem(t *testing.T) {
 	// Each folder's packages, from the top layer down.
 	layers := map[string][]string{
-		"@hostd/internal/host/": {"lifecycle", "connections replication", "transition", "library", "instance", "budget claims relays"},
+		"@hostd/internal/host/": {"lifecycle compaction", "connections replication", "transition", "library", "instance", "budget pace claims relays"},
 		"@control/internal/": {
 			"session dashboard", "declare sweeper", "lifecycle library hosts", "moves", "directory", "fleet", "placement", "access idempotency", "store seal",
 		},

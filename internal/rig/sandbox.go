@@ -14,16 +14,16 @@ import (
 type Record struct {
 	ID, Name, Workspace, Template, State, Status, Runtime, Host string
 
-	Ready, Persistent bool
-	Epoch             int
-	MemoryMB          int    `json:"memory_mb"`
-	DiskGB            int    `json:"disk_gb"`
-	BootMode          string `json:"boot_mode"`
-	LastError         string `json:"last_error"`
-	DeletedReason     string `json:"deleted_reason"`
-	ParentID          string `json:"parent_id"`
-	TreeID            string `json:"tree_id"`
-	Durability        string
+	Ready, Persistent, Archived bool
+	Epoch                       int
+	MemoryMB                    int    `json:"memory_mb"`
+	DiskGB                      int    `json:"disk_gb"`
+	BootMode                    string `json:"boot_mode"`
+	LastError                   string `json:"last_error"`
+	DeletedReason               string `json:"deleted_reason"`
+	ParentID                    string `json:"parent_id"`
+	TreeID                      string `json:"tree_id"`
+	Durability                  string
 }
 
 // Sandbox is one sandbox, seen through a client.

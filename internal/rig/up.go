@@ -110,6 +110,15 @@ func (u *Up) RedisSocket() string { return filepath.Join(RunDir(u.Client.t, u.Di
 // Folder returns the folder of one of its sandboxes.
 func (u *Up) Folder(s *Sandbox) string { return filepath.Join(u.Dir, "host", "sandboxes", s.ID) }
 
+// AwaitCompacted waits until a hibernated sandbox's memory image is in packs, and nothing else is left of it.
+func (u *Up) AwaitCompacted(s *Sandbox) {
+	u.Client.t.Helper()
+	Eventually(u.Client.t, "the memory image is compacted", func() bool {
+		files := glob(filepath.Join(u.Folder(s), "memory", "*"))
+		return len(files) == 1 && filepath.Base(files[0]) == "packs.index"
+	})
+}
+
 // Leftovers lists the processes, mounts, cgroups, loop devices, links, firewall rules and run files that are its.
 func (u *Up) Leftovers() []string {
 	left := Traces(u.Dir)

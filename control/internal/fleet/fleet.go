@@ -102,6 +102,22 @@ func (f *Fleet) RecentlyAlive(id string) (store.Host, bool) {
 	return f.latest.Hosts[at], true
 }
 
+// CommonFeatures returns the features that every host in the latest listing has, apart from the lost ones.
+func (f *Fleet) CommonFeatures() sandbox.Features {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.listedAt.IsZero() {
+		return ""
+	}
+	common := sandbox.HostFeatures
+	for _, host := range f.latest.Hosts {
+		if !host.Lost {
+			common = common.Without(common.Without(host.Features))
+		}
+	}
+	return common
+}
+
 // Client returns the client for a host, whatever its state.
 func (f *Fleet) Client(host store.Host) *hostapi.Client {
 	client, ok := f.clients.Load(host.Address)

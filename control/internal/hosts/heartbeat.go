@@ -44,7 +44,7 @@ func (s *Registry) takeHeartbeat(w http.ResponseWriter, r *http.Request) error {
 	if err := sandbox.CheckName("host.id", beat.Host.ID); err != nil {
 		return err
 	}
-	ctx, reply := r.Context(), hostapi.HeartbeatReply{Lease: s.store.Lease, Features: sandbox.EdgeFeatures}
+	ctx, reply := r.Context(), hostapi.HeartbeatReply{Lease: s.store.Lease, Features: sandbox.EdgeFeatures, HostFeatures: s.fleet.CommonFeatures()}
 	for _, report := range beat.Reports {
 		if report.Record.Host != beat.Host.ID {
 			return sandbox.Invalid("the heartbeat", "reports a sandbox of another host")

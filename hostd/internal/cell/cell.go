@@ -36,6 +36,8 @@ const maxTasks = 16_384
 type Block struct {
 	runDir  string
 	Network *network.Network
+	// Pager is the path of rouse-pager.
+	Pager string
 }
 
 // Open takes over the cells under runDir.

@@ -79,6 +79,8 @@ func (p *Process) Wait() error {
 	switch {
 	case err != nil:
 		return err
+	case p.PagerFailure() != nil:
+		return p.PagerFailure()
 	case p.Group.OutOfMemory():
 		return fmt.Errorf("it ran out of memory (memory_mb is %d)", p.Guest.MemoryMB)
 	}

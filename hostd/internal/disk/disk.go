@@ -148,6 +148,13 @@ func AwaitRelease(ctx context.Context, image string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
+// Allocated returns the room that a file takes, which is 0 if it is missing.
+func Allocated(path string) int64 {
+	var stat unix.Stat_t
+	_ = unix.Stat(path, &stat)
+	return stat.Blocks * 512
+}
+
 // Free returns the bytes that are free on the filesystem that holds path.
 func Free(path string) (int64, error) {
 	var fs unix.Statfs_t

@@ -59,11 +59,11 @@ func (j jail) inside(path string) string {
 func (j jail) exchange() string { return filepath.Join(j.Guest.Dir, "exchange") }
 
 // start builds the jail and starts a VMM in it, which then waits for API calls.
-func (j jail) start(ctx context.Context, image string) (*microVM, error) {
+func (j jail) start(ctx context.Context, boot bool) (*microVM, error) {
 	if err := j.Make(); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(j.populate(image), j.MakeNetwork(network.Tap(j.user())), j.limit()); err != nil {
+	if err := errors.Join(j.populate(boot), j.MakeNetwork(network.Tap(j.user())), j.limit()); err != nil {
 		return nil, err
 	}
 	if err := j.OpenEgress(); err != nil {
@@ -89,7 +89,7 @@ func (j jail) limit() error {
 	return errors.Join(j.Group.LimitMemory(j.Guest.MemoryMB+vmmOverheadMB), j.Group.LimitCPU(j.Guest.CPU))
 }
 
-func (j jail) populate(image string) error {
+func (j jail) populate(boot bool) error {
 	// The jail gets a tmpfs of its own, because /run forbids the programs and devices that the jailer puts in a jail. The
 	// size of the tmpfs also bounds the VMM's log.
 	if err := os.Mkdir(j.Path(jailMount), 0o700); err != nil {
@@ -103,10 +103,7 @@ func (j jail) populate(image string) error {
 		os.Chown(j.exchange(), j.user(), j.user()), unix.Mount(j.exchange(), j.inside(exchangeDir), "", unix.MS_BIND, ""),
 		os.Chown(j.Disk(), j.user(), j.user()), j.bindFile(j.Disk(), diskFile),
 	)
-	if image != "" {
-		for _, name := range []string{stateFile, memoryFile} {
-			err = errors.Join(err, os.Link(filepath.Join(image, name), filepath.Join(j.exchange(), restorePrefix+name)))
-		}
+	if !boot {
 		return err
 	}
 	return errors.Join(err, disk.Extend(j.Disk(), j.Guest.DiskGB), j.bindFile(j.runtime.config.Kernel, kernelFile),

@@ -32,8 +32,9 @@ type Config struct {
 // Runtime starts microVMs.
 type Runtime struct {
 	*cell.Block
-	config  Config
-	version string
+	config         Config
+	version        string
+	hasUserfaultfd bool
 	// imaging keeps two creates from making the same template's disk at once.
 	imaging sync.Mutex
 }
@@ -77,7 +78,7 @@ func New(ctx context.Context, config Config, block *cell.Block) (*Runtime, error
 	if err != nil {
 		return nil, err
 	}
-	return &Runtime{Block: block, config: config, version: version}, nil
+	return &Runtime{Block: block, config: config, version: version, hasUserfaultfd: CheckUserfaultfd() == nil}, nil
 }
 
 // Name implements machine.Runtime.
@@ -87,7 +88,9 @@ func (r *Runtime) Name() string { return "firecracker" }
 func (r *Runtime) Version() string { return r.version }
 
 // Traits implements machine.Runtime.
-func (r *Runtime) Traits() machine.Traits { return machine.Traits{RestoresFasterThanItBoots: true} }
+func (r *Runtime) Traits() machine.Traits {
+	return machine.Traits{RestoresFasterThanItBoots: true, LoadsOnDemand: r.hasUserfaultfd}
+}
 
 // Create implements machine.Runtime. The disk is a copy of one made once for each template and size.
 func (r *Runtime) Create(ctx context.Context, guest machine.Guest) error {
@@ -116,18 +119,18 @@ func (r *Runtime) image(ctx context.Context, guest machine.Guest, path string) e
 }
 
 // Start implements machine.Runtime.
-func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image string, cleared func() error) (machine.Machine, error) {
+func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image machine.Image, cleared func() error) (machine.Machine, error) {
 	j := r.jail(guest)
 	// The VMM runs no guest code until it is told to, so it can start while cleared does the caller's bookkeeping.
 	clearance := make(chan error, 1)
 	go func() { clearance <- cleared() }()
-	vm, err := j.start(ctx, image)
+	vm, err := j.start(ctx, image.IsBoot())
 	if err = cmp.Or(<-clearance, err); err != nil {
 		err = fmt.Errorf("%w: %w", machine.ErrNeverRan, err)
-	} else if image == "" {
+	} else if image.IsBoot() {
 		err = vm.boot(ctx)
 	} else {
-		err = vm.restore(ctx)
+		err = vm.restore(ctx, image)
 	}
 	if err == nil {
 		return vm, nil

@@ -67,16 +67,6 @@ func (vm *microVM) boot(ctx context.Context) error {
 	return nil
 }
 
-// restore maps the memory file privately, so pages load as they are touched and the file never changes.
-func (vm *microVM) restore(ctx context.Context) error {
-	err := vm.api.put(ctx, "/snapshot/load", map[string]any{
-		"snapshot_path": path.Join(exchangeDir, restorePrefix+stateFile),
-		"mem_backend":   map[string]string{"backend_type": "File", "backend_path": path.Join(exchangeDir, restorePrefix+memoryFile)},
-		"resume_vm":     true,
-	})
-	return errors.Join(err, vm.clearExchange(restorePrefix))
-}
-
 func (vm *microVM) clearExchange(prefix string) error {
 	return errors.Join(os.RemoveAll(filepath.Join(vm.jail.exchange(), prefix+stateFile)), os.RemoveAll(filepath.Join(vm.jail.exchange(), prefix+memoryFile)))
 }

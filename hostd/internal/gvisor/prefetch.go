@@ -5,7 +5,7 @@ import (
 	"path"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"github.com/rouse-proxy/rouse/internal/readahead"
 )
 
 // maxPrefetch bounds what is read ahead of one program.
@@ -37,9 +37,5 @@ func (p place) prefetch() {
 // readAhead runs while the runtime starts. Release waits for it, as for any user of the disk.
 func readAhead(file *os.File, size int64) {
 	defer file.Close()
-	// One call reads no further than the device's own limit.
-	const step = 512 << 10
-	for offset := int64(0); offset < size; offset += step {
-		_ = unix.Fadvise(int(file.Fd()), offset, step, unix.FADV_WILLNEED)
-	}
+	readahead.Start(file, 0, size)
 }

@@ -18,8 +18,9 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/network"
 )
 
-// preparedSizes is the number of guest sizes for which a prepared machine is kept waiting.
-const preparedSizes = 4
+// preparedSizes is the number of guest sizes for which a prepared machine is kept waiting. While starts come in quick succession
+// there is one of their size for each CPU, up to mostPrepared.
+const preparedSizes, mostPrepared = 4, 16
 
 // size is all that gVisor has to know of a guest before it starts.
 type size struct{ memoryMB, cpus int }
@@ -38,6 +39,8 @@ type preparedMachine struct {
 	boot *os.File
 	// strays are the processes of a create that was cut short, which runsc has not noted.
 	strays []int
+	// afterStart, if set, runs once the starter has ended.
+	afterStart func()
 }
 
 func (r *Runtime) prepareMachine(ctx context.Context, size size) (*preparedMachine, error) {
@@ -123,7 +126,9 @@ func (p *preparedMachine) writeBoot() error {
 
 // closeStartResources frees what only the start needs. The cell stays until Release removes it.
 func (p *preparedMachine) closeStartResources() {
-	p.starter.discard()
+	if p.starter.discard(); p.afterStart != nil {
+		p.afterStart()
+	}
 	p.gofer.close()
 	_ = p.boot.Close()
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"time"
 
@@ -45,7 +46,7 @@ func New(ctx context.Context, runsc string, block *cell.Block) (*Runtime, error)
 		return nil, fmt.Errorf("%s is not a working rouse-runsc; `make build` makes one: %w: %.200s", runsc, err, version)
 	}
 	r.version = strings.TrimSpace(string(version))
-	r.prepared = spare.NewShelf(preparedSizes, r.prepareMachine, (*preparedMachine).discard)
+	r.prepared = spare.NewShelf(preparedSizes, min(runtime.GOMAXPROCS(0), mostPrepared), r.prepareMachine, (*preparedMachine).discard)
 	r.launchers = spare.Keep(func() (*launcher, error) { return r.startLauncher() }, (*launcher).discard)
 	return r, nil
 }
@@ -59,7 +60,9 @@ func (r *Runtime) Name() string { return "gvisor" }
 func (r *Runtime) Version() string { return r.version }
 
 // Traits implements machine.Runtime.
-func (r *Runtime) Traits() machine.Traits { return machine.Traits{GrowsUnderAnImage: true} }
+func (r *Runtime) Traits() machine.Traits {
+	return machine.Traits{GrowsUnderAnImage: true, LoadsOnDemand: true}
+}
 
 // Close implements machine.Runtime.
 func (r *Runtime) Close() error {
@@ -74,30 +77,37 @@ func (r *Runtime) Create(ctx context.Context, guest machine.Guest) error {
 }
 
 // Start implements machine.Runtime.
-func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image string, cleared func() error) (machine.Machine, error) {
+func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image machine.Image, cleared func() error) (machine.Machine, error) {
+	if !image.IsBoot() {
+		go disk.Prefetch(disk.Path(guest.Dir))
+	}
 	// This may be slow, so it comes before cleared: a crash before cleared has run leaves the memory image valid.
 	p, err := r.takePrepared(ctx, guest)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", machine.ErrNeverRan, err)
 	}
 	defer p.closeStartResources()
+	clearance := begin(cleared)
 	var steps errgroup.Group
-	steps.Go(cleared)
-	steps.Go(func() error { return p.takeRoot(ctx, image == "") })
-	err = errors.Join(p.OpenEgress(), p.Group.LimitCPU(p.boostedCPU()))
-	args := []string{"restore", "--detach", "--background", "--image-path", image}
-	if err == nil && image == "" {
-		args, err = []string{"start"}, p.writeBoot()
+	steps.Go(func() error { return p.takeRoot(ctx, image.IsBoot()) })
+	prepare := func(also error) error {
+		return errors.Join(also, p.OpenEgress(), p.Group.LimitCPU(p.boostedCPU()), steps.Wait())
 	}
-	if err = cmp.Or(steps.Wait(), err); err != nil {
-		return nil, fmt.Errorf("%w: %w", machine.ErrNeverRan, err)
+	switch {
+	case image.IsBoot():
+		err = p.runOnceCleared(ctx, prepare(p.writeBoot()), clearance, "start")
+	case image.Paged != nil:
+		dir, pagerErr := p.startPager(image)
+		err = p.runOnceCleared(ctx, prepare(pagerErr), clearance, restoreArgs(dir)...)
+	default:
+		err = p.restoreWhileClearing(ctx, prepare(nil), clearance, image)
 	}
-	if err := p.runsc(ctx, p.starter, args...); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	m, err := p.attach(startBoost, image == "")
+	m, err := p.attach(boostFor(image), image.IsBoot())
 	if m == nil {
-		return nil, cmp.Or(err, fmt.Errorf("the sandbox ended as it started: %s", p.logTail()))
+		return nil, cmp.Or(err, p.PagerFailure(), fmt.Errorf("the sandbox ended as it started: %s", p.logTail()))
 	}
 	return m, nil
 }

@@ -54,6 +54,7 @@ type Host interface {
 	Audit() <-chan struct{}
 	MayHaveMoved(id uuid.UUID) bool
 	Prune()
+	UseChunks(use bool)
 }
 
 // Sender sends the heartbeats of one host. Nothing that the host does can hold one up for more than half a period.
@@ -252,6 +253,7 @@ func (s *Sender) applyReply(ctx context.Context, beat hostapi.Heartbeat, reply h
 			s.Log.Warn("the edge is from an earlier release, and does not offer or show some settings", "url", s.ControlURLs[s.edge], "lacks", lacks)
 		}
 	}
+	s.Host.UseChunks(reply.HostFeatures.Has(sandbox.FeatureChunks))
 	if len(reply.Overruled) == 0 {
 		return
 	}

@@ -105,3 +105,5 @@ func TestNewDaemonWithholdsOnlyFromARedisThatLacksItsRecords(t *testing.T) {
 		})
 	}
 }
+
+func (*fakeHost) UseChunks(bool) {}

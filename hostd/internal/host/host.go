@@ -1,11 +1,13 @@
 // Package host owns the sandboxes of one machine. It only joins the packages below it, each of which imports none that is listed above it:
 //
 //	lifecycle                   when a sandbox changes: what edges ask for, the clocks, the daemon's start and end
+//	compaction                  the work on memory images that can wait
 //	connections, replication    edges' claims and connections to guests; replicas, moves and ownership
 //	transition                  how one sandbox wakes, sleeps, stops, fails, is copied or is deleted
 //	library                     templates, snapshots and agents
 //	instance                    the state of each sandbox, and the Turn through which it changes
-//	budget, claims, relays      memory and disk; one sandbox's claims; its connections that outlive sleep
+//	budget, pace                memory and disk; the queue of starts
+//	claims, relays              one sandbox's claims; its connections that outlive sleep
 //
 // # Order of locks
 //
@@ -26,6 +28,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -33,10 +36,12 @@ import (
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/budget"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/compaction"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/connections"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/library"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/lifecycle"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/pace"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/replication"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/transition"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
@@ -68,6 +73,12 @@ type Config struct {
 	DiskGB int
 	// Bucket, if set, is where sleepers are copied to.
 	Bucket *blob.Bucket
+	// StorageKey, if set, encrypts those copies.
+	StorageKey []byte
+	// ArchiveBelowMB is the free disk space under which replicated sleepers leave the host's disk.
+	ArchiveBelowMB int64
+	// CompactAfter is how long a memory image stays as the runtime wrote it.
+	CompactAfter time.Duration
 	// PauseLimit is how long a sandbox stays paused before it is hibernated.
 	PauseLimit time.Duration
 	// CallTimeout bounds each call to the runtime or to an agent.
@@ -85,6 +96,7 @@ type Host struct {
 	Lifecycle   *lifecycle.Manager
 	Connections *connections.Server
 	Replication *replication.Replicator
+	Compactor   *compaction.Compactor
 
 	budget   *budget.Budget
 	draining atomic.Bool
@@ -112,12 +124,14 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 	var storage *replica.Store
 	if h.Bucket != nil {
 		storage = replica.New(h.Bucket, id)
+		storage.Secret = h.StorageKey
 	}
-	driver := &transition.Driver{Runtime: h.Runtime, Budget: h.budget, Library: h.Library, CPUFeatures: h.CPUFeatures}
+	driver := &transition.Driver{Runtime: h.Runtime, Budget: h.budget, Library: h.Library, CPUFeatures: h.CPUFeatures, Pacer: &pace.Pacer{StartsAtOnce: runtime.GOMAXPROCS(0)}}
 	if h.Replication, err = replication.New(h.Registry, driver, storage); err != nil {
 		return nil, err
 	}
-	driver.Replicas = h.Replication
+	driver.Replicas, h.Replication.ArchiveBelowMB = replication.Fetcher{Replicator: h.Replication}, h.ArchiveBelowMB
+	h.Compactor = &compaction.Compactor{Registry: h.Registry, Driver: driver, Delay: h.CompactAfter, UploadsWholeFiles: h.Replication.Shared.UploadsWholeFiles}
 	h.Connections = &connections.Server{Registry: h.Registry, Driver: driver}
 	h.Lifecycle = lifecycle.New(h.Registry, driver, h.Replication, h.ColdBoot)
 
@@ -125,6 +139,7 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 	recovered := h.Lifecycle.Start()
 	h.Replication.Start()
 	h.Registry.Workers.Go(h.keepRepairing)
+	h.Registry.Workers.Go(h.Compactor.Run)
 	select {
 	case <-recovered:
 	case <-time.After(recoveryPatience):

@@ -89,3 +89,6 @@ func (h *Host) Overrule(record sandbox.Record) { h.Replication.Overrule(record) 
 
 // Prune is Manager.Prune.
 func (h *Host) Prune() { h.Lifecycle.Prune() }
+
+// UseChunks tells the host whether all the other hosts can read a chunked replica.
+func (h *Host) UseChunks(use bool) { h.Replication.Shared.UseChunks(use) }

@@ -12,6 +12,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/layers"
+	"github.com/rouse-proxy/rouse/internal/pager"
 )
 
 // ErrNeverRan marks a failed Start in which no guest code ran, so the disk is unchanged.
@@ -40,12 +41,28 @@ type Guest struct {
 	Config agentapi.Config
 }
 
+// Image is a memory image to restore. The zero Image means a boot.
+type Image struct {
+	// Dir has the files that Snapshot wrote, once Start's cleared has returned. Size is their length.
+	Dir  string
+	Size int64
+	// Outlined, if set, is closed once those files exist, and all but the largest are whole. If it is nil they all are, though unchecked.
+	Outlined <-chan struct{}
+	// Paged, if set, is where a pager finds those files. Dir may then lack them.
+	Paged *pager.Image
+}
+
+// IsBoot reports whether there is no image.
+func (i Image) IsBoot() bool { return i.Dir == "" }
+
 // Traits are the ways in which runtimes differ to the daemon.
 type Traits struct {
 	// RestoresFasterThanItBoots makes it worth creating sandboxes from a booted snapshot.
 	RestoresFasterThanItBoots bool
 	// GrowsUnderAnImage means that Start can restore a guest onto a larger disk.
 	GrowsUnderAnImage bool
+	// LoadsOnDemand means that Start takes an Image that is Paged.
+	LoadsOnDemand bool
 }
 
 // Runtime starts machines. Calls for one guest never overlap, and each returns soon after its context ends.
@@ -59,10 +76,10 @@ type Runtime interface {
 	Repair() error
 	// Create makes the guest's disk and syncs it.
 	Create(ctx context.Context, guest Guest) error
-	// Start boots the guest, or restores it if image names a snapshot's folder.
+	// Start boots the guest, or restores it from an image.
 	// No guest code runs before cleared has returned nil, which lets the caller's
 	// bookkeeping overlap the preparation. After a failure the caller must call Release.
-	Start(ctx context.Context, guest Guest, image string, cleared func() error) (Machine, error)
+	Start(ctx context.Context, guest Guest, image Image, cleared func() error) (Machine, error)
 	// Attach finds the machine that an earlier daemon started. It returns nil if there is none.
 	Attach(ctx context.Context, guest Guest) (Machine, error)
 	// Holding lists the guests for which Release has something to free.

@@ -1,20 +1,16 @@
 package manifest
 
 import (
-	"errors"
-	"fmt"
-	"hash/crc32"
-	"io"
 	"maps"
-	"os"
 	"path/filepath"
-	"syscall"
 
-	"github.com/rouse-proxy/rouse/internal/durable"
+	"github.com/rouse-proxy/rouse/internal/pager"
 )
 
 // Image lists the files of a memory image. A runtime restores damaged pages
 // without noticing, and the guest could then write the damage to its disk.
+//
+// It may also list one index, whose name says where the other files' bytes are. Package memimage works with each form.
 type Image map[string]Checksum
 
 // Checksum identifies a file's content.
@@ -23,54 +19,45 @@ type Checksum struct {
 	CRC32C uint32 `json:"crc32c"`
 }
 
+// The names of an image's index.
+const (
+	// BlocksIndex has a checksum for each block of the files, which are as the runtime wrote them.
+	BlocksIndex = "blocks.index"
+	// PacksIndex stands for files that are now chunks, in the sandbox's packs.
+	PacksIndex = "packs.index"
+	// RemoteIndex stands for files that are only in the sandbox's replica.
+	RemoteIndex = "remote.index"
+)
+
 // ImageDir is where a sandbox's folder keeps its memory image.
-func ImageDir(dir string) string { return filepath.Join(dir, "memory") }
+func ImageDir(dir string) string { return filepath.Join(dir, pager.ImageDir) }
 
-// SealImage syncs the image in a sandbox's folder and returns its checksums.
-func SealImage(dir string) (Image, error) {
-	image, err := readImage(dir)
-	for name := range image {
-		err = errors.Join(err, durable.Sync(filepath.Join(ImageDir(dir), name)))
-	}
-	return image, errors.Join(err, durable.Sync(ImageDir(dir)))
-}
-
-// ErrDamaged means that an image will never be as it was sealed.
-var ErrDamaged = errors.New("it is damaged")
-
-// Verify checks that a sandbox's folder still holds the image that was sealed.
-func (image Image) Verify(dir string) error {
-	found, err := readImage(dir)
-	switch {
-	case errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.EIO):
-		return fmt.Errorf("%w: %w", ErrDamaged, err)
-	case err == nil && !maps.Equal(found, image):
-		return fmt.Errorf("%w: its checksum does not match", ErrDamaged)
-	}
-	return err
-}
-
-func readImage(dir string) (Image, error) {
-	entries, err := os.ReadDir(ImageDir(dir))
-	if err != nil {
-		return nil, err
-	}
-	image := Image{}
-	for _, entry := range entries {
-		if image[entry.Name()], err = checksum(filepath.Join(ImageDir(dir), entry.Name())); err != nil {
-			return nil, err
+// Index returns the name of the image's index, or "" if it has none.
+func (image Image) Index() string {
+	for _, name := range []string{BlocksIndex, PacksIndex, RemoteIndex} {
+		if _, listed := image[name]; listed {
+			return name
 		}
 	}
-	return image, nil
+	return ""
 }
 
-func checksum(path string) (Checksum, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return Checksum{}, err
+// IsChunked reports whether the image's files exist only as chunks.
+func (image Image) IsChunked() bool {
+	return image.Index() == PacksIndex || image.Index() == RemoteIndex
+}
+
+// Files returns the image without its index.
+func (image Image) Files() Image {
+	files := maps.Clone(image)
+	delete(files, image.Index())
+	return files
+}
+
+// Size returns the length of the image's files, however they are stored.
+func (image Image) Size() (total int64) {
+	for _, file := range image.Files() {
+		total += file.Size
 	}
-	defer file.Close()
-	hash := crc32.New(crc32.MakeTable(crc32.Castagnoli))
-	size, err := io.Copy(hash, file)
-	return Checksum{Size: size, CRC32C: hash.Sum32()}, err
+	return total
 }

@@ -3,6 +3,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/internal/durable"
@@ -44,6 +47,8 @@ type Manifest struct {
 	CPUFeatures sandbox.Features `json:"cpu_features,omitempty"`
 	// Image is set only while the disk is exactly as it was when the image was taken.
 	Image Image `json:"image,omitempty"`
+	// Family is the sandbox from which this one was first copied, if any. The images of a family share their chunks.
+	Family uuid.UUID `json:"family,omitzero"`
 	// ResumeOnStart marks a sandbox that is meant to be running: only a shutdown, a move or a fault has ended its machine.
 	ResumeOnStart bool `json:"resume_on_start,omitempty"`
 	// Published is set while object storage may call the replica current. The sandbox must not run until it is unpublished.
@@ -63,6 +68,9 @@ func (m Manifest) In(state sandbox.State) Manifest {
 	}
 	return m
 }
+
+// FamilyID names the sandboxes and snapshots whose images may share chunks with this one's. They are all of one workspace.
+func (m Manifest) FamilyID() uuid.UUID { return cmp.Or(m.Family, m.Record.ID) }
 
 // AtRest reports whether the disk of a sandbox in this state is whole, and cannot change.
 func AtRest(state sandbox.State) bool {
@@ -101,9 +109,14 @@ func (m Manifest) Check() error {
 }
 
 // Stamped returns m marked with its format, for storing.
-func (m Manifest) Stamped() Manifest {
-	m.Format = plainFormat
-	if m.Needs = m.Record.Needs(); m.Needs != "" {
+func (m Manifest) Stamped() Manifest { return m.StampedFor(m.Image.IsChunked() || m.Record.Archived) }
+
+// StampedFor is Stamped for a manifest that goes with chunks, or that does not.
+func (m Manifest) StampedFor(chunks bool) Manifest {
+	if m.Format, m.Needs = plainFormat, m.Record.Needs(); chunks {
+		m.Needs = sandbox.Features(strings.TrimSpace(string(m.Needs + " " + sandbox.FeatureChunks)))
+	}
+	if m.Needs != "" {
 		m.Format = format
 	}
 	return m
@@ -123,11 +136,11 @@ func save(path string, value any) error {
 	return nil
 }
 
-// Content lists the files in a sandbox's or snapshot's folder, apart from its manifest or snapshot file and any partial writes.
+// Content lists the files in a sandbox's or snapshot's folder that a replica holds, apart from the memory image: the disk and the logs.
 func Content(dir string) (names []string, err error) {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
-		if name := entry.Name(); name != fileName && name != SnapshotFile && !strings.HasPrefix(name, durable.PartialPrefix) {
+		if name := entry.Name(); name == "disk.img" || strings.HasPrefix(name, "log.") {
 			names = append(names, name)
 		}
 	}

@@ -22,7 +22,7 @@ import (
 // stallLimit ends a transfer in which no byte moves. The transfer's total time has no limit, since disks can be large.
 const stallLimit = 30 * time.Second
 
-// Bundle is files as one object: a tar archive that records holes, compressed with zstd.
+// Bundle names stored files. Its object is either an index of chunks, or a tar archive that records holes, compressed with zstd.
 type Bundle struct {
 	Key    string `json:"key"`
 	SHA256 string `json:"sha256"`
@@ -83,14 +83,15 @@ func runTar(ctx context.Context, in io.Reader, out io.Writer, args ...string) er
 	return nil
 }
 
-// upload stores the named files of dir, and reads them back. After a failure it removes what it has stored.
-func (s *Store) upload(ctx context.Context, key, dir string, names []string) (bundle Bundle, err error) {
+// upload stores a bundle, and reads back what it has sent. After a failure it removes what it has stored.
+func (s *Store) upload(ctx context.Context, key string, content Content) (bundle Bundle, err error) {
 	if err := s.checkConditionalWrites(ctx); err != nil {
 		return bundle, err
 	}
-	bundle.Key = key
-	if bundle.SHA256, err = s.pack(ctx, key, dir, names); err == nil {
-		err = s.verify(ctx, bundle)
+	if bundle.Key = key; content.Inputs != nil {
+		bundle, err = Chunks{s}.uploadChunks(ctx, key, content)
+	} else if bundle.SHA256, err = s.pack(ctx, key, content.Dir, content.Names); err == nil {
+		err = s.verifyObject(ctx, bundle)
 	}
 	if err != nil {
 		s.Discard(context.WithoutCancel(ctx), bundle)
@@ -118,7 +119,7 @@ func (s *Store) pack(ctx context.Context, key, dir string, names []string) (dige
 	return hex.EncodeToString(sum.Sum(nil)), errors.Join(err, object.Close())
 }
 
-func (s *Store) verify(ctx context.Context, bundle Bundle) error {
+func (s *Store) verifyObject(ctx context.Context, bundle Bundle) error {
 	return s.scan(ctx, bundle, func(context.Context, io.Reader, io.Writer) error { return nil })
 }
 
@@ -148,6 +149,13 @@ func (s *Store) scan(ctx context.Context, bundle Bundle, use func(ctx context.Co
 
 // Download unpacks a bundle into an empty folder, which it does not sync. After a failure the folder's content must not be used.
 func (s *Store) Download(ctx context.Context, bundle Bundle, dir string) error {
+	if bundle.IsChunked() {
+		index, err := Chunks{s}.ReadIndex(ctx, bundle)
+		if err != nil {
+			return err
+		}
+		return Chunks{s}.Extract(ctx, bundle, index, dir)
+	}
 	return s.scan(ctx, bundle, func(ctx context.Context, packed io.Reader, alive io.Writer) error {
 		unpacker, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1))
 		if err != nil {

@@ -31,6 +31,8 @@ type Entry struct {
 type Replica struct {
 	Bundle   Bundle            `json:"bundle"`
 	Manifest manifest.Manifest `json:"manifest"`
+	// Sealed is the real manifest if the bundle is encrypted. Use Describe and ManifestOf.
+	Sealed []byte `json:"sealed,omitempty"`
 }
 
 // Superseded is the error for a host that no longer owns a sandbox.
@@ -123,25 +125,36 @@ func (s *Store) Advance(ctx context.Context, id uuid.UUID, known int64, entry En
 	return 0, errContended
 }
 
-// Upload stores the named files of a sandbox's folder, and reads them back. The bundle is not a replica until an entry names it.
-func (s *Store) Upload(ctx context.Context, id uuid.UUID, generation int64, dir string, names []string) (Bundle, error) {
-	return s.upload(ctx, fmt.Sprintf("%s%d-%s", bundlesOf(id), generation, rand.Text()), dir, names)
+// Upload stores a sandbox's files, and reads back what it has sent. The bundle is not a replica until an entry names it.
+func (s *Store) Upload(ctx context.Context, id uuid.UUID, generation int64, content Content) (Bundle, error) {
+	return s.upload(ctx, fmt.Sprintf("%s%d-%s", bundlesOf(id), generation, rand.Text()), content)
 }
 
-// Discard removes a bundle that no entry can name. If that fails, the next Tidy does it.
+// Discard removes a bundle that no entry can name, and the packs that were uploaded with it. If that fails, the next Tidy does it.
 func (s *Store) Discard(ctx context.Context, bundle Bundle) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	_ = s.bucket.Delete(ctx, prefix+bundle.Key)
+	_ = s.sweep(ctx, bundle.Key, func(string) bool { return false })
 }
 
-// Tidy removes the bundles and entries that entry has made obsolete. entry must name a replica or be a deletion. Whatever
-// a later owner has stored is kept.
+// Tidy removes the bundles, packs and entries that entry has made obsolete. entry must name a replica or be a deletion. Whatever
+// a later owner has stored is kept, and a later replica uses no older pack than this one does.
 func (s *Store) Tidy(ctx context.Context, id uuid.UUID, entry Entry) error {
+	used := map[string]bool{}
+	if !entry.Deleted {
+		used[entry.Replica.Bundle.Key] = true
+	}
+	if !entry.Deleted && entry.Replica.Bundle.IsChunked() {
+		index, err := Chunks{s}.ReadIndex(ctx, entry.Replica.Bundle)
+		if err != nil {
+			return err
+		}
+		for _, pack := range index.Packs {
+			used[pack.Name] = true
+		}
+	}
 	err := s.sweep(ctx, bundlesOf(id), func(name string) bool {
 		before, _, _ := strings.Cut(name, "-")
 		generation, _ := strconv.ParseInt(before, 10, 64)
-		return !entry.Deleted && (generation >= entry.Generation || bundlesOf(id)+name == entry.Replica.Bundle.Key)
+		return !entry.Deleted && (generation >= entry.Generation || used[bundlesOf(id)+name])
 	})
 	if err != nil {
 		return err

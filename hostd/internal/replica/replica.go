@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -25,6 +26,7 @@ import (
 //
 //	owners/ID/N          an Entry; N falls as the generation rises, so the least name is the latest
 //	sandboxes/ID/G-X     a Bundle that was uploaded in generation G
+//	sandboxes/ID/G-X.chunks[.aes]    the same as an index of chunks, whose packs have names that start as its does
 //	KIND/ID/X            the Bundle of a snapshot, template or agent
 //	KIND/ID/index.json   its index, written once the bundle is verified
 //	snapshots/ID/deleted the mark of a deleted snapshot
@@ -40,6 +42,7 @@ var ErrDamaged = errors.New("its copy in object storage is damaged")
 type Store struct {
 	bucket *blob.Bucket
 	host   string
+	Secret
 	// conditionalWritesWork is set once the bucket has been seen to refuse a second create of one key.
 	conditionalWritesWork atomic.Bool
 }
@@ -82,18 +85,24 @@ type httpFailure interface {
 	HTTPStatusCode() int
 }
 
-// names lists the objects under a folder, least first. Some stores, such as S3's directory buckets, list in no order.
-func (s *Store) names(ctx context.Context, folder string) (names []string, _ error) {
+// sizes lists the objects under a folder, with their sizes.
+func (s *Store) sizes(ctx context.Context, folder string) (map[string]int64, error) {
+	sizes := map[string]int64{}
 	for objects := s.bucket.List(&blob.ListOptions{Prefix: prefix + folder}); ; {
 		object, err := objects.Next(ctx)
 		if errors.Is(err, io.EOF) {
-			slices.Sort(names)
-			return names, nil
+			return sizes, nil
 		} else if err != nil {
 			return nil, err
 		}
-		names = append(names, object.Key[len(prefix+folder):])
+		sizes[object.Key[len(prefix+folder):]] = object.Size
 	}
+}
+
+// names lists the objects under a folder, least first. Some stores, such as S3's directory buckets, list in no order.
+func (s *Store) names(ctx context.Context, folder string) ([]string, error) {
+	sizes, err := s.sizes(ctx, folder)
+	return slices.Sorted(maps.Keys(sizes)), err
 }
 
 // read decodes a small object, and reports whether it exists.
@@ -114,11 +123,13 @@ func (s *Store) read(ctx context.Context, key string, into any) (bool, error) {
 
 // sweep removes the objects under a folder for whose names keep returns false.
 func (s *Store) sweep(ctx context.Context, folder string, keep func(name string) bool) error {
-	ctx, cancel := context.WithTimeout(ctx, 3*callTimeout)
+	listing, cancel := context.WithTimeout(ctx, 3*callTimeout)
 	defer cancel()
-	names, err := s.names(ctx, folder)
+	names, err := s.names(listing, folder)
 	for _, name := range slices.DeleteFunc(names, keep) {
-		if err := s.bucket.Delete(ctx, prefix+folder+name); err != nil && gcerrors.Code(err) != gcerrors.NotFound {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		err := s.bucket.Delete(ctx, prefix+folder+name)
+		if cancel(); err != nil && gcerrors.Code(err) != gcerrors.NotFound {
 			return err
 		}
 	}

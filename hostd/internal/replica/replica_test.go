@@ -29,7 +29,7 @@ func TestBundleKeepsHolesAndNoticesDamage(t *testing.T) {
 	must(t, err)
 	_, err = disk.WriteAt([]byte("middle"), size/2)
 	must(t, errors.Join(err, disk.Truncate(size), disk.Close()))
-	bundle, err := s.Upload(ctx, uuid.New(), 1, dir, []string{"disk"})
+	bundle, err := s.Upload(ctx, uuid.New(), 1, Content{Dir: dir, Names: []string{"disk"}})
 	must(t, err)
 
 	dir = t.TempDir()

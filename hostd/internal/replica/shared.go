@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 )
@@ -28,15 +29,24 @@ type Index struct {
 	Bundle Bundle `json:"bundle"`
 	// Snapshot is set for a snapshot.
 	Snapshot *manifest.Snapshot `json:"snapshot,omitempty"`
+	// Sealed is the real Snapshot if the bundle is encrypted.
+	Sealed []byte `json:"sealed,omitempty"`
 }
 
-// Share stores the named files of dir as an item, unless it is there.
-func (s *Store) Share(ctx context.Context, item Item, dir string, names []string, index Index) error {
+// Share stores files as an item, unless it is there. snapshot is nil for any other item.
+func (s *Store) Share(ctx context.Context, item Item, content Content, snapshot *manifest.Snapshot) error {
 	if found, err := s.Has(ctx, item); found || err != nil {
 		return err
 	}
-	var err error
-	if index.Bundle, err = s.upload(ctx, string(item)+rand.Text(), dir, names); err != nil {
+	bundle, err := s.upload(ctx, string(item)+rand.Text(), content)
+	index := Index{Bundle: bundle}
+	if err == nil && snapshot != nil {
+		index.Snapshot = &manifest.Snapshot{Format: snapshot.Format, Snapshot: snapshot.Snapshot, Source: portable(bundle, snapshot.Source)}
+		if index.Sealed, err = s.seal(bundle, index.Snapshot); index.Sealed != nil {
+			index.Snapshot = &manifest.Snapshot{Format: snapshot.Format, Source: refusal(index.Snapshot.Source)}
+		}
+	}
+	if err != nil {
 		return err
 	}
 	if _, err := s.create(ctx, string(item)+indexName, index); err != nil {
@@ -48,7 +58,7 @@ func (s *Store) Share(ctx context.Context, item Item, dir string, names []string
 		return err
 	}
 	return s.sweep(ctx, string(item), func(name string) bool {
-		return name == indexName || name == deletedName || string(item)+name == index.Bundle.Key
+		return name == indexName || name == deletedName || strings.HasPrefix(string(item)+name, index.Bundle.Key)
 	})
 }
 
@@ -63,6 +73,9 @@ func (s *Store) Index(ctx context.Context, item Item) (index Index, _ error) {
 	if !found && err == nil {
 		err = fmt.Errorf("%w: %s is missing", ErrDamaged, string(item)+indexName)
 	}
+	if err == nil {
+		err = s.unseal(index.Bundle, index.Sealed, index.Snapshot)
+	}
 	return index, err
 }
 
@@ -74,7 +87,7 @@ func (s *Store) Fetch(ctx context.Context, item Item, dir string) error {
 		return err
 	}
 	// The bundle could be the last copy, so it is read a second time before its index is removed.
-	if err = s.Download(ctx, index.Bundle, dir); errors.Is(err, ErrDamaged) && errors.Is(s.verify(ctx, index.Bundle), ErrDamaged) {
+	if err = s.Download(ctx, index.Bundle, dir); errors.Is(err, ErrDamaged) && errors.Is(Chunks{s}.Verify(ctx, index.Bundle), ErrDamaged) {
 		_ = s.bucket.Delete(ctx, prefix+string(item)+indexName) // The next Fetch tries again.
 	}
 	return err

@@ -26,7 +26,7 @@ type workshop struct {
 func inWorkshop(t *testing.T, test func(*workshop)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &workshop{t: t}
-		w.Shelf = NewShelf(2, w.make, w.drop)
+		w.Shelf = NewShelf(2, 1, w.make, w.drop)
 		test(w)
 		w.Close()
 		w.wantSpares("")
@@ -116,6 +116,31 @@ func TestTakerThatGivesUpEndsTheMaking(t *testing.T) {
 		defer cancel()
 		if _, err := w.Take(ctx, "a"); !errors.Is(err, context.DeadlineExceeded) {
 			w.t.Fatalf("got %v", err)
+		}
+	})
+}
+
+func TestSparesGrowWithDemandAndShrinkAfterIt(t *testing.T) {
+	inWorkshop(t, func(w *workshop) {
+		w.most = 3
+		var takers sync.WaitGroup
+		for range 5 {
+			takers.Go(func() { thing, _ := w.Take(w.t.Context(), "a"); w.drop(thing) })
+		}
+		takers.Wait()
+		time.Sleep(time.Second)
+		for range 3 {
+			began := time.Now()
+			thing, _ := w.Take(w.t.Context(), "a")
+			if w.drop(thing); time.Since(began) > 0 {
+				t.Error("a spare was not ready after a burst")
+			}
+		}
+		time.Sleep(time.Minute)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if len(w.extant) != 1 {
+			t.Errorf("the spares are %v long after the burst", w.extant)
 		}
 	})
 }

@@ -26,8 +26,11 @@ type ChunkEvent struct {
 
 // ClockChange defines model for ClockChange.
 type ClockChange struct {
-	AfterWake   *Hook `json:"after_wake,omitempty"`
-	BeforeSleep *Hook `json:"before_sleep,omitempty"`
+	AfterWake *Hook `json:"after_wake,omitempty"`
+
+	// ArchiveAfterSeconds After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
+	ArchiveAfterSeconds *int  `json:"archive_after_seconds,omitempty"`
+	BeforeSleep         *Hook `json:"before_sleep,omitempty"`
 
 	// BusyCPU Using this many cores counts as activity; 0 is off.
 	BusyCPU *float64 `json:"busy_cpu,omitempty"`
@@ -321,6 +324,9 @@ type KeyPage struct {
 // Lifecycle defines model for Lifecycle.
 type Lifecycle struct {
 	AfterWake Hook `json:"after_wake"`
+
+	// ArchiveAfterSeconds After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
+	ArchiveAfterSeconds *int `json:"archive_after_seconds,omitempty"`
 
 	// AwakeBecause Empty unless it is running.
 	AwakeBecause []Obstacle `json:"awake_because"`
@@ -698,9 +704,12 @@ type Run struct {
 
 // RunRequest defines model for RunRequest.
 type RunRequest struct {
-	AfterWake   *Hook    `json:"after_wake,omitempty"`
-	Args        []string `json:"args,omitzero"`
-	BeforeSleep *Hook    `json:"before_sleep,omitempty"`
+	AfterWake *Hook `json:"after_wake,omitempty"`
+
+	// ArchiveAfterSeconds After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
+	ArchiveAfterSeconds *int     `json:"archive_after_seconds,omitempty"`
+	Args                []string `json:"args,omitzero"`
+	BeforeSleep         *Hook    `json:"before_sleep,omitempty"`
 
 	// BusyCPU Using this many cores counts as activity; 0 is off.
 	BusyCPU *float64 `json:"busy_cpu,omitempty"`
@@ -757,6 +766,8 @@ type RunRequest struct {
 
 // SandboxInfo defines model for SandboxInfo.
 type SandboxInfo struct {
+	// Archived Its files are only in object storage, so its next wake takes longer.
+	Archived      *bool     `json:"archived,omitempty"`
 	BootMode      string    `json:"boot_mode"`
 	BootMS        int       `json:"boot_ms"`
 	CPU           float64   `json:"cpu"`
@@ -811,8 +822,11 @@ type SandboxPage struct {
 
 // SandboxRequest defines model for SandboxRequest.
 type SandboxRequest struct {
-	AfterWake   *Hook `json:"after_wake,omitempty"`
-	BeforeSleep *Hook `json:"before_sleep,omitempty"`
+	AfterWake *Hook `json:"after_wake,omitempty"`
+
+	// ArchiveAfterSeconds After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
+	ArchiveAfterSeconds *int  `json:"archive_after_seconds,omitempty"`
+	BeforeSleep         *Hook `json:"before_sleep,omitempty"`
 
 	// BusyCPU Using this many cores counts as activity; 0 is off.
 	BusyCPU *float64 `json:"busy_cpu,omitempty"`

@@ -25,6 +25,11 @@ export interface components {
         };
         ClockChange: {
             after_wake?: components["schemas"]["Hook"];
+            /**
+             * Format: int64
+             * @description After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
+             */
+            archive_after_seconds?: number;
             before_sleep?: components["schemas"]["Hook"];
             /**
              * Format: double
@@ -304,6 +309,11 @@ export interface components {
         };
         Lifecycle: {
             after_wake: components["schemas"]["Hook"];
+            /**
+             * Format: int64
+             * @description After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
+             */
+            archive_after_seconds?: number;
             /** @description Empty unless it is running. */
             awake_because: components["schemas"]["Obstacle"][];
             before_sleep: components["schemas"]["Hook"];
@@ -659,6 +669,11 @@ export interface components {
         };
         RunRequest: {
             after_wake?: components["schemas"]["Hook"];
+            /**
+             * Format: int64
+             * @description After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
+             */
+            archive_after_seconds?: number;
             args?: string[];
             before_sleep?: components["schemas"]["Hook"];
             /**
@@ -730,6 +745,8 @@ export interface components {
             ttl_seconds?: number;
         };
         SandboxInfo: {
+            /** @description Its files are only in object storage, so its next wake takes longer. */
+            archived?: boolean;
             boot_mode: string;
             /** Format: int64 */
             boot_ms: number;
@@ -786,6 +803,11 @@ export interface components {
         };
         SandboxRequest: {
             after_wake?: components["schemas"]["Hook"];
+            /**
+             * Format: int64
+             * @description After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
+             */
+            archive_after_seconds?: number;
             before_sleep?: components["schemas"]["Hook"];
             /**
              * Format: double

@@ -44,6 +44,8 @@ type Registry struct {
 	// Unreported has the sandboxes and snapshots that Redis has yet to hear of. Unreplicated has those that must be
 	// uploaded to object storage or removed from it, with uuid.Nil standing for the templates.
 	Unreported, Unreplicated *Changes
+	// Untidy has the sandboxes and snapshots whose memory images may need compacting or removing.
+	Untidy *Changes
 	// DeadlineChanged gets a value when the earliest deadline may have changed.
 	DeadlineChanged chan struct{}
 
@@ -59,7 +61,7 @@ type Registry struct {
 // NewRegistry returns a registry with no sandboxes.
 func NewRegistry(config Config) *Registry {
 	r := &Registry{
-		Config: config, Unreported: NewChanges(), Unreplicated: NewChanges(), DeadlineChanged: make(chan struct{}, 1),
+		Config: config, Unreported: NewChanges(), Unreplicated: NewChanges(), Untidy: NewChanges(), DeadlineChanged: make(chan struct{}, 1),
 		instances: map[uuid.UUID]*Instance{}, forks: map[uuid.UUID]map[*Instance]struct{}{}, unreadable: map[uuid.UUID]error{},
 	}
 	r.Life, r.ShutDown = context.WithCancel(context.Background())
@@ -211,6 +213,9 @@ func (r *Registry) noteChange(was sandbox.Record, m manifest.Manifest) {
 	}
 	if r.Replicates && (m.Record.Durability == sandbox.Replicating || m.Stored && m.Record.State == sandbox.Deleted) {
 		r.Unreplicated.Add(was.ID)
+	}
+	if !m.Record.State.HasMachine() && m.Record.State != sandbox.Creating {
+		r.Untidy.Add(was.ID)
 	}
 	r.Unreported.Add(was.ID)
 }

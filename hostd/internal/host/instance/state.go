@@ -2,15 +2,13 @@ package instance
 
 import (
 	"cmp"
-	"os"
-	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/disk"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/hostd/internal/memimage"
 )
 
 // VersionGap is more than the number of versions that a daemon ever reports without saving them. A daemon adds VersionGap
@@ -99,7 +97,12 @@ func (t *Turn) next(m manifest.Manifest) manifest.Manifest {
 		was.State = sandbox.Stopped
 	}
 	m.Record.Version, m.Record.Meter = was.Version+1, was.Meter.Until(time.Now(), was.State).Plus(unmetered)
-	if m.Record.Meter.StoredBytes = 0; m.Record.State != sandbox.Deleted {
+	switch {
+	case m.Record.State == sandbox.Deleted:
+		m.Record.Meter.StoredBytes = 0
+	case m.Record.Archived:
+		m.Record.Meter.StoredBytes = was.Meter.StoredBytes
+	default:
 		m.Record.Meter.StoredBytes = StoredBytes(t.Dir, m.Image)
 	}
 	return m
@@ -141,15 +144,6 @@ func (i *Instance) DropEvents(version int64) {
 }
 
 // StoredBytes returns the room that the disk and the memory image in dir take.
-func StoredBytes(dir string, image manifest.Image) (total int64) {
-	paths := []string{disk.Path(dir)}
-	for name := range image {
-		paths = append(paths, filepath.Join(manifest.ImageDir(dir), name))
-	}
-	for _, path := range paths {
-		if info, err := os.Stat(path); err == nil {
-			total += info.Sys().(*syscall.Stat_t).Blocks * 512
-		}
-	}
-	return total
+func StoredBytes(dir string, image manifest.Image) int64 {
+	return disk.Allocated(disk.Path(dir)) + memimage.StoredBytes(dir, image)
 }

@@ -34,6 +34,8 @@ type Carried struct {
 	// CopiesASleeper means that a new sandbox was copied from a sleeping one. Its source has run
 	// before_sleep, so the copy runs after_wake.
 	CopiesASleeper bool
+	// ReplicaIsSuspect makes the next upload read what it would use again of the last replica.
+	ReplicaIsSuspect bool
 	// Upload lasts as long as the latest upload of a replica, and StopUpload ends it. They are nil before the first.
 	Upload     context.Context
 	StopUpload context.CancelFunc

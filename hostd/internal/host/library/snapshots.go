@@ -13,6 +13,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/hostd/internal/memimage"
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
@@ -20,7 +21,7 @@ import (
 type Snapshots struct {
 	registry *instance.Registry
 
-	mu  sync.Mutex // guards all, and the Durability of each
+	mu  sync.Mutex // guards all, and the stored field of each
 	all map[uuid.UUID]*snapshot
 }
 
@@ -66,6 +67,7 @@ func (s *Snapshots) Add(id uuid.UUID, stored manifest.Snapshot) sandbox.Snapshot
 	defer s.mu.Unlock()
 	s.all[id] = &snapshot{stored: stored}
 	s.registry.Unreported.Add(id)
+	s.registry.Untidy.Add(id)
 	return stored.Snapshot
 }
 
@@ -109,19 +111,56 @@ func (s *Snapshots) SetDurability(id uuid.UUID, durability sandbox.Durability) {
 	if found := s.all[id]; found != nil {
 		found.stored.Snapshot.Durability = durability
 		s.registry.Unreported.Add(id)
+		s.registry.Untidy.Add(id)
 	}
 }
 
 // Use returns one of a workspace's snapshots, which is not deleted before done is called.
 func (s *Snapshots) Use(workspace, name string) (from Source, done func(), err error) {
 	id, _ := sandbox.ParseSnapshotID(name)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	found := s.all[id]
-	if found == nil || found.stored.Snapshot.Workspace != workspace || !found.copying.TryRLock() {
+	found, stored := s.find(id)
+	if found == nil || stored.Snapshot.Workspace != workspace {
 		return Source{}, nil, sandbox.NoSnapshot()
 	}
-	return Source{Dir: s.Folder(sandbox.SnapshotID(id)), Manifest: found.stored.Source}, found.copying.RUnlock, nil
+	found.copying.RLock()
+	current, stored := s.find(id)
+	if current == nil {
+		found.copying.RUnlock()
+		return Source{}, nil, sandbox.NoSnapshot()
+	}
+	return Source{Dir: s.Folder(sandbox.SnapshotID(id)), Manifest: stored.Source}, found.copying.RUnlock, nil
+}
+
+// Stored returns a snapshot's file, if the host has the snapshot.
+func (s *Snapshots) Stored(id uuid.UUID) (manifest.Snapshot, bool) {
+	found, stored := s.find(id)
+	return stored, found != nil
+}
+
+// ReplaceImage gives a snapshot another form of its memory image, which install returns. It waits until nothing is copying the snapshot.
+func (s *Snapshots) ReplaceImage(id uuid.UUID, install func() (manifest.Image, error)) error {
+	found, _ := s.find(id)
+	if found == nil {
+		return nil
+	}
+	found.copying.Lock()
+	defer found.copying.Unlock()
+	current, stored := s.find(id)
+	if current == nil {
+		return nil
+	}
+	var err error
+	dir := s.Folder(sandbox.SnapshotID(id))
+	if stored.Source.Image, err = install(); err == nil {
+		err = stored.Save(dir)
+	}
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	found.stored.Source.Image = stored.Source.Image
+	s.mu.Unlock()
+	return memimage.Tidy(dir, stored.Source.Image)
 }
 
 // Upload calls send with a snapshot, if the host has it. A removal of the snapshot cancels the context of
@@ -167,5 +206,6 @@ func (s *Snapshots) Remove(id uuid.UUID, first func() error) error {
 	delete(s.all, id)
 	s.mu.Unlock()
 	s.registry.Unreported.Add(uuid.Nil) // The count of snapshots has changed.
+	defer s.registry.Untidy.Add(id)     // Its packs may now be unused.
 	return os.RemoveAll(dir)
 }

@@ -2,14 +2,12 @@ package library
 
 import (
 	"context"
-	"errors"
-	"os"
-	"path/filepath"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/disk"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/budget"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/hostd/internal/memimage"
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
@@ -32,16 +30,7 @@ func (s Source) CopyTo(ctx context.Context, dir string, room *budget.Budget) err
 	if err := s.copyDisk(ctx, dir, room); err != nil || s.Manifest.Image == nil {
 		return err
 	}
-	from, to := manifest.ImageDir(s.Dir), manifest.ImageDir(dir)
-	err := os.Mkdir(to, 0o700)
-	for name := range s.Manifest.Image {
-		// A restore never changes an image, so the copies share its files and their cached pages.
-		// A file that is missing is noticed at the restore, and the copy then boots from its disk.
-		if linkErr := os.Link(filepath.Join(from, name), filepath.Join(to, name)); !errors.Is(linkErr, os.ErrNotExist) {
-			err = errors.Join(err, linkErr)
-		}
-	}
-	return errors.Join(err, durable.Sync(to))
+	return memimage.Link(s.Dir, dir, s.Manifest.Image)
 }
 
 func (s Source) copyDisk(ctx context.Context, dir string, room *budget.Budget) error {

@@ -66,7 +66,11 @@ func (r *Replicator) adopt(ctx context.Context, id uuid.UUID, adopt hostapi.Adop
 			return adopted, err
 		}
 	}
-	m := manifestAfterMove(from.Manifest, adopt.Record, latest, r.driver.Runtime.Traits())
+	stored, err := r.storage.ManifestOf(from)
+	if err != nil {
+		return adopted, err
+	}
+	m := manifestAfterMove(stored, adopt.Record, latest, r.driver.Runtime.Traits())
 	m.Record.Host = r.registry.HostID
 	// A sandbox that was running should stay on its old host if this host has no memory to run it in,
 	// so the memory is reserved first.
@@ -77,7 +81,8 @@ func (r *Replicator) adopt(ctx context.Context, id uuid.UUID, adopt hostapi.Adop
 			return adopted, err
 		}
 	}
-	i, err := r.receive(ctx, m, from.Bundle)
+	// If the old host still has the sandbox, it gives up its copy only for one that has arrived whole.
+	i, err := r.receive(ctx, m, from.Bundle, !adopt.CanStay)
 	if err != nil {
 		return adopted, err
 	}
@@ -117,14 +122,17 @@ func manifestAfterMove(m manifest.Manifest, known sandbox.Record, latest replica
 	return m
 }
 
-// receive downloads a replica and makes this host its owner. It takes the generation last, so the old owner gives up
-// its copy only once the new copy has arrived whole. The new entry names the same replica, so nothing is lost if this
+// receive downloads a replica and makes this host its owner. lazily is as in fetchContent. It takes the
+// generation last, so the old owner gives up its copy only once the new copy has arrived. The new entry names the same replica, so nothing is lost if this
 // host dies right after writing it.
-func (r *Replicator) receive(ctx context.Context, m manifest.Manifest, bundle replica.Bundle) (*instance.Instance, error) {
+func (r *Replicator) receive(ctx context.Context, m manifest.Manifest, bundle replica.Bundle, lazily bool) (*instance.Instance, error) {
 	id := m.Record.ID
 	dir, home := filepath.Join(r.incomingFolder(), id.String()), r.registry.Folder(id.String())
 	defer os.RemoveAll(dir)
-	unpin, err := r.download(m, dir, func() error { return r.storage.Download(ctx, bundle, dir) })
+	unpin, err := r.download(m, dir, func() (err error) {
+		m.Image, err = Fetcher{r}.fetchContent(ctx, bundle, dir, m.Image, lazily)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +146,11 @@ func (r *Replicator) receive(ctx context.Context, m manifest.Manifest, bundle re
 	if err = errors.Join(err, m.Save(dir)); err != nil {
 		return nil, sandbox.Errorf(sandbox.CodeFailed, "the host cannot take the replica: %v", err)
 	}
-	won, err := r.storage.Append(ctx, id, replica.Entry{Generation: m.Record.Generation, Replica: &replica.Replica{Bundle: bundle, Manifest: m.Stamped()}})
+	described, err := r.storage.Describe(bundle, m)
+	if err != nil {
+		return nil, err
+	}
+	won, err := r.storage.Append(ctx, id, replica.Entry{Generation: m.Record.Generation, Replica: described})
 	if err != nil {
 		return nil, err
 	} else if !won {
@@ -159,7 +171,7 @@ func (r *Replicator) download(m manifest.Manifest, dir string, fill func() error
 	if err := errors.Join(m.Check(), os.RemoveAll(dir), durable.MkdirAll(dir, 0o700)); err != nil {
 		return nil, sandbox.Errorf(sandbox.CodeFailed, "the host cannot take the replica: %v", err)
 	}
-	end, err := r.driver.Budget.BeginCopy(dir, m.Record.Meter.StoredBytes)
+	end, err := r.driver.Budget.BeginCopy(dir, max(m.Record.Meter.StoredBytes, m.Image.Size()))
 	defer end()
 	if err != nil {
 		return nil, sandbox.Errorf(sandbox.CodeHostFull, "%v", err)

@@ -47,6 +47,7 @@ func (r *Replicator) Evict(ctx context.Context, id uuid.UUID, evict hostapi.Evic
 			<-moving.Done()
 			// This finds out whether another host has taken the sandbox. If none has, the move
 			// may have failed on a damaged replica, and unpublishing the replica has a new one uploaded.
+			t.ReplicaIsSuspect = true
 			err = r.Unpublish(t)
 		}
 		if state == sandbox.Running && t.Life.Err() == nil {
@@ -71,10 +72,10 @@ func (r *Replicator) replicateNow(ctx context.Context, t *instance.Turn) error {
 	if t.Record().Durability == sandbox.Replicated {
 		return nil
 	}
-	if err := beginUpload(ctx, t); err != nil {
+	if err := r.beginUpload(ctx, t); err != nil {
 		return err
 	}
 	defer r.registry.Unreplicated.Add(t.ID) // beginUpload has stopped any background upload, which must start again if this upload fails.
 	defer t.StopUpload()
-	return r.sendReplica(t.Upload, t.Instance, t.Manifest(), func(publish func(*instance.Turn) error) error { return publish(t) })
+	return r.sendReplica(t.Upload, t.Instance, t.Manifest(), t.ReplicaIsSuspect, func(publish func(*instance.Turn) error) error { return publish(t) })
 }

@@ -49,7 +49,9 @@ func (r *Replicator) CommitSettings(t *instance.Turn, m manifest.Manifest) error
 	if err == nil {
 		var entry replica.Entry
 		if latest.Replica != nil && m.Record.Durability == sandbox.Replicated {
-			entry.Replica = &replica.Replica{Bundle: latest.Replica.Bundle, Manifest: m.Stamped()}
+			if entry.Replica, err = r.storage.Describe(latest.Replica.Bundle, m); err != nil {
+				return storageError("the settings of a replicated sandbox cannot change", err)
+			}
 		} else {
 			m.Record.Durability, m.Published = "", false
 		}
@@ -87,6 +89,7 @@ func (r *Replicator) giveUp(t *instance.Turn, to replica.Entry) error {
 		t.Log.Error("could not clear away a sandbox that has moved; the next start tries again", "error", err)
 	}
 	r.registry.Remove(t.Instance)
+	r.registry.Untidy.Add(t.ID)
 	r.registry.Unreported.Add(uuid.Nil) // The count of sandboxes has changed.
 	return instance.Moving()
 }

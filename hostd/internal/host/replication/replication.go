@@ -22,6 +22,8 @@ import (
 // host still owns its sandboxes.
 type Replicator struct {
 	Shared *Shared
+	// ArchiveBelowMB is the free disk space under which replicated sleepers are archived.
+	ArchiveBelowMB int64
 
 	registry *instance.Registry
 	driver   *transition.Driver
@@ -33,13 +35,13 @@ type Replicator struct {
 // New returns the Replicator of a host. Without storage, it refuses every call that needs object storage.
 func New(registry *instance.Registry, driver *transition.Driver, storage *replica.Store) (*Replicator, error) {
 	r := &Replicator{
-		Shared:   &Shared{registry: registry, library: driver.Library, storage: storage},
+		Shared:   &Shared{registry: registry, library: driver.Library, pacer: driver.Pacer, storage: storage},
 		registry: registry, driver: driver, storage: storage, audits: audits{wanted: make(chan struct{}, 1)},
 	}
 	return r, os.RemoveAll(r.incomingFolder())
 }
 
-// Start begins the uploads and the audits, which end with the registry's Life.
+// Start begins the uploads, the audits and the archiving, which end with the registry's Life.
 func (r *Replicator) Start() {
 	if r.storage == nil {
 		return
@@ -49,6 +51,7 @@ func (r *Replicator) Start() {
 		r.registry.Workers.Go(r.keepUploading)
 	}
 	r.registry.Workers.Go(r.keepAuditing)
+	r.registry.Workers.Go(archiver{r}.keepArchiving)
 }
 
 // storageError turns a failure of object storage into an error for the client. what says which operation failed.
@@ -56,6 +59,8 @@ func storageError(what string, err error) error {
 	switch _, named := errors.AsType[*sandbox.Error](err); {
 	case named || err == nil:
 		return err
+	case errors.Is(err, replica.ErrWrongKey):
+		return sandbox.Errorf(sandbox.CodeNoStorage, "%s, because %v", what, replica.ErrWrongKey)
 	case errors.Is(err, replica.ErrDamaged):
 		return sandbox.Errorf(sandbox.CodeReplicaDamaged, "%s, because %v", what, replica.ErrDamaged).Because(err)
 	}

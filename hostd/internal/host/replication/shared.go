@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"github.com/google/uuid"
 	"golang.org/x/sync/singleflight"
@@ -14,9 +15,11 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/library"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/pace"
 	"github.com/rouse-proxy/rouse/hostd/internal/layers"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 	"github.com/rouse-proxy/rouse/hostd/internal/replica"
+	"github.com/rouse-proxy/rouse/internal/chunks"
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
@@ -24,7 +27,9 @@ import (
 type Shared struct {
 	registry  *instance.Registry
 	library   *library.Library
+	pacer     *pace.Pacer
 	storage   *replica.Store
+	chunked   atomic.Bool
 	transfers singleflight.Group // by direction and item
 	stored    sync.Map           // the replica.Items that are known to be in storage
 	// removed maps the ID of each snapshot that an audit found deleted to its record, which Redis may have been sent since.
@@ -73,7 +78,7 @@ func (s *Shared) upload(ctx context.Context, item replica.Item, folders layers.S
 			return nil, err
 		}
 		defer release()
-		err = s.storage.Share(s.registry.Life, item, dir, []string{name}, replica.Index{})
+		err = s.storage.Share(s.registry.Life, item, replica.Content{Dir: dir, Names: []string{name}}, nil)
 		if err == nil {
 			s.stored.Store(item, nil)
 			s.registry.Unreported.Add(uuid.Nil)
@@ -93,9 +98,23 @@ func (s *Shared) uploadSnapshot(id uuid.UUID) error {
 		}
 		stored.Snapshot.Durability, stored.Source = sandbox.Replicated, stored.Source.Stamped()
 		dir := s.library.Snapshots.Folder(stored.Snapshot.ID)
-		names, err := manifest.Content(dir)
-		if err = errors.Join(err, s.uploadNeeds(ctx, stored.Source)); err == nil {
-			err = s.storage.Share(ctx, replica.Snapshot(stored.Snapshot.ID), dir, names, replica.Index{Snapshot: &stored})
+		if err := s.uploadNeeds(ctx, stored.Source); err != nil {
+			return err
+		}
+		share := func(snapshot manifest.Snapshot) error {
+			content, done, err := s.openContent(ctx, dir, snapshot.Source.Image)
+			if err != nil {
+				return err
+			}
+			defer done()
+			return s.storage.Share(ctx, replica.Snapshot(snapshot.Snapshot.ID), content, &snapshot)
+		}
+		err := share(stored)
+		if errors.Is(err, chunks.ErrDamaged) {
+			// Its copies boot from its disk, as they do on this host.
+			diskOnly := stored
+			diskOnly.Source.Image = nil
+			err = share(diskOnly)
 		}
 		if err != nil {
 			return err

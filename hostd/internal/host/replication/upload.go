@@ -1,8 +1,10 @@
 package replication
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"time"
 
 	"github.com/google/uuid"
@@ -11,6 +13,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 	"github.com/rouse-proxy/rouse/hostd/internal/replica"
+	"github.com/rouse-proxy/rouse/internal/chunks"
 	"github.com/rouse-proxy/rouse/internal/retry"
 )
 
@@ -56,19 +59,20 @@ func (r *Replicator) uploadInBackground(i *instance.Instance) error {
 	var m manifest.Manifest
 	var upload context.Context
 	var stop context.CancelFunc
+	var suspect bool
 	_, err := i.InTurn(r.registry.Life, func(t *instance.Turn) (err error) {
 		if t.Record().Durability != sandbox.Replicating || t.Upload != nil && t.Upload.Err() == nil {
 			return nil
 		}
-		if err = beginUpload(t.Life, t); err == nil {
-			m, upload, stop = t.Manifest(), t.Upload, t.StopUpload
+		if err = r.beginUpload(t.Life, t); err == nil {
+			m, upload, stop, suspect = t.Manifest(), t.Upload, t.StopUpload, t.ReplicaIsSuspect
 		}
 		return err
 	})
 	if upload != nil {
 		defer stop()
 		defer context.AfterFunc(r.registry.Life, stop)()
-		err = r.sendReplica(upload, i, m, func(publish func(*instance.Turn) error) error {
+		err = r.sendReplica(upload, i, m, suspect, func(publish func(*instance.Turn) error) error {
 			_, err := i.InTurn(upload, publish)
 			return err
 		})
@@ -80,8 +84,11 @@ func (r *Replicator) uploadInBackground(i *instance.Instance) error {
 }
 
 // beginUpload stops any upload in progress, and sets t.Upload to a new context that also ends with ctx.
-func beginUpload(ctx context.Context, t *instance.Turn) error {
+func (r *Replicator) beginUpload(ctx context.Context, t *instance.Turn) error {
 	stopUpload(t)
+	if err := (Fetcher{r}).FetchAll(t); err != nil {
+		return err
+	}
 	if m := t.Manifest(); !m.Stored {
 		m.Stored = true
 		if err := t.Commit(m); err != nil {
@@ -99,13 +106,17 @@ func stopUpload(t *instance.Turn) {
 }
 
 // sendReplica uploads the sandbox. It then publishes the copy, in the turn that inTurn provides, unless ctx has ended.
-func (r *Replicator) sendReplica(ctx context.Context, i *instance.Instance, m manifest.Manifest, inTurn func(func(*instance.Turn) error) error) error {
-	names, err := manifest.Content(i.Dir)
-	if err = errors.Join(err, r.Shared.uploadNeeds(ctx, m)); err != nil {
-		return err
-	}
-	bundle, err := r.storage.Upload(ctx, i.ID, m.Record.Generation, i.Dir, names)
-	if err != nil {
+func (r *Replicator) sendReplica(ctx context.Context, i *instance.Instance, m manifest.Manifest, suspect bool, inTurn func(func(*instance.Turn) error) error) error {
+	bundle, err := r.uploadBundle(ctx, i, m, suspect)
+	if damage := err; errors.Is(damage, chunks.ErrDamaged) {
+		// The next try uploads the disk alone.
+		return cmp.Or(inTurn(func(t *instance.Turn) error {
+			if ctx.Err() == nil && m.Image != nil && maps.Equal(t.Manifest().Image, m.Image) {
+				r.driver.DropDamagedImage(t, damage)
+			}
+			return nil
+		}), damage)
+	} else if err != nil {
 		return err
 	}
 	var written *replica.Entry
@@ -123,6 +134,27 @@ func (r *Replicator) sendReplica(ctx context.Context, i *instance.Instance, m ma
 	return err
 }
 
+// uploadBundle sends what storage lacks of the sandbox's files. If the last replica is suspect, it reads what it uses of that.
+func (r *Replicator) uploadBundle(ctx context.Context, i *instance.Instance, m manifest.Manifest, suspect bool) (replica.Bundle, error) {
+	if err := r.Shared.uploadNeeds(ctx, m); err != nil {
+		return replica.Bundle{}, err
+	}
+	content, done, err := r.Shared.openContent(ctx, i.Dir, m.Image)
+	if err != nil {
+		return replica.Bundle{}, err
+	}
+	defer done()
+	if content.Inputs != nil && !m.Record.ReplicatedAt.IsZero() {
+		last, err := r.storage.LastReplica(ctx, i.ID)
+		if err == nil {
+			content.Earlier, content.IsSuspect = last.Bundle, suspect
+		} else if !errors.Is(err, replica.ErrDamaged) {
+			return replica.Bundle{}, err
+		}
+	}
+	return r.storage.Upload(ctx, i.ID, m.Record.Generation, content)
+}
+
 // publish makes a bundle the current replica. It returns the new entry if the entry may have been written, even after an error.
 func (r *Replicator) publish(t *instance.Turn, bundle replica.Bundle) (*replica.Entry, error) {
 	m := t.Manifest()
@@ -132,13 +164,16 @@ func (r *Replicator) publish(t *instance.Turn, bundle replica.Bundle) (*replica.
 	}
 	m = t.Manifest()
 	m.Record.Durability, m.Record.ReplicatedAt = sandbox.Replicated, time.Now().UTC()
-	entry := replica.Entry{Replica: &replica.Replica{Bundle: bundle, Manifest: m.Stamped()}}
-	var err error
+	described, err := r.storage.Describe(bundle, m)
+	if err != nil {
+		return nil, err
+	}
+	entry := replica.Entry{Replica: described}
 	entry.Generation, err = r.storage.Advance(t.Life, t.ID, m.Record.Generation, entry)
 	if later, ok := errors.AsType[replica.Superseded](err); ok && fencing {
 		return &entry, r.giveUp(t, later.By)
 	} else if err == nil {
-		m.Record.Generation = entry.Generation
+		m.Record.Generation, t.ReplicaIsSuspect = entry.Generation, false
 		t.Set(m, instance.Save)
 	}
 	return &entry, err

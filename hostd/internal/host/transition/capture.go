@@ -11,13 +11,17 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/library"
-	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/hostd/internal/memimage"
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
 // Capture copies the sandbox into a new folder, and leaves it in its state. A running
 // guest is frozen meanwhile, with its connections open. purpose is the detail of the event.
 func (d *Driver) Capture(t *instance.Turn, dir, purpose string) (library.Source, error) {
+	if err := d.Replicas.FetchAll(t); err != nil {
+		return library.Source{}, err
+	}
+	defer d.Pacer.Urgent()()
 	own := library.Source{Dir: t.Dir, Manifest: t.Manifest()}
 	state, r := own.Manifest.Record.State, t.Run()
 	if state == sandbox.Creating {
@@ -31,7 +35,7 @@ func (d *Driver) Capture(t *instance.Turn, dir, purpose string) (library.Source,
 	if err == nil {
 		var steps errgroup.Group
 		if r != nil {
-			steps.Go(func() (err error) { taken.Manifest.Image, err = manifest.SealImage(dir); return err })
+			steps.Go(func() (err error) { taken.Manifest.Image, err = memimage.Seal(dir, t.Dir); return err })
 		}
 		steps.Go(func() error {
 			return t.Call(t.Life, func(ctx context.Context) error { return own.CopyTo(ctx, dir, d.Budget) })

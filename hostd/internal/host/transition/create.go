@@ -33,6 +33,9 @@ func (d *Driver) Create(t *instance.Turn, from *library.Source) error {
 		source := from.Manifest
 		m.Image, m.Agent, m.Secret, m.RuntimeVersion, m.CPUFeatures = source.Image, source.Agent, source.Secret, source.RuntimeVersion, source.CPUFeatures
 		m.Record.AgentFeatures = source.Record.AgentFeatures
+		if source.Record.Workspace == m.Record.Workspace {
+			m.Family = source.FamilyID()
+		}
 		// A boot snapshot has no workspace, and has run no hook.
 		t.ImageIsFresh, t.CopiesASleeper = from.Fresh, source.Record.State != sandbox.Running && source.Record.Workspace != ""
 		t.Set(m, instance.NoSave)

@@ -21,7 +21,7 @@ func (d *Driver) Delete(t *instance.Turn, reason sandbox.DeletedReason) error {
 	m := t.Manifest()
 	if m.Record.State != sandbox.Deleted {
 		m = m.In(sandbox.Deleted)
-		m.Record.DeletedReason, m.Env, m.Secret, m.Agent = reason, nil, "", ""
+		m.Record.DeletedReason, m.Record.Archived, m.Env, m.Secret, m.Agent = reason, false, nil, "", ""
 	}
 	// The deletion is recorded before the disk goes, so that a crash cannot leave a sandbox that has no disk. If the
 	// host's disk is full, the deletion can be recorded only after the other files are removed.

@@ -4,7 +4,9 @@ package transition
 
 import (
 	"context"
+	"errors"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
@@ -12,8 +14,10 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/host/budget"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/library"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/pace"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/hostd/internal/memimage"
 )
 
 // Driver makes transitions with one runtime.
@@ -21,10 +25,17 @@ type Driver struct {
 	Runtime machine.Runtime
 	Budget  *budget.Budget
 	Library *library.Library
+	Pacer   *pace.Pacer
 	// CPUFeatures are this machine's instruction sets.
 	CPUFeatures sandbox.Features
-	// Replicas is asked before a sandbox's disk can change.
+	// Replicas is asked before a sandbox's disk can change, and for what only object storage has.
 	Replicas interface {
+		// Unarchive gives an archived sandbox its disk back. Its memory image may stay in object storage.
+		Unarchive(*instance.Turn) error
+		// FetchAll makes sure that the host has the sandbox's disk and all of its memory image.
+		FetchAll(*instance.Turn) error
+		// Locate returns the memory image in a sandbox's folder, with the way to any packs that are in object storage.
+		Locate(ctx context.Context, dir string, image manifest.Image) (memimage.Stored, error)
 		// Unpublish makes sure that no other host has the sandbox, or can take it from its replica.
 		Unpublish(*instance.Turn) error
 	}
@@ -86,9 +97,25 @@ func (d *Driver) Release(t *instance.Turn) error {
 	return err
 }
 
+// usedImage is the name that a memory image has between a restore and its removal.
+const usedImage = "used-memory"
+
 // dropImage removes a memory image that the manifest no longer lists. A machine that still reads from it keeps its open files.
 func dropImage(t *instance.Turn) {
-	if err := os.RemoveAll(manifest.ImageDir(t.Dir)); err != nil {
+	if err := errors.Join(os.RemoveAll(manifest.ImageDir(t.Dir)), os.RemoveAll(filepath.Join(t.Dir, usedImage))); err != nil {
 		t.Log.Warn("could not remove a used memory image", "error", err)
 	}
+}
+
+// dropImageSoon is dropImage for a wake. Freeing a file's blocks can wait for a busy disk, so it is left until the request has had its answer.
+func dropImageSoon(t *instance.Turn, pacer *pace.Pacer) {
+	used, registry := filepath.Join(t.Dir, usedImage), t.Registry
+	if os.Rename(manifest.ImageDir(t.Dir), used) != nil {
+		dropImage(t)
+		return
+	}
+	registry.Workers.Go(func() {
+		_ = pacer.Yield(registry.Life)
+		_ = os.RemoveAll(used) // The next dropImage tries again.
+	})
 }

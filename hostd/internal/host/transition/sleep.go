@@ -12,6 +12,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/hostd/internal/memimage"
 )
 
 // retryDelay keeps a sleep that fails from freezing the guest over and over.
@@ -50,6 +51,7 @@ func freeze(t *instance.Turn) error {
 	}
 	ctx, cancel := r.Bind(t.Life)
 	defer cancel()
+	t.Relays.Link(ctx, r.Agent) // After a short run some may still be waiting for that, with output to deliver.
 	t.RefreshLogs()
 	if err := t.Call(ctx, r.Agent.Sync); err != nil {
 		return err
@@ -73,12 +75,13 @@ func (d *Driver) pause(t *instance.Turn) error {
 // Hibernate writes the guest's memory to disk and ends its machine. It leaves a guest that
 // cannot be saved paused, and that is no error. With resumeOnStart, the next daemon or host wakes the sandbox.
 func (d *Driver) Hibernate(t *instance.Turn, resumeOnStart bool) error {
+	defer d.Pacer.Urgent()()
 	m := asleep(t.Manifest(), sandbox.Hibernated, "")
 	m.ResumeOnStart = resumeOnStart
 	dropImage(t)
 	err := writeImage(t, t.Dir)
 	if err == nil {
-		m.Image, err = manifest.SealImage(t.Dir)
+		m.Image, err = memimage.Seal(t.Dir, t.Dir)
 	}
 	if err == nil {
 		err = t.WriteAhead(m) // The machine is ended only once the manifest lists its image.

@@ -38,6 +38,16 @@ func (d *Driver) endMachine(t *instance.Turn, m manifest.Manifest) {
 	t.Set(m, instance.Save)
 }
 
+// DropDamagedImage stops a hibernated sandbox whose memory image has been found damaged, so that no guest starts from it.
+func (d *Driver) DropDamagedImage(t *instance.Turn, damage error) {
+	resume := t.Manifest().ResumeOnStart
+	t.Because(sandbox.ByFailure, "")
+	m := asleep(t.Manifest(), sandbox.Stopped, fmt.Sprintf("stopped with its disk kept, because its memory image could not be read: %v", damage))
+	m.ResumeOnStart = resume
+	t.Log.Warn(m.Record.LastError)
+	d.endMachine(t, m)
+}
+
 // StopUnasked stops a sandbox whose user did not ask for that. With resume it is started again as soon as it can be.
 func (d *Driver) StopUnasked(t *instance.Turn, resume bool, note string) {
 	d.stop(t, t.Manifest(), note)

@@ -13,8 +13,11 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/pace"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/internal/chunks"
+	"github.com/rouse-proxy/rouse/internal/retry"
 )
 
 // Wake brings the sandbox to running from any state.
@@ -48,8 +51,35 @@ func (d *Driver) Wake(t *instance.Turn) error {
 	t.Activity.Note("its start")
 	t.Set(m.In(sandbox.Running), instance.NoSave)
 	noteHookFailure(t, hookFailure)
-	t.Relays.Link(t.Life, t.Run().Agent)
+	linkRelays(t)
 	return nil
+}
+
+// linkRelays joins the relays to a machine that has woken, so that the app can speak first. If there are many, those
+// with nothing to deliver wait, and do not delay the answer that the wake was for.
+func linkRelays(t *instance.Turn) {
+	const few, headStart = 4, 30 * time.Millisecond
+	i, run, all := t.Instance, t.Run(), t.Relays.All()
+	for _, r := range all {
+		if _, pending, _ := r.End.State(); pending || len(all) <= few {
+			r.Link(t.Life, run.Agent)
+		}
+	}
+	if len(all) <= few {
+		return
+	}
+	i.Registry.Workers.Go(func() {
+		retry.Pause(run.Life, headStart)
+		for _, r := range all {
+			// Each link takes the turn, because linking to a frozen guest would close the relay.
+			_, _ = i.InTurn(run.Life, func(t *instance.Turn) error {
+				if t.Run() == run && t.Record().State == sandbox.Running {
+					r.Link(t.Life, run.Agent)
+				}
+				return nil
+			})
+		}
+	})
 }
 
 // Revive wakes a sandbox that is meant to be running. If the wake fails, a sandbox that never sleeps is tried again
@@ -103,19 +133,22 @@ func (d *Driver) start(t *instance.Turn) (manifest.Manifest, error) {
 	}
 	m.Agent, m.Secret, m.CPUFeatures, m.Record.BootMode = d.Library.Agents.Current, rand.Text(), d.CPUFeatures, sandbox.BootCold
 	m.Record.AgentFeatures = sandbox.AgentFeatures
-	booted, err := d.launch(t, m, "", func() error { return nil })
+	booted, err := d.launch(t, m, machine.Image{}, func() error { return nil })
 	if err != nil && t.Life.Err() == nil && !sandbox.Is(err, sandbox.CodeHostFull) {
 		err = d.fail(t, fmt.Errorf("it could not boot: %w", err))
 	}
 	return booted, err
 }
 
-// prepareStart reserves the sandbox's memory, and makes sure that no other host has the sandbox.
+// prepareStart reserves the sandbox's memory, and makes sure that this host has its disk and that no other host has the sandbox.
 func (d *Driver) prepareStart(t *instance.Turn) error {
 	if err := d.reserveMemory(t); err != nil {
 		return err
 	}
-	err := d.Replicas.Unpublish(t)
+	err := d.Replicas.Unarchive(t)
+	if err == nil {
+		err = d.Replicas.Unpublish(t)
+	}
 	if err != nil {
 		d.Budget.Release(&t.Memory)
 	}
@@ -146,17 +179,23 @@ func (d *Driver) restore(t *instance.Turn, m manifest.Manifest) (manifest.Manife
 	if m.Record.State == sandbox.Creating {
 		m.Secret = rand.Text() // The image is a copy, and holds the secret of its source.
 	}
+	stored, err := d.Replicas.Locate(t.Life, t.Dir, m.Image)
+	if errors.Is(err, chunks.ErrDamaged) {
+		return m, err
+	} else if err != nil {
+		return m, sandbox.Errorf(sandbox.CodeFailed, "the sandbox could not be woken: %v", err)
+	}
+	image, prepare := stored.ForRestore(t.ImageIsFresh, d.Runtime.Traits().LoadsOnDemand)
 	var damage error
-	fresh := t.ImageIsFresh
 	t.ImageIsFresh, m.Record.BootMode = false, sandbox.BootSnapshot
-	restored, err := d.launch(t, m, manifest.ImageDir(t.Dir), func() error {
-		if damage = d.Library.Agents.Check(m.Agent); damage == nil && !fresh {
-			damage = m.Image.Verify(t.Dir)
+	restored, err := d.launch(t, m, image, func() error {
+		if damage = d.Library.Agents.Check(m.Agent); damage == nil {
+			damage = prepare()
 		}
 		return damage
 	})
 	switch {
-	case errors.Is(damage, manifest.ErrDamaged) || errors.Is(damage, os.ErrNotExist):
+	case errors.Is(damage, chunks.ErrDamaged) || errors.Is(damage, os.ErrNotExist):
 		return m, damage
 	case errors.Is(err, machine.ErrNeverRan):
 		// The disk is untouched, so the image is good for another try.
@@ -168,16 +207,28 @@ func (d *Driver) restore(t *instance.Turn, m manifest.Manifest) (manifest.Manife
 	return restored, err
 }
 
+// endNotice is how long the end of a machine may take to be noticed, after a call to its agent has failed.
+const endNotice = 100 * time.Millisecond
+
 // launch starts a machine and waits for its agent. No guest code runs unless verify passes. On failure it leaves no machine.
-func (d *Driver) launch(t *instance.Turn, m manifest.Manifest, image string, verify func() error) (manifest.Manifest, error) {
+func (d *Driver) launch(t *instance.Turn, m manifest.Manifest, image machine.Image, verify func() error) (manifest.Manifest, error) {
 	began := time.Now()
 	if err := d.Budget.Reserve(&t.Memory, m.Record.MemoryMB); err != nil {
 		return m, err
 	}
+	priority := pace.Held
+	if t.Cause.Reason == sandbox.ByCreation || t.Cause.Reason == sandbox.ByRecovery {
+		priority = pace.Other
+	}
+	done, err := d.Pacer.Start(t.Life, priority)
+	if err != nil {
+		return m, err
+	}
+	defer done()
 	m = m.In(sandbox.Running)
 	m.RuntimeVersion = d.Runtime.Version()
 	m.Record.Epoch++
-	err := t.CallWithClock(t.Life, func(ctx context.Context, clock *time.Timer) error {
+	err = t.CallWithClock(t.Life, func(ctx context.Context, clock *time.Timer) error {
 		started, err := d.Runtime.Start(ctx, d.guest(t.Instance, m), image, func() error {
 			// A large image on a slow disk takes long to check. That is no hang of the runtime, so the clock stops meanwhile.
 			if !clock.Stop() {
@@ -195,8 +246,11 @@ func (d *Driver) launch(t *instance.Turn, m manifest.Manifest, image string, ver
 		if t.RuntimeTook = time.Since(began); err != nil {
 			return err
 		}
-		d.supervise(t, started, m.Secret)
-		return greetAgent(ctx, t, image != "", m.Secret)
+		run := d.supervise(t, started, m.Secret)
+		if err = greetAgent(ctx, t, !image.IsBoot(), m.Secret); err != nil && !retry.Pause(run.Life, endNotice) {
+			return context.Cause(run.Life) // The machine has ended, which says more than the failed call does.
+		}
+		return err
 	})
 	if err != nil {
 		_ = d.Release(t) // The start's error says more.
@@ -208,7 +262,7 @@ func (d *Driver) launch(t *instance.Turn, m manifest.Manifest, image string, ver
 		return m, err
 	}
 	m.Record.GuestIP, m.Record.BootMS = t.Run().IP(), time.Since(began).Milliseconds()
-	dropImage(t)
+	dropImageSoon(t, d.Pacer)
 	return m, nil
 }
 

@@ -108,7 +108,7 @@ func (s *subject) agent() *agentapi.Client { return agentapi.NewClient(s.machine
 func (s *subject) start(image string) {
 	s.Helper()
 	var err error
-	s.machine, err = s.runtime.Start(s.limit(), s.guest, image, func() error { return nil })
+	s.machine, err = s.runtime.Start(s.limit(), s.guest, machine.Image{Dir: image}, func() error { return nil })
 	s.must(err)
 	s.must(s.agent().Await(s.limit()))
 }
@@ -205,7 +205,7 @@ func testFailedSnapshot(s *subject) {
 func testCleared(s *subject) {
 	s.release()
 	refusal := errors.New("not cleared")
-	_, err := s.runtime.Start(s.limit(), s.guest, "", func() error { return refusal })
+	_, err := s.runtime.Start(s.limit(), s.guest, machine.Image{}, func() error { return refusal })
 	if !errors.Is(err, refusal) || !errors.Is(err, machine.ErrNeverRan) {
 		s.Fatalf("got %v", err)
 	}

@@ -118,11 +118,11 @@ func (r *Fake) Create(_ context.Context, guest machine.Guest) error {
 }
 
 // Start implements machine.Runtime.
-func (r *Fake) Start(ctx context.Context, guest machine.Guest, image string, cleared func() error) (machine.Machine, error) {
+func (r *Fake) Start(ctx context.Context, guest machine.Guest, image machine.Image, cleared func() error) (machine.Machine, error) {
 	g := &fakeGuest{runtime: r, diskPath: disk.Path(guest.Dir), memory: fakeMemory{Secret: guest.Secret}}
 	err := errors.Join(cleared(), r.fault(ctx, "prepare"), load(g.diskPath, &g.disk))
-	if err == nil && image != "" {
-		err = errors.Join(r.fault(ctx, "restore"), load(filepath.Join(image, "pages"), &g.memory))
+	if err == nil && !image.IsBoot() {
+		err = errors.Join(r.fault(ctx, "restore"), load(filepath.Join(image.Dir, "pages"), &g.memory))
 	}
 	if err != nil {
 		return nil, errors.Join(machine.ErrNeverRan, err)
@@ -130,7 +130,7 @@ func (r *Fake) Start(ctx context.Context, guest machine.Guest, image string, cle
 		return nil, ctx.Err()
 	}
 	r.locked(func() {
-		if image != "" && g.memory.Runs != g.disk.Runs {
+		if !image.IsBoot() && g.memory.Runs != g.disk.Runs {
 			r.misuses = append(r.misuses, "an image was restored over a disk that has run since")
 		}
 		if r.guests[guest.ID] != nil {

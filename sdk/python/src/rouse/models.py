@@ -602,6 +602,10 @@ class WrittenFile(BaseModel):
 
 class Lifecycle(BaseModel):
     after_wake: Hook
+    archive_after_seconds: int | None = None
+    """
+    After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
+    """
     awake_because: list[Obstacle]
     """
     Empty unless it is running.
@@ -641,6 +645,10 @@ class Lifecycle(BaseModel):
 
 
 class SandboxInfo(BaseModel):
+    archived: bool | None = None
+    """
+    Its files are only in object storage, so its next wake takes longer.
+    """
     boot_mode: str
     boot_ms: int
     cpu: float

@@ -332,6 +332,10 @@ class TreeRequest(TypedDict):
 
 class ClockChange(TypedDict):
     after_wake: NotRequired[Hook]
+    archive_after_seconds: NotRequired[int]
+    """
+    After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
+    """
     before_sleep: NotRequired[Hook]
     busy_cpu: NotRequired[float]
     """
@@ -396,6 +400,10 @@ class ProcessRequest(TypedDict):
 
 class RunRequest(TypedDict):
     after_wake: NotRequired[Hook]
+    archive_after_seconds: NotRequired[int]
+    """
+    After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
+    """
     args: NotRequired[list[str]]
     before_sleep: NotRequired[Hook]
     busy_cpu: NotRequired[float]
@@ -464,6 +472,10 @@ class RunRequest(TypedDict):
 
 class SandboxRequest(TypedDict):
     after_wake: NotRequired[Hook]
+    archive_after_seconds: NotRequired[int]
+    """
+    After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
+    """
     before_sleep: NotRequired[Hook]
     busy_cpu: NotRequired[float]
     """
