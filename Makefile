@@ -129,7 +129,7 @@ test-long: packages build guest-app $(PYTHON_TOOLS)
 test-cluster-short: SHORT = -short
 test-cluster test-cluster-short: packages build guest-app $(SEAWEED) $(RELEASE)
 	go build -tags nofence -o .tools/rouse-hostd-nofence ./cmd/rouse-hostd
-	$(GO_TEST) $(or $(SHORT),-v) -timeout 1h -run '$(RUN)' ./e2e/cluster
+	$(GO_TEST) $(or $(SHORT),-v) -timeout 1h -parallel 3 -run '$(RUN)' ./e2e/cluster
 
 test-apps: export ROUSE_TEST_APPS = 1
 test-apps: packages build guest-app $(NODE_TOOLS) $(INTERPRETER) e2e/apps/next/$(NODE_TOOLS) .tools/jupyter .tools/debian-apps.tar .tools/debian-docker.tar .tools/fossil.tar

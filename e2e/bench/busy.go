@@ -16,7 +16,6 @@ import (
 func measureBusy(b *bench) {
 	b.scope(func() { measureBesideAWriter(b) })
 	b.scope(func() { measureIdleSockets(b) })
-	b.scope(func() { measureBurst(b) })
 }
 
 func measureBesideAWriter(b *bench) {

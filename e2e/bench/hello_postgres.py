@@ -10,10 +10,10 @@ import psycopg2
 
 ROWS_IN_A_MEGABYTE = 4200
 megabytes = int(sys.argv[1])
-settings = f"-c shared_buffers={megabytes + 128}MB -c ssl=off -c fsync=off -c autovacuum=off -k /tmp"
+settings = f"-c shared_buffers={megabytes + 128}MB -c ssl=off -c fsync=off -c autovacuum=off"
 subprocess.run(["pg_ctlcluster", "17", "main", "start", "-o", settings], check=True)
 os.seteuid(pwd.getpwnam("postgres").pw_uid)
-connection = psycopg2.connect(host="/tmp")
+connection = psycopg2.connect(dbname="postgres")
 connection.autocommit = True
 cursor = connection.cursor()
 cursor.execute(

@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	only        = flag.String("only", "warm,wakes,busy,cluster,copies,sleepers,fleet,files,sharing", "the parts to run; large stands for "+largeParts)
+	only        = flag.String("only", "warm,wakes,busy,burst,cluster,copies,sleepers,fleet,files,sharing", "the parts to run; large stands for "+largeParts)
 	runtimeName = flag.String("runtime", "", "gvisor or firecracker; the default is firecracker if make was given FIRECRACKER and KERNEL")
 	wakes       = flag.Int("wakes", 21, "rounds of each wake, create, fork and delete")
 	rounds      = flag.Int("rounds", 9, "rounds of each warm load")
@@ -41,7 +41,7 @@ var (
 const largeParts = "sizes,holders,disk,replicas"
 
 var parts = map[string]func(*bench){
-	"busy": measureBusy, "cluster": measureCluster, "sizes": measureSizes, "holders": measureHolders, "disk": measureDisk, "replicas": measureReplicas,
+	"busy": measureBusy, "burst": measureBurst, "cluster": measureCluster, "sizes": measureSizes, "holders": measureHolders, "disk": measureDisk, "replicas": measureReplicas,
 	"warm": measureWarm, "wakes": measureWakes, "copies": measureCopies, "sleepers": measureSleepers,
 	"fleet": measureFleet, "files": measureFiles, "sharing": measureSharing,
 	"lists": measureFleet, "forks": measureSharing, // other names

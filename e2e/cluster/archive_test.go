@@ -84,11 +84,22 @@ func wantBootAfter(t *testing.T, s *rig.Sandbox, cause string) {
 
 func TestSleepersLeaveAHostWhoseDiskIsNearlyFull(t *testing.T) {
 	t.Parallel()
-	up := rig.StartUp(t, "--storage", startStorage(t, "127.0.0.1", 23).url, "--archive-below-mb", "999999999")
-	hibernated, stopped := counting(up.Client), counting(up.Client)
+	storage := startStorage(t, "127.0.0.1", 23)
+	up := rig.StartUp(t, "--storage", storage.url, "--archive-below-mb", "999999999")
+	hibernated, damaged, stopped := counting(up.Client), counting(up.Client), counting(up.Client)
 	hibernated.Act("hibernate")
+	damaged.Act("hibernate")
 	stopped.Act("stop")
-	rig.Eventually(t, "both are archived", func() bool { return hibernated.Record().Archived && stopped.Record().Archived })
+	rig.Eventually(t, "all are archived", func() bool {
+		return hibernated.Record().Archived && damaged.Record().Archived && stopped.Record().Archived
+	})
+	// Only the pack with the state of gVisor's kernel has that file's first bytes.
+	for _, key := range storage.keys("sandboxes/" + damaged.ID) {
+		if pack := storage.Call("GET", "/"+key, "").Body; strings.Contains(pack, "gVisorSF") && strings.Contains(key, ".chunks.") {
+			storage.Call("DELETE", "/"+key, "").Want(204)
+		}
+	}
+	wantBootAfter(t, damaged, "damaged")
 	up.Stop()
 	up.Start()
 	hibernated.Get("/count").WantBody("2")

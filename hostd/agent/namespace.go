@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -24,6 +23,7 @@ const (
 	initHelper = "rouse-agent-init"
 	// helperErrors is the helper's descriptor for the errno of a failure. It closes when the service's program starts.
 	helperErrors = 3
+	helperPlan   = 4
 	// lastSkippedPid keeps the namespace's other process IDs far from those outside. A command that reads one from a pid
 	// file then finds no process, where it would have signalled the wrong one.
 	lastSkippedPid = 20000
@@ -33,30 +33,31 @@ const (
 	skipPidsOption          = 0x524f5555
 )
 
-// initPlan is the helper's first argument. The program's arguments and then its environment follow.
+// initPlan is what the helper reads from helperPlan. As arguments, the environment would be open to every user.
 type initPlan struct {
 	Path      string
-	Arguments int
+	Argv, Env []string
 	User      *syscall.Credential
 }
 
 // startAsInit is like start, but makes the program process 1 of a new namespace.
 func (c *children) startAsInit(path string, argv []string, attr *syscall.ProcAttr) (pid int, exit <-chan int, err error) {
-	failure, theirs, err := os.Pipe()
-	if err != nil {
+	failure, theirFailure, err1 := os.Pipe()
+	theirPlan, plan, err2 := os.Pipe()
+	defer closeAll([]*os.File{failure, theirFailure, theirPlan, plan})
+	if err := errors.Join(err1, err2); err != nil {
 		return 0, nil, err
 	}
-	defer failure.Close()
-	plan, _ := json.Marshal(initPlan{path, len(argv), attr.Sys.Credential}) // It has only strings and numbers.
 	helper := &syscall.ProcAttr{
-		Dir: attr.Dir, Env: []string{"GOMAXPROCS=1"}, Files: append(attr.Files, theirs.Fd()),
+		Dir: attr.Dir, Env: []string{"GOMAXPROCS=1"}, Files: append(attr.Files, theirFailure.Fd(), theirPlan.Fd()),
 		Sys: &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS},
 	}
 	err = withNamespaceRights(func() (err error) {
-		pid, exit, err = c.start("/proc/self/exe", slices.Concat([]string{initHelper, string(plan)}, argv, attr.Env), helper)
+		pid, exit, err = c.start("/proc/self/exe", []string{initHelper}, helper)
 		return err
 	})
-	_ = theirs.Close()
+	closeAll([]*os.File{theirFailure, theirPlan})
+	_ = json.NewEncoder(plan).Encode(initPlan{path, argv, attr.Env, attr.Sys.Credential}) // A helper that has ended has an exit code.
 	if errno, _ := io.ReadAll(failure); len(errno) > 0 {
 		err = syscall.Errno(errno[0])
 	}
@@ -108,8 +109,9 @@ func dropNamespaceRights() error {
 func becomeInit() error {
 	runtime.LockOSThread()
 	syscall.CloseOnExec(helperErrors)
+	syscall.CloseOnExec(helperPlan)
 	var plan initPlan
-	if err := json.Unmarshal([]byte(os.Args[1]), &plan); err != nil {
+	if err := json.NewDecoder(os.NewFile(helperPlan, "plan")).Decode(&plan); err != nil {
 		return err
 	}
 	err := errors.Join(unix.Mount("", "/proc", "", unix.MS_PRIVATE, ""), unix.Mount("proc", "/proc", "proc", 0, ""), dropNamespaceRights())
@@ -120,7 +122,7 @@ func becomeInit() error {
 		err = errors.Join(syscall.Setgroups(account{Credential: plan.User}.groups()), syscall.Setgid(int(plan.User.Gid)), syscall.Setuid(int(plan.User.Uid)))
 	}
 	if err == nil {
-		err = syscall.Exec(plan.Path, os.Args[2:2+plan.Arguments], os.Args[2+plan.Arguments:])
+		err = syscall.Exec(plan.Path, plan.Argv, plan.Env)
 	}
 	errno, _ := errors.AsType[syscall.Errno](err)
 	_, _ = unix.Write(helperErrors, []byte{byte(errno)})

@@ -119,6 +119,13 @@ func (d *downloads) fetch(address string, file *os.File, start, length int64) er
 	}
 }
 
+// Try fetches one byte of a pack, as a pager would.
+func Try(ctx context.Context, address string) error {
+	d := newDownloads("")
+	defer d.client.CloseIdleConnections()
+	return d.attempt(ctx, address, io.Discard, 0, 1)
+}
+
 func (d *downloads) attempt(ctx context.Context, address string, to io.Writer, start, length int64) error {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()

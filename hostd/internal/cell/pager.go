@@ -32,7 +32,6 @@ func (c *Cell) StartPager(plan pager.Plan, socket *net.UnixAddr) (<-chan struct{
 	if err != nil {
 		return nil, err
 	}
-	defer log.Close()
 	// It keeps the daemon's environment, which says how to reach object storage. A session of its own keeps a Ctrl-C from reaching it.
 	cmd := exec.Command(c.block.Pager)
 	cmd.Stdout, cmd.ExtraFiles, cmd.SysProcAttr = log, []*os.File{listening}, &syscall.SysProcAttr{Setsid: true}
@@ -41,17 +40,24 @@ func (c *Cell) StartPager(plan pager.Plan, socket *net.UnixAddr) (<-chan struct{
 		err = cmd.Start()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("start the pager: %w", err)
+		return nil, errors.Join(fmt.Errorf("start the pager: %w", err), log.Close())
 	}
 	plan.Machine = c.Pid()
+	machine, _ := os.FindProcess(plan.Machine) // It never fails on Linux, and its handle outlasts a reuse of the ID.
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
+		defer log.Close()
 		// The move into the cgroup is slow, and overlaps the start of the restore.
 		if errors.Join(json.NewEncoder(stdin).Encode(plan), c.Group.Add(cmd.Process.Pid), stdin.Close()) != nil {
 			_ = cmd.Process.Kill() // The restore then fails.
 		}
-		_ = cmd.Wait() // Its log says why it failed.
+		// A pager that fails in its own way kills the machine, and exits with 1. After any other end the guest would hang.
+		if exit, ok := errors.AsType[*exec.ExitError](cmd.Wait()); ok && exit.ExitCode() != 1 && plan.Machine > 0 {
+			_, _ = fmt.Fprint(log, "its pager ended: ", exit)
+			_ = machine.Kill() // It may have ended.
+		}
+		_ = machine.Release()
 	}()
 	return ended, nil
 }

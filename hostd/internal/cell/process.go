@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,12 +80,10 @@ func (p *Process) Wait() error {
 	switch {
 	case err != nil:
 		return err
-	case p.PagerFailure() != nil:
-		return p.PagerFailure()
 	case p.Group.OutOfMemory():
 		return fmt.Errorf("it ran out of memory (memory_mb is %d)", p.Guest.MemoryMB)
 	}
-	return errors.New("its process ended")
+	return cmp.Or(p.PagerFailure(), errors.New("its process ended"))
 }
 
 // Detach implements machine.Machine.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
+	"github.com/rouse-proxy/rouse/internal/chunks"
 	"github.com/rouse-proxy/rouse/internal/pager"
 )
 
@@ -34,7 +36,9 @@ func (vm *microVM) restore(ctx context.Context, image machine.Image) error {
 		offer = vm.offerPager
 	}
 	kind, memory, err := offer(image)
-	if err == nil {
+	if err != nil && !errors.Is(err, chunks.ErrDamaged) {
+		err = fmt.Errorf("%w: %w", machine.ErrNeverRan, err)
+	} else if err == nil {
 		err = vm.api.put(ctx, "/snapshot/load", map[string]any{
 			"snapshot_path": path.Join(exchangeDir, restorePrefix+stateFile),
 			"mem_backend":   map[string]string{"backend_type": kind, "backend_path": memory},

@@ -87,7 +87,7 @@ func (c *Compacted) put(data []byte, contents *chunks.Index) error {
 	return err
 }
 
-// roomToLeave is the free space that a compaction does not take, since running guests' writes fail on a full disk.
+// roomToLeave is the free space that neither a compaction nor a large unpacking takes, since running guests' writes fail on a full disk.
 const roomToLeave = 64 << 20
 
 func readContents(pack string) (*chunks.Index, error) {

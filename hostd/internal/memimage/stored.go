@@ -2,8 +2,10 @@ package memimage
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
+	"github.com/rouse-proxy/rouse/hostd/internal/disk"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 	"github.com/rouse-proxy/rouse/internal/chunks"
@@ -55,6 +57,9 @@ func (s Stored) unpack(outlined func()) error {
 	index, err := s.ReadIndex()
 	if err != nil {
 		return err
+	}
+	if free, err := disk.Free(s.Dir); err == nil && IsLarge(s.Files) && free < s.Files.Size()+roomToLeave {
+		return fmt.Errorf("no space left on the host's disk for its memory image of %d MB", s.Files.Size()>>20)
 	}
 	if err := index.Create(s.Dir); err != nil || len(index.Files) == 0 {
 		return err

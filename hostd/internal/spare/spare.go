@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -21,6 +22,8 @@ type Shelf[K comparable, T any] struct {
 	make        func(context.Context, K) (*T, error)
 	discard     func(*T)
 	workers     sync.WaitGroup
+	// making counts the takers that found no spare, and are making their own.
+	making atomic.Int32
 
 	mu     sync.Mutex    // guards all below, and the slots
 	slots  []*slot[K, T] // the most recently used last
@@ -68,13 +71,7 @@ func (s *Shelf[K, T]) Take(ctx context.Context, kind K) (*T, error) {
 	}
 	s.relaxLater(slot)
 	if !slot.due {
-		slot.due = true
-		time.AfterFunc(refillDelay, func() {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			slot.due = false
-			s.fill(slot)
-		})
+		s.refillLater(slot)
 	}
 	s.mu.Unlock()
 	if taken != nil {
@@ -83,7 +80,23 @@ func (s *Shelf[K, T]) Take(ctx context.Context, kind K) (*T, error) {
 			return taken.thing, nil
 		}
 	}
+	s.making.Add(1)
+	defer s.making.Add(-1)
 	return s.make(ctx, kind) // If making the spare failed, this reports the error to the caller.
+}
+
+// refillLater refills a slot after refillDelay, or later still if that would take the CPUs from takers who are waiting.
+func (s *Shelf[K, T]) refillLater(slot *slot[K, T]) {
+	slot.due = true
+	time.AfterFunc(refillDelay, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if slot.due = false; s.making.Load() > 0 {
+			s.refillLater(slot)
+		} else {
+			s.fill(slot)
+		}
+	})
 }
 
 // relaxLater discards a slot's extra spares once none has been asked for in a while.

@@ -128,7 +128,7 @@ func TestSparesGrowWithDemandAndShrinkAfterIt(t *testing.T) {
 			takers.Go(func() { thing, _ := w.Take(w.t.Context(), "a"); w.drop(thing) })
 		}
 		takers.Wait()
-		time.Sleep(time.Second)
+		time.Sleep(2 * time.Second)
 		for range 3 {
 			began := time.Now()
 			thing, _ := w.Take(w.t.Context(), "a")

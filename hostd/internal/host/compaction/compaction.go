@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -46,7 +47,7 @@ type Compactor struct {
 func (c *Compactor) Run() {
 	c.pool, c.due = memimage.Pool{Dir: filepath.Join(c.Registry.Dir, "packs")}, map[uuid.UUID]time.Time{}
 	c.collect(c.pool.Families()...)
-	for scrubAt := time.Now().Add(scrubPeriod); c.Registry.Life.Err() == nil; {
+	for scrubAt := c.nextScrub(); c.Registry.Life.Err() == nil; {
 		next := scrubAt
 		for id, at := range c.due {
 			if instance.Passed(at) {
@@ -58,7 +59,9 @@ func (c *Compactor) Run() {
 		}
 		if instance.Passed(scrubAt) {
 			c.Scrub()
-			scrubAt = time.Now().Add(scrubPeriod)
+			if scrubAt = time.Now().Add(scrubPeriod); c.Registry.Life.Err() == nil {
+				_ = os.Chtimes(c.scrubMark(), time.Now(), time.Now()) // After a failure the next daemon scrubs early.
+			}
 		}
 		// The pause lets changes collect, and the request behind them finish.
 		waiting, cancel := context.WithDeadline(c.Registry.Life, next)
@@ -68,6 +71,17 @@ func (c *Compactor) Run() {
 			c.tendAll()
 		}
 	}
+}
+
+// scrubMark is a file whose time is that of the last scrub, so that restarts of the daemon do not put off the next.
+func (c *Compactor) scrubMark() string { return filepath.Join(c.Registry.Dir, "scrubbed") }
+
+func (c *Compactor) nextScrub() time.Time {
+	if mark, err := os.Stat(c.scrubMark()); err == nil {
+		return mark.ModTime().Add(scrubPeriod)
+	}
+	_ = os.WriteFile(c.scrubMark(), nil, 0o600) // The next daemon tries again.
+	return time.Now().Add(scrubPeriod)
 }
 
 // gather is the pause before a round of work.

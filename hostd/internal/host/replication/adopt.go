@@ -171,7 +171,11 @@ func (r *Replicator) download(m manifest.Manifest, dir string, fill func() error
 	if err := errors.Join(m.Check(), os.RemoveAll(dir), durable.MkdirAll(dir, 0o700)); err != nil {
 		return nil, sandbox.Errorf(sandbox.CodeFailed, "the host cannot take the replica: %v", err)
 	}
-	end, err := r.driver.Budget.BeginCopy(dir, max(m.Record.Meter.StoredBytes, m.Image.Size()))
+	bytes := m.Record.Meter.StoredBytes
+	if !m.Record.Archived {
+		bytes = max(bytes, m.Image.Size()) // The old host may have compacted the image, which arrives whole.
+	}
+	end, err := r.driver.Budget.BeginCopy(dir, bytes)
 	defer end()
 	if err != nil {
 		return nil, sandbox.Errorf(sandbox.CodeHostFull, "%v", err)

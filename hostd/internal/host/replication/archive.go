@@ -43,7 +43,21 @@ func (r archiver) keepArchiving() {
 	}
 }
 
-func (r archiver) isShortOfDisk() bool { return r.driver.Budget.FreeDiskMB() < r.ArchiveBelowMB }
+// roomWanted is the disk space that an archived sandbox has lacked to wake. Others are archived to make it, for roomWantedFor.
+type roomWanted struct {
+	megabytes int64
+	until     time.Time
+}
+
+const roomWantedFor = 5 * time.Minute
+
+func (r archiver) isShortOfDisk() bool {
+	needed := r.ArchiveBelowMB
+	if wanted := r.roomWanted.Load(); needed > 0 && wanted != nil && time.Now().Before(wanted.until) {
+		needed += wanted.megabytes
+	}
+	return r.driver.Budget.FreeDiskMB() < needed
+}
 
 // archivable lists the replicated sleepers that may be due, with the longest asleep first.
 func (r archiver) archivable() []*instance.Instance {

@@ -1,7 +1,6 @@
 package replication
 
 import (
-	"context"
 	"errors"
 	"io"
 	"os"
@@ -25,7 +24,7 @@ func (s *Shared) UploadsWholeFiles() bool {
 }
 
 // openContent opens what a replica holds of the folder of a sandbox or a snapshot. The caller must call done, unless there is an error.
-func (s *Shared) openContent(ctx context.Context, dir string, image manifest.Image) (content replica.Content, done func(), err error) {
+func (s *Shared) openContent(dir string, image manifest.Image, yield func() error) (content replica.Content, done func(), err error) {
 	names, err := manifest.Content(dir)
 	if err != nil {
 		return content, nil, err
@@ -38,7 +37,7 @@ func (s *Shared) openContent(ctx context.Context, dir string, image manifest.Ima
 		}
 		return replica.Content{Dir: dir, Names: names}, func() {}, nil
 	}
-	content.Yield = func() error { return s.pacer.Yield(ctx) }
+	content.Yield = yield
 	var closers []func()
 	done = func() {
 		for _, closer := range closers {

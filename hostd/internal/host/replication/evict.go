@@ -45,10 +45,7 @@ func (r *Replicator) Evict(ctx context.Context, id uuid.UUID, evict hostapi.Evic
 		if published = err == nil; published {
 			ready(t.Report())
 			<-moving.Done()
-			// This finds out whether another host has taken the sandbox. If none has, the move
-			// may have failed on a damaged replica, and unpublishing the replica has a new one uploaded.
-			t.ReplicaIsSuspect = true
-			err = r.Unpublish(t)
+			err = r.keepUnlessTaken(t)
 		}
 		if state == sandbox.Running && t.Life.Err() == nil {
 			err = errors.Join(err, r.driver.Wake(t))
@@ -59,6 +56,16 @@ func (r *Replicator) Evict(ctx context.Context, id uuid.UUID, evict hostapi.Evic
 		return nil
 	}
 	return storageError("the sandbox could not be copied", err)
+}
+
+// keepUnlessTaken ends a move by writing the next generation, which finds out whether another host has taken the sandbox.
+func (r *Replicator) keepUnlessTaken(t *instance.Turn) error {
+	if m := t.Manifest(); m.Record.Archived {
+		return r.CommitSettings(t, m) // Its replica is all that there is, and so stays published.
+	}
+	// The move may have failed on a damaged replica, and unpublishing the replica has a new one uploaded.
+	t.ReplicaIsSuspect = true
+	return r.Unpublish(t)
 }
 
 // replicateNow puts the sandbox to sleep, and uploads it until ctx ends.
@@ -77,5 +84,7 @@ func (r *Replicator) replicateNow(ctx context.Context, t *instance.Turn) error {
 	}
 	defer r.registry.Unreplicated.Add(t.ID) // beginUpload has stopped any background upload, which must start again if this upload fails.
 	defer t.StopUpload()
-	return r.sendReplica(t.Upload, t.Instance, t.Manifest(), t.ReplicaIsSuspect, func(publish func(*instance.Turn) error) error { return publish(t) })
+	// Requests are held meanwhile, so this upload gives way to nothing.
+	how := manner{suspect: t.ReplicaIsSuspect, yield: t.Upload.Err}
+	return r.sendReplica(t.Upload, t.Instance, t.Manifest(), how, func(publish func(*instance.Turn) error) error { return publish(t) })
 }

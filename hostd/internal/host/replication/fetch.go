@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/disk"
@@ -15,6 +16,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/replica"
 	"github.com/rouse-proxy/rouse/internal/chunks"
 	"github.com/rouse-proxy/rouse/internal/durable"
+	"github.com/rouse-proxy/rouse/internal/pager"
 )
 
 // Fetcher brings back what only object storage has of a sandbox.
@@ -36,13 +38,20 @@ func (r Fetcher) fetchContent(ctx context.Context, bundle replica.Bundle, dir st
 	if image == nil {
 		return nil, r.chunks().Extract(ctx, bundle, rest, dir)
 	}
-	if lazily && memimage.IsLarge(image) && r.driver.Runtime.Traits().LoadsOnDemand {
-		if _, _, err := r.chunks().Sign(ctx, &chunks.Index{Packs: memory.Packs[:min(len(memory.Packs), 1)]}); err == nil {
-			image, err = memimage.WithIndex(dir, image, manifest.RemoteIndex, memory)
-			return image, errors.Join(err, r.chunks().Extract(ctx, bundle, rest, dir))
-		}
+	if lazily && memimage.IsLarge(image) && r.driver.Runtime.Traits().LoadsOnDemand && r.pagerCanFetch(ctx, memory) {
+		image, err = memimage.WithIndex(dir, image, manifest.RemoteIndex, memory)
+		return image, errors.Join(err, r.chunks().Extract(ctx, bundle, rest, dir))
 	}
 	return image, r.chunks().Extract(ctx, bundle, index, dir)
+}
+
+// pagerCanFetch tries one request as a pager makes it. A bucket's policy may refuse signed URLs, and a pager knows no private authority.
+func (r Fetcher) pagerCanFetch(ctx context.Context, memory *chunks.Index) bool {
+	urls, _, _ := r.chunks().Sign(ctx, &chunks.Index{Packs: memory.Packs[:min(len(memory.Packs), 1)]}) // A failure gives no URL.
+	for _, url := range urls {
+		return pager.Try(ctx, url) == nil
+	}
+	return false
 }
 
 // Locate returns the memory image in a sandbox's folder, with the way to any packs that are in object storage.
@@ -93,15 +102,26 @@ func (r Fetcher) Unarchive(t *instance.Turn) error {
 	}
 	dir := filepath.Join(r.incomingFolder(), "archived-"+t.ID.String())
 	defer os.RemoveAll(dir)
-	from, err := r.storage.LastReplica(t.Life, t.ID)
-	if err == nil {
-		var unpin func()
-		if unpin, err = r.download(m, dir, func() (err error) {
-			m.Image, err = r.fetchContent(t.Life, from.Bundle, dir, m.Image, true)
+	fetch := func(from *replica.Replica, image manifest.Image) error {
+		unpin, err := r.download(m, dir, func() (err error) {
+			m.Image, err = r.fetchContent(t.Life, from.Bundle, dir, image, true)
 			return err
-		}); err == nil {
+		})
+		if err == nil {
 			unpin()
 		}
+		return err
+	}
+	from, err := r.storage.LastReplica(t.Life, t.ID)
+	var damage error
+	if image := m.Image; err == nil {
+		// The bucket has the only copy, so damage to the memory must not cost the disk.
+		if err = fetch(from, image); errors.Is(err, replica.ErrDamaged) && image != nil {
+			damage, err = replica.ErrDamaged, fetch(from, nil)
+		}
+	}
+	if sandbox.Is(err, sandbox.CodeHostFull) {
+		r.roomWanted.Store(&roomWanted{m.Record.Meter.StoredBytes >> 20, time.Now().Add(roomWantedFor)})
 	}
 	if err != nil {
 		// Another host may have taken the sandbox, and replaced or removed the replica.
@@ -117,6 +137,11 @@ func (r Fetcher) Unarchive(t *instance.Turn) error {
 	if err != nil {
 		return sandbox.Errorf(sandbox.CodeFailed, "the archived sandbox could not be put in place: %v", err)
 	}
-	m.Record.Archived = false
-	return t.Commit(m)
+	if m.Record.Archived = false; damage != nil {
+		m.Image = t.Manifest().Image // It is dropped next. Until then its files are missing, which a restore would notice.
+	}
+	if err = t.Commit(m); err == nil && damage != nil {
+		r.driver.DropDamagedImage(t, damage)
+	}
+	return err
 }

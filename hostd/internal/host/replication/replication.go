@@ -8,6 +8,7 @@ package replication
 import (
 	"errors"
 	"os"
+	"sync/atomic"
 
 	"github.com/google/uuid"
 	"golang.org/x/sync/singleflight"
@@ -25,11 +26,12 @@ type Replicator struct {
 	// ArchiveBelowMB is the free disk space under which replicated sleepers are archived.
 	ArchiveBelowMB int64
 
-	registry *instance.Registry
-	driver   *transition.Driver
-	storage  *replica.Store // nil if the host has none
-	adopting singleflight.Group
-	audits   audits
+	registry   *instance.Registry
+	driver     *transition.Driver
+	storage    *replica.Store // nil if the host has none
+	adopting   singleflight.Group
+	audits     audits
+	roomWanted atomic.Pointer[roomWanted]
 }
 
 // New returns the Replicator of a host. Without storage, it refuses every call that needs object storage.

@@ -102,7 +102,7 @@ func (s *Shared) uploadSnapshot(id uuid.UUID) error {
 			return err
 		}
 		share := func(snapshot manifest.Snapshot) error {
-			content, done, err := s.openContent(ctx, dir, snapshot.Source.Image)
+			content, done, err := s.openContent(dir, snapshot.Source.Image, func() error { return s.pacer.Yield(ctx) })
 			if err != nil {
 				return err
 			}

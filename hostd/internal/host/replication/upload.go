@@ -72,7 +72,7 @@ func (r *Replicator) uploadInBackground(i *instance.Instance) error {
 	if upload != nil {
 		defer stop()
 		defer context.AfterFunc(r.registry.Life, stop)()
-		err = r.sendReplica(upload, i, m, suspect, func(publish func(*instance.Turn) error) error {
+		err = r.sendReplica(upload, i, m, manner{suspect, func() error { return r.driver.Pacer.Yield(upload) }}, func(publish func(*instance.Turn) error) error {
 			_, err := i.InTurn(upload, publish)
 			return err
 		})
@@ -105,9 +105,17 @@ func stopUpload(t *instance.Turn) {
 	}
 }
 
+// manner is how one upload is made.
+type manner struct {
+	// suspect has it read what it uses again of the last replica.
+	suspect bool
+	// yield is called between its steps.
+	yield func() error
+}
+
 // sendReplica uploads the sandbox. It then publishes the copy, in the turn that inTurn provides, unless ctx has ended.
-func (r *Replicator) sendReplica(ctx context.Context, i *instance.Instance, m manifest.Manifest, suspect bool, inTurn func(func(*instance.Turn) error) error) error {
-	bundle, err := r.uploadBundle(ctx, i, m, suspect)
+func (r *Replicator) sendReplica(ctx context.Context, i *instance.Instance, m manifest.Manifest, how manner, inTurn func(func(*instance.Turn) error) error) error {
+	bundle, err := r.uploadBundle(ctx, i, m, how)
 	if damage := err; errors.Is(damage, chunks.ErrDamaged) {
 		// The next try uploads the disk alone.
 		return cmp.Or(inTurn(func(t *instance.Turn) error {
@@ -134,12 +142,12 @@ func (r *Replicator) sendReplica(ctx context.Context, i *instance.Instance, m ma
 	return err
 }
 
-// uploadBundle sends what storage lacks of the sandbox's files. If the last replica is suspect, it reads what it uses of that.
-func (r *Replicator) uploadBundle(ctx context.Context, i *instance.Instance, m manifest.Manifest, suspect bool) (replica.Bundle, error) {
+// uploadBundle sends what storage lacks of the sandbox's files.
+func (r *Replicator) uploadBundle(ctx context.Context, i *instance.Instance, m manifest.Manifest, how manner) (replica.Bundle, error) {
 	if err := r.Shared.uploadNeeds(ctx, m); err != nil {
 		return replica.Bundle{}, err
 	}
-	content, done, err := r.Shared.openContent(ctx, i.Dir, m.Image)
+	content, done, err := r.Shared.openContent(i.Dir, m.Image, how.yield)
 	if err != nil {
 		return replica.Bundle{}, err
 	}
@@ -147,7 +155,7 @@ func (r *Replicator) uploadBundle(ctx context.Context, i *instance.Instance, m m
 	if content.Inputs != nil && !m.Record.ReplicatedAt.IsZero() {
 		last, err := r.storage.LastReplica(ctx, i.ID)
 		if err == nil {
-			content.Earlier, content.IsSuspect = last.Bundle, suspect
+			content.Earlier, content.IsSuspect = last.Bundle, how.suspect
 		} else if !errors.Is(err, replica.ErrDamaged) {
 			return replica.Bundle{}, err
 		}

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/disk"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
@@ -30,6 +32,9 @@ func (d *Driver) Recover(t *instance.Turn) {
 		dropImage(t)
 	default:
 		_ = d.Release(t)
+		if m.Record.Archived {
+			_ = os.Remove(disk.Path(t.Dir)) // Only a crash leaves one.
+		}
 		if m.Image == nil {
 			dropImage(t)
 		}

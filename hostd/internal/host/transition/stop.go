@@ -41,6 +41,7 @@ func (d *Driver) endMachine(t *instance.Turn, m manifest.Manifest) {
 // DropDamagedImage stops a hibernated sandbox whose memory image has been found damaged, so that no guest starts from it.
 func (d *Driver) DropDamagedImage(t *instance.Turn, damage error) {
 	resume := t.Manifest().ResumeOnStart
+	defer func(cause instance.Cause) { t.Cause = cause }(t.Cause) // A wake may go on.
 	t.Because(sandbox.ByFailure, "")
 	m := asleep(t.Manifest(), sandbox.Stopped, fmt.Sprintf("stopped with its disk kept, because its memory image could not be read: %v", damage))
 	m.ResumeOnStart = resume
@@ -65,7 +66,9 @@ func (d *Driver) stopHibernated(t *instance.Turn) error {
 	}
 	err := d.prepareStart(t)
 	m := t.Manifest()
-	if err == nil {
+	if err == nil && m.Image == nil {
+		return nil // Its archived image was damaged, so it is stopped already.
+	} else if err == nil {
 		if m, err = d.restore(t, m); err == nil {
 			d.stop(t, m, "")
 			return nil
