@@ -37,8 +37,8 @@ func tarOf(t *testing.T, entries ...tarEntry) []byte {
 	return data.Bytes()
 }
 
-func contentOf(t *testing.T, program string) string {
-	path, err := exec.LookPath(program)
+func busyboxProgram(t *testing.T) string {
+	path, err := exec.LookPath("busybox")
 	rig.Must(t, err)
 	content, err := os.ReadFile(path)
 	rig.Must(t, err)
@@ -47,7 +47,7 @@ func contentOf(t *testing.T, program string) string {
 
 func TestImageRunsAsItsConfigurationSays(t *testing.T) {
 	t.Parallel()
-	busybox := contentOf(t, "busybox")
+	busybox := busyboxProgram(t)
 	const mayBindLowPorts = "\x01\x00\x00\x02" + "\x00\x04\x00\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
 	const script = `trap 'sleep 6; echo saved >>/data/log; exit' INT; echo "$(id -u) $1" >>/data/log
 		httpd -p 3000 -h /data; sleep 1; echo ready >/data/index.html; while :; do sleep 0.1; done`
@@ -112,7 +112,7 @@ func TestImageWithNoShellTakesArgumentsWithSpaces(t *testing.T) {
 	t.Parallel()
 	up := rig.StartUp(t)
 	up.API("PUT", "/v1/templates/bare", string(tarOf(t,
-		tarEntry{tar.Header{Name: "my tools/httpd", Mode: 0o755}, contentOf(t, "busybox")},
+		tarEntry{tar.Header{Name: "my tools/httpd", Mode: 0o755}, busyboxProgram(t)},
 		tarEntry{tar.Header{Name: "it's $here/index.html", Mode: 0o644}, "hello"}))).Want(201)
 	up.Create(`"template": "bare", "entrypoint": true, "memory_mb": 128, "ports": [{"port": 3000, "visibility": "public"}],
 		"overrides": {"entrypoint": ["/my tools/httpd", "-f", "-p", "3000", "-h", "/it's $here"], "user": "65534"}`).Get("/").WantBody("hello")
@@ -161,7 +161,7 @@ func TestTemplatesThatDifferLittleShareTheirFiles(t *testing.T) {
 	up := rig.StartUp(t)
 	const bulk = 16 << 20
 	up.API("PUT", "/v1/templates/first", string(tarOf(t,
-		tarEntry{tar.Header{Name: "bin/busybox", Mode: 0o755}, contentOf(t, "busybox")},
+		tarEntry{tar.Header{Name: "bin/busybox", Mode: 0o755}, busyboxProgram(t)},
 		tarEntry{Header: tar.Header{Name: "bin/sh", Typeflag: tar.TypeSymlink, Linkname: "busybox"}},
 		tarEntry{tar.Header{Name: "data/bulk", Mode: 0o644}, string(noise(bulk))},
 		tarEntry{tar.Header{Name: "data/old", Mode: 0o644}, "old"}))).Want(201)

@@ -208,7 +208,7 @@ func useAcrossSleeps(t *testing.T, s *rig.Sandbox, write func(), await func(coun
 }
 
 func testStaticProgram(t *testing.T, c *rig.Client, registry *privateRegistry) {
-	layer := tarOf(t, tarEntry{tar.Header{Name: "httpd", Mode: 0o755}, contentOf(t, "busybox")}, tarEntry{Header: tar.Header{Name: "my site/", Typeflag: tar.TypeDir, Mode: 0o755}})
+	layer := tarOf(t, tarEntry{tar.Header{Name: "httpd", Mode: 0o755}, busyboxProgram(t)}, tarEntry{Header: tar.Header{Name: "my site/", Typeflag: tar.TypeDir, Mode: 0o755}})
 	config := v1.Config{User: "65534", Entrypoint: []string{"/httpd", "-f", "-p", "3000", "-h", "/my site"}}
 	pullWith(c, "static", registry.publish("static", config, registry.putBytes(types.OCIUncompressedLayer, layer)), registryPassword).Want(201)
 	s, written := c.Create(`"template": "static", "entrypoint": true, "persistent": true, "ports": [{"port": 3000, "visibility": "public"}]`), ""

@@ -83,7 +83,7 @@ func (s *Store) Share(d *Draft, workspace string) error {
 	stack := s.Layers(id)
 	_, release, err := append(layers.Stack{whole}, stack...).Merge()
 	if err != nil {
-		return nil //nolint:nilerr // The draft stays whole.
+		return nil // The draft stays whole.
 	}
 	release()
 	base, release, err := stack.Merge()
