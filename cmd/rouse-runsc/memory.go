@@ -88,7 +88,8 @@ func (k *killer) run() {
 		room, safe := k.measure()
 		// A snapshot of the frozen guest may use more than the limit.
 		if room < 0 && !k.kernel.IsPaused() && k.staysShort() {
-			if k.killLargest(); k.isHopeless() {
+			before := k.kernel.TaskSet().Root.Tasks()
+			if k.killLargest(); k.isHopeless(before) {
 				k.kill(k.kernel.GlobalInit()) // The machine ends, as Linux would, and the next one has its memory back.
 			}
 		}
@@ -112,9 +113,9 @@ func (k *killer) staysShort() bool {
 	return k.isShort() && !k.kernel.IsPaused()
 }
 
-// largest returns a task of the largest process but the agent, or nil if there is no other.
-func (k *killer) largest() (found *kernel.Task, size int64) {
-	for _, task := range k.kernel.TaskSet().Root.Tasks() {
+// largest returns the task of the largest process but the agent, or nil if no other has any memory.
+func (k *killer) largest(tasks []*kernel.Task) (found *kernel.Task, size int64) {
+	for _, task := range tasks {
 		if own := residentBytes(task); own > size && task.ThreadGroup() != k.kernel.GlobalInit() {
 			found, size = task, own
 		}
@@ -124,7 +125,7 @@ func (k *killer) largest() (found *kernel.Task, size int64) {
 
 // killLargest kills the largest process, and waits for its memory to be free.
 func (k *killer) killLargest() {
-	victim, size := k.largest()
+	victim, size := k.largest(k.kernel.TaskSet().Root.Tasks())
 	if victim == nil {
 		return
 	}
@@ -140,9 +141,10 @@ func (k *killer) killLargest() {
 	}
 }
 
-// isHopeless reports whether no process is left, and there is still no room for one. Files in memory then hold the rest.
-func (k *killer) isHopeless() bool {
-	if survivor, _ := k.largest(); survivor != nil {
+// isHopeless reports whether no process is left of those before a kill, and there is still no room for one. Files in memory
+// then hold the rest. Later processes do not count, or a client that kept retrying would have each of its commands killed for ever.
+func (k *killer) isHopeless(before []*kernel.Task) bool {
+	if survivor, _ := k.largest(before); survivor != nil {
 		return false
 	}
 	for began := time.Now(); time.Since(began) < releaseTime; time.Sleep(shortestRelease) {

@@ -1,4 +1,4 @@
-"""The benchmark's PostgreSQL app, which answers with a row. Its argument is the megabytes of rows to hold in shared buffers."""
+"""The benchmark's PostgreSQL app, which answers with a row. Its argument is the megabytes of rows to hold."""
 
 import os
 import pwd
