@@ -56,13 +56,18 @@ func TestArchivedSandboxWakesFromStorage(t *testing.T) {
 	stop()
 
 	archive()
+	damageMemory(storage, s)
+	wantBootAfter(t, s, "checksum of a chunk")
+}
+
+// damageMemory changes a byte in each large pack of a replica. Only the random data in the app's heap makes a pack large.
+func damageMemory(storage *storage, s *rig.Sandbox) {
 	for _, key := range storage.keys("sandboxes/" + s.ID) {
 		if pack := []byte(storage.Call("GET", "/"+key, "").Body); len(pack) > 16<<20 {
 			pack[len(pack)/2] ^= 1
 			storage.Call("PUT", "/"+key, string(pack)).Want(200)
 		}
 	}
-	wantBootAfter(t, s, "checksum of a chunk")
 }
 
 func TestStorageThatIsLostDuringAWakeCostsOnlyTheMemory(t *testing.T) {
@@ -88,17 +93,13 @@ func TestSleepersLeaveAHostWhoseDiskIsNearlyFull(t *testing.T) {
 	up := rig.StartUp(t, "--storage", storage.url, "--archive-below-mb", "999999999")
 	hibernated, damaged, stopped := counting(up.Client), counting(up.Client), counting(up.Client)
 	hibernated.Act("hibernate")
+	damaged.Get("/hog?mb=32").Want(200) // Its image is still small enough to be fetched whole.
 	damaged.Act("hibernate")
 	stopped.Act("stop")
 	rig.Eventually(t, "all are archived", func() bool {
 		return hibernated.Record().Archived && damaged.Record().Archived && stopped.Record().Archived
 	})
-	// Only the pack with the state of gVisor's kernel has that file's first bytes.
-	for _, key := range storage.keys("sandboxes/" + damaged.ID) {
-		if pack := storage.Call("GET", "/"+key, "").Body; strings.Contains(pack, "gVisorSF") && strings.Contains(key, ".chunks.") {
-			storage.Call("DELETE", "/"+key, "").Want(204)
-		}
-	}
+	damageMemory(storage, damaged)
 	wantBootAfter(t, damaged, "damaged")
 	up.Stop()
 	up.Start()
