@@ -83,7 +83,7 @@ func (m *Manager) fork(parent *instance.Instance, records []sandbox.Record, requ
 			err = cmp.Or(m.checkCopy(own, spec.DiskGB, own.Image != nil || own.Record.State.HasMachine()), m.driver.Budget.CheckNew(len(records), spec.MemoryMB))
 		}
 		if err == nil {
-			from, err = m.driver.Capture(t, dir, "for "+records[0].TreeID)
+			from, err = m.driver.CaptureForForks(t, dir, "for "+records[0].TreeID)
 		}
 		if err != nil {
 			return err

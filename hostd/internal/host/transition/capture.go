@@ -11,6 +11,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/library"
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 	"github.com/rouse-proxy/rouse/hostd/internal/memimage"
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
@@ -18,6 +19,15 @@ import (
 // Capture copies the sandbox into a new folder, and leaves it in its state. A running
 // guest is frozen meanwhile, with its connections open. purpose is the detail of the event.
 func (d *Driver) Capture(t *instance.Turn, dir, purpose string) (library.Source, error) {
+	return d.capture(t, dir, purpose, memimage.Seal)
+}
+
+// CaptureForForks is Capture for copies that start at once. Their memory image would be of no use after a power cut, so it is not synced.
+func (d *Driver) CaptureForForks(t *instance.Turn, dir, purpose string) (library.Source, error) {
+	return d.capture(t, dir, purpose, memimage.SealUnsynced)
+}
+
+func (d *Driver) capture(t *instance.Turn, dir, purpose string, seal func(dir, own string) (manifest.Image, error)) (library.Source, error) {
 	if err := d.Replicas.FetchAll(t); err != nil {
 		return library.Source{}, err
 	}
@@ -35,7 +45,7 @@ func (d *Driver) Capture(t *instance.Turn, dir, purpose string) (library.Source,
 	if err == nil {
 		var steps errgroup.Group
 		if r != nil {
-			steps.Go(func() (err error) { taken.Manifest.Image, err = memimage.Seal(dir, t.Dir); return err })
+			steps.Go(func() (err error) { taken.Manifest.Image, err = seal(dir, t.Dir); return err })
 		}
 		steps.Go(func() error {
 			return t.Call(t.Life, func(ctx context.Context) error { return own.CopyTo(ctx, dir, d.Budget) })
