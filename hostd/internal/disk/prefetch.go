@@ -8,8 +8,8 @@ import (
 	"github.com/rouse-proxy/rouse/internal/readahead"
 )
 
-// smallDisk is the most data that Prefetch reads.
-const smallDisk = 48 << 20
+// smallDisk is the most data that Prefetch reads. More would delay the memory image, which is read at the same time.
+const smallDisk = 16 << 20
 
 // Prefetch starts to read an image that holds little into the page cache. The mount and then the guest would read it piece by
 // piece, and on a busy host each piece waits its turn.
