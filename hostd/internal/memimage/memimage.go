@@ -41,14 +41,7 @@ func InIndex(name string) string { return path.Join(pager.ImageDir, name) }
 func IsInImage(name string) bool { return path.Dir(name) == pager.ImageDir }
 
 // Seal syncs and checksums the image that a runtime has written in dir. own is the folder of the sandbox whose memory it is.
-func Seal(dir, own string) (manifest.Image, error) { return seal(dir, own, durable.Sync) }
-
-// SealUnsynced is Seal for an image that is restored at once and then removed, and so need never reach the disk.
-func SealUnsynced(dir, own string) (manifest.Image, error) {
-	return seal(dir, own, func(string) error { return nil })
-}
-
-func seal(dir, own string, sync func(path string) error) (manifest.Image, error) {
+func Seal(dir, own string) (manifest.Image, error) {
 	folder := manifest.ImageDir(dir)
 	if hint, _ := os.ReadFile(filepath.Join(own, pager.WorkingSet)); len(hint) > 0 {
 		if err := os.WriteFile(filepath.Join(folder, pager.WorkingSet), hint, 0o600); err != nil {
@@ -60,13 +53,27 @@ func seal(dir, own string, sync func(path string) error) (manifest.Image, error)
 	image, blocks := manifest.Image{}, new(chunks.Index)
 	for i := 0; i < len(entries) && err == nil; i++ {
 		name := entries[i].Name()
-		syncs.Go(func() error { return sync(filepath.Join(folder, name)) })
+		syncs.Go(func() error { return durable.Sync(filepath.Join(folder, name)) })
 		image[name], err = checksum(dir, name, blocks)
 	}
 	if err == nil && IsLarge(image) {
 		image, err = WithIndex(dir, image, manifest.BlocksIndex, blocks)
 	}
-	return image, errors.Join(err, syncs.Wait(), sync(folder))
+	return image, errors.Join(err, syncs.Wait(), durable.Sync(folder))
+}
+
+// List takes the place of Seal for an image that is restored at once and then removed, and so need not be
+// read or reach the disk. The result has no checksums, so any later use of the image would find it damaged.
+func List(dir, _ string) (manifest.Image, error) {
+	image := manifest.Image{}
+	for _, name := range namesIn(manifest.ImageDir(dir)) {
+		info, err := os.Stat(filepath.Join(manifest.ImageDir(dir), name))
+		if err != nil {
+			return nil, err
+		}
+		image[name] = manifest.Checksum{Size: info.Size()}
+	}
+	return image, nil
 }
 
 // WithIndex writes and syncs an index of an image's files, and returns the image with that index.

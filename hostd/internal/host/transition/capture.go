@@ -22,9 +22,9 @@ func (d *Driver) Capture(t *instance.Turn, dir, purpose string) (library.Source,
 	return d.capture(t, dir, purpose, memimage.Seal)
 }
 
-// CaptureForForks is Capture for copies that start at once. Their memory image would be of no use after a power cut, so it is not synced.
+// CaptureForForks is Capture for copies that start at once. Their memory image would be of no use after a power cut, so it is neither synced nor checksummed.
 func (d *Driver) CaptureForForks(t *instance.Turn, dir, purpose string) (library.Source, error) {
-	return d.capture(t, dir, purpose, memimage.SealUnsynced)
+	return d.capture(t, dir, purpose, memimage.List)
 }
 
 func (d *Driver) capture(t *instance.Turn, dir, purpose string, seal func(dir, own string) (manifest.Image, error)) (library.Source, error) {
