@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/sentry/memmap"
@@ -28,6 +29,8 @@ const (
 	readsAtOnce, readBytes = 4, 256 << 10
 	// loadingMapUnit is the most that a page fault waits for while pages are loading. gVisor's own limit is 32 MB.
 	loadingMapUnit = 128 << 10
+	// After firstAnswerTime a guest that still faults is reading much, for which fewer faults are faster.
+	firstAnswerTime, laterMapUnit = 250 * time.Millisecond, 2 << 20
 )
 
 // pageRequest is the pager's request; see internal/pager/gvisor.go.
@@ -149,8 +152,12 @@ func (r *imageReader) Wait(done []stateio.Completion, atLeast int) ([]stateio.Co
 
 // MapUnit keeps a page fault from waiting for much more than it needs, for as long as a restored guest's pages are loading.
 func (p holdingPlatform) MapUnit() uint64 {
-	if k := runningKernel.Load(); k != nil && k.MemoryFile().IsAsyncLoading() {
-		return loadingMapUnit
+	if k := runningKernel.Load(); k == nil || !k.MemoryFile().IsAsyncLoading() {
+		return p.Systrap.MapUnit()
+	} else if time.Since(firstFault()) > firstAnswerTime {
+		return laterMapUnit
 	}
-	return p.Systrap.MapUnit()
+	return loadingMapUnit
 }
+
+var firstFault = sync.OnceValue(time.Now)
