@@ -124,5 +124,5 @@ func measureSecondUpload(b *bench, bucket *rig.Bucket) {
 	first := upload()
 	s.Sh("for n in $(seq 100 100 1000); do head -c 1048576 /dev/urandom >/data/$n; done")
 	s.Get("/hog?change=10").Want(http.StatusOK)
-	b.compare("Uploaded at a second sleep, with 10 MB of files and of memory changed", "%.0f MB", upload(), "the first sleep", first, atMost(0.1, 0.02))
+	b.compare("Uploaded at a second sleep", "%.0f MB", upload(), "the first sleep", first, atMost(0.1, 0.02))
 }

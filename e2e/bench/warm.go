@@ -13,7 +13,7 @@ func measureWarm(b *bench) {
 	startNativeServer(g)
 	const stock = "Caddy's reverse_proxy"
 	compareProxies(b, "native server", stock, atLeast(1.5, 2), g.port(nativePort), startCaddy(g, nativePort), startNginx(g, nativePort))
-	compareProxies(b, "real guest", stock, atLeast(1.2, 0), g.site, startCaddy(g, 3000))
+	compareProxies(b, "real guest", stock, atLeast(1.2, 0), g.site, startCaddy(g, 3000), startNginx(g, 3000))
 	countRedisCalls(b, g)
 }
 
