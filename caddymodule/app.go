@@ -5,11 +5,13 @@ package caddymodule
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -65,11 +67,25 @@ type App struct {
 	// How long a host may be silent before it is lost. It must be the same on every edge, and at least 3s. Default: 30s.
 	HostLease caddy.Duration `json:"host_lease,omitempty"`
 
-	settings settings
-	edge     *edge
-	pages    preview.Pages
-	log      *slog.Logger
-	// sites are the rouse_app handlers that declare a sandbox.
+	// The names under the domain that users may choose for their ports, in which * stands for any text.
+	// No such name reaches the API or a later handler. Default: pr-*.
+	Subdomains []string `json:"subdomains,omitempty"`
+
+	// Addresses such as :5432, at which TLS clients reach public tcp ports by server name, with the certificates of the sites.
+	TCPListen []string `json:"tcp_listen,omitempty"`
+
+	// A range such as :20000-20099, from which public tcp ports get ports of their own. It must be the same on every edge.
+	EdgePorts string `json:"edge_ports,omitempty"`
+
+	// Sandboxes to declare that no site routes to, such as databases.
+	Apps []*Site `json:"apps,omitempty"`
+
+	certificates *tls.Config
+	settings     settings
+	edge         *edge
+	pages        preview.Pages
+	log          *slog.Logger
+	// sites are the rouse_app handlers and the Apps that declare a sandbox.
 	sites      []*Site
 	hasDomains bool
 	servers    []*caddyhttp.Server // that have one of our handlers
@@ -80,6 +96,8 @@ type settings struct {
 	domain                    preview.Domain
 	redis, apiKey, hostSecret string
 	clusterTLS, clusterListen string
+	// The first two are lists, separated by spaces.
+	subdomains, tcpListen, edgePorts string
 	// certificate is the content of the TLS certificate. It is part of the settings so that a reload
 	// after a renewal starts a new edge.
 	certificate                string
@@ -111,6 +129,16 @@ func (a *App) Provision(ctx caddy.Context) error {
 		return err
 	}
 	a.edge = shared.(*edge)
+	for _, site := range a.Apps {
+		if err := site.Provision(ctx); err != nil {
+			return fmt.Errorf("app %s: %w", site.Name, err)
+		}
+	}
+	if a.settings.tcpListen != "" {
+		if a.certificates, err = sharedCertificates(ctx); err != nil {
+			return err
+		}
+	}
 	return ctx.GetMetricsRegistry().Register(a.edge.metrics)
 }
 
@@ -142,6 +170,13 @@ func (a *App) resolve() (settings, error) {
 		hold: time.Duration(a.Hold), hostLease: time.Duration(a.HostLease), maxHeldPerSandbox: a.MaxHeldPerSandbox, maxHeld: a.MaxHeld,
 	}
 	domain := expand("domain", cmp.Or(a.Domain, "localhost"))
+	s.subdomains = strings.ToLower(expand("subdomains", cmp.Or(strings.Join(a.Subdomains, " "), "pr-*")))
+	if len(a.TCPListen) > 0 {
+		s.tcpListen = expand("tcp_listen", strings.Join(a.TCPListen, " "))
+	}
+	if a.EdgePorts != "" {
+		s.edgePorts = expand("edge_ports", a.EdgePorts)
+	}
 	if a.ClusterTLS != "" || a.ClusterListen != "" {
 		s.clusterTLS, s.clusterListen = expand("cluster_tls", a.ClusterTLS), expand("cluster_listen", a.ClusterListen)
 		certificate, _ := os.ReadFile(filepath.Join(s.clusterTLS, hostapi.CertificateFile)) // newEdge says what is wrong with the folder.
@@ -159,12 +194,24 @@ func (a *App) resolve() (settings, error) {
 	if a.MaxHeldPerSandbox < 0 || a.MaxHeld < 0 {
 		return s, errors.New("max_held_per_sandbox and max_held cannot be negative")
 	}
+	if err := checkSubdomains(s.subdomains); err != nil {
+		return s, fmt.Errorf("subdomains: %w", err)
+	}
 	s.domain, err = preview.ParseDomain(domain)
+	s.domain = s.domain.WithSubdomains(strings.Fields(s.subdomains))
 	return s, err
+}
+
+func checkSubdomains(patterns string) error {
+	if strings.Trim(strings.ToLower(patterns), "abcdefghijklmnopqrstuvwxyz0123456789-* ") != "" {
+		return fmt.Errorf("a pattern has only letters, digits, dashes and *, as pr-* does, which %q does not", patterns)
+	}
+	return nil
 }
 
 // Start implements caddy.App.
 func (a *App) Start() error {
+	a.edge.tcp.certificates.Store(a.certificates)
 	if err := a.edge.start(); err != nil {
 		return err
 	}

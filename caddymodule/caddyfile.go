@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -54,8 +55,12 @@ func registerBare(name string, handler func() caddyhttp.MiddlewareHandler) {
 }
 
 func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
-	app := new(App)
-	if earlier != nil {
+	// `rouse up` passes an App with its own settings, which the block adds to.
+	app, isPreset := earlier.(*App)
+	if !isPreset {
+		app = new(App)
+	}
+	if earlier != nil && !isPreset {
 		d.Next()
 		return nil, d.Err("there is already a rouse block")
 	}
@@ -79,6 +84,10 @@ func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
 //		cluster_tls          <folder>
 //		cluster_listen       <address>
 //		host_lease           <duration>
+//		subdomains           <pattern>...
+//		tcp_listen           <address>...
+//		edge_ports           <range>
+//		app                  <name> <port> { ...as in rouse_app }
 //	}
 func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	options := map[string]func(value string) error{
@@ -93,6 +102,10 @@ func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		"cluster_tls":          text(&a.ClusterTLS, func(v string) error { _, err := hostapi.LoadIdentity(v, hostapi.EdgeRole); return err }),
 		"cluster_listen":       text(&a.ClusterListen, func(v string) error { _, err := parseClusterAddress(v); return err }),
 		"host_lease":           duration(&a.HostLease),
+		"edge_ports":           text(&a.EdgePorts, func(v string) error { _, err := parseTCPAddress(v, maxEdgePorts); return err }),
+		"subdomains":           list(&a.Subdomains, checkSubdomains),
+		"tcp_listen":           list(&a.TCPListen, func(v string) error { _, err := parseTCPAddress(v, 1); return err }),
+		"app":                  nil,
 	}
 	d.Next()
 	block := d.Token()
@@ -104,10 +117,19 @@ func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		name := strings.ToLower(d.Val())
 		var value string
 		switch set := options[name]; {
+		case name == "app":
+			a.Apps = append(a.Apps, new(Site))
+			if err := a.Apps[len(a.Apps)-1].UnmarshalCaddyfile(d.NewFromNextSegment()); err != nil {
+				return err
+			}
 		case set == nil:
 			return d.Errf("unknown rouse option %q; the options are %s", d.Val(), strings.Join(slices.Sorted(maps.Keys(options)), ", "))
 		case seen[name]:
 			return d.Errf("%s is given twice", name)
+		case (name == "subdomains" || name == "tcp_listen") && d.CountRemainingArgs() > 0:
+			if err := set(strings.Join(d.RemainingArgs(), " ")); err != nil {
+				return d.Errf("%s: %v", name, err)
+			}
 		case !d.AllArgs(&value):
 			return d.Errf("%s takes exactly one value", name)
 		default:
@@ -117,8 +139,8 @@ func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		}
 		seen[name] = true
 	}
-	for _, name := range []string{"api_key", "host_secret"} {
-		if !seen[name] {
+	for at, name := range []string{"api_key", "host_secret"} {
+		if []string{a.APIKey, a.HostSecret}[at] == "" {
 			return fmt.Errorf("the rouse block needs %s, at %s:%d", name, block.File, block.Line)
 		}
 	}
@@ -133,6 +155,17 @@ func text(field *string, check func(string) error) func(string) error {
 			return nil
 		}
 		return check(value)
+	}
+}
+
+// list is like text, for an option with several values, separated by spaces.
+func list(field *[]string, check func(string) error) func(string) error {
+	return func(values string) (err error) {
+		*field = strings.Fields(values)
+		for i := range *field {
+			err = cmp.Or(err, text(&(*field)[i], check)((*field)[i]))
+		}
+		return err
 	}
 }
 

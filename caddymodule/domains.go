@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"sync"
+	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
@@ -24,11 +24,7 @@ func init() {
 // Domains serves the custom domains that users have pointed at their sandboxes'
 // ports, and answers 404 for other hosts. Users choose those names, so give it a
 // site of its own that matches any host; every other site then comes first.
-type Domains struct {
-	app *App
-	// targets caches the target of each domain that was found. The gate checks each target against the sandbox's record.
-	targets *sync.Map
-}
+type Domains struct{ app *App }
 
 // CaddyModule implements caddy.Module.
 func (Domains) CaddyModule() caddy.ModuleInfo {
@@ -37,7 +33,6 @@ func (Domains) CaddyModule() caddy.ModuleInfo {
 
 // Provision implements caddy.Provisioner.
 func (d *Domains) Provision(ctx caddy.Context) (err error) {
-	d.targets = new(sync.Map)
 	if d.app, err = appOf(ctx); err == nil {
 		d.app.hasDomains = true
 	}
@@ -45,28 +40,38 @@ func (d *Domains) Provision(ctx caddy.Context) (err error) {
 }
 
 func (d *Domains) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {
-	return d.app.proxy(w, r, d.find)
+	domain, err := sandbox.ParseHostName((&url.URL{Host: r.Host}).Hostname())
+	if err != nil {
+		return d.app.proxy(w, r, func(*preview.Request, bool) error { return sandbox.NotFound() })
+	}
+	return d.app.proxy(w, r, d.app.edge.finderOf(domain))
 }
 
-func (d *Domains) find(r *preview.Request, stale bool) (err error) {
-	if r.Domain, err = sandbox.ParseHostName((&url.URL{Host: r.Host}).Hostname()); err != nil {
-		return sandbox.NotFound()
+// finderOf returns the finder for requests to one of a sandbox's addresses.
+func (e *edge) finderOf(address string) finder {
+	return func(r *preview.Request, stale bool) error {
+		r.Domain = address
+		if known, ok := e.targets.Load(address); ok && !stale {
+			r.Target = known.(preview.Target)
+			return nil
+		}
+		e.targets.Delete(address)
+		record, err := e.service.FindDomain(r.Context(), address)
+		if err == nil {
+			r.Target = preview.Target{ID: record.ID, Port: record.PortAt(address)}
+			e.targets.Store(address, r.Target)
+		}
+		return err
 	}
-	if known, ok := d.targets.Load(r.Domain); ok && !stale {
-		r.Target = known.(preview.Target)
-		return nil
-	}
-	d.targets.Delete(r.Domain)
-	record, err := d.app.edge.service.FindDomain(r.Context(), r.Domain)
-	if err == nil {
-		r.Target = preview.Target{ID: record.ID, Port: record.Domains[r.Domain]}
-		d.targets.Store(r.Domain, r.Target)
-	}
-	return err
 }
 
 // Permission lets on-demand TLS get certificates for custom domains, and for no other name. It wakes nothing.
-type Permission struct{ app *App }
+type Permission struct {
+	// Also allow the previews' names of declared ports, for an edge that has no wildcard certificate.
+	Previews bool `json:"previews,omitempty"`
+
+	app *App
+}
 
 // CaddyModule implements caddy.Module.
 func (Permission) CaddyModule() caddy.ModuleInfo {
@@ -79,22 +84,41 @@ func (p *Permission) Provision(ctx caddy.Context) (err error) {
 	return err
 }
 
-// UnmarshalCaddyfile reads `permission rouse`.
+// UnmarshalCaddyfile reads `permission rouse [previews]`.
 func (p *Permission) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
-	if d.Next(); d.NextArg() || d.NextBlock(0) {
-		return d.Err("permission rouse takes no options")
+	d.Next()
+	p.Previews = d.NextArg()
+	if p.Previews && !strings.EqualFold(d.Val(), "previews") || d.NextArg() || d.NextBlock(0) {
+		return d.Err("permission rouse takes no option but previews")
 	}
 	return nil
 }
 
 // CertificateAllowed implements caddytls.OnDemandPermission.
 func (p *Permission) CertificateAllowed(ctx context.Context, name string) error {
-	domain, err := sandbox.ParseHostName(name)
-	if err == nil {
-		_, err = p.app.edge.service.FindDomain(ctx, domain)
-	}
+	err := p.find(ctx, name)
 	if sandbox.Is(err, sandbox.CodeInvalid) || sandbox.Is(err, sandbox.CodeNotFound) {
 		return fmt.Errorf("no sandbox has the domain %q: %w", name, caddytls.ErrPermissionDenied)
+	}
+	return err
+}
+
+// find returns nil if a sandbox has the name.
+func (p *Permission) find(ctx context.Context, name string) error {
+	e := p.app.edge
+	if target, ok := e.domain.Match(name); ok && p.Previews {
+		record, err := e.service.Locate(ctx, target.ID)
+		if err == nil && !record.Declares(target.Port) {
+			return sandbox.NotFound()
+		}
+		return err
+	}
+	address, err := sandbox.ParseHostName(name)
+	if label, ok := e.domain.Subdomain(name); ok && p.Previews {
+		address = sandbox.SubdomainAddress(label)
+	}
+	if err == nil {
+		_, err = e.service.FindDomain(ctx, address)
 	}
 	return err
 }

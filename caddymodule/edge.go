@@ -1,15 +1,20 @@
 package caddymodule
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/rouse-proxy/rouse/caddymodule/internal/tcpgate"
 	"github.com/rouse-proxy/rouse/control"
 	"github.com/rouse-proxy/rouse/control/api"
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/internal/peerapi"
 	"github.com/rouse-proxy/rouse/preview"
 )
 
@@ -20,6 +25,11 @@ type edge struct {
 	gate    *preview.Gate
 	api     http.Handler
 	metrics *metrics
+	tcp     *tcpListeners
+	// peers serves hosts beside the API. It is nil in a cluster, whose hosts call over mutual TLS.
+	peers http.Handler
+	// targets has where each address, and each name from a placeholder, led last time. The gate refuses one that is out of date.
+	targets sync.Map
 
 	// servesDomains is set while the running config has a Domains handler.
 	servesDomains atomic.Bool
@@ -37,9 +47,13 @@ func newEdge(s settings, log *slog.Logger) (*edge, error) {
 		return nil, err
 	}
 	e := &edge{domain: s.domain}
+	if e.tcp, err = newTCPListeners(s); err != nil {
+		return nil, err
+	}
 	e.metrics = newMetrics(e)
 	service, err := control.New(control.Config{
 		RedisURL: s.redis, HostSecret: s.hostSecret, OperatorKey: s.apiKey, Identity: cluster.identity, HostLease: s.hostLease, OnWake: e.metrics.noteWake, Logger: log,
+		Subdomains: strings.Fields(s.subdomains), FirstEdgePort: int(e.tcp.edgePorts.StartPort), LastEdgePort: int(e.tcp.edgePorts.EndPort),
 	})
 	if err != nil {
 		return nil, err
@@ -54,7 +68,14 @@ func newEdge(s settings, log *slog.Logger) (*edge, error) {
 		preview.Domain
 		preview.Signer
 	}{s.domain, signer}
-	e.api = api.New(api.Config{Service: service, Gate: e.gate, Previews: previews, Domains: e, Logger: log})
+	e.api = api.New(api.Config{Service: service, Gate: e.gate, Previews: previews, Domains: e, Addresses: e, Logger: log})
+	e.tcp.gate = &tcpgate.Gate{Edge: tcpEdge{e}, Domain: s.domain, Refused: e.metrics.noteTCPRefusal, Log: log}
+	tokens, _ := hostapi.NewTokens(s.hostSecret) // control.New has checked the secret.
+	forHosts := http.NewServeMux()
+	forHosts.Handle("/", service.Heartbeats())
+	if forHosts.Handle(peerapi.Path, e.tcp.peers(tokens)); cluster.identity == nil {
+		e.peers = e.tcp.peers(tokens)
+	}
 	e.users.Store(1)
 
 	var sweeper sync.WaitGroup
@@ -64,9 +85,9 @@ func newEdge(s settings, log *slog.Logger) (*edge, error) {
 			return err
 		}
 		sweeper.Go(func() { service.Sweep(sweeping) })
-		return cluster.serve(service.Heartbeats())
+		return cmp.Or(cluster.serve(forHosts), e.tcp.serve())
 	})
-	e.stop = func() { cluster.close(); stop(); sweeper.Wait() }
+	e.stop = func() { cluster.close(); e.tcp.close(); stop(); sweeper.Wait() }
 	return e, nil
 }
 

@@ -7,6 +7,8 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/peerapi"
 	"github.com/rouse-proxy/rouse/preview"
 )
 
@@ -15,8 +17,8 @@ func init() {
 	caddy.RegisterModule(API{})
 }
 
-// Preview serves requests for PORT-ID.DOMAIN from that port of that sandbox,
-// waking it if need be. Requests for other hosts go to the next handler.
+// Preview serves requests for PORT-ID.DOMAIN, and for the subdomains that users choose, from
+// that port of that sandbox, waking it if need be. Requests for other hosts go to the next handler.
 type Preview struct{ app *App }
 
 // CaddyModule implements caddy.Module.
@@ -33,6 +35,9 @@ func (p *Preview) Provision(ctx caddy.Context) (err error) {
 func (p *Preview) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	target, ok := p.app.edge.domain.Match(r.Host)
 	if !ok {
+		if label, ok := p.app.edge.domain.Subdomain(r.Host); ok {
+			return p.app.proxy(w, r, p.app.edge.finderOf(sandbox.SubdomainAddress(label)))
+		}
 		return next.ServeHTTP(w, r)
 	}
 	return p.app.proxy(w, r, func(r *preview.Request, _ bool) error {
@@ -57,8 +62,12 @@ func (a *API) Provision(ctx caddy.Context) (err error) {
 }
 
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	if _, isPreview := a.app.edge.domain.Match(r.Host); isPreview {
+	_, isPreview := a.app.edge.domain.Match(r.Host)
+	if _, isSubdomain := a.app.edge.domain.Subdomain(r.Host); isPreview || isSubdomain {
 		return next.ServeHTTP(w, r)
+	} else if r.URL.Path == peerapi.Path && a.app.edge.peers != nil {
+		a.app.edge.peers.ServeHTTP(w, r)
+		return nil
 	}
 	if a.app.edge.enter(w) {
 		defer a.app.edge.leave()

@@ -11,9 +11,9 @@ import (
 
 // metrics belong to an edge and so outlast a reload, at which Caddy makes a new registry. No label names a sandbox.
 type metrics struct {
-	edge     *edge
-	wakes    *prometheus.HistogramVec
-	refusals *prometheus.CounterVec
+	edge                  *edge
+	wakes                 *prometheus.HistogramVec
+	refusals, tcpRefusals *prometheus.CounterVec
 
 	held, lag, redisUp, sandboxes, hosts *prometheus.Desc
 }
@@ -31,6 +31,9 @@ func newMetrics(e *edge) *metrics {
 		refusals: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "rouse_preview_refusals_total", Help: "Requests for an app that this edge answered with a problem.",
 		}, []string{"code"}),
+		tcpRefusals: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "rouse_tcp_refusals_total", Help: "TCP connections that this edge closed without reaching an app.",
+		}, []string{"code"}),
 		held:      gauge("held_requests", "Requests that are waiting on this edge."),
 		lag:       gauge("sweeper_lag_seconds", "How overdue the first clock was at this edge's last sweep."),
 		redisUp:   gauge("redis_up", "Whether Redis answered this scrape."),
@@ -43,10 +46,15 @@ func (m *metrics) noteWake(from sandbox.State, took time.Duration) {
 	m.wakes.WithLabelValues(string(from)).Observe(took.Seconds())
 }
 
+func (m *metrics) noteTCPRefusal(err error) {
+	m.tcpRefusals.WithLabelValues(string(sandbox.ProblemFor(err, "").Code)).Inc()
+}
+
 // Describe implements prometheus.Collector.
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
 	m.wakes.Describe(out)
 	m.refusals.Describe(out)
+	m.tcpRefusals.Describe(out)
 	for _, desc := range []*prometheus.Desc{m.held, m.lag, m.redisUp, m.sandboxes, m.hosts} {
 		out <- desc
 	}
@@ -63,6 +71,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	m.wakes.Collect(out)
 	m.refusals.Collect(out)
+	m.tcpRefusals.Collect(out)
 	set(m.held, float64(m.edge.gate.Held()))
 	set(m.lag, m.edge.service.SweeperLag().Seconds())
 

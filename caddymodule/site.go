@@ -30,7 +30,7 @@ func init() { caddy.RegisterModule(Site{}) }
 // Site sends every request to one port of a named sandbox, waking it if need
 // be. The port need not be public: the site's other handlers decide who gets in.
 type Site struct {
-	// The sandbox's name. Required.
+	// The sandbox's name. Required. With placeholders, such as {http.request.host.labels.2}, each request names its own sandbox, and none is declared.
 	Name string `json:"name,omitempty"`
 
 	// The app's port. Required.
@@ -50,6 +50,9 @@ type Site struct {
 	// Whether to run the entry point of the image or template, if it has one.
 	// Default: unless services are given.
 	Entrypoint *bool `json:"entrypoint,omitempty"`
+
+	// Whether a change of the image, the template or the size upgrades a sandbox that exists. It keeps only its volumes.
+	Upgrade bool `json:"upgrade,omitempty"`
 
 	app         *App
 	life        context.Context
@@ -88,11 +91,17 @@ func (s *Site) Provision(ctx caddy.Context) (err error) {
 
 // declare checks the site, and returns its declaration if it has one.
 func (s *Site) declare() (*control.Declaration, error) {
-	if err := cmp.Or(sandbox.CheckName("name", s.Name), sandbox.CheckPort("port", s.Port), sandbox.CheckName("workspace", cmp.Or(s.Workspace, control.DefaultWorkspace))); err != nil {
+	name := s.Name
+	if s.hasPlaceholder() {
+		name = "any"
+	}
+	if err := cmp.Or(sandbox.CheckName("name", name), sandbox.CheckPort("port", s.Port), sandbox.CheckName("workspace", cmp.Or(s.Workspace, control.DefaultWorkspace))); err != nil {
 		return nil, err
 	}
 	if s.Sandbox == nil && s.Image == "" {
 		return nil, nil
+	} else if s.hasPlaceholder() {
+		return nil, errors.New("a name with a placeholder declares no sandbox, so it takes no option but workspace")
 	}
 	request := *cmp.Or(s.Sandbox, new(sandbox.Request))
 	if s.Image != "" && request.Template != "" {
@@ -117,7 +126,7 @@ func (s *Site) declare() (*control.Declaration, error) {
 		request.Services, request.Env = append(request.Services, service), nil
 	}
 	_, err := request.Spec(time.Now())
-	return &control.Declaration{Workspace: s.Workspace, Request: request, Image: s.Image}, err
+	return &control.Declaration{Workspace: s.Workspace, Request: request, Image: s.Image, Upgrade: s.Upgrade}, err
 }
 
 func expandAll(envs ...map[string]string) (all map[string]string) {
@@ -179,7 +188,33 @@ func (s *Site) lookUp() <-chan singleflight.Result {
 }
 
 func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {
+	if s.hasPlaceholder() {
+		return s.app.proxy(w, r, s.findNamed)
+	}
 	return s.app.proxy(w, r, s.find)
+}
+
+func (s *Site) hasPlaceholder() bool { return strings.Contains(s.Name, "{") }
+
+// findNamed finds the sandbox that a request's placeholders name. It takes no ID, so the site reaches only the names that its pattern allows.
+func (s *Site) findNamed(r *preview.Request, stale bool) error {
+	name := strings.ToLower(r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer).ReplaceAll(s.Name, ""))
+	if _, isID := sandbox.ParseID(name); isID || sandbox.CheckName("name", name) != nil {
+		return sandbox.NotFound()
+	}
+	key, targets := [2]string{s.Workspace, name}, &s.app.edge.targets
+	id, known := targets.Load(key)
+	if !known || stale {
+		targets.Delete(key)
+		record, err := s.app.edge.service.Live(r.Context(), s.Workspace, name)
+		if err != nil {
+			return err
+		}
+		id = record.ID
+		targets.Store(key, id)
+	}
+	r.Target, r.ByOperator = preview.Target{ID: id.(uuid.UUID), Port: s.Port}, true
+	return nil
 }
 
 func (s *Site) find(r *preview.Request, stale bool) error {

@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -39,9 +40,16 @@ import (
 //		memory_mb    <megabytes>
 //		disk_gb      10|20|40
 //		ignore       (path|method|user_agent|websocket_protocol|status <value>)...
-//		before_sleep <shell line> [<timeout> [<user>]]
-//		after_wake   <shell line> [<timeout> [<user>]]
-//		protocol     http|h2c
+//		before_sleep <shell line> [<timeout> [<user> [<service>]]]
+//		after_wake   <shell line> [<timeout> [<user> [<service>]]]
+//		schedule     <name> <cron> <shell line> [(time_zone|user|service|timeout <value>)...]
+//		volume       <folder>...
+//		upgrade      on|off
+//		protocol     http|h2c|tcp
+//		subdomain    <label>
+//		edge_port    <port>|any
+//		allow_from   <range>...
+//		answer_wait  <duration>
 //		visibility   private|public
 //		rewrite_host
 //		refuse_loopback
@@ -55,6 +63,7 @@ func (s *Site) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	// A setting that is not given is reset at a reload, so that the Caddyfile alone decides the sandbox's settings.
 	r := &sandbox.Request{Env: map[string]string{}, Ports: []sandbox.Port{{Port: s.Port}}}
 	r.Ignore, r.BeforeSleep, r.AfterWake = &[]sandbox.IgnoreRule{}, new(sandbox.Hook), new(sandbox.Hook)
+	r.Schedules = &[]sandbox.Schedule{}
 	options, seen := s.options(r), map[string]bool{}
 	for _, declared := range setting.All[sandbox.ClockChange]() {
 		if declared.Option != "" {
@@ -83,13 +92,27 @@ func (s *Site) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		// The declaration is checked after each line, so that an error can name the line.
 		err := option.set(args)
 		if err == nil {
-			_, err = s.declare()
+			err = s.checkSoFar(r)
 		}
 		if err != nil {
 			return d.Errf("%s: %v", name, err)
 		}
 	}
+	if _, err := s.declare(); err != nil {
+		return d.Errf("rouse_app: %v", err)
+	}
 	return nil
+}
+
+// checkSoFar checks a declaration whose later lines may yet make its port a public tcp port.
+func (s *Site) checkSoFar(r *sandbox.Request) error {
+	port := &r.Ports[0]
+	defer func(given sandbox.Port) { *port = given }(*port)
+	if port.EdgePort != 0 || port.AllowFrom != nil {
+		port.Protocol, port.Visibility = cmp.Or(port.Protocol, sandbox.TCP), cmp.Or(port.Visibility, sandbox.Public)
+	}
+	_, err := s.declare()
+	return err
 }
 
 type siteOption struct {
@@ -108,9 +131,9 @@ func (s *Site) options(r *sandbox.Request) map[string]siteOption {
 		return siteOption{"one or more words", 1, math.MaxInt, false, func(args []string) error { *field = args; return nil }}
 	}
 	hook := func(hook *sandbox.Hook) siteOption {
-		return siteOption{"a shell line, an optional timeout and an optional user", 1, 3, false, func(args []string) error {
+		return siteOption{"a shell line, and optionally a timeout, a user and a service", 1, 4, false, func(args []string) error {
 			timeout, err := seconds(append(slices.Clip(args), "0")[1])
-			*hook = sandbox.Hook{Cmd: args[0], TimeoutSeconds: int(timeout), User: append(args, "", "")[2]}
+			*hook = sandbox.Hook{Cmd: args[0], TimeoutSeconds: int(timeout), User: append(args, "", "")[2], Service: append(args, "", "", "")[3]}
 			return err
 		}}
 	}
@@ -141,6 +164,26 @@ func (s *Site) options(r *sandbox.Request) map[string]siteOption {
 				return fmt.Errorf("the folder %q must start with /; put quotes around a shell line that has spaces", service.Cwd)
 			}
 			return nil
+		}},
+		"subdomain":  word(&r.Ports[0].Subdomain),
+		"upgrade":    one(func(value string) error { return onOrOff(&s.Upgrade, value) }),
+		"volume":     {"one or more folders", 1, math.MaxInt, true, func(args []string) error { r.Volumes = append(r.Volumes, args...); return nil }},
+		"allow_from": {"one or more ranges", 1, math.MaxInt, false, func(args []string) error { r.Ports[0].AllowFrom = &args; return nil }},
+		"edge_port": one(func(value string) error {
+			if r.Ports[0].EdgePort = sandbox.AnyEdgePort; strings.EqualFold(value, "any") {
+				return nil
+			}
+			return whole(&r.Ports[0].EdgePort, value)
+		}),
+		"answer_wait": one(func(value string) error {
+			wait, err := seconds(value)
+			r.Ports[0].AnswerWaitSeconds = int(wait)
+			return err
+		}),
+		"schedule": {"a name, a cron line, a shell line, and pairs such as `time_zone Europe/Berlin`", 3, 11, true, func(args []string) error {
+			schedule, err := parseSchedule(args)
+			*r.Schedules = append(*r.Schedules, schedule)
+			return err
 		}},
 		"ignore": {"pairs such as `path /health`", 2, 10, true, func(args []string) error {
 			rule, err := parseRule(args)
@@ -182,15 +225,31 @@ func onOrOff(field *bool, value string) error {
 	return nil
 }
 
+// readPairs fills fields from words that alternate their names and values.
+func readPairs(words []string, fields map[string]*string, names string) error {
+	for pair := range slices.Chunk(words, 2) {
+		field := fields[strings.ToLower(pair[0])]
+		if field == nil || len(pair) < 2 || *field != "" {
+			return fmt.Errorf("%q is not one of %s, each once and with a value", pair[0], names)
+		}
+		*field = pair[1]
+	}
+	return nil
+}
+
+func parseSchedule(args []string) (sandbox.Schedule, error) {
+	s, timeout := sandbox.Schedule{Name: args[0], Cron: args[1], Cmd: args[2]}, ""
+	err := readPairs(args[3:], map[string]*string{"time_zone": &s.TimeZone, "user": &s.User, "service": &s.Service, "timeout": &timeout}, "time_zone, user, service and timeout")
+	limit, limitErr := seconds(cmp.Or(timeout, "0"))
+	s.TimeoutSeconds = int(limit)
+	return s, cmp.Or(err, limitErr)
+}
+
 func parseRule(args []string) (rule sandbox.IgnoreRule, _ error) {
 	status := ""
 	fields := map[string]*string{"path": &rule.Path, "method": &rule.Method, "user_agent": &rule.UserAgent, "websocket_protocol": &rule.WebSocketProtocol, "status": &status}
-	for pair := range slices.Chunk(args, 2) {
-		field := fields[strings.ToLower(pair[0])]
-		if field == nil || len(pair) < 2 || *field != "" {
-			return rule, fmt.Errorf("%q is not one of path, method, user_agent, websocket_protocol and status, each once and with a value", pair[0])
-		}
-		*field = pair[1]
+	if err := readPairs(args, fields, "path, method, user_agent, websocket_protocol and status"); err != nil {
+		return rule, err
 	}
 	if status == "" {
 		return rule, nil

@@ -15,6 +15,7 @@ import (
 	"cmp"
 	"log/slog"
 	"time"
+	_ "time/tzdata" // An edge checks the time zones of schedules, and its machine need not have them.
 
 	"github.com/rouse-proxy/rouse/control/internal/access"
 	"github.com/rouse-proxy/rouse/control/internal/declare"
@@ -45,6 +46,10 @@ type Config struct {
 	Identity *hostapi.Identity
 	// HostLease is how long a host may be silent before it is lost. The default is 30 seconds.
 	HostLease time.Duration
+	// Subdomains are the patterns of the names that users may choose under the previews' domain, in which * stands for any text.
+	Subdomains []string
+	// FirstEdgePort and LastEdgePort, unless they are 0, are the range from which TCP ports get their edge ports.
+	FirstEdgePort, LastEdgePort int
 	// OnWake, if set, is told of each wake that a request has waited for.
 	OnWake func(from sandbox.State, took time.Duration)
 	// Logger defaults to slog.Default().
@@ -56,6 +61,7 @@ type Config struct {
 type Service struct {
 	*directoryPart
 	*lifecyclePart
+	*rolloutsPart
 	*libraryPart
 	*declarePart
 	*hostsPart
@@ -71,6 +77,7 @@ type Service struct {
 type (
 	directoryPart   = directory.Directory
 	lifecyclePart   = lifecycle.Manager
+	rolloutsPart    = lifecycle.Rollouts
 	libraryPart     = library.Library
 	declarePart     = declare.Declarer
 	hostsPart       = hosts.Registry
@@ -104,7 +111,9 @@ func New(config Config) (*Service, error) {
 	s.directoryPart = directory.New(redis, s.fleet)
 	mover := moves.New(redis, s.fleet, s.directoryPart, log)
 	deleter := lifecycle.NewDeleter(redis, s.fleet, mover, log)
-	s.lifecyclePart = lifecycle.New(deleter, s.directoryPart, config.OnWake)
+	addresses := lifecycle.AddressRules{Subdomains: config.Subdomains, FirstEdgePort: config.FirstEdgePort, LastEdgePort: config.LastEdgePort}
+	s.lifecyclePart = lifecycle.New(deleter, s.directoryPart, addresses, config.OnWake)
+	s.rolloutsPart = lifecycle.NewRollouts(s.lifecyclePart)
 	s.libraryPart = library.New(redis, s.fleet, s.directoryPart)
 	s.declarePart = declare.New(s.fleet, s.directoryPart, s.lifecyclePart, s.libraryPart, log, reportTime)
 	s.hostsPart = hosts.New(redis, s.fleet, tokens, inCluster)

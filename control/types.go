@@ -34,7 +34,7 @@ func (s *Service) List(ctx context.Context, workspace string, query Query) ([]sa
 type Declaration declare.Declaration
 
 // Declare returns the sandbox with a declaration's name, which it creates if there is none. It
-// never deletes or wakes one, so a change of template or size is only logged.
+// never deletes one. A change of template or size is only logged, unless the declaration has Upgrade.
 func (s *Service) Declare(ctx context.Context, d Declaration) (sandbox.Record, error) {
 	return s.declarePart.Declare(ctx, declare.Declaration(d))
 }

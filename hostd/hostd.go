@@ -21,6 +21,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/host"
 	"github.com/rouse-proxy/rouse/hostd/internal/server"
 	"github.com/rouse-proxy/rouse/hostd/internal/template"
+	"github.com/rouse-proxy/rouse/internal/peerapi"
 	"github.com/rouse-proxy/rouse/internal/rundir"
 )
 
@@ -70,7 +71,7 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 	if err != nil {
 		return nil, err
 	}
-	h, err := openHost(ctx, config, dir, templates)
+	h, err := openHost(ctx, config, dir, templates, peerapi.NewClient(sender.ControlURLs, tokens.Host, sender.Transport))
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
@@ -90,7 +91,7 @@ func Start(ctx context.Context, config Config) (_ *Daemon, err error) {
 	return d, nil
 }
 
-func openHost(ctx context.Context, config Config, dir *rundir.Dir, templates *template.Store) (*host.Host, error) {
+func openHost(ctx context.Context, config Config, dir *rundir.Dir, templates *template.Store, edges *peerapi.Client) (*host.Host, error) {
 	log := cmp.Or(config.Logger, slog.Default())
 	agent, err := findProgram(config.Agent, "rouse-agent", buildHint)
 	if err != nil {
@@ -117,7 +118,7 @@ func openHost(ctx context.Context, config Config, dir *rundir.Dir, templates *te
 	}
 	log.Info("using runtime "+runtime.Name(), "version", runtime.Version())
 	h, err := host.Open(ctx, host.Config{
-		Dir: dir.Data, Runtime: runtime, Templates: templates, Agent: agent, Log: log, ColdBoot: config.ColdBoot,
+		Dir: dir.Data, Runtime: runtime, Templates: templates, Agent: agent, Edges: edges, Log: log, ColdBoot: config.ColdBoot,
 		CPUFeatures: instructionSets(cpuid.CPU.FeatureSet()),
 		Bucket:      bucket, CPU: config.CPU, DiskGB: config.DiskGB,
 		StorageKey: storageKey, ArchiveBelowMB: int64(cmp.Or(config.ArchiveBelowMB, defaultArchiveBelowMB)),
@@ -138,6 +139,7 @@ func (d *Daemon) Close() error {
 	err := d.server.Close()
 	d.host.Close(false)
 	d.stopHeartbeat()
+	d.host.Edges.Close()
 	return errors.Join(err, d.host.Runtime.Close(), d.dir.Close())
 }
 

@@ -54,7 +54,7 @@ func idOf(token string) string {
 
 // pass returns the request's first token that opens its port, or why it is refused.
 func (g *Gate) pass(r Request, record *sandbox.Record) (token string, err error) {
-	if r.Domain != "" && record.Domains[r.Domain] != r.Target.Port {
+	if r.Domain != "" && record.PortAt(r.Domain) != r.Target.Port {
 		return "", sandbox.NotFound()
 	}
 	if r.ByOperator || record.IsPublic(r.Target.Port) {
@@ -90,7 +90,7 @@ func (x *exchange) guardAccess(signer Signer) (stop func()) {
 		expiry = sandbox.TokenExpiry(idOf(token))
 	}
 	return x.Guard(func(record *sandbox.Record) bool {
-		return (domain == "" || record.Domains[domain] == port) && (record.IsPublic(port) || signer.opens(token, record, port))
+		return (domain == "" || record.PortAt(domain) == port) && (record.IsPublic(port) || signer.opens(token, record, port))
 	}, expiry)
 }
 

@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/http"
@@ -19,6 +20,25 @@ type Domain struct {
 	suffix string // with its leading dot
 	// scheme and port are set only if the domain was given as a URL.
 	scheme, port string
+	// subdomains has the patterns of the names that users may choose, separated by spaces.
+	subdomains string
+}
+
+// WithSubdomains returns d with the names under it that users may choose. In a pattern, * stands for any text.
+func (d Domain) WithSubdomains(patterns []string) Domain {
+	d.subdomains = strings.Join(patterns, " ")
+	return d
+}
+
+// Subdomain returns the label of a Host header, if it is one that users may choose.
+func (d Domain) Subdomain(host string) (label string, ok bool) {
+	label, ok = d.labelOf(host)
+	return label, ok && sandbox.FitsSubdomains(label, strings.Fields(d.subdomains))
+}
+
+func (d Domain) labelOf(host string) (string, bool) {
+	host, _, _ = strings.Cut(host, ":")
+	return strings.CutSuffix(strings.ToLower(strings.TrimSuffix(host, ".")), d.suffix)
 }
 
 var domainPattern = regexp.MustCompile(`^([a-z0-9]([a-z0-9-]*[a-z0-9])?\.)*[a-z0-9-]*[a-z][a-z0-9-]*$`)
@@ -48,8 +68,7 @@ type Target struct {
 // Match reports whether a Host header is a preview's: digits and a dash under
 // the domain. The target is zero if the name is malformed.
 func (d Domain) Match(host string) (Target, bool) {
-	host, _, _ = strings.Cut(host, ":")
-	label, ok := strings.CutSuffix(strings.ToLower(strings.TrimSuffix(host, ".")), d.suffix)
+	label, ok := d.labelOf(host)
 	digits, rest, dashed := strings.Cut(label, "-")
 	if !ok || !dashed || digits == "" || strings.Trim(digits, "0123456789") != "" {
 		return Target{}, false
@@ -69,12 +88,22 @@ func (d Domain) Covers(name string) bool { return strings.HasSuffix("."+name, d.
 // URL returns the address of a preview. Unless the domain fixes them, its
 // scheme and port are those by which r reached the edge.
 func (d Domain) URL(r *http.Request, id uuid.UUID, port int) string {
+	return d.URLOf(r, id, sandbox.Port{Port: port})
+}
+
+// HostName returns the name of a port, which is its subdomain if it has one.
+func (d Domain) HostName(id uuid.UUID, port sandbox.Port) string {
+	return cmp.Or(port.Subdomain, fmt.Sprintf("%d-%s", port.Port, id)) + d.suffix
+}
+
+// URLOf is URL for a port that may have a subdomain.
+func (d Domain) URLOf(r *http.Request, id uuid.UUID, port sandbox.Port) string {
 	scheme, edgePort := d.scheme, d.port
 	if scheme == "" {
 		_, edgePort, _ = net.SplitHostPort(r.Host)
 		scheme = schemeOf(r)
 	}
-	host := fmt.Sprintf("%d-%s%s", port, id, d.suffix)
+	host := d.HostName(id, port)
 	if edgePort != "" {
 		host += ":" + edgePort
 	}

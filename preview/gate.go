@@ -52,7 +52,7 @@ type Gate struct {
 	proxy  *httputil.ReverseProxy
 }
 
-// activatorPart gives Gate the methods Use, Hold, Held, NewLobby and Close, without adding an exported field.
+// activatorPart gives Gate the methods Use, Connect, Hold, Held, NewLobby and Close, without adding an exported field.
 type activatorPart = activator.Activator
 
 // NewGate returns a Gate that reports activity until Close.

@@ -23,7 +23,7 @@ import (
 type Request struct {
 	*http.Request
 	Target Target
-	// Domain is the custom domain that led to Target, if any. The sandbox must still have it.
+	// Domain is the custom domain, or the address of the subdomain, that led to Target, if any. The sandbox must still have it.
 	Domain string
 	// ByOperator means that the operator's own configuration routed the request, so its port need not be public.
 	ByOperator bool
@@ -78,6 +78,10 @@ func (g *Gate) Proxy(w http.ResponseWriter, r Request) error {
 		if x.settings, x.generation = record.SettingsOf(r.Target.Port), record.TokenGeneration; !x.arrived {
 			x.rule = record.RuleFor(r.Request)
 			x.Demand.Passive = x.rule != nil
+		}
+		// A preview would be a way around the port's allow_from.
+		if err == nil && x.settings.Protocol == sandbox.TCP {
+			return sandbox.Errorf(sandbox.CodeForbidden, "port %d of this sandbox takes TCP connections, and has no preview", r.Target.Port)
 		}
 		if r.Trace != nil && err == nil {
 			r.Trace.SandboxName = record.Name

@@ -17,6 +17,7 @@ func exportState() {
 		"deleted_bytes":         func(k *kernel.Kernel) uint64 { return findDeleted(k).bytes },
 		"deleted_linked_files":  func(k *kernel.Kernel) uint64 { return findDeleted(k).linked },
 		"deleted_special_files": countDeletedSpecial,
+		"kept_connections":      keepConnections, // The daemon asks before each checkpoint.
 	} {
 		metric.MustRegisterCustomUint64Metric("/rouse/"+name, metric.Uint64Metadata{Description: name}, func(...*metric.FieldValue) uint64 {
 			if k := runningKernel.Load(); k != nil && k.IsPaused() {

@@ -62,7 +62,7 @@ func startsThread(t *kernel.Task, number uintptr, args arch.SyscallArguments) bo
 	return flags&unix.CLONE_THREAD != 0
 }
 
-// Only a connection on loopback survives a restore, so that is how the agent connects a visitor to an app. It uses
+// A connection on loopback survives a restore, so that is how the agent connects a visitor to an app. It uses
 // 127.82.0.1 and 127.82.0.2 for the two ends, and apps are shown the guest link's 192.0.0.1 and 192.0.0.2 in their place.
 // Agents in hibernated guests rely on these addresses, so they never change.
 var standInPrefix, guestLinkPrefix = []byte{127, 82, 0}, []byte{192, 0, 0}

@@ -46,6 +46,10 @@ type Config struct {
 	Previews Previews
 	// Domains, if set, says whether custom domains are served. If it is nil, they are assumed to be served.
 	Domains interface{ ServesDomains() bool }
+	// Addresses, if set, gives the URL of a port that may have a subdomain or speak TCP. Otherwise Previews gives every port's.
+	Addresses interface {
+		PortURL(r *http.Request, id uuid.UUID, port sandbox.Port) string
+	}
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
@@ -66,10 +70,12 @@ func New(config Config) http.Handler {
 	a.huma = humago.New(a.mux, humaConfig())
 	addSandboxRoutes(a)
 	addSettingRoutes(a)
+	addConnectRoute(a)
 	addPreviewRoutes(a)
 	addExecRoutes(a)
 	addProcessRoutes(a)
 	addFileRoutes(a)
+	addRolloutRoutes(a)
 	addCopyRoutes(a)
 	addHistoryRoutes(a)
 	addTokenRoutes(a)

@@ -36,8 +36,7 @@ func attach(w http.ResponseWriter, r *http.Request, in *attachInput) error {
 	if err != nil {
 		return err
 	}
-	// Any origin is accepted. The API takes no cookies, so a page can use only a credential that it was explicitly given.
-	client, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true, Subprotocols: []string{"rouse"}})
+	client, err := acceptWebSocket(w, r)
 	if err != nil {
 		return nil // Accept has answered.
 	}
@@ -61,6 +60,11 @@ func attach(w http.ResponseWriter, r *http.Request, in *attachInput) error {
 	cancel()
 	<-done
 	return nil
+}
+
+// acceptWebSocket accepts any origin. The API takes no cookies, so a page can use only a credential that it was explicitly given.
+func acceptWebSocket(w http.ResponseWriter, r *http.Request) (*websocket.Conn, error) {
+	return websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true, Subprotocols: []string{"rouse"}})
 }
 
 // showOutput reports whether it has passed on the process's exit.

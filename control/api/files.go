@@ -74,6 +74,22 @@ func addFileRoutes(a *api) {
 	write.upload, write.answers = "The file's bytes.", map[string]any{"application/json": sandbox.WrittenFile{}}
 	stream(a, write, writeFile)
 
+	pack := op("pack-folder", "GET "+path+"/archive", "Download a folder as a tar archive")
+	pack.answers = map[string]any{"application/x-tar": nil}
+	stream(a, pack, func(w http.ResponseWriter, r *http.Request, in *fileInput) error {
+		return guestOf(r.Context(), in.ID).As(in.User).Pack(r.Context(), in.Path, answerWithBytes(w, "application/x-tar"))
+	})
+
+	unpack := op("unpack-archive", "PUT "+path+"/archive", "Unpack a tar archive in a folder: it replaces files, merges folders, and syncs them")
+	unpack.upload, unpack.answers = "A tar archive, not compressed. Its owners and times are not kept.", map[string]any{"application/json": sandbox.Unpacked{}}
+	stream(a, unpack, func(w http.ResponseWriter, r *http.Request, in *fileInput) error {
+		unpacked, err := guestOf(r.Context(), in.ID).As(in.User).Unpack(r.Context(), in.Path, r.Body)
+		if err == nil {
+			writeJSON(w, unpacked)
+		}
+		return err
+	})
+
 	remove := op("remove-file", "DELETE "+path, "Delete a file, a link or a folder")
 	remove.status = http.StatusNoContent
 	route(a, remove, func(ctx context.Context, in *treeInput) (*struct{}, error) {
@@ -116,14 +132,18 @@ func exactPath(field, text, encoded string) (string, error) {
 }
 
 func readFile(w http.ResponseWriter, r *http.Request, in *fileInput) error {
-	return guestOf(r.Context(), in.ID).As(in.User).ReadFile(r.Context(), in.Path, func(content io.Reader) error {
-		w.Header().Set("Content-Type", "application/octet-stream")
+	return guestOf(r.Context(), in.ID).As(in.User).ReadFile(r.Context(), in.Path, answerWithBytes(w, "application/octet-stream"))
+}
+
+func answerWithBytes(w http.ResponseWriter, mediaType string) func(io.Reader) error {
+	return func(content io.Reader) error {
+		w.Header().Set("Content-Type", mediaType)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		if _, err := io.Copy(w, content); err != nil {
 			panic(http.ErrAbortHandler) // A cut file must not look whole.
 		}
 		return nil
-	})
+	}
 }
 
 func writeFile(w http.ResponseWriter, r *http.Request, in *writeInput) error {

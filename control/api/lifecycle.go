@@ -16,14 +16,16 @@ import (
 // lifecycleView is the answer of the lifecycle routes. Its JSON also has each simple setting that is not a countdown; see
 // MarshalJSON and describeSettings.
 type lifecycleView struct {
-	DeadlineSeconds  *int64               `json:"deadline_seconds" doc:"Seconds left until the deadline."`
-	IdleSeconds      int64                `json:"idle_seconds"`
-	LastWake         *sandbox.Wake        `json:"last_wake"`
-	AwakeBecause     []sandbox.Obstacle   `json:"awake_because" doc:"Empty unless it is running."`
-	Ignore           []sandbox.IgnoreRule `json:"ignore"`
-	KeepAwakeSeconds int64                `json:"keep_awake_seconds" doc:"Seconds left in which it does not sleep."`
-	BeforeSleep      sandbox.Hook         `json:"before_sleep"`
-	AfterWake        sandbox.Hook         `json:"after_wake"`
+	DeadlineSeconds  *int64                    `json:"deadline_seconds" doc:"Seconds left until the deadline."`
+	IdleSeconds      int64                     `json:"idle_seconds"`
+	LastWake         *sandbox.Wake             `json:"last_wake"`
+	AwakeBecause     []sandbox.Obstacle        `json:"awake_because" doc:"Empty unless it is running."`
+	Ignore           []sandbox.IgnoreRule      `json:"ignore"`
+	KeepAwakeSeconds int64                     `json:"keep_awake_seconds" doc:"Seconds left in which it does not sleep."`
+	BeforeSleep      sandbox.Hook              `json:"before_sleep"`
+	AfterWake        sandbox.Hook              `json:"after_wake"`
+	Schedules        []sandbox.PlannedSchedule `json:"schedules,omitempty"`
+	VisitedAt        time.Time                 `json:"visited_at,omitzero" doc:"What delete_after_seconds counts from, once it sleeps."`
 
 	clocks sandbox.Clocks
 }
@@ -59,7 +61,7 @@ func viewLifecycle(report sandbox.Report, obstacles []sandbox.Obstacle) lifecycl
 	r := report.Record
 	view := lifecycleView{
 		clocks: r.Clocks, IdleSeconds: int64(report.Idle / time.Second), LastWake: r.LastWake, AwakeBecause: append([]sandbox.Obstacle{}, obstacles...),
-		Ignore: append([]sandbox.IgnoreRule{}, r.Ignore...), BeforeSleep: r.BeforeSleep, AfterWake: r.AfterWake,
+		Ignore: append([]sandbox.IgnoreRule{}, r.Ignore...), BeforeSleep: r.BeforeSleep, AfterWake: r.AfterWake, Schedules: r.Schedules, VisitedAt: r.VisitedAt,
 		KeepAwakeSeconds: int64(max(math.Ceil(time.Until(r.AwakeUntil).Seconds()), 0)),
 	}
 	if !r.DeadlineAt.IsZero() {

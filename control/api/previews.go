@@ -97,13 +97,16 @@ func previewToken(ctx context.Context, in *withBody[previewTokenRequest]) (*answ
 		return nil, err
 	}
 	share, err := sandboxOf(ctx, in.ID).Share(ctx, in.Body.Port, expires)
-	link := previewURL(ctx, share.SandboxID, in.Body.Port) + "/?rouse_token=" + share.Token
+	link := portURL(ctx, share.SandboxID, share.Port) + "/?rouse_token=" + share.Token
 	return answerWith(previewTokenView{share.ID, share.Token, link, sandbox.TokenExpiry(share.ID)}, err)
 }
 
-func previewURL(ctx context.Context, id uuid.UUID, port int) string {
+func portURL(ctx context.Context, id uuid.UUID, port sandbox.Port) string {
 	c := callOf(ctx)
-	return c.api.Previews.URL(c.request, id, port)
+	if c.api.Addresses != nil {
+		return c.api.Addresses.PortURL(c.request, id, port)
+	}
+	return c.api.Previews.URL(c.request, id, port.Port)
 }
 
 func putDomain(ctx context.Context, in *putDomainInput) (*answer[domainsView], error) {

@@ -35,6 +35,8 @@ type sandboxView struct {
 	Ports         []portStateView       `json:"ports"`
 	Services      []serviceStateView    `json:"services"`
 	Egress        sandbox.Egress        `json:"egress"`
+	Network       string                `json:"network,omitempty"`
+	Volumes       []string              `json:"volumes,omitempty" doc:"The folders that an upgrade keeps, if they are not the image's VOLUMEs."`
 	BootMS        int64                 `json:"boot_ms"`
 	BootMode      sandbox.BootMode      `json:"boot_mode"`
 	GuestIP       string                `json:"guest_ip"`
@@ -52,7 +54,7 @@ type sandboxView struct {
 
 type portStateView struct {
 	sandbox.Port
-	URL       string `json:"url"`
+	URL       string `json:"url" doc:"For a tcp port, a URL with the scheme tcp at its edge port, or else with the scheme tls at the shared port, or else empty."`
 	Listening *bool  `json:"listening,omitempty" doc:"Given by the ports routes only."`
 }
 
@@ -70,7 +72,7 @@ func viewSandbox(ctx context.Context, r sandbox.Record) sandboxView {
 		CPU: r.CPU, MemoryMB: r.MemoryMB, DiskGB: r.DiskGB, Metadata: map[string]string{},
 		Ports: viewPorts(ctx, r, nil), Services: viewServices(r, nil), BootMS: r.BootMS, BootMode: r.BootMode,
 		Egress: r.Egress, GuestIP: r.GuestIP, Host: r.Host, Runtime: r.Runtime, CreatedAt: r.CreatedAt, DeletedReason: r.DeletedReason,
-		FromSnapshot: r.SnapshotID, Archived: r.Archived, ReplicatedAt: r.ReplicatedAt,
+		FromSnapshot: r.SnapshotID, Archived: r.Archived, ReplicatedAt: r.ReplicatedAt, Network: r.Network, Volumes: r.Volumes,
 	}
 	maps.Copy(view.Metadata, r.Metadata)
 	if r.LastError != "" {
@@ -106,7 +108,8 @@ func viewPorts(ctx context.Context, r sandbox.Record, inside *sandbox.Inside) []
 	}
 	views := []portStateView{}
 	for _, port := range slices.Sorted(maps.Keys(settings)) {
-		view := portStateView{Port: sandbox.Port{Port: port, PortSettings: settings[port]}, URL: previewURL(ctx, r.ID, port)}
+		view := portStateView{Port: sandbox.Port{Port: port, PortSettings: settings[port]}}
+		view.URL = portURL(ctx, r.ID, view.Port)
 		if inside != nil {
 			view.Listening = new(slices.Contains(inside.Listening, port))
 		}

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -80,6 +82,28 @@ type Terms struct {
 	Token           string `json:"token,omitempty"`
 	TokenGeneration int64  `json:"token_generation,omitempty"`
 	ByOperator      bool   `json:"by_operator,omitempty"`
+	// TCP means that the connection is not HTTP, so a client that has spoken last is waiting for an answer.
+	TCP bool `json:"tcp,omitempty"`
+	// Client, if set, is the address of a TCP client on the internet, and Address is the sandbox's address by which it came, if any.
+	// The connection stays open while its port admits that client.
+	Client  netip.Addr `json:"client,omitzero"`
+	Address string     `json:"address,omitempty"`
+	// Network, if set, is the network of a peer. The connection stays open while the sandbox is in it and declares the port.
+	Network string `json:"network,omitempty"`
+}
+
+// Allow reports whether a connection to a port may be open under a record.
+func (t Terms) Allow(record *Record, port int) bool {
+	switch {
+	case t.ByOperator:
+		return true
+	case t.Network != "":
+		return record.Network == t.Network && record.Declares(port)
+	case t.Client.IsValid():
+		return record.SettingsOf(port).AdmitsClient(t.Client) && (t.Address == "" || record.PortAt(t.Address) == port)
+	}
+	return record.IsPublic(port) ||
+		t.TokenGeneration == record.TokenGeneration && time.Now().Before(TokenExpiry(t.Token)) && !slices.Contains(record.RevokedTokens, t.Token)
 }
 
 // Activity is an edge's account of its use of a sandbox.
@@ -88,6 +112,8 @@ type Activity struct {
 	InFlight int           `json:"in_flight,omitempty"`
 	// Request describes the oldest request in flight, or else the latest request.
 	Request string `json:"request,omitempty"`
+	// Longest is the age of the oldest preview request in flight.
+	Longest time.Duration `json:"longest,omitempty"`
 }
 
 // A Holder is the edge's side of a Claim.
@@ -109,4 +135,6 @@ type Recall struct {
 	Grace time.Duration `json:"grace,omitempty"`
 	// Because is the reason given to the requests that are cut, as in "the sandbox was deleted".
 	Because string `json:"because,omitempty"`
+	// Port, if set, means that only the app on that port is about to end. Grace is then for its requests alone, and no request is cut.
+	Port int `json:"port,omitempty"`
 }

@@ -12,8 +12,9 @@ const EntrypointService = "entrypoint"
 
 // ImageConfig is what an image says about running its entry point, beyond the command line.
 type ImageConfig struct {
-	Cmd   []string `json:"cmd,omitempty" doc:"The image's CMD, which is the end of entrypoint."`
-	Ports []int    `json:"ports,omitempty" doc:"The TCP ports that it exposes."`
+	Cmd     []string `json:"cmd,omitempty" doc:"The image's CMD, which is the end of entrypoint."`
+	Ports   []int    `json:"ports,omitempty" doc:"The TCP ports that it exposes."`
+	Volumes []string `json:"volumes,omitempty" doc:"Its VOLUMEs, which an upgrade keeps."`
 	ServiceSettings
 }
 

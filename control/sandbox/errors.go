@@ -61,6 +61,8 @@ const (
 	CodeHostAlive        Code = "HOST_ALIVE"
 	CodeUnsupported      Code = "FEATURE_UNSUPPORTED"
 	CodeRequestTimeout   Code = "REQUEST_TIMEOUT"
+	CodeNotReady         Code = "RELEASE_NOT_READY"
+	CodeNoRelease        Code = "NO_EARLIER_RELEASE"
 	CodeTooEarly         Code = "TOO_EARLY"
 )
 
@@ -78,6 +80,8 @@ var answers = map[Code]struct{ status, retryAfter int }{
 	CodeFileExists:       {http.StatusConflict, 0},
 	CodeDomainTaken:      {http.StatusConflict, 0},
 	CodeAsleep:           {http.StatusServiceUnavailable, 60},
+	CodeNotReady:         {http.StatusConflict, 0},
+	CodeNoRelease:        {http.StatusConflict, 0},
 	CodeNotAFork:         {http.StatusConflict, 0},
 	CodeKeyReused:        {http.StatusConflict, 0},
 	CodeQuota:            {http.StatusConflict, 0},

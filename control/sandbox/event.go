@@ -14,6 +14,7 @@ const (
 	ByCreation   Reason = "created"
 	ByRequest    Reason = "requested"
 	ByTraffic    Reason = "traffic"
+	BySchedule   Reason = "schedule"
 	ByIdleness   Reason = "idle"
 	ByPauseLimit Reason = "pause_limit"
 	ByFailure    Reason = "failure"
@@ -27,7 +28,7 @@ const (
 // Event is something that happened to a sandbox. Its JSON form is stored in Redis.
 type Event struct {
 	ID        string    `json:"id,omitempty" doc:"Orders events, and resumes a list or a stream."`
-	Type      string    `json:"type" enum:"state,sleep_failed,hook_failed,snapshot,moved" doc:"A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, or a move to another host."`
+	Type      string    `json:"type" enum:"state,sleep_failed,hook_failed,snapshot,moved,schedule,deploy,upgrade" doc:"A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, a move to another host, or the result of a scheduled run, a deploy or an upgrade."`
 	SandboxID uuid.UUID `json:"sandbox_id"`
 	At        time.Time `json:"at"`
 	From      State     `json:"from"`
@@ -47,6 +48,9 @@ const (
 	EventHookFailed  = "hook_failed"
 	EventSnapshot    = "snapshot"
 	EventMoved       = "moved"
+	EventSchedule    = "schedule"
+	EventDeploy      = "deploy"
+	EventUpgrade     = "upgrade"
 )
 
 // Milliseconds returns d as the API gives a duration.

@@ -33,16 +33,29 @@ const (
 	FeatureChunks Features = "chunks"
 	// FeatureSaveTemplate means that an agent can archive its guest's files, and that a host can make a template of that archive.
 	FeatureSaveTemplate Features = "save_template"
+	// FeatureTCP means that a program knows the protocol tcp and its port settings.
+	FeatureTCP Features = "tcp"
+	// FeatureSubdomains means that a program knows a port's subdomain.
+	FeatureSubdomains Features = "subdomains"
+	// FeatureSchedules means that a program knows schedules, and a hook's service.
+	FeatureSchedules Features = "schedules"
+	// FeatureUpgrades means that a program knows volumes and upgrades.
+	FeatureUpgrades Features = "upgrades"
+	// FeatureDeploys means that an agent packs and unpacks archives and keeps releases, and that a host switches between releases.
+	FeatureDeploys Features = "deploys"
 )
 
 // settingsOfAgents are the features for settings that an edge and a host pass on, and that the agent obeys.
 const settingsOfAgents = FeatureUsers + " " + FeatureStopSignal + " " + FeatureReadiness + " " + FeaturePIDNamespace
 
+// settingsOfHosts are the features for settings that an edge passes on, and that the host obeys.
+const settingsOfHosts = FeatureRefuseLoopback + " " + FeatureTCP + " " + FeatureSubdomains + " " + FeatureSchedules + " " + FeatureUpgrades
+
 // The features of this release's programs.
 var (
-	EdgeFeatures  = (FeatureRefuseLoopback + " " + settingsOfAgents).withSettings(func(setting.Setting) bool { return true })
-	HostFeatures  = EdgeFeatures + " " + FeatureCleanStop + " " + FeatureRegistryLogin + " " + FeatureSaveTemplate + " " + FeatureChunks
-	AgentFeatures = FeatureVisitorAddress + " " + FeatureSaveTemplate + " " + settingsOfAgents
+	EdgeFeatures  = (settingsOfHosts + " " + settingsOfAgents).withSettings(func(setting.Setting) bool { return true })
+	HostFeatures  = EdgeFeatures + " " + FeatureCleanStop + " " + FeatureRegistryLogin + " " + FeatureSaveTemplate + " " + FeatureChunks + " " + FeatureDeploys
+	AgentFeatures = FeatureVisitorAddress + " " + FeatureSaveTemplate + " " + FeatureDeploys + " " + settingsOfAgents
 )
 
 // withSettings adds the settings that are newer than the first release, and for which inUse returns true. The name of such
@@ -88,7 +101,14 @@ func (s *Spec) Needs() Features {
 	for _, port := range s.Ports {
 		note(FeatureRefuseLoopback, port.RefuseLoopback)
 		note(FeatureReadiness, port.ReadyPath != "")
+		note(FeatureTCP, keyword(port.Protocol) == TCP || port.AnswerWaitSeconds != 0)
+		note(FeatureSubdomains, port.Subdomain != "")
 	}
+	for _, schedule := range s.Schedules {
+		note(FeatureUsers, schedule.User != "")
+	}
+	note(FeatureSchedules, len(s.Schedules) > 0 || s.BeforeSleep.Service != "" || s.AfterWake.Service != "")
+	note(FeatureUpgrades, len(s.Volumes) > 0)
 	for _, service := range s.Services {
 		note(FeatureUsers, service.User != "")
 		note(FeatureStopSignal, service.StopSignal != "" || service.StopTimeoutSeconds != 0)
@@ -108,6 +128,9 @@ func (c *Change) Needs() Features {
 	}
 	if c.PutService != nil {
 		changed.Services = []Service{*c.PutService}
+	}
+	for _, schedule := range valueOr(c.Clocks.Schedules, nil) {
+		changed.Schedules = append(changed.Schedules, PlannedSchedule{Schedule: schedule})
 	}
 	changed.BeforeSleep, changed.AfterWake = valueOr(c.Clocks.BeforeSleep, Hook{}), valueOr(c.Clocks.AfterWake, Hook{})
 	return changed.Needs().withSettings(func(declared setting.Setting) bool { return declared.IsGiven(c.Clocks) })

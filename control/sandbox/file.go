@@ -49,3 +49,9 @@ type FileChange struct {
 	IsDir      bool   `json:"is_dir"`
 	PathBase64 string `json:"path_base64,omitempty" doc:"The bytes of path, if they are not UTF-8."`
 }
+
+// Unpacked is what an archive has written.
+type Unpacked struct {
+	Files int   `json:"files" doc:"Its entries other than folders."`
+	Bytes int64 `json:"bytes"`
+}

@@ -5,6 +5,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"path"
+	"slices"
+	"strings"
 )
 
 // MaxList is the most elements in a List.
@@ -41,6 +44,24 @@ type Exec struct {
 	User           string            `json:"user,omitempty" doc:"A name or a UID, with an optional :GROUP. Default: root."`
 	Stdin          string            `json:"stdin,omitempty"`
 	TimeoutSeconds float64           `json:"timeout_seconds,omitempty" doc:"Kill the command after this long; 0 is never."`
+	Service        string            `json:"service,omitempty" doc:"Run it with this service's environment, folder and user, unless those are given."`
+	Upload         string            `json:"upload,omitempty" doc:"Build this upload of a deploy: the command sees a copy of its folder, with the uploaded files in it."`
+}
+
+// Resolved returns the command with what it takes from its Service, which must be one of services.
+func (e Exec) Resolved(services []Service) (Exec, error) {
+	if e.Service == "" {
+		return e, nil
+	}
+	at := slices.IndexFunc(services, func(s Service) bool { return strings.EqualFold(s.Name, e.Service) })
+	if at < 0 {
+		return e, Invalid("service", "%.80q is not one of the sandbox's services", e.Service)
+	}
+	if !path.IsAbs(e.Cwd) {
+		e.Cwd = path.Join(services[at].Cwd, e.Cwd)
+	}
+	e.Service, e.User, e.Env = "", cmp.Or(e.User, services[at].User), MergeEnv(services[at].Env, e.Env)
+	return e, nil
 }
 
 // Check refuses a command that cannot be run as given.
@@ -62,7 +83,7 @@ func (e *Exec) Check() error {
 	if e.TimeoutSeconds < 0 || e.TimeoutSeconds > MaxClockSeconds {
 		err = cmp.Or(err, Invalid("timeout_seconds", "must be between 0 and %d", MaxClockSeconds))
 	}
-	return cmp.Or(err, checkText("cwd", e.Cwd, maxPathBytes), checkEnv("env", e.Env), CheckUser("user", e.User))
+	return cmp.Or(err, checkText("cwd", e.Cwd, maxPathBytes), checkEnv("env", e.Env), CheckUser("user", e.User), checkOptionalName("upload", e.Upload))
 }
 
 // ExecResult is how a command ended, with its output.

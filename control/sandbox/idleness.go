@@ -19,6 +19,7 @@ type Hook struct {
 	Cmd            string `json:"cmd,omitempty" doc:"A line for /bin/sh. Leave it out to remove the hook."`
 	TimeoutSeconds int    `json:"timeout_seconds,omitempty" maximum:"300" doc:"Default: 10."`
 	User           string `json:"user,omitempty" doc:"A name or a UID, with an optional :GROUP. Default: root."`
+	Service        string `json:"service,omitempty" doc:"Run it with this service's environment, folder and user."`
 }
 
 // IgnoreRule matches a request if all the fields that it sets match.
@@ -80,7 +81,8 @@ func (h *Hook) clean(field string, otherwise Hook) (Hook, error) {
 	case h.TimeoutSeconds < 0 || h.TimeoutSeconds > maxHookSeconds:
 		return otherwise, Invalid(field+".timeout_seconds", "must be between 1 and %d, not %d", maxHookSeconds, h.TimeoutSeconds)
 	}
-	return Hook{h.Cmd, cmp.Or(h.TimeoutSeconds, defaultHookSeconds), h.User}, cmp.Or(checkCommand(field+".cmd", h.Cmd), CheckUser(field+".user", h.User))
+	return Hook{h.Cmd, cmp.Or(h.TimeoutSeconds, defaultHookSeconds), h.User, h.Service},
+		cmp.Or(checkCommand(field+".cmd", h.Cmd), CheckUser(field+".user", h.User), checkOptionalName(field+".service", h.Service))
 }
 
 // with applies the parts of a change that are not simple settings.

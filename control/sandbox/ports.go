@@ -27,6 +27,12 @@ const VisitorIP = "192.0.0.1"
 // H2C is the Protocol of a port whose app speaks HTTP/2 without TLS, as gRPC does.
 const H2C = "h2c"
 
+// TCP is the Protocol of a port whose connections Rouse passes on as they are.
+const TCP = "tcp"
+
+// defaultAnswerWait is how long a TCP client that has had no answer keeps its sandbox awake, unless its port says otherwise.
+const defaultAnswerWait = time.Hour
+
 // Port is a declared port of a sandbox.
 type Port struct {
 	Port int `json:"port"`
@@ -36,10 +42,25 @@ type Port struct {
 // PortSettings say who may reach a port, and how its app is spoken to.
 type PortSettings struct {
 	Visibility     Visibility `json:"visibility,omitempty" enum:"private,public"`
-	Protocol       string     `json:"protocol,omitempty" enum:"http,h2c" doc:"h2c is for gRPC."`
+	Protocol       string     `json:"protocol,omitempty" enum:"http,h2c,tcp" doc:"h2c is for gRPC, and tcp for whatever is not HTTP."`
 	RewriteHost    bool       `json:"rewrite_host,omitempty" doc:"Make requests look as if they were for localhost, as dev servers want."`
 	RefuseLoopback bool       `json:"refuse_loopback,omitempty" doc:"Do not reach an app that listens on loopback alone, to which visitors would look local."`
 	ReadyPath      string     `json:"ready_path,omitempty" doc:"After a boot, hold requests until a GET of this path has a status below 400."`
+	Subdomain      string     `json:"subdomain,omitempty" doc:"A name under the previews' domain, such as pr-12. It must fit one of the operator's patterns."`
+	EdgePort       int        `json:"edge_port,omitempty" doc:"For a public tcp port, a port of the edges that leads to it. -1 picks a free one from the operator's range."`
+	// AllowFrom is a pointer because PortSettings is released as a comparable type.
+	AllowFrom         *[]string `json:"allow_from,omitempty" doc:"For a public tcp port, the only addresses and CIDR ranges that may connect."`
+	AnswerWaitSeconds int       `json:"answer_wait_seconds,omitempty" doc:"How long a TCP client that has had no answer keeps the sandbox awake. Default: 3600."`
+}
+
+// AnswerWait returns how long a TCP client that has had no answer keeps the sandbox awake.
+func (p PortSettings) AnswerWait() time.Duration {
+	return cmp.Or(time.Duration(p.AnswerWaitSeconds)*time.Second, defaultAnswerWait)
+}
+
+// Declares reports whether the sandbox has settings for a port.
+func (s *Spec) Declares(port int) bool {
+	return slices.ContainsFunc(s.Ports, func(declared Port) bool { return declared.Port == port })
 }
 
 // SettingsOf returns the settings of a port, which are zero unless it is declared.
@@ -82,15 +103,21 @@ func (s *Spec) putPort(prefix string, port Port) error {
 	if port.Visibility = keyword(cmp.Or(port.Visibility, Private)); port.Visibility != Private && port.Visibility != Public {
 		return Invalid(prefix+"visibility", "must be public or private, not %.40q", port.Visibility)
 	}
-	if port.Protocol = keyword(port.Protocol); port.Protocol != "" && port.Protocol != "http" && port.Protocol != H2C {
-		return Invalid(prefix+"protocol", "must be http or h2c, not %.40q", port.Protocol)
+	if port.Protocol = keyword(port.Protocol); !slices.Contains([]string{"", "http", H2C, TCP}, port.Protocol) {
+		return Invalid(prefix+"protocol", "must be http, h2c or tcp, not %.40q", port.Protocol)
 	}
 	if _, err := url.ParseRequestURI(port.ReadyPath); port.ReadyPath != "" && (err != nil || port.ReadyPath[0] != '/' || len(port.ReadyPath) > maxPathBytes || strings.Contains(port.ReadyPath, " ")) {
 		return Invalid(prefix+"ready_path", "must be a URL's path such as /health, not %.80q", port.ReadyPath)
-	} else if port.ReadyPath != "" && port.Protocol == H2C {
-		return Invalid(prefix+"ready_path", "is fetched over HTTP/1.1; for an h2c port, give its service a ready_cmd")
+	} else if port.ReadyPath != "" && (port.Protocol == H2C || port.Protocol == TCP) {
+		return Invalid(prefix+"ready_path", "is fetched over HTTP/1.1; for a port that speaks %s, give its service a ready_cmd", port.Protocol)
+	}
+	if port.AnswerWaitSeconds < 0 || port.AnswerWaitSeconds > MaxClockSeconds {
+		return Invalid(prefix+"answer_wait_seconds", "must be between 1 and %d, not %d", MaxClockSeconds, port.AnswerWaitSeconds)
 	}
 	s.removePort(port.Port)
+	if err := s.cleanAddresses(prefix, &port.PortSettings); err != nil {
+		return err
+	}
 	if len(s.Ports) == maxPorts {
 		return Invalid("ports", "is limited to %d entries", maxPorts)
 	}

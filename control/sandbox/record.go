@@ -36,6 +36,8 @@ type Spec struct {
 	Ports    []Port            `json:"ports,omitempty"`
 	Services []Service         `json:"services,omitempty"`
 	Egress   Egress            `json:"egress,omitzero"`
+	// Volumes are the folders that an upgrade keeps, if the user has named them.
+	Volumes []string `json:"volumes,omitempty"`
 	Clocks
 	Doors
 }
@@ -43,6 +45,7 @@ type Spec struct {
 // forCopy returns the spec without what belongs to one sandbox alone.
 func (s Spec) forCopy() Spec {
 	s.Name, s.Metadata, s.Doors, s.AwakeUntil = "", nil, Access{}, time.Time{}
+	s.Ports, s.Schedules = withoutAddresses(s.Ports), nil
 	return s
 }
 
@@ -70,6 +73,8 @@ type Status struct {
 	ReplicatedAt time.Time  `json:"replicated_at,omitzero"`
 	// Archived means that only object storage has its disk and its memory image.
 	Archived bool `json:"archived,omitempty"`
+	// VisitedAt is about when a request or a call last used the sandbox. It is kept only while DeleteAfterSeconds is set.
+	VisitedAt time.Time `json:"visited_at,omitzero"`
 	// AgentFeatures are those of the agent that the guest last booted with, which it keeps until its next boot.
 	AgentFeatures Features `json:"agent_features,omitempty"`
 }
@@ -105,6 +110,7 @@ type DeletedReason string
 const (
 	DeletedByRequest    DeletedReason = "requested"
 	DeletedByTTL        DeletedReason = "ttl"
+	DeletedUnvisited    DeletedReason = "unvisited"
 	DeletedByDeadline   DeletedReason = "deadline"
 	DeletedCreateFailed DeletedReason = "create_failed"
 	DeletedWithParent   DeletedReason = "parent_deleted"

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -37,6 +38,7 @@ type Request struct {
 	Ports        []Port            `json:"ports,omitempty"`
 	Services     []Service         `json:"services,omitempty"`
 	Egress       EgressRequest     `json:"egress,omitzero"`
+	Volumes      []string          `json:"volumes,omitempty" doc:"The folders that an upgrade to another template keeps. Default: the image's VOLUMEs."`
 	ClockChange
 }
 
@@ -70,6 +72,11 @@ func (r Request) over(spec Spec, now time.Time) (Spec, error) {
 	}
 	if r.Egress.Allow != nil || r.Egress.Deny != nil {
 		if spec.Egress, err = r.Egress.parse(); err != nil {
+			return Spec{}, err
+		}
+	}
+	if r.Volumes != nil {
+		if spec.Volumes, err = cleanVolumes(r.Volumes); err != nil {
 			return Spec{}, err
 		}
 	}
@@ -156,6 +163,13 @@ func CheckName(field, name string) error {
 	return nil
 }
 
+func checkOptionalName(field, name string) error {
+	if name == "" {
+		return nil
+	}
+	return CheckName(field, name)
+}
+
 func checkSandboxName(name string) error {
 	if name == "" {
 		return nil
@@ -210,6 +224,14 @@ func checkEnv(field string, env map[string]string) error {
 		return Invalid(field, "is over the limit of %d bytes", maxEnvBytes)
 	}
 	return nil
+}
+
+// MergeEnv returns a new map with the variables of both. Where both have one, over wins.
+func MergeEnv(under, over map[string]string) map[string]string {
+	env := map[string]string{}
+	maps.Copy(env, under)
+	maps.Copy(env, over)
+	return env
 }
 
 func checkCommand(field, command string) error {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/rouse-proxy/rouse/internal/setting"
@@ -15,25 +16,31 @@ const MaxClockSeconds = 10 * 365 * 24 * 60 * 60
 // DefaultIdleSeconds is the idle timeout of a sandbox that names none.
 const DefaultIdleSeconds = 300
 
-// Clocks say when a sandbox sleeps and when it is deleted.
+// Clocks say when a sandbox sleeps, what wakes it and when it is deleted.
 type Clocks struct {
-	TTLSeconds          int64     `json:"ttl_seconds"`
-	Persistent          bool      `json:"persistent"`
-	IdleTimeoutSeconds  int64     `json:"idle_timeout_seconds"`
-	IdleAction          Action    `json:"idle_action"`
-	DeadlineAt          time.Time `json:"deadline_at,omitzero"`
-	ArchiveAfterSeconds int64     `json:"archive_after_seconds,omitempty"`
+	TTLSeconds          int64             `json:"ttl_seconds"`
+	Persistent          bool              `json:"persistent"`
+	IdleTimeoutSeconds  int64             `json:"idle_timeout_seconds"`
+	IdleAction          Action            `json:"idle_action"`
+	DeadlineAt          time.Time         `json:"deadline_at,omitzero"`
+	ArchiveAfterSeconds int64             `json:"archive_after_seconds,omitempty"`
+	DeleteAfterSeconds  int64             `json:"delete_after_seconds,omitempty"`
+	Network             string            `json:"network,omitempty"`
+	Schedules           []PlannedSchedule `json:"schedules,omitempty"`
 	Idleness
 }
 
 // ClockChange is a change to Clocks. A nil field is left as it is.
 type ClockChange struct {
-	TTLSeconds          *int64  `json:"ttl_seconds,omitempty" since:"1" initial:"3600" range:"1,315360000" caddyfile:"-" doc:"A sandbox that is not persistent is deleted after this long without activity."`
-	Persistent          *bool   `json:"persistent,omitempty" since:"1" caddyfile:"-" doc:"A persistent sandbox has no TTL, sleeps when idle and wakes on request."`
-	IdleTimeoutSeconds  *int64  `json:"idle_timeout_seconds,omitempty" since:"1" initial:"300" range:"0,315360000" flag:"idle" doc:"Idle time before a persistent sandbox sleeps; 0 is never."`
-	IdleAction          *Action `json:"idle_action,omitempty" since:"1" initial:"hibernate" enum:"hibernate,pause,stop" doc:"How a persistent sandbox sleeps."`
-	DeadlineSeconds     *int64  `json:"deadline_seconds,omitempty" since:"1" countdown:"DeadlineAt" range:"0,315360000" caddyfile:"-" doc:"Delete this long from now, whatever the sandbox is doing; 0 removes the deadline."`
-	ArchiveAfterSeconds *int64  `json:"archive_after_seconds,omitempty" range:"0,315360000" doc:"After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full."`
+	TTLSeconds          *int64      `json:"ttl_seconds,omitempty" since:"1" initial:"3600" range:"1,315360000" caddyfile:"-" doc:"A sandbox that is not persistent is deleted after this long without activity."`
+	Persistent          *bool       `json:"persistent,omitempty" since:"1" caddyfile:"-" doc:"A persistent sandbox has no TTL, sleeps when idle and wakes on request."`
+	IdleTimeoutSeconds  *int64      `json:"idle_timeout_seconds,omitempty" since:"1" initial:"300" range:"0,315360000" flag:"idle" doc:"Idle time before a persistent sandbox sleeps; 0 is never."`
+	IdleAction          *Action     `json:"idle_action,omitempty" since:"1" initial:"hibernate" enum:"hibernate,pause,stop" doc:"How a persistent sandbox sleeps."`
+	DeadlineSeconds     *int64      `json:"deadline_seconds,omitempty" since:"1" countdown:"DeadlineAt" range:"0,315360000" caddyfile:"-" doc:"Delete this long from now, whatever the sandbox is doing; 0 removes the deadline."`
+	ArchiveAfterSeconds *int64      `json:"archive_after_seconds,omitempty" range:"0,315360000" doc:"After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full."`
+	DeleteAfterSeconds  *int64      `json:"delete_after_seconds,omitempty" range:"0,315360000" caddyfile:"-" doc:"Delete a sleeper that no request or call has used for this long; 0 is never."`
+	Network             *string     `json:"network,omitempty" doc:"Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it."`
+	Schedules           *[]Schedule `json:"schedules,omitempty" doc:"Commands for which the sandbox is woken. The list replaces the one that it has."`
 	IdlenessChange
 }
 
@@ -60,6 +67,15 @@ type IdlenessChange struct {
 func (c Clocks) With(change ClockChange, now time.Time) (_ Clocks, err error) {
 	if err := setting.Apply(change, &c, now); err != nil {
 		return c, Errorf(CodeInvalid, "%v", err)
+	}
+	if c.Network = keyword(c.Network); c.Network == "none" {
+		c.Network = ""
+	}
+	if change.Schedules != nil {
+		c.Schedules, err = planSchedules(*change.Schedules, c.Schedules, now)
+	}
+	if err = cmp.Or(err, checkOptionalName("network", c.Network)); err != nil {
+		return c, err
 	}
 	c.Idleness, err = c.with(change.IdlenessChange)
 	return c, err

@@ -25,6 +25,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/relay"
+	"github.com/rouse-proxy/rouse/hostd/internal/releases"
 )
 
 // headStart is how long a boot's services have the CPU to themselves. Under gVisor a small server is often listening by
@@ -38,11 +39,14 @@ type agent struct {
 	children *children
 	jobs     jobs
 	logs     logBuffer
+	releases releases.Store
 
 	mu       sync.Mutex // guards all below
 	defaults defaults
 	services map[string]*service
 	relays   map[string]*relay.End
+	// settled is the list of releases that the guest's files are known to match.
+	settled []string
 	// pathChecks are by port, and start afresh whenever a service is added or changed.
 	pathChecks map[int]*pathCheck
 }
@@ -58,13 +62,14 @@ func Run() error {
 	}
 	a := &agent{visitor: gvisorVisitor, children: newChildren(), services: map[string]*service{}, relays: map[string]*relay.End{}, pathChecks: map[int]*pathCheck{}}
 	a.secret.Store(&boot.Secret)
+	a.releases = releases.Store{Root: "/", Dir: agentapi.ReleasesDir, Warn: func(text string) { a.logs.add(deployLog, "system", text) }}
 	if diskGB, err := strconv.Atoi(os.Getenv(agentapi.DiskEnv)); err == nil {
 		if err := bootVM(diskGB); err != nil {
 			return err
 		}
 		a.inVM, a.visitor = true, vmVisitor()
 	}
-	if a.apply(boot.Config); len(boot.Config.Services) > 0 {
+	if _ = a.apply(boot.Config); len(boot.Config.Services) > 0 {
 		time.Sleep(headStart)
 	}
 	listener, err := net.Listen("tcp", fmt.Sprintf(":%d", sandbox.AgentPort))
@@ -113,7 +118,12 @@ func (a *agent) handler() http.Handler {
 		"GET /processes/{pid}":             a.getJob,
 		"DELETE /processes/{pid}":          a.signalJob,
 		"DELETE /fs":                       asCaller(removeFile),
-		"GET /fs/archive":                  archiveRoot,
+		"GET /fs/archive":                  asCaller(packFolder),
+		"PUT /fs/archive":                  asCaller(a.unpackInFolder),
+		"PUT /fs/release":                  a.uploadRelease,
+		"POST /releases/{upload}":          a.planRelease,
+		"GET /volumes":                     packVolumes,
+		"PUT /volumes":                     restoreVolumes,
 		"GET /fs/stat":                     asCaller(statFile),
 		"GET /fs/dir":                      asCaller(listFolder),
 		"POST /fs/dir":                     asCaller(makeFolder),
@@ -160,7 +170,9 @@ func (a *agent) configure(_ http.ResponseWriter, r *http.Request) error {
 			return sandbox.Errorf(sandbox.CodeFailed, "%v", err)
 		}
 	}
-	a.apply(config)
+	if err := a.apply(config); err != nil && config.Switching {
+		return releaseError(err)
+	}
 	return nil
 }
 
@@ -173,7 +185,12 @@ func (a *agent) rekey(_ http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-func (a *agent) apply(config agentapi.Config) {
+// deployLog is the service name under which the trouble with a release's files is logged.
+const deployLog = "deploy"
+
+// apply makes the guest match config. It returns an error if the files of a release could not be switched. It then
+// starts the services all the same, unless config.Switching is set.
+func (a *agent) apply(config agentapi.Config) (err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.defaults = defaults{config.Env, config.Cwd}
@@ -185,7 +202,18 @@ func (a *agent) apply(config agentapi.Config) {
 			end.Close()
 		}
 	}
-	a.runServices(config.Services)
+	if a.stopUnwanted(config.Services); config.Releases != nil && (a.settled == nil || !slices.Equal(a.settled, config.Releases)) {
+		if a.settled, err = nil, a.releases.Settle(config.Releases); err != nil {
+			a.logs.add(deployLog, "system", err.Error())
+		} else {
+			a.settled = config.Releases
+		}
+		a.syncVM()
+	}
+	if err == nil || !config.Switching {
+		a.runServices(config.Services)
+	}
+	return err
 }
 
 func (a *agent) inspect(w http.ResponseWriter, _ *http.Request) error {

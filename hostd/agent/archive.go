@@ -1,74 +1,89 @@
 package agent
 
 import (
-	"archive/tar"
-	"bufio"
-	"io"
+	"encoding/json"
+	"errors"
 	"io/fs"
 	"net/http"
 	"os"
-	"path/filepath"
-	"syscall"
+	"slices"
 
-	"github.com/rouse-proxy/rouse/hostd/internal/xattrs"
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/tarball"
 )
 
-// archiveRoot answers with the guest's files as a tar archive, for a template. The agent makes it because the host may not
-// read a filesystem that a guest's kernel wrote. Nothing else should be running.
-func archiveRoot(w http.ResponseWriter, _ *http.Request) error {
-	buffered := bufio.NewWriterSize(w, 256<<10)
-	a := archiver{tar.NewWriter(buffered), map[uint64]string{}}
-	err := filepath.Walk("/", func(path string, info fs.FileInfo, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case path == "/proc" || path == "/sys" || path == "/dev" || path == "/lost+found":
-			return filepath.SkipDir
-		case path == "/" || info.Mode()&fs.ModeSocket != 0:
-			return nil
-		}
-		return a.add(path, info)
-	})
-	if err != nil || a.Close() != nil || buffered.Flush() != nil {
+// The agent packs and unpacks a guest's files, because the host may not read a filesystem that a guest's kernel wrote.
+
+// answerWithArchive answers with the tar archive that fill adds to.
+func answerWithArchive(w http.ResponseWriter, fill func(*tarball.Packer) error) error {
+	packer := tarball.NewPacker(w)
+	if fill(packer) != nil || packer.Close() != nil {
 		panic(http.ErrAbortHandler) // A cut archive must not look whole.
 	}
 	return nil
 }
 
-type archiver struct {
-	*tar.Writer
-	// linked has the first name of each file with several, by inode.
-	linked map[uint64]string
+// packFolder answers with a folder's files or, with no path, with all the guest's files, for a template.
+func packFolder(w http.ResponseWriter, r *http.Request) error {
+	path, leftOut := pathOf(r), []string{"/proc", "/sys", "/dev", "/lost+found", agentapi.ReleasesDir}
+	if info, err := os.Stat(path); err != nil {
+		return fileError(path, err)
+	} else if !info.IsDir() {
+		return sandbox.Invalid("path", "%q is not a folder", path)
+	}
+	return answerWithArchive(w, func(packer *tarball.Packer) error {
+		packer.Attributes = !r.URL.Query().Has("path")
+		packer.Skip = func(file string) bool { return file != path && slices.Contains(leftOut, file) }
+		return packer.Add(path, ".")
+	})
 }
 
-func (a archiver) add(path string, info fs.FileInfo) error {
-	var target string
-	if info.Mode()&fs.ModeSymlink != 0 {
-		target, _ = os.Readlink(path) // The link has just been listed.
+func (a *agent) unpackInFolder(w http.ResponseWriter, r *http.Request) error {
+	unpacker := tarball.Unpacker{Dir: pathOf(r)}
+	if err := os.MkdirAll(unpacker.Dir, 0o755); err != nil {
+		return fileError(unpacker.Dir, err)
+	} else if err := unpacker.Unpack(r.Body); err != nil {
+		return archiveError(err)
 	}
-	header, err := tar.FileInfoHeader(info, target)
-	if err != nil {
-		return err
+	a.syncVM()
+	return json.NewEncoder(w).Encode(sandbox.Unpacked{Files: unpacker.Files, Bytes: unpacker.Bytes})
+}
+
+func archiveError(err error) error {
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && !errors.Is(err, tarball.ErrMalformed) {
+		return fileError(failed.Path, err)
+	} else if failed, ok := errors.AsType[*os.LinkError](err); ok {
+		return fileError(failed.New, err)
 	}
-	header.Name = path[1:]
-	if stat := info.Sys().(*syscall.Stat_t); info.Mode().IsRegular() && stat.Nlink > 1 {
-		if first, seen := a.linked[stat.Ino]; seen {
-			header.Typeflag, header.Linkname, header.Size = tar.TypeLink, first, 0
-		} else {
-			a.linked[stat.Ino] = header.Name
+	return sandbox.Errorf(sandbox.CodeInvalid, "%v", err)
+}
+
+func packVolumes(w http.ResponseWriter, r *http.Request) error {
+	return answerWithArchive(w, func(packer *tarball.Packer) error {
+		packer.Attributes = true
+		for _, volume := range r.URL.Query()["path"] {
+			if _, err := os.Stat(volume); errors.Is(err, fs.ErrNotExist) {
+				continue
+			} else if err := packer.Add(volume, volume[1:]); err != nil {
+				return err
+			}
 		}
+		return nil
+	})
+}
+
+// restoreVolumes unpacks what packVolumes has made. A volume that is in the archive takes the place of what the template has there.
+func restoreVolumes(_ http.ResponseWriter, r *http.Request) error {
+	volumes := r.URL.Query()["path"]
+	unpacker := tarball.Unpacker{Dir: "/", Exact: true, Before: func(path string) (bool, error) {
+		if slices.Contains(volumes, path) {
+			return true, os.RemoveAll(path)
+		}
+		return true, nil
+	}}
+	if err := unpacker.Unpack(r.Body); err != nil {
+		return archiveError(err)
 	}
-	if header.Typeflag != tar.TypeReg && header.Typeflag != tar.TypeDir {
-		return a.WriteHeader(header)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	header.PAXRecords = xattrs.Records(file, func(string) bool { return true })
-	if err = a.WriteHeader(header); err == nil {
-		_, err = io.CopyN(a, file, header.Size)
-	}
-	return err
+	return nil
 }

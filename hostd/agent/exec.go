@@ -28,7 +28,11 @@ func (a *agent) commandFor(req sandbox.Exec, stdout, stderr io.Writer) command {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return command{argv: argv, cwd: req.Cwd, env: req.Env, user: req.User, defaults: a.defaults, stdout: stdout, stderr: stderr}
+	cmd := command{argv: argv, cwd: req.Cwd, env: req.Env, user: req.User, defaults: a.defaults, stdout: stdout, stderr: stderr}
+	if req.Upload != "" {
+		cmd.standIn = func(dir string) (string, error) { return a.releases.ForBuild(req.Upload, dir) }
+	}
+	return cmd
 }
 
 // runToEnd runs a command until it exits, its time is up or ctx ends. An error means that it did not start.

@@ -13,7 +13,7 @@ import (
 	"syscall"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
-	"github.com/rouse-proxy/rouse/internal/durable"
+	"github.com/rouse-proxy/rouse/hostd/internal/tarball"
 )
 
 // pathOf returns the file that a request names. A relative path starts at /.
@@ -43,28 +43,14 @@ func readFile(w http.ResponseWriter, r *http.Request) error {
 
 func writeFile(w http.ResponseWriter, r *http.Request) error {
 	asked := pathOf(r)
-	path := asked
-	// As with a shell's redirection, the file behind a link is written, and keeps its mode and owner.
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
+	if strings.HasSuffix(r.URL.Query().Get("path"), "/") {
+		return fileError(asked, tarball.ErrNotRegular)
 	}
-	mode := fs.FileMode(0o644)
-	var keepOwner func(*os.File) error
-	old, err := os.Stat(path)
-	if strings.HasSuffix(r.URL.Query().Get("path"), "/") || err == nil && !old.Mode().IsRegular() {
-		return sandbox.Invalid("path", "%q is not a regular file", asked)
-	} else if err == nil {
-		mode = old.Mode()
-		owner := old.Sys().(*syscall.Stat_t)
-		keepOwner = func(file *os.File) error { return file.Chown(int(owner.Uid), int(owner.Gid)) }
-	}
+	var mode *fs.FileMode
 	if given, err := strconv.ParseUint(r.URL.Query().Get("mode"), 8, 9); err == nil {
-		mode = fs.FileMode(given)
+		mode = new(fs.FileMode(given))
 	}
-	if err := durable.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return fileError(asked, err)
-	}
-	size, err := durable.Write(path, r.Body, mode, keepOwner)
+	size, err := tarball.ReplaceFile(asked, r.Body, mode)
 	if err != nil {
 		return fileError(asked, err)
 	}
@@ -74,6 +60,8 @@ func writeFile(w http.ResponseWriter, r *http.Request) error {
 func fileError(path string, err error) error {
 	errno, ok := errors.AsType[syscall.Errno](err)
 	switch {
+	case errors.Is(err, tarball.ErrNotRegular):
+		return sandbox.Invalid("path", "%q is not a regular file", path)
 	case !ok:
 		return sandbox.Errorf(sandbox.CodeBadGateway, "%q: %v", path, err)
 	case errno == syscall.ENOENT:

@@ -37,6 +37,8 @@ type command struct {
 	// asInit makes the command process 1 of a new PID namespace. beside, if set, is the process whose namespace it joins.
 	asInit bool
 	beside int
+	// standIn, if set, returns a folder that the command sees in place of its working folder.
+	standIn func(dir string) (string, error)
 }
 
 // defaults are the sandbox's environment and working folder, which a command can override.
@@ -75,6 +77,12 @@ func (c *children) run(cmd command) (*process, error) {
 	p := &process{mark: rand.Text(), earlierKill: lastMemoryKill()}
 	env[markEnv] = p.mark
 	attr := &syscall.ProcAttr{Dir: dir, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: cmd.terminal != nil, Credential: user.Credential}}
+	var standIn string
+	if cmd.standIn != nil {
+		if standIn, err = cmd.standIn(filepath.Clean(dir)); err != nil {
+			return nil, releaseError(err)
+		}
+	}
 	if info, err := os.Stat(attr.Dir); err != nil || !info.IsDir() {
 		return nil, sandbox.Invalid("cwd", "%q is not a folder in the sandbox", attr.Dir)
 	}
@@ -92,7 +100,7 @@ func (c *children) run(cmd command) (*process, error) {
 		}
 		var path string
 		if path, err = findProgram(cmd.argv[0], env["PATH"]); err == nil {
-			p.pid, p.exit, err = c.startFor(cmd, path, attr)
+			p.pid, p.exit, err = c.startFor(cmd, standIn, path, attr)
 		}
 	}
 	if err != nil {
@@ -106,9 +114,11 @@ func (c *children) run(cmd command) (*process, error) {
 	return p, nil
 }
 
-// startFor starts a command's program in the PID namespace that the command asks for.
-func (c *children) startFor(cmd command, path string, attr *syscall.ProcAttr) (int, <-chan int, error) {
+// startFor starts a command's program in the namespaces that the command asks for.
+func (c *children) startFor(cmd command, standIn, path string, attr *syscall.ProcAttr) (int, <-chan int, error) {
 	switch {
+	case standIn != "":
+		return c.startOver(standIn, path, cmd.argv, attr)
 	case cmd.asInit:
 		return c.startAsInit(path, cmd.argv, attr)
 	case cmd.beside != 0:

@@ -50,9 +50,7 @@ type service struct {
 
 // runServices makes the running services match wanted. The caller holds a.mu.
 func (a *agent) runServices(wanted []sandbox.Service) {
-	a.stopServices(func(running sandbox.Service) bool {
-		return !slices.ContainsFunc(wanted, func(spec sandbox.Service) bool { return reflect.DeepEqual(spec, running) })
-	})
+	a.stopUnwanted(wanted)
 	for _, spec := range wanted {
 		if a.services[spec.Name] == nil {
 			ctx, stop := context.WithCancel(context.Background())
@@ -65,6 +63,13 @@ func (a *agent) runServices(wanted []sandbox.Service) {
 			go s.supervise(ctx, p, err, start)
 		}
 	}
+}
+
+// stopUnwanted ends the services that wanted lacks, or has with other settings. The caller holds a.mu.
+func (a *agent) stopUnwanted(wanted []sandbox.Service) {
+	a.stopServices(func(running sandbox.Service) bool {
+		return !slices.ContainsFunc(wanted, func(spec sandbox.Service) bool { return reflect.DeepEqual(spec, running) })
+	})
 }
 
 // stopServices ends the services that match. It waits for them, because they must have freed their ports and saved their

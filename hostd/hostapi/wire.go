@@ -62,6 +62,8 @@ type Inspection struct {
 	Report    sandbox.Report     `json:"report"`
 	Inside    *sandbox.Inside    `json:"inside,omitempty"`
 	Obstacles []sandbox.Obstacle `json:"obstacles,omitempty"`
+	// Releases are the latest deploys, oldest first.
+	Releases []sandbox.Release `json:"releases,omitempty"`
 }
 
 // Grant is the host's first message on a claim's connection.

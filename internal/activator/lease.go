@@ -133,13 +133,16 @@ func (l *lease) Activity() sandbox.Activity {
 	r := l.route
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	what, since := r.latest, time.Now()
+	what, since, longest := r.latest, time.Now(), time.Duration(0)
 	for v := range r.active {
+		if v.described.Port != 0 {
+			longest = max(longest, v.Waited())
+		}
 		if v.arrived.Before(since) {
 			what, since = v.described, v.arrived
 		}
 	}
-	return sandbox.Activity{Idle: r.idleLocked(), InFlight: len(r.active), Request: what.String()}
+	return sandbox.Activity{Idle: r.idleLocked(), InFlight: len(r.active), Request: what.String(), Longest: longest}
 }
 
 // Recall implements sandbox.Holder. Requests join a lease under the same lock under which the lease is given back, so each
@@ -154,6 +157,12 @@ func (l *lease) Recall(recall sandbox.Recall) (time.Duration, bool) {
 	}
 	drained := l.stopAdmitting()
 	r.unlock()
+	if recall.Port != 0 {
+		for giveUp := time.Now().Add(recall.Grace); l.isServing(recall.Port) && time.Now().Before(giveUp); {
+			time.Sleep(2 * time.Millisecond)
+		}
+		return idle, true // serve puts what is still in flight under a new claim.
+	}
 	select {
 	case <-drained:
 	case <-time.After(recall.Grace):
@@ -163,4 +172,16 @@ func (l *lease) Recall(recall sandbox.Recall) (time.Duration, bool) {
 	}
 	l.close()
 	return idle, true
+}
+
+// isServing reports whether a request for a port is in flight on this lease.
+func (l *lease) isServing(port int) bool {
+	l.route.mu.Lock()
+	defer l.route.mu.Unlock()
+	for v := range l.route.active {
+		if v.lease == l && v.described.Port == port {
+			return true
+		}
+	}
+	return false
 }

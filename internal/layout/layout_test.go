@@ -37,7 +37,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		{"preview/", "preview/", "control/sandbox", "internal/"},
 		{"hostd/", "hostd/", "control/sandbox", "internal/"},
 		{"control/", "control/", "hostd/hostapi", "internal/"},
-		{"caddymodule/", "preview/", "control/", "hostd/hostapi", "internal/"},
+		{"caddymodule/", "caddymodule/", "preview/", "control/", "hostd/hostapi", "internal/"},
 		{"sdk/"},
 		{"e2e/bench", "e2e/", "internal/", "control/sandbox", "hostd/hostapi"}, // It simulates hosts.
 		{"e2e/", "e2e/", "internal/", "sdk/"},
@@ -74,7 +74,7 @@ func TestImportsPointOneWay(t *testing.T) {
 func TestPackagesImportOnlyTheLayersBelowThem(t *testing.T) {
 	// Each folder's packages, from the top layer down.
 	layers := map[string][]string{
-		"@hostd/internal/host/": {"lifecycle compaction", "connections replication", "transition", "library", "instance", "budget pace claims relays"},
+		"@hostd/internal/host/": {"lifecycle compaction rollouts", "connections replication schedules", "transition", "library", "instance", "peers", "budget pace claims relays"},
 		"@control/internal/": {
 			"session dashboard", "declare sweeper", "lifecycle library hosts", "moves", "directory", "fleet", "placement", "access idempotency", "store seal",
 		},

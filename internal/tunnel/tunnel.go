@@ -124,14 +124,19 @@ func Forward(w http.ResponseWriter, far net.Conn) error {
 	if _, err := io.WriteString(near, established); err != nil {
 		return err
 	}
+	Join(near, far)
+	return nil
+}
+
+// Join copies in both directions until both have ended.
+func Join(a, b net.Conn) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		copyOneWay(far, near)
+		copyOneWay(a, b)
 	}()
-	copyOneWay(near, far)
+	copyOneWay(b, a)
 	<-done
-	return nil
 }
 
 func sendSocket(to *net.UnixConn, socket syscall.Conn) error {

@@ -46,10 +46,12 @@ type Declaration struct {
 	Request sandbox.Request
 	// Image, if set, is pulled as Request.Template before a create.
 	Image string
+	// Upgrade gives a sandbox that exists the template and the size of Request, and keeps its volumes.
+	Upgrade bool
 }
 
-// Declare returns the sandbox with a declaration's name, which it creates if there is none. It never deletes or wakes a
-// sandbox, so a change of template or size is only logged.
+// Declare returns the sandbox with a declaration's name, which it creates if there is none. It never deletes a
+// sandbox. A change of template or size is only logged, unless the declaration has Upgrade.
 func (s *Declarer) Declare(ctx context.Context, d Declaration) (sandbox.Record, error) {
 	for {
 		record, err := s.directory.Live(ctx, d.Workspace, d.Request.Name)
@@ -82,16 +84,48 @@ func (s *Declarer) createDeclared(ctx context.Context, d Declaration) (sandbox.R
 	} else if all.Age < s.reportTime {
 		return sandbox.Record{}, sandbox.Errorf(sandbox.CodeNoHost, "Redis is new, so every host has %v to report the sandbox before it is created", s.reportTime)
 	}
-	if d.Image != "" {
-		if _, err := s.library.AddTemplate(ctx, d.Workspace, d.Request.Template, library.TemplateSource{Image: d.Image, AsOperator: true}); err != nil {
-			return sandbox.Record{}, err
-		}
+	if err := s.pull(ctx, d); err != nil {
+		return sandbox.Record{}, err
 	}
 	request, err := s.withEntrypoint(ctx, d, cmp.Or(d.Request.Template, sandbox.DefaultTemplate))
 	if err != nil {
 		return sandbox.Record{}, err
 	}
 	return s.lifecycle.Create(ctx, d.Workspace, request)
+}
+
+func (s *Declarer) pull(ctx context.Context, d Declaration) (err error) {
+	if d.Image != "" {
+		_, err = s.library.AddTemplate(ctx, d.Workspace, d.Request.Template, library.TemplateSource{Image: d.Image, AsOperator: true})
+	}
+	return err
+}
+
+// upgrade gives a sandbox its declared template and size, and returns its record. An upgrade that has failed is
+// not tried again before the next reload, because each try stops the app.
+func (s *Declarer) upgrade(ctx context.Context, record sandbox.Record, d Declaration) (sandbox.Record, error) {
+	r := d.Request
+	upgrade := sandbox.Upgrade{CPU: r.CPU, MemoryMB: r.MemoryMB, DiskGB: r.DiskGB, Volumes: r.Volumes}
+	if r.Template != "" && !strings.EqualFold(r.Template, record.Template) {
+		if found, _ := s.template(ctx, d.Workspace, r.Template); found.ID == "" {
+			if err := s.pull(ctx, d); err != nil {
+				return record, err
+			}
+		}
+		request, err := s.withEntrypoint(ctx, d, r.Template)
+		if err != nil {
+			return record, err
+		}
+		upgrade.Template, upgrade.Services = r.Template, request.Services
+	}
+	report, err := lifecycle.NewRollouts(s.lifecycle).Upgrade(ctx, d.Workspace, record.ID.String(), upgrade)
+	if err == nil {
+		return report.Record, nil
+	} else if sandbox.ProblemFor(err, "").Retryable {
+		return record, err
+	}
+	s.log.Error("could not upgrade a declared sandbox", "name", record.Name, "error", err)
+	return record, nil
 }
 
 // withEntrypoint returns the declaration's request, with all its services as they are to run. If the request asks for the
@@ -150,10 +184,18 @@ func (s *Declarer) conform(ctx context.Context, record sandbox.Record, d Declara
 	if err != nil {
 		return err
 	}
-	if differs(d.Request, record) {
-		s.log.Warn("the sandbox keeps its template and size, and its data; the declaration's apply only to a new one", "name", record.Name)
+	if differs(d.Request, record) && !d.Upgrade {
+		s.log.Warn("the sandbox keeps its template and size, and its data; the declaration's apply only to a new one, or with `upgrade on`", "name", record.Name)
+	} else if differs(d.Request, record) {
+		if record, err = s.upgrade(ctx, record, d); err != nil {
+			return err
+		}
 	}
-	changes := []sandbox.Change{{Clocks: setting.WithoutUnchanged(d.Request.ClockChange, record.Clocks)}}
+	clocks := setting.WithoutUnchanged(d.Request.ClockChange, record.Clocks)
+	if len(wanted.Schedules)+len(record.Schedules) == 0 {
+		clocks.Schedules = nil // A host of the first release would refuse even an empty list.
+	}
+	changes := []sandbox.Change{{Clocks: clocks}}
 	for _, port := range wanted.Ports {
 		if port.Visibility != sandbox.Public && record.IsPublic(port.Port) {
 			s.log.Warn("making the port private, as it is declared: its preview URL would bypass the site's handlers", "name", record.Name, "port", port.Port)
@@ -247,7 +289,11 @@ func (s *Declarer) declaredEntrypoint(ctx context.Context, record sandbox.Record
 func isMade(change sandbox.Change, spec sandbox.Spec) bool {
 	switch {
 	case change.PutPort != nil:
-		return slices.Contains(spec.Ports, *change.PutPort)
+		wanted, has := change.PutPort.PortSettings, spec.SettingsOf(change.PutPort.Port)
+		if wanted.EdgePort == sandbox.AnyEdgePort && has.EdgePort != 0 {
+			wanted.EdgePort = has.EdgePort
+		}
+		return reflect.DeepEqual(wanted, has)
 	case change.PutService != nil:
 		return slices.ContainsFunc(spec.Services, func(s sandbox.Service) bool { return reflect.DeepEqual(s, *change.PutService) })
 	}

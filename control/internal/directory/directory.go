@@ -89,7 +89,7 @@ func (s *Directory) Touch(ctx context.Context, idle map[uuid.UUID]time.Duration)
 	return s.store.Touch(ctx, idle)
 }
 
-// FindDomain returns the record of the sandbox that has a custom domain. It wakes nothing.
+// FindDomain returns the record of the sandbox that has a custom domain, or any other address. It wakes nothing.
 func (s *Directory) FindDomain(ctx context.Context, domain string) (sandbox.Record, error) {
 	began := time.Now()
 	id, err := s.store.Domain(ctx, domain)
@@ -97,7 +97,7 @@ func (s *Directory) FindDomain(ctx context.Context, domain string) (sandbox.Reco
 		return sandbox.Record{}, s.fleet.ConfirmMissing(ctx, began, err)
 	}
 	record, err := s.Locate(ctx, id)
-	if err == nil && record.Domains[domain] == 0 {
+	if err == nil && record.PortAt(domain) == 0 {
 		return sandbox.Record{}, sandbox.NotFound()
 	}
 	return record, err

@@ -66,6 +66,9 @@ func (s *Manager) plan(ctx context.Context, workspace string, request sandbox.Re
 		p.record.SnapshotID, p.snapshotTravels = snapshot.ID, snapshot.Durability == sandbox.Replicated
 		p.record.Spec, err = request.SpecFrom(snapshot, time.Now())
 	}
+	if err == nil {
+		err = s.settleAddresses(ctx, p.record.Ports, sandbox.Spec{})
+	}
 	if err != nil {
 		return p, err
 	}

@@ -20,6 +20,7 @@ import (
 // Manager checks each request about a sandbox against its workspace, passes it to the sandbox's host,
 // and stores the result in Redis.
 type Manager struct {
+	addresses AddressRules
 	store     *store.Store
 	fleet     *fleet.Fleet
 	directory *directory.Directory
@@ -30,8 +31,8 @@ type Manager struct {
 }
 
 // New returns a Manager that uses the same parts as deleter. onWake, if set, is told of each wake that a request has waited for.
-func New(deleter *Deleter, directory *directory.Directory, onWake func(from sandbox.State, took time.Duration)) *Manager {
-	return &Manager{deleter.store, deleter.fleet, directory, deleter.mover, deleter, deleter.log, onWake}
+func New(deleter *Deleter, directory *directory.Directory, addresses AddressRules, onWake func(from sandbox.State, took time.Duration)) *Manager {
+	return &Manager{addresses, deleter.store, deleter.fleet, directory, deleter.mover, deleter, deleter.log, onWake}
 }
 
 // Act has the sandbox's host make a transition other than deletion.
@@ -87,6 +88,13 @@ func (s *Manager) AcceptRollback(ctx context.Context, workspace, ref string) err
 
 // Change edits a sandbox's clocks, ports or services.
 func (s *Manager) Change(ctx context.Context, workspace, ref string, change sandbox.Change) (sandbox.Report, error) {
+	if port := change.PutPort; port != nil && (port.Subdomain != "" || port.EdgePort != 0) {
+		return s.putPort(ctx, workspace, ref, change)
+	}
+	return s.change(ctx, workspace, ref, change)
+}
+
+func (s *Manager) change(ctx context.Context, workspace, ref string, change sandbox.Change) (sandbox.Report, error) {
 	return s.onLive(ctx, workspace, ref, moves.ToUse, func(host *hostapi.Client, id uuid.UUID) (sandbox.Report, error) {
 		if err := s.require(ctx, id, change.Needs()); err != nil {
 			return sandbox.Report{}, err
@@ -165,16 +173,7 @@ func (s *Manager) SetDomain(ctx context.Context, workspace, ref, domain string, 
 	if err != nil {
 		return record, err
 	}
-	// The domain is taken first. A record that lists a domain gets it as soon as it is free, so only
-	// the holder's record may list it.
-	if err := s.store.TakeDomain(ctx, domain, record.ID); err != nil {
-		return record, err
-	}
-	ctx = context.WithoutCancel(ctx)
-	report, err := s.Change(ctx, workspace, record.ID.String(), sandbox.Change{Doors: sandbox.AccessChange{Domain: domain, Port: port}})
-	if err != nil {
-		_ = s.store.ReleaseDomain(ctx, domain, record.ID) // The sandbox's next status releases it too.
-	}
+	report, err := s.changeWithAddresses(ctx, record, sandbox.Change{Doors: sandbox.AccessChange{Domain: domain, Port: port}}, []string{domain})
 	return report.Record, err
 }
 

@@ -12,21 +12,38 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
+// forCommand checks a command, and gives it what it takes from its service. It returns the guest that can run it.
+func (g Guest) forCommand(ctx context.Context, exec *sandbox.Exec) (_ Guest, err error) {
+	if err = exec.Check(); err == nil && exec.Service != "" {
+		var services []sandbox.Service
+		looking := g
+		looking.see = func(record *sandbox.Record) { services = record.Services }
+		if err = looking.use(ctx, func(context.Context, sandbox.Claim) error { return nil }); err == nil {
+			*exec, err = exec.Resolved(services)
+		}
+	}
+	if exec.Upload != "" {
+		g = g.needing(sandbox.FeatureDeploys)
+	}
+	return g.As(exec.User), err
+}
+
 // Exec runs a command to its end.
 func (g Guest) Exec(ctx context.Context, exec sandbox.Exec) (sandbox.ExecResult, error) {
-	if err := exec.Check(); err != nil {
+	g, err := g.forCommand(ctx, &exec)
+	if err != nil {
 		return sandbox.ExecResult{}, err
 	}
-	return askAgent[sandbox.ExecResult](ctx, g.As(exec.User), http.MethodPost, "/exec", asJSON(exec))
+	return askAgent[sandbox.ExecResult](ctx, g, http.MethodPost, "/exec", asJSON(exec))
 }
 
 // StreamExec runs a command, and passes on its output. A call of write with no stream means only that the command
 // has started. StreamExec returns after the host has synced the disk, so all that the command wrote is safe by then.
 func (g Guest) StreamExec(ctx context.Context, exec sandbox.Exec, write func(stream string, data []byte)) (exit *sandbox.Exit, err error) {
-	if err := exec.Check(); err != nil {
+	if g, err = g.forCommand(ctx, &exec); err != nil {
 		return nil, err
 	}
-	err = g.As(exec.User).callAgent(ctx, http.MethodPost, "/exec/stream", asJSON(exec), func(from io.ReadCloser) error {
+	err = g.callAgent(ctx, http.MethodPost, "/exec/stream", asJSON(exec), func(from io.ReadCloser) error {
 		for output := range messages[sandbox.Output](from) {
 			if output.Problem != nil {
 				return output.Problem.Err()
@@ -46,10 +63,14 @@ func (g Guest) StreamExec(ctx context.Context, exec sandbox.Exec, write func(str
 
 // StartProcess starts a command that outlives the call.
 func (g Guest) StartProcess(ctx context.Context, request sandbox.ProcessRequest) (sandbox.Process, error) {
-	if err := request.Check(); err != nil {
+	err := request.Check()
+	if err == nil {
+		g, err = g.forCommand(ctx, &request.Exec)
+	}
+	if err != nil {
 		return sandbox.Process{}, err
 	}
-	return askAgent[sandbox.Process](ctx, g.As(request.User), http.MethodPost, "/processes", asJSON(request))
+	return askAgent[sandbox.Process](ctx, g, http.MethodPost, "/processes", asJSON(request))
 }
 
 // Processes lists the background commands that are running, and the last few that have ended.

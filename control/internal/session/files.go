@@ -45,6 +45,24 @@ func (g Guest) WriteFile(ctx context.Context, path, mode string, content io.Read
 	return askAboutFile[sandbox.WrittenFile](ctx, g, http.MethodPut, "/fs", path, io.NopCloser(content), "mode", mode)
 }
 
+// Pack passes a folder's files to read, as a tar archive.
+func (g Guest) Pack(ctx context.Context, path string, read func(io.Reader) error) error {
+	if err := sandbox.CheckPath("path", path); err != nil {
+		return err
+	}
+	return g.needing(sandbox.FeatureDeploys).callAgent(ctx, http.MethodGet, g.fileTarget("/fs/archive", path), nil, func(archive io.ReadCloser) error { return read(archive) })
+}
+
+// Unpack writes the entries of a tar archive into a folder.
+func (g Guest) Unpack(ctx context.Context, path string, archive io.Reader) (sandbox.Unpacked, error) {
+	return askAboutFile[sandbox.Unpacked](ctx, g.needing(sandbox.FeatureDeploys), http.MethodPut, "/fs/archive", path, io.NopCloser(archive))
+}
+
+// UploadRelease stores the files of a deploy beside the running release. The archive's entries are relative to path.
+func (g Guest) UploadRelease(ctx context.Context, path string, archive io.Reader) (sandbox.Upload, error) {
+	return askAboutFile[sandbox.Upload](ctx, g.needing(sandbox.FeatureDeploys), http.MethodPut, "/fs/release", path, io.NopCloser(archive))
+}
+
 // Remove deletes a file, a link or a folder.
 func (g Guest) Remove(ctx context.Context, path string, recursive bool) error {
 	if err := sandbox.CheckPath("path", path); err != nil {

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"net"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -22,12 +23,20 @@ type Guest struct {
 	user    string
 	// needs are the features that the agent must have. One that does not know users would do the work as root.
 	needs sandbox.Features
+	// see, if set, is shown the sandbox's latest record before each call.
+	see func(*sandbox.Record)
+}
+
+// needing returns the guest with its calls refused unless its agent has a feature.
+func (g Guest) needing(feature sandbox.Features) Guest {
+	g.needs += " " + feature
+	return g
 }
 
 // As returns the guest with its file calls made as a user: a name or a UID, with an optional :GROUP. Empty means root.
 func (g Guest) As(user string) Guest {
 	if g.user = user; user != "" {
-		g.needs = sandbox.FeatureUsers
+		g.needs += " " + sandbox.FeatureUsers
 	}
 	return g
 }
@@ -46,6 +55,8 @@ func (g Guest) use(ctx context.Context, fn func(context.Context, sandbox.Claim) 
 		return s.edge.config.Gate.Use(ctx, id, demand, func(record *sandbox.Record) error {
 			if record.Workspace != s.key.Workspace || s.token != nil && s.token.SandboxID != id {
 				return sandbox.NotFound()
+			} else if g.see != nil {
+				g.see(record)
 			}
 			return nil
 		}, func(ctx context.Context, claim sandbox.Claim) error {
@@ -109,6 +120,21 @@ func ignoreAnswer(io.ReadCloser) error { return nil }
 func asJSON(value any) io.Reader {
 	data, _ := json.Marshal(value) // It is a plain struct.
 	return bytes.NewReader(data)
+}
+
+// portWait is how long a port has to start listening for Connect.
+const portWait = 10 * time.Second
+
+// Connect opens a TCP connection to any port of the guest. The connection stays open while the sandbox sleeps, and the caller must close it.
+func (g Guest) Connect(ctx context.Context, port int) (conn net.Conn, err error) {
+	if err := sandbox.CheckPort("port", port); err != nil {
+		return nil, err
+	}
+	err = g.use(ctx, func(ctx context.Context, claim sandbox.Claim) (err error) {
+		conn, err = claim.Dial(ctx, sandbox.Dial{Port: port, Wait: portWait, Relayed: true, Terms: sandbox.Terms{TCP: true, ByOperator: true}})
+		return err
+	})
+	return conn, err
 }
 
 // openStream returns one of the agent's streams, which is closed when ctx ends. A silent terminal or watch does not keep

@@ -11,7 +11,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
 
-// Sandbox is what an API key may do with one of its workspace's sandboxes. Only Act, Resume and IssueToken can wake it.
+// Sandbox is what an API key may do with one of its workspace's sandboxes. Only Act, Resume, IssueToken and the rollouts can wake it.
 type Sandbox struct {
 	session        *Session
 	service        *control.Service
@@ -91,6 +91,24 @@ func (s Sandbox) Change(ctx context.Context, change sandbox.Change) (sandbox.Rec
 	return report.Record, err
 }
 
+// Deploy switches a service to a new release.
+func (s Sandbox) Deploy(ctx context.Context, deploy sandbox.Deploy) error {
+	_, err := s.service.Deploy(ctx, s.workspace, s.ref, deploy)
+	return err
+}
+
+// Rollback undoes the latest deploy.
+func (s Sandbox) Rollback(ctx context.Context, rollback hostapi.Rollback) error {
+	_, err := s.service.Rollback(ctx, s.workspace, s.ref, rollback)
+	return err
+}
+
+// Upgrade changes the sandbox's template or size.
+func (s Sandbox) Upgrade(ctx context.Context, upgrade sandbox.Upgrade) (sandbox.Record, error) {
+	report, err := s.service.Upgrade(ctx, s.workspace, s.ref, upgrade)
+	return report.Record, err
+}
+
 // TakeSnapshot copies the sandbox, and leaves it in its state.
 func (s Sandbox) TakeSnapshot(ctx context.Context, name string) (sandbox.Snapshot, error) {
 	return s.service.TakeSnapshot(ctx, s.workspace, s.ref, name)
@@ -121,6 +139,7 @@ func (s Sandbox) IssueToken(ctx context.Context, expires time.Time) (token contr
 type Share struct {
 	SandboxID uuid.UUID
 	ID, Token string
+	Port      sandbox.Port
 }
 
 // Share returns a token for one of the sandbox's ports.
@@ -132,7 +151,7 @@ func (s Sandbox) Share(ctx context.Context, port int, expires time.Time) (share 
 	if err != nil {
 		return share, err
 	}
-	if share.SandboxID = record.ID; record.IsPublic(port) {
+	if share.SandboxID, share.Port = record.ID, (sandbox.Port{Port: port, PortSettings: record.SettingsOf(port)}); record.IsPublic(port) {
 		s.session.warn("port %d is public, so anyone can use it with no link, also after this one has expired; make the port private", port)
 	}
 	// A token's expiry is in whole seconds, so round up: the token must last at least as long as was asked.

@@ -19,7 +19,7 @@ end
 return redis.call('HGET', KEYS[1], ARGV[1])
 `)
 
-// TakeDomain gives a custom domain to a sandbox whose record is about to list it, unless another has it.
+// TakeDomain gives a custom domain, or any other address, to a sandbox whose record is about to list it, unless another has it.
 func (s domainStore) TakeDomain(ctx context.Context, domain string, id uuid.UUID) error {
 	switch holder, err := takeDomainScript.Run(ctx, s.redis, []string{domainsKey, sandboxKey(id)}, domain, id.String()).Text(); {
 	case err != nil:
@@ -27,12 +27,12 @@ func (s domainStore) TakeDomain(ctx context.Context, domain string, id uuid.UUID
 	case holder == "":
 		return sandbox.NotFound()
 	case holder != id.String():
-		return sandbox.Errorf(sandbox.CodeDomainTaken, "another sandbox has the domain %s", domain)
+		return sandbox.AddressTaken(domain)
 	}
 	return nil
 }
 
-// Domain returns the ID of the sandbox that has a custom domain.
+// Domain returns the ID of the sandbox that has a custom domain, or any other address.
 func (s domainStore) Domain(ctx context.Context, domain string) (uuid.UUID, error) {
 	return decodeID(s.redis.HGet(ctx, domainsKey, domain))
 }
@@ -43,7 +43,23 @@ if redis.call('HGET', KEYS[1], ARGV[1]) ~= ARGV[2] or record and (cjson.decode(r
 return redis.call('HDEL', KEYS[1], ARGV[1])
 `)
 
-// ReleaseDomain undoes TakeDomain, unless the sandbox's record lists the domain.
+// ReleaseDomain undoes TakeDomain, unless the sandbox's record lists the custom domain. Any other
+// address that it lists is taken again by its next status.
 func (s domainStore) ReleaseDomain(ctx context.Context, domain string, id uuid.UUID) error {
 	return unavailable(releaseDomainScript.Run(ctx, s.redis, []string{domainsKey, sandboxKey(id)}, domain, id.String()).Err())
+}
+
+// FreeEdgePorts returns the ports from first to last that no sandbox has.
+func (s domainStore) FreeEdgePorts(ctx context.Context, first, last int) (free []int, _ error) {
+	var addresses []string
+	for port := first; port <= last; port++ {
+		addresses = append(addresses, sandbox.EdgePortAddress(port))
+	}
+	holders, err := s.redis.HMGet(ctx, domainsKey, addresses...).Result()
+	for n, holder := range holders {
+		if holder == nil {
+			free = append(free, first+n)
+		}
+	}
+	return free, unavailable(err)
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -30,7 +28,7 @@ local generation, version, idle, alarm = tonumber(ARGV[9]), tonumber(ARGV[10]), 
 local idle_limit, life, memory_mb, batch, final = ARGV[13], ARGV[14], ARGV[15], tonumber(ARGV[16]), ARGV[17] == '1'
 local loads, awake, leases = unpack(KEYS, 11, 13)
 local host, weight, room = unpack(ARGV, 19, 21)
-local old = redis.call('HMGET', hash, 'generation', 'version', 'deleted', 'state', 'domains', 'host', 'weight')
+local old = redis.call('HMGET', hash, 'generation', 'version', 'deleted', 'state', 'domains', 'host', 'weight', 'tags')
 local deleted = state == 'deleted'
 if not old[1] and cursor == '' then return 0 end
 if old[6] and old[6] ~= host and (generation < tonumber(old[1]) or old[3] and not deleted) then return {'overruled'} end
@@ -38,7 +36,15 @@ if source == 'lost' and (redis.call('ZSCORE', leases, host) ~= '0' or old[1] ~= 
 
 local function store()
 	local domains = deleted and '' or ARGV[18]
-	redis.call('HSET', hash, 'record', record, 'state', state, 'generation', ARGV[9], 'version', ARGV[10], 'domains', domains, 'host', host, 'weight', weight)
+	redis.call('HSET', hash, 'record', record, 'state', state, 'generation', ARGV[9], 'version', ARGV[10], 'domains', domains, 'host', host, 'weight', weight, 'tags', tags)
+	-- A deploy can change the metadata, and an upgrade the size.
+	if old[8] and old[8] ~= tags then
+		for tag in old[8]:gmatch('%S+') do redis.call('ZREM', index, tag .. '|' .. cursor) end
+	end
+	if old[1] and old[8] ~= tags then
+		for tag in tags:gmatch('%S+') do redis.call('ZADD', index, 0, tag .. '|' .. cursor) end
+	end
+	if old[7] and old[7] ~= weight and not old[3] then redis.call('INCRBY', memory, memory_mb - parts(old[7])[1]) end
 	if old[4] ~= state or old[6] ~= host or old[7] ~= weight then
 		weigh(loads, awake, id, old[6], old[4], old[7], -1)
 		weigh(loads, awake, id, host, state, weight, 1)
@@ -59,6 +65,9 @@ if not old[1] then
 			or exceeds(quotas, 'memory_mb', redis.call('GET', memory), batch * memory_mb)
 			or exceeds(quotas, 'creates_per_minute', redis.call('GET', creates), batch)
 			or overflows(loads, host, weight, room)
+		for address in ARGV[18]:gmatch('%S+') do
+			if redis.call('HEXISTS', KEYS[10], address) == 1 then refusal = refusal or {'address', address} end
+		end
 		if refusal then return refusal end
 		if redis.call('INCR', creates) == 1 then redis.call('EXPIRE', creates, 60) end
 	end
@@ -123,7 +132,7 @@ func (s recordStore) put(ctx context.Context, source string, report sandbox.Repo
 	args := []any{
 		record.ID.String(), source, data, fold(record.Name), cursorOf(record), string(record.State), strings.Join(fixedTagsOf(record), " "), workspace,
 		record.Generation, record.Version, report.Idle.Milliseconds(), milliseconds(report.Alarm),
-		milliseconds(report.IdleLimit), deletedLife.Milliseconds(), record.MemoryMB, batch, final, strings.Join(slices.Sorted(maps.Keys(record.Domains)), " "),
+		milliseconds(report.IdleLimit), deletedLife.Milliseconds(), record.MemoryMB, batch, final, strings.Join(record.Addresses(), " "),
 		record.Host, weightOf(hostapi.Capacity{MemoryMB: record.MemoryMB, CPU: record.CPU, DiskGB: record.DiskGB}), weightOf(room),
 	}
 	for _, event := range report.Events {
@@ -144,6 +153,8 @@ func (s recordStore) put(ctx context.Context, source string, report sandbox.Repo
 	case !refused:
 	case refusal[0] == "name":
 		return 0, sandbox.Errorf(sandbox.CodeNameTaken, "another sandbox is named %q", record.Name)
+	case refusal[0] == "address":
+		return 0, sandbox.AddressTaken(refusal[1].(string))
 	case refusal[0] == "overruled":
 		return 0, ErrOverruled
 	case refusal[0] == "full":

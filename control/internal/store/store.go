@@ -33,14 +33,14 @@ const (
 	awakeKey     = prefix + "awake"     // sorted set: HOST|ID of each running or paused sandbox
 	drainsKey    = prefix + "drains"    // hash: host ID to what keeps its drain from ending
 	templatesKey = prefix + "templates" // hash: host ID to a list of hostapi.HeldTemplate
-	domainsKey   = prefix + "domains"   // hash: custom domain to sandbox ID
+	domainsKey   = prefix + "domains"   // hash: each of a sandbox's addresses, such as a custom domain, to its ID
 	apiKeysKey   = prefix + "apikeys"   // hash: SHA-256 of a key to Key
 )
 
 // eventsChannel carries the name of each workspace that has a new event.
 const eventsChannel = prefix + "events"
 
-// sandboxKey is a hash: record, state, host, weight, domains, generation, version, event_version, deleted, active_at, idle_limit, alarm_at, purge_at.
+// sandboxKey is a hash: record, state, host, weight, domains, tags, generation, version, event_version, deleted, active_at, idle_limit, alarm_at, purge_at.
 func sandboxKey(id uuid.UUID) string { return prefix + "sandbox:" + id.String() }
 
 // sandboxEventsKey and workspaceEventsKey are streams with one field, event.

@@ -101,10 +101,17 @@ func (s *Sweeper) sweep(ctx context.Context, id uuid.UUID, sinceOutage time.Dura
 		return s.store.Postpone(ctx, record, s.store.Lease)
 	}
 	// Looking for the owner also finishes a move that was cut short.
-	_, err = s.mover.OnOwner(ctx, record, moves.ToRead, func(host *hostapi.Client) (sandbox.Report, error) {
+	why, untilRun := moves.ToRead, time.Hour
+	if next := record.NextRun(); !next.IsZero() && record.Persistent {
+		// A scheduled run wakes the sandbox as a request would, on another host if need be.
+		if untilRun = min(time.Until(next), untilRun); untilRun <= 0 {
+			why, untilRun = moves.ToWake, s.store.Lease
+		}
+	}
+	_, err = s.mover.OnOwner(ctx, record, why, func(host *hostapi.Client) (sandbox.Report, error) {
 		return host.Expire(ctx, id, hostapi.Expire{Calm: sinceOutage})
 	})
-	lost := sandbox.Is(err, sandbox.CodeHostLost)
+	lost := sandbox.Is(err, sandbox.CodeHostLost) || sandbox.Is(err, sandbox.CodeNeedsRollback)
 	switch left := time.Until(record.DeadlineAt); {
 	case !lost && !sandbox.Is(err, sandbox.CodeNotFound) && !sandbox.Is(err, sandbox.CodeFailed):
 		return err
@@ -114,9 +121,9 @@ func (s *Sweeper) sweep(ctx context.Context, id uuid.UUID, sinceOutage time.Dura
 	case !lost:
 		return s.store.Unschedule(ctx, id)
 	case record.DeadlineAt.IsZero():
-		return s.store.Postpone(ctx, record, time.Hour) // Only its host can tell whether it is idle.
+		return s.store.Postpone(ctx, record, untilRun) // Only its host can tell whether it is idle.
 	case left > 0:
-		return s.store.Postpone(ctx, record, left)
+		return s.store.Postpone(ctx, record, min(left, untilRun))
 	default:
 		return s.deleter.Delete(ctx, record, sandbox.DeletedByDeadline)
 	}

@@ -59,6 +59,10 @@ type Config struct {
 	Env      map[string]string `json:"env"`
 	Cwd      string            `json:"cwd,omitempty"`
 	Services []sandbox.Service `json:"services"`
+	// Releases, unless it is nil, lists the uploads whose files the guest is to have, oldest first. The agent undoes any later one.
+	Releases []string `json:"releases,omitzero"`
+	// Switching makes it an error if the guest cannot get those files. Otherwise its services start with the files that it has.
+	Switching bool `json:"switching,omitempty"`
 	// Relays lists the IDs of the relays whose clients are still connected. The agent closes all other relays.
 	Relays []string `json:"relays,omitempty"`
 	// Now and Entropy refresh the kernel of a virtual machine. Configure sets them.

@@ -90,6 +90,8 @@ type Cell struct {
 	Dir   string
 	Group cgroup.Group // zero until the cell is made
 	block *Block
+	// gateway is open from Connect or Attach until Disconnect.
+	gateway *network.Gateway
 }
 
 // Cell returns a guest's cell, which need not exist.
@@ -127,11 +129,33 @@ func (c *Cell) Make() error {
 	return group.Create(maxTasks)
 }
 
-// MakeNetwork gives the cell its network, from which nothing leaves until OpenEgress.
+// MakeNetwork gives the cell its network, from which nothing leaves until Connect.
 func (c *Cell) MakeNetwork(link network.Link) error { return c.block.Network.Create(c.Dir, link) }
 
-// OpenEgress lets the guest reach what its policy allows.
-func (c *Cell) OpenEgress() error { return c.block.Network.Route(c.Dir, c.Guest.Egress) }
+// Connect lets the guest reach what its policy allows. Unless Attach then finds a machine, the caller must call Disconnect.
+func (c *Cell) Connect() error {
+	if err := c.block.Network.Route(c.Dir, c.Guest.Egress); err != nil {
+		return err
+	}
+	return c.openGateway()
+}
+
+func (c *Cell) openGateway() (err error) {
+	if c.gateway != nil {
+		return nil
+	}
+	if c.gateway, err = c.block.Network.Open(c.Dir, c.Guest.Egress, c.Guest.ResolvePeer); err == nil && c.Guest.OnNetwork != nil {
+		c.Guest.OnNetwork(c.gateway)
+	}
+	return err
+}
+
+// Disconnect closes the daemon's handle on the cell's network, and leaves the network as it is.
+func (c *Cell) Disconnect() {
+	if c.gateway != nil {
+		c.gateway.Close()
+	}
+}
 
 // Release kills every process in the cell, detaches mounts in order, and waits
 // until the disk is synced and free. orphans are processes that may have ended already.

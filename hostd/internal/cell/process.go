@@ -19,8 +19,7 @@ import (
 // Process is a daemon's handle on a running machine. It has the methods of machine.Machine that every runtime shares.
 type Process struct {
 	*Cell
-	pidfd   *os.File // a dead machine sends no reset, so its process is watched
-	gateway *network.Gateway
+	pidfd *os.File // a dead machine sends no reset, so its process is watched
 }
 
 // Pid returns the ID of the machine's process, or 0.
@@ -44,11 +43,10 @@ func (c *Cell) Attach() (*Process, error) {
 	if !slices.Contains(c.Group.Pids(), pid) {
 		return nil, pidfd.Close()
 	}
-	gateway, err := c.block.Network.Open(c.Dir, c.Guest.Egress)
-	if err != nil {
+	if err := c.openGateway(); err != nil {
 		return nil, errors.Join(err, pidfd.Close())
 	}
-	return &Process{Cell: c, pidfd: pidfd, gateway: gateway}, nil
+	return &Process{Cell: c, pidfd: pidfd}, nil
 }
 
 // Dial implements machine.Machine.
@@ -89,7 +87,7 @@ func (p *Process) Wait() error {
 // Detach implements machine.Machine.
 func (p *Process) Detach() {
 	_ = p.pidfd.Close()
-	p.gateway.Close()
+	p.Disconnect()
 }
 
 // snapshotHeadroomMB is added to the memory limit while an image is written.

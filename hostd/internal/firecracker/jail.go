@@ -66,7 +66,7 @@ func (j jail) start(ctx context.Context, boot bool) (*microVM, error) {
 	if err := errors.Join(j.populate(boot), j.MakeNetwork(network.Tap(j.user())), j.limit()); err != nil {
 		return nil, err
 	}
-	if err := j.OpenEgress(); err != nil {
+	if err := j.Connect(); err != nil {
 		return nil, err
 	}
 	if err := j.spawn(); err != nil {

@@ -138,6 +138,7 @@ func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image machine.
 	if vm != nil {
 		vm.Detach()
 	}
+	j.Disconnect()
 	return nil, err
 }
 

@@ -57,7 +57,7 @@ func (p place) runsc(ctx context.Context, l *launcher, args ...string) error {
 		"--restore-spec-validation=ignore",
 		// With its default setting, the gofer's network namespace leaves a mount behind.
 		"--gofer-network-namespace=new",
-		// The far ends of the guest's connections are gone after a restore.
+		// The far ends of the guest's connections are gone after a restore, apart from those that rouse-runsc keeps.
 		"--allow-live-tcp-migration=false",
 	}, args, []string{container}))
 	if err != nil {

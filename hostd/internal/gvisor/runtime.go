@@ -91,7 +91,7 @@ func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image machine.
 	var steps errgroup.Group
 	steps.Go(func() error { return p.takeRoot(ctx, image.IsBoot()) })
 	prepare := func(also error) error {
-		return errors.Join(also, p.OpenEgress(), p.Group.LimitCPU(p.boostedCPU()), steps.Wait())
+		return errors.Join(also, p.Connect(), p.Group.LimitCPU(p.boostedCPU()), steps.Wait())
 	}
 	switch {
 	case image.IsBoot():
@@ -102,11 +102,12 @@ func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image machine.
 	default:
 		err = p.restoreWhileClearing(ctx, prepare(nil), clearance, image)
 	}
-	if err != nil {
-		return nil, err
+	var m *sentry
+	if err == nil {
+		m, err = p.attach(boostFor(image), image.IsBoot())
 	}
-	m, err := p.attach(boostFor(image), image.IsBoot())
 	if m == nil {
+		p.Disconnect()
 		return nil, cmp.Or(err, p.PagerFailure(), fmt.Errorf("the sandbox ended as it started: %s", p.logTail()))
 	}
 	return m, nil

@@ -1,11 +1,14 @@
 // Package host owns the sandboxes of one machine. It only joins the packages below it, each of which imports none that is listed above it:
 //
 //	lifecycle                   when a sandbox changes: what edges ask for, the clocks, the daemon's start and end
+//	rollouts                    deploys, rollbacks and upgrades
 //	compaction                  the work on memory images that can wait
 //	connections, replication    edges' claims and connections to guests; replicas, moves and ownership
+//	schedules                   the runs of scheduled commands
 //	transition                  how one sandbox wakes, sleeps, stops, fails, is copied or is deleted
 //	library                     templates, snapshots and agents
 //	instance                    the state of each sandbox, and the Turn through which it changes
+//	peers                       one guest's connections to the others in its network
 //	budget, pace                memory and disk; the queue of starts
 //	claims, relays              one sandbox's claims; its connections that outlive sleep
 //
@@ -43,9 +46,11 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/host/lifecycle"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/pace"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/replication"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/rollouts"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/transition"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/replica"
+	"github.com/rouse-proxy/rouse/internal/peerapi"
 	"github.com/rouse-proxy/rouse/internal/retry"
 )
 
@@ -62,6 +67,8 @@ type Config struct {
 	Dir       string
 	Runtime   machine.Runtime
 	Templates library.TemplateStore
+	// Edges connects guests to their peers.
+	Edges *peerapi.Client
 	// Agent is the path of the agent for new boots.
 	Agent string
 	// CPUFeatures are this machine's instruction sets.
@@ -95,6 +102,7 @@ type Host struct {
 	Library     *library.Library
 	Lifecycle   *lifecycle.Manager
 	Connections *connections.Server
+	Rollouts    *rollouts.Manager
 	Replication *replication.Replicator
 	Compactor   *compaction.Compactor
 
@@ -126,13 +134,14 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 		storage = replica.New(h.Bucket, id)
 		storage.Secret = h.StorageKey
 	}
-	driver := &transition.Driver{Runtime: h.Runtime, Budget: h.budget, Library: h.Library, CPUFeatures: h.CPUFeatures, Pacer: &pace.Pacer{StartsAtOnce: runtime.GOMAXPROCS(0)}}
+	driver := &transition.Driver{Runtime: h.Runtime, Budget: h.budget, Library: h.Library, Edges: h.Edges, CPUFeatures: h.CPUFeatures, Pacer: &pace.Pacer{StartsAtOnce: runtime.GOMAXPROCS(0)}}
 	if h.Replication, err = replication.New(h.Registry, driver, storage); err != nil {
 		return nil, err
 	}
 	driver.Replicas, h.Replication.ArchiveBelowMB = replication.Fetcher{Replicator: h.Replication}, h.ArchiveBelowMB
 	h.Compactor = &compaction.Compactor{Registry: h.Registry, Driver: driver, Delay: h.CompactAfter, UploadsWholeFiles: h.Replication.Shared.UploadsWholeFiles}
 	h.Connections = &connections.Server{Registry: h.Registry, Driver: driver}
+	h.Rollouts = &rollouts.Manager{Registry: h.Registry, Driver: driver}
 	h.Lifecycle = lifecycle.New(h.Registry, driver, h.Replication, h.ColdBoot)
 
 	h.Library.Templates.Collect()

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 
 	"github.com/google/uuid"
 
@@ -39,6 +40,17 @@ type Guest struct {
 	Agent, Secret string
 	// Config is the agent's configuration. Passing it at boot is optional, and only saves time.
 	Config agentapi.Config
+	// OnNetwork, if set, is given the machine's gateway before any guest code runs, and again by Attach.
+	OnNetwork func(Gateway)
+	// ResolvePeer, if set, answers the guest's lookups of its peers; see network.PeerResolver.
+	ResolvePeer func(ctx context.Context, name string) (netip.Addr, error)
+}
+
+// Gateway is the host's side of a machine's link. *network.Gateway documents each method.
+type Gateway interface {
+	DialKept(ctx context.Context, port int) (*net.TCPConn, error)
+	ListenAsPeer(address netip.AddrPort) (*net.TCPListener, error)
+	Inside(fn func() error) error
 }
 
 // Image is a memory image to restore. The zero Image means a boot.

@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/keptconn"
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
@@ -47,6 +48,18 @@ type Manifest struct {
 	CPUFeatures sandbox.Features `json:"cpu_features,omitempty"`
 	// Image is set only while the disk is exactly as it was when the image was taken.
 	Image Image `json:"image,omitempty"`
+	// Connections are the direct connections that the guest has in Image. A wake ends those that the host no longer has.
+	Connections []keptconn.Ends `json:"connections,omitempty"`
+	// Peers has the ports of each name that the guest has looked up in its network since it booted.
+	Peers map[string][]int `json:"peers,omitempty"`
+	// Runs are the schedules whose latest run has had no event yet.
+	Runs []string `json:"runs,omitempty"`
+	// Releases are the latest deploys, oldest first. It is nil until the first deploy begins, and then decides which files the guest has.
+	Releases []Release `json:"releases,omitzero"`
+	// LastRelease is the number of the latest deploy that succeeded, even if it has been rolled back.
+	LastRelease int `json:"last_release,omitempty"`
+	// Base is the template's configuration, if it came from an image. With it an upgrade tells the image's settings from the user's.
+	Base *sandbox.Template `json:"base,omitempty"`
 	// Family is the sandbox from which this one was first copied, if any. The images of a family share their chunks.
 	Family uuid.UUID `json:"family,omitzero"`
 	// ResumeOnStart marks a sandbox that is meant to be running: only a shutdown, a move or a fault has ended its machine.
@@ -57,11 +70,21 @@ type Manifest struct {
 	Stored bool `json:"stored,omitempty"`
 }
 
+// Release is a deploy, with what a rollback needs.
+type Release struct {
+	sandbox.Release
+	// Upload names its files in the guest.
+	Upload string `json:"upload"`
+	// Replaced is the service as it was before, if there was one, and ReplacedMetadata has the labels that it overwrote.
+	Replaced         *sandbox.Service  `json:"replaced,omitempty"`
+	ReplacedMetadata map[string]string `json:"replaced_metadata,omitempty"`
+}
+
 // In returns m moved to state, with the fields cleared that do not apply in that state.
 func (m Manifest) In(state sandbox.State) Manifest {
 	m.Record.State, m.Record.Since = state, time.Now().UTC()
 	if state != sandbox.Hibernated {
-		m.Image, m.ResumeOnStart = nil, false
+		m.Image, m.Connections, m.ResumeOnStart = nil, nil, false
 	}
 	if !AtRest(state) {
 		m.Record.Durability = ""
@@ -114,9 +137,12 @@ func (m Manifest) Stamped() Manifest { return m.StampedFor(m.Image.IsChunked() |
 // StampedFor is Stamped for a manifest that goes with chunks, or that does not.
 func (m Manifest) StampedFor(chunks bool) Manifest {
 	if m.Format, m.Needs = plainFormat, m.Record.Needs(); chunks {
-		m.Needs = sandbox.Features(strings.TrimSpace(string(m.Needs + " " + sandbox.FeatureChunks)))
+		m.Needs += " " + sandbox.FeatureChunks
 	}
-	if m.Needs != "" {
+	if m.Releases != nil {
+		m.Needs += " " + sandbox.FeatureDeploys
+	}
+	if m.Needs = sandbox.Features(strings.TrimSpace(string(m.Needs))); m.Needs != "" {
 		m.Format = format
 	}
 	return m

@@ -41,6 +41,7 @@ func SystemResolvers() []netip.AddrPort {
 // parses the packet before a handler can apply maxLookups.
 type forwarder struct {
 	servers []netip.AddrPort
+	peers   PeerResolver
 	udp     net.PacketConn
 	tcp     net.Listener
 	slots   chan struct{}
@@ -49,8 +50,8 @@ type forwarder struct {
 	running sync.WaitGroup
 }
 
-func forwardDNS(gateway *Namespace, servers []netip.AddrPort) (*forwarder, error) {
-	f := &forwarder{servers: servers}
+func forwardDNS(gateway *Namespace, servers []netip.AddrPort, peers PeerResolver) (*forwarder, error) {
+	f := &forwarder{servers: servers, peers: peers}
 	err := gateway.inside(func() (err error) {
 		if f.udp, err = net.ListenPacket("udp4", GatewayIP+":53"); err != nil {
 			return err
@@ -81,23 +82,27 @@ func (f *forwarder) close() {
 	f.running.Wait()
 }
 
-// lookup runs ask against each server in turn until it succeeds, and then done. If maxLookups lookups are
-// already in progress, it runs only done.
-func (f *forwarder) lookup(network string, ask func(server net.Conn) error, done func()) {
+// spawn runs lookup in a goroutine. It returns false, and runs nothing, if maxLookups lookups are already in progress.
+func (f *forwarder) spawn(lookup func()) bool {
 	select {
 	case f.slots <- struct{}{}:
 	default:
-		done()
-		return
+		return false
 	}
 	f.running.Go(func() {
-		defer func() { done(); <-f.slots }()
-		for _, server := range f.servers {
-			if f.try(network, server, ask) == nil {
-				return
-			}
-		}
+		defer func() { <-f.slots }()
+		lookup()
 	})
+	return true
+}
+
+// forward runs ask against each server in turn until it succeeds.
+func (f *forwarder) forward(network string, ask func(server net.Conn) error) {
+	for _, server := range f.servers {
+		if f.try(network, server, ask) == nil {
+			return
+		}
+	}
 }
 
 func (f *forwarder) try(network string, server netip.AddrPort, ask func(net.Conn) error) error {
@@ -119,16 +124,20 @@ func (f *forwarder) serveUDP() {
 			return
 		}
 		query := bytes.Clone(buf[:n])
-		f.lookup("udp", func(server net.Conn) error {
-			if _, err := server.Write(query); err != nil {
-				return err
+		f.spawn(func() {
+			answer := f.answerItself(query)
+			if answer == nil {
+				f.forward("udp", func(server net.Conn) (err error) {
+					if _, err = server.Write(query); err == nil {
+						answer, err = (&dns.Conn{Conn: server, UDPSize: dns.DefaultMsgSize}).ReadMsgHeader(nil)
+					}
+					return err
+				})
 			}
-			answer, err := (&dns.Conn{Conn: server, UDPSize: dns.DefaultMsgSize}).ReadMsgHeader(nil)
-			if err == nil {
+			if answer != nil {
 				_, _ = f.udp.WriteTo(answer, guest) // If the answer is lost, the guest asks again.
 			}
-			return err
-		}, func() {})
+		})
 	}
 }
 
@@ -139,11 +148,14 @@ func (f *forwarder) serveTCP() {
 		if err != nil {
 			return
 		}
-		f.lookup("tcp", func(server net.Conn) error {
+		relay := func(server net.Conn) error {
 			_ = guest.SetDeadline(time.Now().Add(lookupTimeout))
 			f.running.Go(func() { _, _ = io.Copy(server, guest); _ = server.Close() })
 			_, _ = io.Copy(guest, server)
 			return nil
-		}, func() { _ = guest.Close() })
+		}
+		if !f.spawn(func() { f.forward("tcp", relay); _ = guest.Close() }) {
+			_ = guest.Close()
+		}
 	}
 }

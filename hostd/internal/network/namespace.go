@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"runtime"
 	"syscall"
@@ -90,7 +91,8 @@ func withNamespaceRestored(fn func() error) error {
 	return err
 }
 
-func (n *Namespace) dial(ctx context.Context, address string) (net.Conn, error) {
+// dial connects to a port of the guest. If from is zero, the kernel picks it.
+func (n *Namespace) dial(ctx context.Context, from netip.AddrPort, port int) (*net.TCPConn, error) {
 	// A socket stays in the namespace where it was made. Swapping the dialer's
 	// socket for one made inside keeps the thread there for one system call,
 	// and not for the whole connect.
@@ -104,5 +106,5 @@ func (n *Namespace) dial(ctx context.Context, address string) (net.Conn, error) 
 			return control(raw, func(fd int) error { return unix.Dup3(socket, fd, unix.O_CLOEXEC) })
 		})
 	}}
-	return dialer.DialContext(ctx, "tcp4", address)
+	return dialer.DialTCP(ctx, "tcp4", from, netip.AddrPortFrom(netip.MustParseAddr(GuestIP), uint16(port)))
 }

@@ -147,24 +147,30 @@ type Gateway struct {
 	dns       *forwarder
 }
 
-// Open opens the network that Create made, and serves its DNS. A guest that may reach nothing gets no DNS either.
-func (n *Network) Open(dir string, egress sandbox.Egress) (*Gateway, error) {
+// Open opens the network that Create made, and serves its DNS. peers, which may be nil, resolves the names of the
+// guest's peers. A guest that may reach nothing gets no other name resolved.
+func (n *Network) Open(dir string, egress sandbox.Egress, peers PeerResolver) (*Gateway, error) {
 	namespace, err := openNamespace(GatewayPath(dir))
 	if err != nil {
 		return nil, err
 	}
-	g := &Gateway{namespace: namespace}
-	if anyOpen(routesFor(n.config.Egress, egress)) {
-		if g.dns, err = forwardDNS(namespace, n.config.Resolvers); err != nil {
-			return nil, errors.Join(fmt.Errorf("serve DNS: %w", err), namespace.Close())
-		}
+	g, servers := &Gateway{namespace: namespace}, n.config.Resolvers
+	if !anyOpen(routesFor(n.config.Egress, egress)) {
+		servers = nil
+	}
+	if g.dns, err = forwardDNS(namespace, servers, peers); err != nil {
+		return nil, errors.Join(fmt.Errorf("serve DNS: %w", err), namespace.Close())
 	}
 	return g, nil
 }
 
 // Dial connects to a TCP port of the guest.
 func (g *Gateway) Dial(ctx context.Context, port int) (net.Conn, error) {
-	return g.namespace.dial(ctx, fmt.Sprintf("%s:%d", GuestIP, port))
+	conn, err := g.namespace.dial(ctx, netip.AddrPort{}, port)
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
 }
 
 // Traffic returns the bytes that have gone to the guest and come from it.
@@ -181,8 +187,6 @@ func (g *Gateway) Traffic() (in, out int64) {
 
 // Close lets go of the network without removing it.
 func (g *Gateway) Close() {
-	if g.dns != nil {
-		g.dns.close()
-	}
+	g.dns.close()
 	_ = g.namespace.Close()
 }

@@ -3,6 +3,7 @@ package template
 import (
 	"cmp"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -48,7 +49,11 @@ func readConfig(config v1.Config) (sandbox.Template, error) {
 	slices.Sort(image.Ports)
 	image.Ports = slices.Compact(image.Ports)
 	for _, volume := range slices.Sorted(maps.Keys(config.Volumes)) {
-		dropped.add("VOLUME, whose folders are on the sandbox's disk like all others", volume)
+		if folder := path.Join("/", volume); sandbox.CheckVolume(folder) == nil && len(image.Volumes) < 32 {
+			image.Volumes = append(image.Volumes, folder)
+		} else {
+			dropped.add("VOLUMEs that an upgrade cannot keep", volume)
+		}
 	}
 	t.Dropped = dropped.describe()
 	// The configuration goes into every sandbox's manifest, so it has the same limits as a user's command.

@@ -38,6 +38,9 @@ type ClockChange struct {
 	// DeadlineSeconds Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
 	DeadlineSeconds *int `json:"deadline_seconds,omitempty"`
 
+	// DeleteAfterSeconds Delete a sleeper that no request or call has used for this long; 0 is never.
+	DeleteAfterSeconds *int `json:"delete_after_seconds,omitempty"`
+
 	// IdleAction is one of hibernate, pause, stop. How a persistent sandbox sleeps.
 	IdleAction string `json:"idle_action,omitzero"`
 
@@ -50,8 +53,14 @@ type ClockChange struct {
 	// KeepAwakeSeconds Hold off idle sleep and the TTL for this long from now; 0 ends that.
 	KeepAwakeSeconds *int `json:"keep_awake_seconds,omitempty"`
 
+	// Network Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
+	Network string `json:"network,omitzero"`
+
 	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
 	Persistent *bool `json:"persistent,omitempty"`
+
+	// Schedules Commands for which the sandbox is woken. The list replaces the one that it has.
+	Schedules []Schedule `json:"schedules,omitzero"`
 
 	// TTLSeconds A sandbox that is not persistent is deleted after this long without activity.
 	TTLSeconds *int `json:"ttl_seconds,omitempty"`
@@ -69,6 +78,27 @@ type Credentials struct {
 	// Password A password or an access token.
 	Password string `json:"password"`
 	Username string `json:"username"`
+}
+
+// Deploy defines model for Deploy.
+type Deploy struct {
+	// Force Replace files that both the build and the app have changed.
+	Force *bool `json:"force,omitempty"`
+
+	// Metadata Labels for the release, which are also added to the sandbox's metadata.
+	Metadata map[string]string `json:"metadata,omitzero"`
+
+	// Port The port that the service must answer on. Its requests are held during the switch.
+	Port *int `json:"port,omitempty"`
+
+	// Service It is added, or replaces the service of the same name.
+	Service Service `json:"service"`
+
+	// Upload The ID of the uploaded files. Without it only the service changes.
+	Upload string `json:"upload,omitzero"`
+
+	// WaitSeconds How long the service has to get ready. Default: 60, or less if that saves held requests.
+	WaitSeconds *int `json:"wait_seconds,omitempty"`
 }
 
 // Domain defines model for Domain.
@@ -108,7 +138,7 @@ type Event struct {
 	SandboxID string `json:"sandbox_id"`
 	To        string `json:"to"`
 
-	// Type is one of state, sleep_failed, hook_failed, snapshot, moved. A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, or a move to another host.
+	// Type is one of state, sleep_failed, hook_failed, snapshot, moved, schedule, deploy, upgrade. A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, a move to another host, or the result of a scheduled run, a deploy or an upgrade.
 	Type string `json:"type"`
 
 	// Version Rises with each of the sandbox's events, apart from the loss of its host.
@@ -132,10 +162,16 @@ type Exec struct {
 	Command string            `json:"command,omitzero"`
 	Cwd     string            `json:"cwd,omitzero"`
 	Env     map[string]string `json:"env,omitzero"`
-	Stdin   string            `json:"stdin,omitzero"`
+
+	// Service Run it with this service's environment, folder and user, unless those are given.
+	Service string `json:"service,omitzero"`
+	Stdin   string `json:"stdin,omitzero"`
 
 	// TimeoutSeconds Kill the command after this long; 0 is never.
 	TimeoutSeconds *float64 `json:"timeout_seconds,omitempty"`
+
+	// Upload Build this upload of a deploy: the command sees a copy of its folder, with the uploaded files in it.
+	Upload string `json:"upload,omitzero"`
 
 	// User A name or a UID, with an optional :GROUP. Default: root.
 	User string `json:"user,omitzero"`
@@ -207,6 +243,9 @@ type ForkRequest struct {
 type Hook struct {
 	// Cmd A line for /bin/sh. Leave it out to remove the hook.
 	Cmd string `json:"cmd,omitzero"`
+
+	// Service Run it with this service's environment, folder and user.
+	Service string `json:"service,omitzero"`
 
 	// TimeoutSeconds Default: 10.
 	TimeoutSeconds *int `json:"timeout_seconds,omitempty"`
@@ -304,6 +343,9 @@ type ImageConfig struct {
 
 	// User A name or a UID, with an optional :GROUP. Default: root.
 	User string `json:"user,omitzero"`
+
+	// Volumes Its VOLUMEs, which an upgrade keeps.
+	Volumes []string `json:"volumes,omitzero"`
 }
 
 // Key defines model for Key.
@@ -338,6 +380,9 @@ type Lifecycle struct {
 	// DeadlineSeconds Seconds left until the deadline.
 	DeadlineSeconds *int `json:"deadline_seconds"`
 
+	// DeleteAfterSeconds Delete a sleeper that no request or call has used for this long; 0 is never.
+	DeleteAfterSeconds *int `json:"delete_after_seconds,omitempty"`
+
 	// IdleAction How a persistent sandbox sleeps.
 	IdleAction  string `json:"idle_action"`
 	IdleSeconds int    `json:"idle_seconds"`
@@ -350,11 +395,18 @@ type Lifecycle struct {
 	KeepAwakeSeconds int   `json:"keep_awake_seconds"`
 	LastWake         *Wake `json:"last_wake"`
 
+	// Network Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
+	Network string `json:"network,omitzero"`
+
 	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
-	Persistent bool `json:"persistent"`
+	Persistent bool              `json:"persistent"`
+	Schedules  []PlannedSchedule `json:"schedules,omitzero"`
 
 	// TTLSeconds A sandbox that is not persistent is deleted after this long without activity.
 	TTLSeconds int `json:"ttl_seconds"`
+
+	// VisitedAt What delete_after_seconds counts from, once it sleeps.
+	VisitedAt time.Time `json:"visited_at,omitzero"`
 }
 
 // LogLine defines model for LogLine.
@@ -462,11 +514,42 @@ type Overrides struct {
 	User string `json:"user,omitzero"`
 }
 
+// PlannedSchedule defines model for PlannedSchedule.
+type PlannedSchedule struct {
+	// Cmd A line for /bin/sh.
+	Cmd string `json:"cmd"`
+
+	// Cron Minute, hour, day, month and weekday, with an optional second before them; or @hourly, @daily, @weekly, @monthly, @yearly or @every 90m.
+	Cron   string    `json:"cron"`
+	Name   string    `json:"name"`
+	NextAt time.Time `json:"next_at"`
+
+	// Service Run it with this service's environment, folder and user.
+	Service string `json:"service,omitzero"`
+
+	// TimeZone A name such as Europe/Berlin. Default: UTC.
+	TimeZone string `json:"time_zone,omitzero"`
+
+	// TimeoutSeconds Default: 3600.
+	TimeoutSeconds *int `json:"timeout_seconds,omitempty"`
+
+	// User A name or a UID, with an optional :GROUP. Default: root.
+	User string `json:"user,omitzero"`
+}
+
 // Port defines model for Port.
 type Port struct {
-	Port int `json:"port"`
+	// AllowFrom For a public tcp port, the only addresses and CIDR ranges that may connect.
+	AllowFrom *[]string `json:"allow_from,omitempty"`
 
-	// Protocol is one of http, h2c. h2c is for gRPC.
+	// AnswerWaitSeconds How long a TCP client that has had no answer keeps the sandbox awake. Default: 3600.
+	AnswerWaitSeconds *int `json:"answer_wait_seconds,omitempty"`
+
+	// EdgePort For a public tcp port, a port of the edges that leads to it. -1 picks a free one from the operator's range.
+	EdgePort *int `json:"edge_port,omitempty"`
+	Port     int  `json:"port"`
+
+	// Protocol is one of http, h2c, tcp. h2c is for gRPC, and tcp for whatever is not HTTP.
 	Protocol string `json:"protocol,omitzero"`
 
 	// ReadyPath After a boot, hold requests until a GET of this path has a status below 400.
@@ -477,6 +560,9 @@ type Port struct {
 
 	// RewriteHost Make requests look as if they were for localhost, as dev servers want.
 	RewriteHost *bool `json:"rewrite_host,omitempty"`
+
+	// Subdomain A name under the previews' domain, such as pr-12. It must fit one of the operator's patterns.
+	Subdomain string `json:"subdomain,omitzero"`
 
 	// Visibility is one of private, public.
 	Visibility string `json:"visibility,omitzero"`
@@ -484,7 +570,16 @@ type Port struct {
 
 // PortSettings defines model for PortSettings.
 type PortSettings struct {
-	// Protocol is one of http, h2c. h2c is for gRPC.
+	// AllowFrom For a public tcp port, the only addresses and CIDR ranges that may connect.
+	AllowFrom *[]string `json:"allow_from,omitempty"`
+
+	// AnswerWaitSeconds How long a TCP client that has had no answer keeps the sandbox awake. Default: 3600.
+	AnswerWaitSeconds *int `json:"answer_wait_seconds,omitempty"`
+
+	// EdgePort For a public tcp port, a port of the edges that leads to it. -1 picks a free one from the operator's range.
+	EdgePort *int `json:"edge_port,omitempty"`
+
+	// Protocol is one of http, h2c, tcp. h2c is for gRPC, and tcp for whatever is not HTTP.
 	Protocol string `json:"protocol,omitzero"`
 
 	// ReadyPath After a boot, hold requests until a GET of this path has a status below 400.
@@ -496,17 +591,29 @@ type PortSettings struct {
 	// RewriteHost Make requests look as if they were for localhost, as dev servers want.
 	RewriteHost *bool `json:"rewrite_host,omitempty"`
 
+	// Subdomain A name under the previews' domain, such as pr-12. It must fit one of the operator's patterns.
+	Subdomain string `json:"subdomain,omitzero"`
+
 	// Visibility is one of private, public.
 	Visibility string `json:"visibility,omitzero"`
 }
 
 // PortState defines model for PortState.
 type PortState struct {
+	// AllowFrom For a public tcp port, the only addresses and CIDR ranges that may connect.
+	AllowFrom *[]string `json:"allow_from,omitempty"`
+
+	// AnswerWaitSeconds How long a TCP client that has had no answer keeps the sandbox awake. Default: 3600.
+	AnswerWaitSeconds *int `json:"answer_wait_seconds,omitempty"`
+
+	// EdgePort For a public tcp port, a port of the edges that leads to it. -1 picks a free one from the operator's range.
+	EdgePort *int `json:"edge_port,omitempty"`
+
 	// Listening Given by the ports routes only.
 	Listening *bool `json:"listening,omitempty"`
 	Port      int   `json:"port"`
 
-	// Protocol is one of http, h2c. h2c is for gRPC.
+	// Protocol is one of http, h2c, tcp. h2c is for gRPC, and tcp for whatever is not HTTP.
 	Protocol string `json:"protocol,omitzero"`
 
 	// ReadyPath After a boot, hold requests until a GET of this path has a status below 400.
@@ -516,8 +623,13 @@ type PortState struct {
 	RefuseLoopback *bool `json:"refuse_loopback,omitempty"`
 
 	// RewriteHost Make requests look as if they were for localhost, as dev servers want.
-	RewriteHost *bool  `json:"rewrite_host,omitempty"`
-	URL         string `json:"url"`
+	RewriteHost *bool `json:"rewrite_host,omitempty"`
+
+	// Subdomain A name under the previews' domain, such as pr-12. It must fit one of the operator's patterns.
+	Subdomain string `json:"subdomain,omitzero"`
+
+	// URL For a tcp port, a URL with the scheme tcp at its edge port, or else with the scheme tls at the shared port, or else empty.
+	URL string `json:"url"`
 
 	// Visibility is one of private, public.
 	Visibility string `json:"visibility,omitzero"`
@@ -590,11 +702,17 @@ type ProcessRequest struct {
 	Env     map[string]string `json:"env,omitzero"`
 
 	// PTY Run it on a terminal of this size.
-	PTY   *Terminal `json:"pty,omitempty"`
-	Stdin string    `json:"stdin,omitzero"`
+	PTY *Terminal `json:"pty,omitempty"`
+
+	// Service Run it with this service's environment, folder and user, unless those are given.
+	Service string `json:"service,omitzero"`
+	Stdin   string `json:"stdin,omitzero"`
 
 	// TimeoutSeconds Kill the command after this long; 0 is never.
 	TimeoutSeconds *float64 `json:"timeout_seconds,omitempty"`
+
+	// Upload Build this upload of a deploy: the command sees a copy of its folder, with the uploaded files in it.
+	Upload string `json:"upload,omitzero"`
 
 	// User A name or a UID, with an optional :GROUP. Default: root.
 	User string `json:"user,omitzero"`
@@ -671,6 +789,24 @@ type Quotas struct {
 	Snapshots *int `json:"snapshots"`
 }
 
+// Release defines model for Release.
+type Release struct {
+	CreatedAt time.Time         `json:"created_at"`
+	Metadata  map[string]string `json:"metadata,omitzero"`
+	Number    int               `json:"number"`
+	Port      *int              `json:"port,omitempty"`
+
+	// ReadyMS How long its service took to get ready.
+	ReadyMS int    `json:"ready_ms"`
+	Service string `json:"service"`
+}
+
+// Releases defines model for Releases.
+type Releases struct {
+	// Releases The live one is first.
+	Releases []Release `json:"releases"`
+}
+
 // Result defines model for Result.
 type Result struct {
 	// ExitCode After a signal, 128 plus its number.
@@ -694,6 +830,12 @@ type ResumeRequest struct {
 
 	// DiskGB is one of 10, 20, 40.
 	DiskGB *int `json:"disk_gb,omitempty"`
+}
+
+// Rollback defines model for Rollback.
+type Rollback struct {
+	// WaitSeconds How long to wait for the earlier release to get ready. Default: 60.
+	WaitSeconds *int `json:"wait_seconds,omitempty"`
 }
 
 // Run defines model for Run.
@@ -723,6 +865,9 @@ type RunRequest struct {
 	// DeadlineSeconds Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
 	DeadlineSeconds *int `json:"deadline_seconds,omitempty"`
 
+	// DeleteAfterSeconds Delete a sleeper that no request or call has used for this long; 0 is never.
+	DeleteAfterSeconds *int `json:"delete_after_seconds,omitempty"`
+
 	// DiskGB is one of 10, 20, 40.
 	DiskGB *int           `json:"disk_gb,omitempty"`
 	Egress *EgressRequest `json:"egress,omitempty"`
@@ -749,19 +894,28 @@ type RunRequest struct {
 	Metadata         map[string]string `json:"metadata,omitzero"`
 	Name             string            `json:"name,omitzero"`
 
+	// Network Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
+	Network string `json:"network,omitzero"`
+
 	// Overrides Changes to the image's settings for its entry point. It needs entrypoint.
 	Overrides *Overrides `json:"overrides,omitempty"`
 
 	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
-	Persistent     *bool     `json:"persistent,omitempty"`
-	Ports          []Port    `json:"ports,omitzero"`
-	Services       []Service `json:"services,omitzero"`
-	Stdin          string    `json:"stdin,omitzero"`
-	Template       string    `json:"template,omitzero"`
-	TimeoutSeconds *float64  `json:"timeout_seconds,omitempty"`
+	Persistent *bool  `json:"persistent,omitempty"`
+	Ports      []Port `json:"ports,omitzero"`
+
+	// Schedules Commands for which the sandbox is woken. The list replaces the one that it has.
+	Schedules      []Schedule `json:"schedules,omitzero"`
+	Services       []Service  `json:"services,omitzero"`
+	Stdin          string     `json:"stdin,omitzero"`
+	Template       string     `json:"template,omitzero"`
+	TimeoutSeconds *float64   `json:"timeout_seconds,omitempty"`
 
 	// TTLSeconds A sandbox that is not persistent is deleted after this long without activity.
 	TTLSeconds *int `json:"ttl_seconds,omitempty"`
+
+	// Volumes The folders that an upgrade to another template keeps. Default: the image's VOLUMEs.
+	Volumes []string `json:"volumes,omitzero"`
 }
 
 // SandboxInfo defines model for SandboxInfo.
@@ -787,6 +941,7 @@ type SandboxInfo struct {
 	MemoryMB     int               `json:"memory_mb"`
 	Metadata     map[string]string `json:"metadata"`
 	Name         string            `json:"name"`
+	Network      string            `json:"network,omitzero"`
 
 	// ParentID The sandbox that it is a fork of.
 	ParentID   *string     `json:"parent_id"`
@@ -810,8 +965,11 @@ type SandboxInfo struct {
 	TreeID     string `json:"tree_id,omitzero"`
 
 	// Usage All that a deleted sandbox used.
-	Usage     *Meter `json:"usage,omitempty"`
-	Workspace string `json:"workspace"`
+	Usage *Meter `json:"usage,omitempty"`
+
+	// Volumes The folders that an upgrade keeps, if they are not the image's VOLUMEs.
+	Volumes   []string `json:"volumes,omitzero"`
+	Workspace string   `json:"workspace"`
 }
 
 // SandboxPage defines model for SandboxPage.
@@ -834,6 +992,9 @@ type SandboxRequest struct {
 
 	// DeadlineSeconds Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
 	DeadlineSeconds *int `json:"deadline_seconds,omitempty"`
+
+	// DeleteAfterSeconds Delete a sleeper that no request or call has used for this long; 0 is never.
+	DeleteAfterSeconds *int `json:"delete_after_seconds,omitempty"`
 
 	// DiskGB is one of 10, 20, 40.
 	DiskGB *int           `json:"disk_gb,omitempty"`
@@ -861,17 +1022,26 @@ type SandboxRequest struct {
 	Metadata         map[string]string `json:"metadata,omitzero"`
 	Name             string            `json:"name,omitzero"`
 
+	// Network Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
+	Network string `json:"network,omitzero"`
+
 	// Overrides Changes to the image's settings for its entry point. It needs entrypoint.
 	Overrides *Overrides `json:"overrides,omitempty"`
 
 	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
-	Persistent *bool     `json:"persistent,omitempty"`
-	Ports      []Port    `json:"ports,omitzero"`
-	Services   []Service `json:"services,omitzero"`
-	Template   string    `json:"template,omitzero"`
+	Persistent *bool  `json:"persistent,omitempty"`
+	Ports      []Port `json:"ports,omitzero"`
+
+	// Schedules Commands for which the sandbox is woken. The list replaces the one that it has.
+	Schedules []Schedule `json:"schedules,omitzero"`
+	Services  []Service  `json:"services,omitzero"`
+	Template  string     `json:"template,omitzero"`
 
 	// TTLSeconds A sandbox that is not persistent is deleted after this long without activity.
 	TTLSeconds *int `json:"ttl_seconds,omitempty"`
+
+	// Volumes The folders that an upgrade to another template keeps. Default: the image's VOLUMEs.
+	Volumes []string `json:"volumes,omitzero"`
 }
 
 // SaveRequest defines model for SaveRequest.
@@ -883,6 +1053,28 @@ type SaveRequest struct {
 
 	// Shared For all workspaces, which needs an operator's key.
 	Shared *bool `json:"shared,omitempty"`
+}
+
+// Schedule defines model for Schedule.
+type Schedule struct {
+	// Cmd A line for /bin/sh.
+	Cmd string `json:"cmd"`
+
+	// Cron Minute, hour, day, month and weekday, with an optional second before them; or @hourly, @daily, @weekly, @monthly, @yearly or @every 90m.
+	Cron string `json:"cron"`
+	Name string `json:"name"`
+
+	// Service Run it with this service's environment, folder and user.
+	Service string `json:"service,omitzero"`
+
+	// TimeZone A name such as Europe/Berlin. Default: UTC.
+	TimeZone string `json:"time_zone,omitzero"`
+
+	// TimeoutSeconds Default: 3600.
+	TimeoutSeconds *int `json:"timeout_seconds,omitempty"`
+
+	// User A name or a UID, with an optional :GROUP. Default: root.
+	User string `json:"user,omitzero"`
 }
 
 // Service defines model for Service.
@@ -1041,6 +1233,44 @@ type TreeRequest struct {
 	// DiskGB is one of 10, 20, 40.
 	DiskGB   *int              `json:"disk_gb,omitempty"`
 	Metadata map[string]string `json:"metadata,omitzero"`
+}
+
+// Unpacked defines model for Unpacked.
+type Unpacked struct {
+	Bytes int64 `json:"bytes"`
+
+	// Files Its entries other than folders.
+	Files int `json:"files"`
+}
+
+// Upgrade defines model for Upgrade.
+type Upgrade struct {
+	CPU *float64 `json:"cpu,omitempty"`
+
+	// DiskGB is one of 10, 20, 40.
+	DiskGB *int `json:"disk_gb,omitempty"`
+
+	// Env Variables to add to the sandbox's environment.
+	Env      map[string]string `json:"env,omitzero"`
+	MemoryMB *int              `json:"memory_mb,omitempty"`
+
+	// Services Services to add or replace along with the upgrade.
+	Services []Service `json:"services,omitzero"`
+
+	// Template If it is not the template that the sandbox has, the sandbox gets a new disk, and only its volumes are copied.
+	Template string `json:"template,omitzero"`
+
+	// Volumes The folders to keep, now and at later upgrades. An empty list keeps none.
+	Volumes []string `json:"volumes,omitzero"`
+
+	// WaitSeconds How long the services have to get ready. Default: 60, or less if that saves held requests.
+	WaitSeconds *int `json:"wait_seconds,omitempty"`
+}
+
+// Upload defines model for Upload.
+type Upload struct {
+	Files int    `json:"files"`
+	ID    string `json:"id"`
 }
 
 // Usage defines model for Usage.

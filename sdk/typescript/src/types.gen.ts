@@ -42,6 +42,11 @@ export interface components {
              */
             deadline_seconds?: number;
             /**
+             * Format: int64
+             * @description Delete a sleeper that no request or call has used for this long; 0 is never.
+             */
+            delete_after_seconds?: number;
+            /**
              * @description How a persistent sandbox sleeps.
              * @enum {string}
              */
@@ -58,8 +63,12 @@ export interface components {
              * @description Hold off idle sleep and the TTL for this long from now; 0 ends that.
              */
             keep_awake_seconds?: number;
+            /** @description Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it. */
+            network?: string;
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent?: boolean;
+            /** @description Commands for which the sandbox is woken. The list replaces the one that it has. */
+            schedules?: components["schemas"]["Schedule"][];
             /**
              * Format: int64
              * @description A sandbox that is not persistent is deleted after this long without activity.
@@ -75,6 +84,28 @@ export interface components {
             /** @description A password or an access token. */
             password: string;
             username: string;
+        };
+        Deploy: {
+            /** @description Replace files that both the build and the app have changed. */
+            force?: boolean;
+            /** @description Labels for the release, which are also added to the sandbox's metadata. */
+            metadata?: {
+                [key: string]: string;
+            };
+            /**
+             * Format: int64
+             * @description The port that the service must answer on. Its requests are held during the switch.
+             */
+            port?: number;
+            /** @description It is added, or replaces the service of the same name. */
+            service: components["schemas"]["Service"];
+            /** @description The ID of the uploaded files. Without it only the service changes. */
+            upload?: string;
+            /**
+             * Format: int64
+             * @description How long the service has to get ready. Default: 60, or less if that saves held requests.
+             */
+            wait_seconds?: number;
         };
         Domain: {
             domain: string;
@@ -107,10 +138,10 @@ export interface components {
             sandbox_id: string;
             to: string;
             /**
-             * @description A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, or a move to another host.
+             * @description A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, a move to another host, or the result of a scheduled run, a deploy or an upgrade.
              * @enum {string}
              */
-            type: "state" | "sleep_failed" | "hook_failed" | "snapshot" | "moved";
+            type: "state" | "sleep_failed" | "hook_failed" | "snapshot" | "moved" | "schedule" | "deploy" | "upgrade";
             /**
              * Format: int64
              * @description Rises with each of the sandbox's events, apart from the loss of its host.
@@ -131,12 +162,16 @@ export interface components {
             env?: {
                 [key: string]: string;
             };
+            /** @description Run it with this service's environment, folder and user, unless those are given. */
+            service?: string;
             stdin?: string;
             /**
              * Format: double
              * @description Kill the command after this long; 0 is never.
              */
             timeout_seconds?: number;
+            /** @description Build this upload of a deploy: the command sees a copy of its folder, with the uploaded files in it. */
+            upload?: string;
             /** @description A name or a UID, with an optional :GROUP. Default: root. */
             user?: string;
         };
@@ -201,6 +236,8 @@ export interface components {
         Hook: {
             /** @description A line for /bin/sh. Leave it out to remove the hook. */
             cmd?: string;
+            /** @description Run it with this service's environment, folder and user. */
+            service?: string;
             /**
              * Format: int64
              * @description Default: 10.
@@ -294,6 +331,8 @@ export interface components {
             stop_timeout_seconds?: number;
             /** @description A name or a UID, with an optional :GROUP. Default: root. */
             user?: string;
+            /** @description Its VOLUMEs, which an upgrade keeps. */
+            volumes?: string[];
         };
         Key: {
             /** Format: date-time */
@@ -327,6 +366,11 @@ export interface components {
              * @description Seconds left until the deadline.
              */
             deadline_seconds: number | null;
+            /**
+             * Format: int64
+             * @description Delete a sleeper that no request or call has used for this long; 0 is never.
+             */
+            delete_after_seconds?: number;
             /** @description How a persistent sandbox sleeps. */
             idle_action: string;
             /** Format: int64 */
@@ -343,13 +387,21 @@ export interface components {
              */
             keep_awake_seconds: number;
             last_wake: components["schemas"]["Wake"] | null;
+            /** @description Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it. */
+            network?: string;
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent: boolean;
+            schedules?: components["schemas"]["PlannedSchedule"][];
             /**
              * Format: int64
              * @description A sandbox that is not persistent is deleted after this long without activity.
              */
             ttl_seconds: number;
+            /**
+             * Format: date-time
+             * @description What delete_after_seconds counts from, once it sleeps.
+             */
+            visited_at?: string;
         };
         LogLine: {
             line: string;
@@ -450,54 +502,117 @@ export interface components {
             /** @description A name or a UID, with an optional :GROUP. Default: root. */
             user?: string;
         };
+        PlannedSchedule: {
+            /** @description A line for /bin/sh. */
+            cmd: string;
+            /** @description Minute, hour, day, month and weekday, with an optional second before them; or @hourly, @daily, @weekly, @monthly, @yearly or @every 90m. */
+            cron: string;
+            name: string;
+            /** Format: date-time */
+            next_at: string;
+            /** @description Run it with this service's environment, folder and user. */
+            service?: string;
+            /** @description A name such as Europe/Berlin. Default: UTC. */
+            time_zone?: string;
+            /**
+             * Format: int64
+             * @description Default: 3600.
+             */
+            timeout_seconds?: number;
+            /** @description A name or a UID, with an optional :GROUP. Default: root. */
+            user?: string;
+        };
         Port: {
+            /** @description For a public tcp port, the only addresses and CIDR ranges that may connect. */
+            allow_from?: string[];
+            /**
+             * Format: int64
+             * @description How long a TCP client that has had no answer keeps the sandbox awake. Default: 3600.
+             */
+            answer_wait_seconds?: number;
+            /**
+             * Format: int64
+             * @description For a public tcp port, a port of the edges that leads to it. -1 picks a free one from the operator's range.
+             */
+            edge_port?: number;
             /** Format: int64 */
             port: number;
             /**
-             * @description h2c is for gRPC.
+             * @description h2c is for gRPC, and tcp for whatever is not HTTP.
              * @enum {string}
              */
-            protocol?: "http" | "h2c";
+            protocol?: "http" | "h2c" | "tcp";
             /** @description After a boot, hold requests until a GET of this path has a status below 400. */
             ready_path?: string;
             /** @description Do not reach an app that listens on loopback alone, to which visitors would look local. */
             refuse_loopback?: boolean;
             /** @description Make requests look as if they were for localhost, as dev servers want. */
             rewrite_host?: boolean;
+            /** @description A name under the previews' domain, such as pr-12. It must fit one of the operator's patterns. */
+            subdomain?: string;
             /** @enum {string} */
             visibility?: "private" | "public";
         };
         PortSettings: {
+            /** @description For a public tcp port, the only addresses and CIDR ranges that may connect. */
+            allow_from?: string[];
             /**
-             * @description h2c is for gRPC.
+             * Format: int64
+             * @description How long a TCP client that has had no answer keeps the sandbox awake. Default: 3600.
+             */
+            answer_wait_seconds?: number;
+            /**
+             * Format: int64
+             * @description For a public tcp port, a port of the edges that leads to it. -1 picks a free one from the operator's range.
+             */
+            edge_port?: number;
+            /**
+             * @description h2c is for gRPC, and tcp for whatever is not HTTP.
              * @enum {string}
              */
-            protocol?: "http" | "h2c";
+            protocol?: "http" | "h2c" | "tcp";
             /** @description After a boot, hold requests until a GET of this path has a status below 400. */
             ready_path?: string;
             /** @description Do not reach an app that listens on loopback alone, to which visitors would look local. */
             refuse_loopback?: boolean;
             /** @description Make requests look as if they were for localhost, as dev servers want. */
             rewrite_host?: boolean;
+            /** @description A name under the previews' domain, such as pr-12. It must fit one of the operator's patterns. */
+            subdomain?: string;
             /** @enum {string} */
             visibility?: "private" | "public";
         };
         PortState: {
+            /** @description For a public tcp port, the only addresses and CIDR ranges that may connect. */
+            allow_from?: string[];
+            /**
+             * Format: int64
+             * @description How long a TCP client that has had no answer keeps the sandbox awake. Default: 3600.
+             */
+            answer_wait_seconds?: number;
+            /**
+             * Format: int64
+             * @description For a public tcp port, a port of the edges that leads to it. -1 picks a free one from the operator's range.
+             */
+            edge_port?: number;
             /** @description Given by the ports routes only. */
             listening?: boolean;
             /** Format: int64 */
             port: number;
             /**
-             * @description h2c is for gRPC.
+             * @description h2c is for gRPC, and tcp for whatever is not HTTP.
              * @enum {string}
              */
-            protocol?: "http" | "h2c";
+            protocol?: "http" | "h2c" | "tcp";
             /** @description After a boot, hold requests until a GET of this path has a status below 400. */
             ready_path?: string;
             /** @description Do not reach an app that listens on loopback alone, to which visitors would look local. */
             refuse_loopback?: boolean;
             /** @description Make requests look as if they were for localhost, as dev servers want. */
             rewrite_host?: boolean;
+            /** @description A name under the previews' domain, such as pr-12. It must fit one of the operator's patterns. */
+            subdomain?: string;
+            /** @description For a tcp port, a URL with the scheme tcp at its edge port, or else with the scheme tls at the shared port, or else empty. */
             url: string;
             /** @enum {string} */
             visibility?: "private" | "public";
@@ -564,12 +679,16 @@ export interface components {
             };
             /** @description Run it on a terminal of this size. */
             pty?: components["schemas"]["Terminal"];
+            /** @description Run it with this service's environment, folder and user, unless those are given. */
+            service?: string;
             stdin?: string;
             /**
              * Format: double
              * @description Kill the command after this long; 0 is never.
              */
             timeout_seconds?: number;
+            /** @description Build this upload of a deploy: the command sees a copy of its folder, with the uploaded files in it. */
+            upload?: string;
             /** @description A name or a UID, with an optional :GROUP. Default: root. */
             user?: string;
         };
@@ -638,6 +757,27 @@ export interface components {
             /** Format: int64 */
             snapshots?: number | null;
         };
+        Release: {
+            /** Format: date-time */
+            created_at: string;
+            metadata?: {
+                [key: string]: string;
+            };
+            /** Format: int64 */
+            number: number;
+            /** Format: int64 */
+            port?: number;
+            /**
+             * Format: int64
+             * @description How long its service took to get ready.
+             */
+            ready_ms: number;
+            service: string;
+        };
+        Releases: {
+            /** @description The live one is first. */
+            releases: components["schemas"]["Release"][];
+        };
         Result: {
             /**
              * Format: int64
@@ -662,6 +802,13 @@ export interface components {
              * @enum {integer}
              */
             disk_gb?: 10 | 20 | 40;
+        };
+        Rollback: {
+            /**
+             * Format: int64
+             * @description How long to wait for the earlier release to get ready. Default: 60.
+             */
+            wait_seconds?: number;
         };
         Run: {
             result: components["schemas"]["Result"];
@@ -694,6 +841,11 @@ export interface components {
             deadline_seconds?: number;
             /**
              * Format: int64
+             * @description Delete a sleeper that no request or call has used for this long; 0 is never.
+             */
+            delete_after_seconds?: number;
+            /**
+             * Format: int64
              * @enum {integer}
              */
             disk_gb?: 10 | 20 | 40;
@@ -728,11 +880,15 @@ export interface components {
                 [key: string]: string;
             };
             name?: string;
+            /** @description Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it. */
+            network?: string;
             /** @description Changes to the image's settings for its entry point. It needs entrypoint. */
             overrides?: components["schemas"]["Overrides"];
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent?: boolean;
             ports?: components["schemas"]["Port"][];
+            /** @description Commands for which the sandbox is woken. The list replaces the one that it has. */
+            schedules?: components["schemas"]["Schedule"][];
             services?: components["schemas"]["Service"][];
             stdin?: string;
             template?: string;
@@ -743,6 +899,8 @@ export interface components {
              * @description A sandbox that is not persistent is deleted after this long without activity.
              */
             ttl_seconds?: number;
+            /** @description The folders that an upgrade to another template keeps. Default: the image's VOLUMEs. */
+            volumes?: string[];
         };
         SandboxInfo: {
             /** @description Its files are only in object storage, so its next wake takes longer. */
@@ -773,6 +931,7 @@ export interface components {
                 [key: string]: string;
             };
             name: string;
+            network?: string;
             /** @description The sandbox that it is a fork of. */
             parent_id: string | null;
             persistent: boolean;
@@ -795,6 +954,8 @@ export interface components {
             tree_id?: string;
             /** @description All that a deleted sandbox used. */
             usage?: components["schemas"]["Meter"];
+            /** @description The folders that an upgrade keeps, if they are not the image's VOLUMEs. */
+            volumes?: string[];
             workspace: string;
         };
         SandboxPage: {
@@ -821,6 +982,11 @@ export interface components {
              * @description Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
              */
             deadline_seconds?: number;
+            /**
+             * Format: int64
+             * @description Delete a sleeper that no request or call has used for this long; 0 is never.
+             */
+            delete_after_seconds?: number;
             /**
              * Format: int64
              * @enum {integer}
@@ -857,11 +1023,15 @@ export interface components {
                 [key: string]: string;
             };
             name?: string;
+            /** @description Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it. */
+            network?: string;
             /** @description Changes to the image's settings for its entry point. It needs entrypoint. */
             overrides?: components["schemas"]["Overrides"];
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent?: boolean;
             ports?: components["schemas"]["Port"][];
+            /** @description Commands for which the sandbox is woken. The list replaces the one that it has. */
+            schedules?: components["schemas"]["Schedule"][];
             services?: components["schemas"]["Service"][];
             template?: string;
             /**
@@ -869,6 +1039,8 @@ export interface components {
              * @description A sandbox that is not persistent is deleted after this long without activity.
              */
             ttl_seconds?: number;
+            /** @description The folders that an upgrade to another template keeps. Default: the image's VOLUMEs. */
+            volumes?: string[];
         };
         SaveRequest: {
             name: string;
@@ -876,6 +1048,24 @@ export interface components {
             overrides?: components["schemas"]["Overrides"];
             /** @description For all workspaces, which needs an operator's key. */
             shared?: boolean;
+        };
+        Schedule: {
+            /** @description A line for /bin/sh. */
+            cmd: string;
+            /** @description Minute, hour, day, month and weekday, with an optional second before them; or @hourly, @daily, @weekly, @monthly, @yearly or @every 90m. */
+            cron: string;
+            name: string;
+            /** @description Run it with this service's environment, folder and user. */
+            service?: string;
+            /** @description A name such as Europe/Berlin. Default: UTC. */
+            time_zone?: string;
+            /**
+             * Format: int64
+             * @description Default: 3600.
+             */
+            timeout_seconds?: number;
+            /** @description A name or a UID, with an optional :GROUP. Default: root. */
+            user?: string;
         };
         Service: {
             cmd: string;
@@ -1022,6 +1212,46 @@ export interface components {
                 [key: string]: string;
             };
         };
+        Unpacked: {
+            /** Format: int64 */
+            bytes: number;
+            /**
+             * Format: int64
+             * @description Its entries other than folders.
+             */
+            files: number;
+        };
+        Upgrade: {
+            /** Format: double */
+            cpu?: number;
+            /**
+             * Format: int64
+             * @enum {integer}
+             */
+            disk_gb?: 10 | 20 | 40;
+            /** @description Variables to add to the sandbox's environment. */
+            env?: {
+                [key: string]: string;
+            };
+            /** Format: int64 */
+            memory_mb?: number;
+            /** @description Services to add or replace along with the upgrade. */
+            services?: components["schemas"]["Service"][];
+            /** @description If it is not the template that the sandbox has, the sandbox gets a new disk, and only its volumes are copied. */
+            template?: string;
+            /** @description The folders to keep, now and at later upgrades. An empty list keeps none. */
+            volumes?: string[];
+            /**
+             * Format: int64
+             * @description How long the services have to get ready. Default: 60, or less if that saves held requests.
+             */
+            wait_seconds?: number;
+        };
+        Upload: {
+            /** Format: int64 */
+            files: number;
+            id: string;
+        };
         Usage: {
             /** Format: date-time */
             at: string;
@@ -1117,6 +1347,7 @@ export type ChunkEvent = components['schemas']['ChunkEvent'];
 export type ClockChange = components['schemas']['ClockChange'];
 export type CreateKeyRequest = components['schemas']['CreateKeyRequest'];
 export type Credentials = components['schemas']['Credentials'];
+export type Deploy = components['schemas']['Deploy'];
 export type Domain = components['schemas']['Domain'];
 export type Domains = components['schemas']['Domains'];
 export type Egress = components['schemas']['Egress'];
@@ -1145,6 +1376,7 @@ export type MoveRequest = components['schemas']['MoveRequest'];
 export type NewKey = components['schemas']['NewKey'];
 export type Obstacle = components['schemas']['Obstacle'];
 export type Overrides = components['schemas']['Overrides'];
+export type PlannedSchedule = components['schemas']['PlannedSchedule'];
 export type Port = components['schemas']['Port'];
 export type PortSettings = components['schemas']['PortSettings'];
 export type PortState = components['schemas']['PortState'];
@@ -1161,14 +1393,18 @@ export type PullRequest = components['schemas']['PullRequest'];
 export type PutDomainRequest = components['schemas']['PutDomainRequest'];
 export type PutServiceRequest = components['schemas']['PutServiceRequest'];
 export type Quotas = components['schemas']['Quotas'];
+export type Release = components['schemas']['Release'];
+export type Releases = components['schemas']['Releases'];
 export type Result = components['schemas']['Result'];
 export type ResumeRequest = components['schemas']['ResumeRequest'];
+export type Rollback = components['schemas']['Rollback'];
 export type Run = components['schemas']['Run'];
 export type RunRequest = components['schemas']['RunRequest'];
 export type SandboxInfo = components['schemas']['SandboxInfo'];
 export type SandboxPage = components['schemas']['SandboxPage'];
 export type SandboxRequest = components['schemas']['SandboxRequest'];
 export type SaveRequest = components['schemas']['SaveRequest'];
+export type Schedule = components['schemas']['Schedule'];
 export type Service = components['schemas']['Service'];
 export type ServiceState = components['schemas']['ServiceState'];
 export type Services = components['schemas']['Services'];
@@ -1183,6 +1419,9 @@ export type Token = components['schemas']['Token'];
 export type TokenRequest = components['schemas']['TokenRequest'];
 export type Tree = components['schemas']['Tree'];
 export type TreeRequest = components['schemas']['TreeRequest'];
+export type Unpacked = components['schemas']['Unpacked'];
+export type Upgrade = components['schemas']['Upgrade'];
+export type Upload = components['schemas']['Upload'];
 export type Usage = components['schemas']['Usage'];
 export type Wake = components['schemas']['Wake'];
 export type WorkspaceQuotas = components['schemas']['WorkspaceQuotas'];

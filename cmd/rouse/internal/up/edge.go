@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig"
@@ -65,20 +64,50 @@ func (e *edge) start(o Options, key string) error {
 			server.ExpectedDotHeaders = append(server.ExpectedDotHeaders, name)
 		}
 	}
-	app := caddymodule.App{Domain: o.domain, Redis: literal(o.redis), APIKey: literal(key), HostSecret: literal(o.host.Secret), Hold: caddy.Duration(o.hold), Pages: literal(o.pages)}
-	return caddy.Run(&caddy.Config{
-		Admin: &caddy.AdminConfig{Disabled: true, Config: &caddy.ConfigSettings{Persist: new(false)}},
+	config, err := o.sites.adapt(o.app(key, o.host.Secret))
+	if err != nil {
+		return err
+	}
+	// The API stays on loopback beside any sites, for the host daemon and the command line.
+	web := map[string]json.RawMessage{"grace_period": json.RawMessage(`"1s"`)}
+	servers := map[string]any{}
+	if err := errors.Join(unmarshalIfSet(config.AppsRaw["http"], &web), unmarshalIfSet(web["servers"], &servers)); err != nil {
+		return err
+	}
+	servers["rouse"] = server
+	web["servers"] = caddyconfig.JSON(servers, nil)
+	config.AppsRaw["http"] = caddyconfig.JSON(web, nil)
+	if config.Admin == nil {
+		config.Admin = &caddy.AdminConfig{Disabled: true}
+	}
+	config.Admin.Config = &caddy.ConfigSettings{Persist: new(false)} // The config has secrets.
+	if config.Logging == nil {
 		// Caddy's own notes on starting up would bury the few lines that a newcomer needs.
-		Logging: &caddy.Logging{Logs: map[string]*caddy.CustomLog{
-			"default": {BaseLog: caddy.BaseLog{Level: "ERROR"}, Exclude: []string{"rouse"}},
-			"rouse":   {Include: []string{"rouse"}},
-		}},
-		StorageRaw: caddyconfig.JSON(map[string]string{"module": "file_system", "root": o.dir + "/caddy"}, nil),
-		AppsRaw: caddy.ModuleMap{
-			"rouse": caddyconfig.JSON(app, nil),
-			"http":  caddyconfig.JSON(caddyhttp.App{GracePeriod: caddy.Duration(time.Second), Servers: map[string]*caddyhttp.Server{"rouse": server}}, nil),
-		},
-	})
+		config.Logging = &caddy.Logging{Logs: map[string]*caddy.CustomLog{
+			"default": {BaseLog: caddy.BaseLog{Level: "ERROR"}, Exclude: []string{"rouse", "tls.obtain", "tls.renew"}},
+			"rouse":   {Include: []string{"rouse", "tls.obtain", "tls.renew"}},
+		}}
+	}
+	if config.StorageRaw == nil {
+		config.StorageRaw = caddyconfig.JSON(map[string]string{"module": "file_system", "root": o.dir + "/caddy"}, nil)
+	}
+	return caddy.Run(config)
+}
+
+func unmarshalIfSet(data json.RawMessage, into any) error {
+	if data == nil {
+		return nil
+	}
+	return json.Unmarshal(data, into)
+}
+
+// app returns the edge's settings as the flags give them.
+func (o Options) app(key, hostSecret string) caddymodule.App {
+	words := func(list string) []string { return strings.Fields(strings.ReplaceAll(list, ",", " ")) }
+	return caddymodule.App{
+		Domain: o.domain, Redis: literal(o.redis), APIKey: literal(key), HostSecret: literal(hostSecret), Hold: caddy.Duration(o.hold), Pages: literal(o.pages),
+		Subdomains: words(o.subdomains), TCPListen: words(o.tcpListen), EdgePorts: o.edgePorts,
+	}
 }
 
 func (e *edge) stop() error { return errors.Join(caddy.Stop(), e.socket.Close()) }

@@ -31,6 +31,8 @@ type Options struct {
 	demo                              bool
 	allowedHeaders                    []string
 	host                              hostd.Config
+	sites                             sites
+	subdomains, tcpListen, edgePorts  string
 }
 
 // AddFlags binds the options to flags.
@@ -49,6 +51,10 @@ func (o *Options) AddFlags(flags *flag.FlagSet) {
 		}
 		return nil
 	})
+	flags.StringVar(&o.subdomains, "subdomains", "", "`patterns` of the names under the domain that users may choose, separated by commas (default pr-*)")
+	flags.StringVar(&o.tcpListen, "tcp-listen", "", "`addresses` at which TLS clients reach tcp ports by server name, separated by commas, such as :5432")
+	flags.StringVar(&o.edgePorts, "edge-ports", "", "a `range` from which tcp ports get ports of their own, such as :20000-20099")
+	o.sites.addFlags(flags)
 	flags.BoolVar(&o.demo, "demo", false, "create a demo app that hibernates after 10 idle seconds")
 	o.host.AddFlags(flags)
 }
@@ -63,6 +69,17 @@ func Run(o Options, out io.Writer) (err error) {
 	if _, err := preview.ParseDomain(o.domain); err != nil {
 		return err
 	}
+	if o.domain, err = o.sites.check(o.domain); err != nil {
+		return err
+	} else if o.tcpListen != "" && !o.sites.areGiven() {
+		return errors.New("--tcp-listen needs certificates, from --https or --caddyfile")
+	}
+	// A mistake in the Caddyfile is reported before anything is started.
+	if _, err := o.sites.adapt(o.app("a key that is made later", "a secret that is made later")); err != nil {
+		return err
+	}
+	reloads := make(chan os.Signal, 1)
+	signal.Notify(reloads, syscall.SIGUSR1)
 	edge, err := listen(o.listen)
 	if err != nil {
 		return err
@@ -115,7 +132,17 @@ func Run(o Options, out io.Writer) (err error) {
 	if err := announce(ctx, out, o, client{edge.url, key}); err != nil && ctx.Err() == nil {
 		return err
 	}
-	<-ctx.Done()
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case <-reloads:
+			if err := edge.start(o, key.secret); err != nil {
+				log.Error("could not reload the Caddyfile; the old one stays", "error", err)
+			} else {
+				log.Info("reloaded the Caddyfile")
+			}
+		}
+	}
 	log.Info("shutting down; hibernating the sandboxes that run")
 	return nil
 }

@@ -4,6 +4,7 @@ package connections
 import (
 	"context"
 	"net"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -28,7 +29,11 @@ func (s *Server) Claim(ctx context.Context, id uuid.UUID, demand sandbox.Demand,
 	}
 	earlierWake := i.Record().LastWake
 	var serve func(onLoss func())
+	if arrived := new(time.Now()); demand.Cause.Port != 0 && i.AwaitedSince.CompareAndSwap(nil, arrived) {
+		defer i.AwaitedSince.CompareAndSwap(arrived, nil)
+	}
 	_, err = i.InTurn(ctx, func(t *instance.Turn) error {
+		t.AwaitedSince.Store(nil)
 		if err := s.wake(t, demand); err != nil {
 			return err
 		}
@@ -58,11 +63,14 @@ func (s *Server) wake(t *instance.Turn, demand sandbox.Demand) error {
 	if err := demand.Admits(&record); err != nil {
 		return err
 	}
-	if t.Because(sandbox.ByTraffic, demand.String()); demand.Cause.Kind == sandbox.CauseRequest {
+	if t.Because(sandbox.ByTraffic, demand.String()); demand.Cause.Kind == sandbox.CauseRequest || demand.Cause.Kind == sandbox.CauseConnection {
 		t.Cause.Port = demand.Cause.Port
 	}
 	if record.State == sandbox.Creating || record.State != sandbox.Running && !record.Persistent && !t.Manifest().ResumeOnStart {
 		return sandbox.Errorf(sandbox.CodeNotRunning, "the sandbox is %s and is not persistent; resume it, or make it persistent so that requests wake it", record.State)
+	}
+	if !demand.Passive {
+		t.Visited.Store(true)
 	}
 	return s.Driver.Wake(t)
 }

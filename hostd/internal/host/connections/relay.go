@@ -3,6 +3,7 @@ package connections
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"net"
 	"net/url"
 	"strings"
@@ -16,10 +17,16 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/relay"
 )
 
-// Relay connects to a port through the agent, then calls accept for the
+// Relay makes a connection to a port that stays open during sleep, then calls accept for the
 // client's side. It returns when the connection ends. An error means that accept was not called.
 func (g Guest) Relay(ctx context.Context, port int, wait time.Duration, terms sandbox.Terms, accept func() (net.Conn, error)) error {
 	r := &relays.Relay{ID: rand.Text(), Terms: terms, Port: port}
+	if terms.TCP {
+		if err := g.connectDirectly(ctx, r, wait, accept); !errors.Is(err, errOnlyInside) {
+			return err
+		}
+		wait = 0
+	}
 	var endOnHost *relay.End
 	defer func() {
 		if endOnHost != nil {
@@ -97,8 +104,9 @@ func (g Guest) serveRelay(r *relays.Relay, keepsAwake bool, accept, open func() 
 	opened()
 	defer i.Relays.Remove(r)
 	if keepsAwake {
-		i.Activity.AddWaiters(1)
-		defer i.Activity.AddWaiters(-1)
+		const what = "a wait for the end of a command"
+		i.Activity.AddWaiters(1, what)
+		defer i.Activity.AddWaiters(-1, what)
 	}
 	g.server.followRelay(i, r)
 	return nil
@@ -107,6 +115,8 @@ func (g Guest) serveRelay(r *relays.Relay, keepsAwake bool, accept, open func() 
 // followRelay counts a relay's bytes as activity, and wakes the sandbox for them, until the relay ends.
 func (s *Server) followRelay(i *instance.Instance, r *relays.Relay) {
 	demand := sandbox.Demand{Cause: sandbox.Cause{Kind: sandbox.CauseMessage, Port: r.Port}}
+	what, answer := demand.String(), awaitedAnswer{sandbox: i, relay: r, over: time.NewTimer(0)}
+	defer answer.set(false)
 	var expired <-chan time.Time
 	if r.Token != "" {
 		expired = time.After(time.Until(sandbox.TokenExpiry(r.Token)))
@@ -118,24 +128,30 @@ func (s *Server) followRelay(i *instance.Instance, r *relays.Relay) {
 		case <-expired:
 			_, _ = i.InTurn(context.Background(), transition.ApplySettings)
 		case <-r.Changed:
+		case <-answer.over.C:
 		}
+		record := i.Record()
+		answer.update(record.SettingsOf(r.Port).AnswerWait())
 		used := r.Used.Swap(false) && !r.Passive
 		if used {
-			i.Activity.Note(demand.String())
+			i.Activity.Note(what)
+			if record.State == sandbox.Running {
+				i.Visited.Store(true)
+			}
 		}
 		// The activity is noted first. A sleep that begins later is therefore called off, and a sleep that began earlier
 		// holds the turn, which Busy shows.
 		if linked, _, _ := r.End.State(); linked && !i.Busy() && i.Record().State == sandbox.Running {
 			continue
 		}
-		if _, err := i.InTurn(context.Background(), func(t *instance.Turn) error { return s.reconnect(t, r, used, demand) }); err != nil {
+		if _, err := i.InTurn(context.Background(), func(t *instance.Turn) error { return s.reconnect(t, r, used, answer.isAwaited, demand) }); err != nil {
 			return
 		}
 	}
 }
 
 // reconnect wakes the sandbox if the relay's client has sent something that has had no answer, and links the relay again.
-func (s *Server) reconnect(t *instance.Turn, r *relays.Relay, used bool, demand sandbox.Demand) error {
+func (s *Server) reconnect(t *instance.Turn, r *relays.Relay, used, awaitsAnswer bool, demand sandbox.Demand) error {
 	select {
 	case <-r.End.Done():
 		return net.ErrClosed // A stop has closed the relay meanwhile, so do not wake the sandbox for it.
@@ -151,8 +167,8 @@ func (s *Server) reconnect(t *instance.Turn, r *relays.Relay, used bool, demand 
 	}
 	if t.Record().State == sandbox.Running {
 		r.Link(t.Life, t.Run().Agent)
-	} else if ended {
-		// A client that only hangs up wakes nothing. The agent is told at the next wake that the relay has closed.
+	} else if ended && !awaitsAnswer {
+		// A client that only hangs up wakes nothing. The guest is told at the next wake that the relay has closed.
 		r.End.Close()
 		t.AgentOutdated.Store(true)
 	}

@@ -16,7 +16,7 @@ type LastActivity struct {
 	At time.Time
 	// What describes the activity, for awake_because.
 	What string
-	// Waiters counts the clients that are waiting for the end of a command. While there is one, the sandbox is in use.
+	// Waiters counts the clients that are waiting for the end of a command, or for an answer over TCP. While there is one, the sandbox is in use.
 	Waiters int
 }
 
@@ -37,9 +37,9 @@ func (a *Activity) NoteAt(at time.Time, what string) {
 	}
 }
 
-// AddWaiters adds n, which may be negative, to the number of waiting clients.
-func (a *Activity) AddWaiters(n int) {
-	a.Note("a wait for the end of a command")
+// AddWaiters adds n, which may be negative, to the number of waiting clients. what describes the wait.
+func (a *Activity) AddWaiters(n int, what string) {
+	a.Note(what)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.last.Waiters += n

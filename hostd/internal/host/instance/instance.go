@@ -37,6 +37,12 @@ type Instance struct {
 	Relays   relays.Set
 	Memory   budget.Reservation
 	Logs     Logs
+	// Link is set from when a machine has its network until the machine is released.
+	Link atomic.Pointer[Link]
+	// Visited is set when a request or a call has used the sandbox, and until the sandbox next sleeps.
+	Visited atomic.Bool
+	// AwaitedSince is when an edge began to wait for the turn for a visitor, or nil.
+	AwaitedSince atomic.Pointer[time.Time]
 	// Queued is set while a new fork waits for its siblings to start.
 	Queued atomic.Bool
 	// AgentOutdated means that the agent has yet to be told of a change. It is set only in a turn.

@@ -37,8 +37,15 @@ func (i *Instance) CollectLogs(ctx context.Context, r *Run) error {
 	lines, err := r.Agent.TakeLogs(ctx)
 	if err != nil {
 		return r.Agent.Ping(ctx) // A guest whose logs cannot be read may still be well.
-	} else if len(lines) == 0 {
-		return nil
+	}
+	i.AddLogs(lines)
+	return nil
+}
+
+// AddLogs appends lines to the file, and passes them to its followers.
+func (i *Instance) AddLogs(lines []sandbox.LogLine) {
+	if len(lines) == 0 {
+		return
 	}
 	i.Logs.Lock()
 	defer i.Logs.Unlock()
@@ -55,7 +62,6 @@ func (i *Instance) CollectLogs(ctx context.Context, r *Run) error {
 			delete(i.Logs.followers, follower)
 		}
 	}
-	return nil
 }
 
 // RefreshLogs collects the logs of a guest that is running, and gives up quickly if the guest does not answer.

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/peers"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 )
 
@@ -30,6 +31,12 @@ type Run struct {
 	takingLogs chan struct{}
 }
 
+// Link is the host's side of a machine's network.
+type Link struct {
+	machine.Gateway
+	Peers *peers.Book
+}
+
 // BeginRun makes m the sandbox's machine. secret is the secret that its agent requires of callers.
 func (t *Turn) BeginRun(m machine.Machine, secret string) *Run {
 	r := &Run{Machine: m, Agent: agentapi.NewClient(m.Dial, secret), SettingsChanged: make(chan struct{}, 1), takingLogs: make(chan struct{}, 1)}
@@ -42,16 +49,22 @@ func (t *Turn) BeginRun(m machine.Machine, secret string) *Run {
 
 // EndRun takes the machine from the sandbox, if it has one, and keeps what it has used for the meter.
 func (t *Turn) EndRun() {
-	r := t.Run()
-	if r == nil {
-		return
+	if r := t.Run(); r != nil {
+		used := r.Usage()
+		t.mu.Lock()
+		t.run, t.unmetered = nil, used
+		t.mu.Unlock()
+		r.LetGo()
 	}
-	used := r.Usage()
-	t.mu.Lock()
-	t.run, t.unmetered = nil, used
-	t.mu.Unlock()
-	r.LetGo()
+	t.CloseLink()
 	t.Relays.Unlink()
+}
+
+// CloseLink stops serving the machine's peers.
+func (i *Instance) CloseLink() {
+	if link := i.Link.Swap(nil); link != nil {
+		link.Peers.Close()
+	}
 }
 
 // LetGo closes the daemon's handle on the machine, which goes on running.

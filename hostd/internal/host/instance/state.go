@@ -39,7 +39,9 @@ func (t *Turn) Set(m manifest.Manifest, saving Saving, event ...Event) {
 			t.Log.Error("could not record the sandbox's state", "error", err)
 		}
 	}
-	m = t.next(m)
+	if m = t.next(m); m.Record.State != sandbox.Running && m.Record.State != sandbox.Creating {
+		t.Visited.Store(false)
+	}
 	if t.Registry.Replicates && IsLive(m.Record) && manifest.AtRest(m.Record.State) && m.Record.Durability == "" {
 		m.Record.Durability = sandbox.Replicating
 	}
@@ -67,6 +69,9 @@ func (t *Turn) Set(m manifest.Manifest, saving Saving, event ...Event) {
 
 // WriteAhead syncs m to disk without yet making it the state, for a step that recovery must know of before it happens.
 func (t *Turn) WriteAhead(m manifest.Manifest) error {
+	if t.OnTrial {
+		return nil
+	}
 	m = t.next(m)
 	if err := m.Save(t.Dir); err != nil {
 		return err
@@ -84,11 +89,17 @@ func (t *Turn) Commit(m manifest.Manifest) error {
 	return nil
 }
 
+// Note records an event that comes with no change of state.
+func (t *Turn) Note(kind, detail string) {
+	// A sandbox with no machine is saved, because recovery relies on every version of such a sandbox being on disk.
+	t.Set(t.Manifest(), Saving(t.Run() == nil), Event{kind, detail})
+}
+
 // CountAsStopped has the next Set meter the time since the previous Set as stopped. It is for a machine
 // that ended at an unknown time.
 func (t *Turn) CountAsStopped() { t.machineWasGone = true }
 
-// next returns m with the next version, and with the sandbox's meter as of now.
+// next returns m with the next version, and with the sandbox's meter, last visit and peers as of now.
 func (t *Turn) next(m manifest.Manifest) manifest.Manifest {
 	t.mu.Lock()
 	was, unmetered := t.manifest.Record, t.unmetered
@@ -97,6 +108,12 @@ func (t *Turn) next(m manifest.Manifest) manifest.Manifest {
 		was.State = sandbox.Stopped
 	}
 	m.Record.Version, m.Record.Meter = was.Version+1, was.Meter.Until(time.Now(), was.State).Plus(unmetered)
+	if m.Record.VisitedAt = was.VisitedAt; t.Visited.Load() && m.Record.DeleteAfterSeconds > 0 {
+		m.Record.VisitedAt = time.Now().UTC()
+	}
+	if link := t.Link.Load(); link != nil {
+		m.Peers = link.Peers.Known()
+	}
 	switch {
 	case m.Record.State == sandbox.Deleted:
 		m.Record.Meter.StoredBytes = 0

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 )
 
 // Timer names something that comes due at a fixed time, whatever the activity.
@@ -19,6 +20,8 @@ const (
 	Revival             // a fault has ended the machine of a sandbox that never sleeps, so it is started again
 	CreateTimeout       // the create was abandoned, so the sandbox is deleted
 	KeepAwakeEnd        // the sandbox's idle clock counts again
+	ScheduledRun        // one of the sandbox's schedules runs
+	Unvisited           // the sleeper has had no visit for so long that it is deleted
 )
 
 // Timers is what the passing of time will do to a sandbox.
@@ -47,8 +50,8 @@ func Passed(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
 
 // Delays postpone the next try at a sleep or a start that has just failed.
 type Delays struct {
-	// SleepAt and StartAt are when a sleep or a start may be tried again.
-	SleepAt, StartAt time.Time
+	// SleepAt, StartAt and ScheduleAt are when a sleep, a start or a scheduled run may be tried again.
+	SleepAt, StartAt, ScheduleAt time.Time
 	// Unsavable is why the guest is paused and not hibernated. It holds until the guest runs again.
 	Unsavable machine.Unsavable
 }
@@ -89,6 +92,10 @@ func (i *Instance) timers() (timers Timers) {
 	consider(Revival, i.manifest.ResumeOnStart && record.NeverSleeps(), later(record.Since, i.delays.StartAt))
 	consider(CreateTimeout, record.State == sandbox.Creating, record.Since.Add(i.Registry.CallTimeout))
 	consider(KeepAwakeEnd, keptAwake, record.AwakeUntil)
+	asleep := record.State == sandbox.Paused || manifest.AtRest(record.State)
+	consider(ScheduledRun, !record.NextRun().IsZero() && (asleep || record.State == sandbox.Running), later(record.NextRun(), i.delays.ScheduleAt))
+	consider(Unvisited, asleep && record.DeleteAfterSeconds > 0 && !record.VisitedAt.IsZero(),
+		later(record.VisitedAt.Add(time.Duration(record.DeleteAfterSeconds)*time.Second), record.AwakeUntil))
 
 	if active.Waiters == 0 {
 		timers.Idle = time.Since(active.At)

@@ -18,6 +18,9 @@ type Turn struct {
 	// RuntimeTook is the runtime's part of the wake in progress.
 	RuntimeTook time.Duration
 
+	// OnTrial makes WriteAhead do nothing, while a machine runs that the manifest must not know of.
+	OnTrial bool
+
 	requestID string
 	// machineWasGone makes the time since the meter was last saved count as stopped.
 	machineWasGone bool
@@ -34,6 +37,8 @@ type Carried struct {
 	// CopiesASleeper means that a new sandbox was copied from a sleeping one. Its source has run
 	// before_sleep, so the copy runs after_wake.
 	CopiesASleeper bool
+	// Scheduled has the names of the schedules that this daemon is running.
+	Scheduled []string
 	// ReplicaIsSuspect makes the next upload read what it would use again of the last replica.
 	ReplicaIsSuspect bool
 	// Upload lasts as long as the latest upload of a replica, and StopUpload ends it. They are nil before the first.
@@ -53,6 +58,11 @@ type Cause struct {
 // Because explains the transitions that follow in this turn.
 func (t *Turn) Because(reason sandbox.Reason, detail string) {
 	t.Cause = Cause{Reason: reason, Detail: detail, began: time.Now()}
+}
+
+// BecauseSince is Because for the end of work that began before this turn.
+func (t *Turn) BecauseSince(reason sandbox.Reason, began time.Time) {
+	t.Cause = Cause{Reason: reason, began: began}
 }
 
 // InTurn runs one transition, unless the sandbox is gone or the host is shutting down. ctx

@@ -10,6 +10,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/schedules"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/transition"
 )
 
@@ -39,8 +40,14 @@ func (m *Manager) Expire(ctx context.Context, id uuid.UUID, expire hostapi.Expir
 }
 
 func (m *Manager) expire(t *instance.Turn) error {
-	if t.Timers().Due() == instance.CreateTimeout {
+	switch t.Timers().Due() {
+	case instance.CreateTimeout:
 		return m.driver.Delete(t, sandbox.DeletedCreateFailed) // With the turn free, no create is under way.
+	case instance.Unvisited:
+		t.Because(sandbox.ByIdleness, fmt.Sprintf("no visit since %s", t.Record().VisitedAt.Format(time.RFC3339)))
+		return m.driver.Delete(t, sandbox.DeletedUnvisited)
+	case instance.ScheduledRun:
+		schedules.RunDue(m.driver, t)
 	}
 	action, limit := new(t.Record()).IdleClock()
 	if action == sandbox.Delete && t.Timers().IdleIsDue() {

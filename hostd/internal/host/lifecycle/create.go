@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"context"
-	"maps"
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
@@ -73,7 +72,11 @@ func (m *Manager) addFromTemplate(create hostapi.Create) (*instance.Instance, er
 		}
 	}
 	record.TemplateID = template.ID
-	return m.registry.Add(manifest.Manifest{Record: record, Env: mergeEnv(template.Env, create.Env), Cwd: template.Cwd}), nil
+	first := manifest.Manifest{Record: record, Env: sandbox.MergeEnv(template.Env, create.Env), Cwd: template.Cwd}
+	if template.Image != nil {
+		first.Base = &template
+	}
+	return m.registry.Add(first), nil
 }
 
 // addCopy lists a new sandbox that is to be copied from a source.
@@ -81,14 +84,10 @@ func (m *Manager) addCopy(from library.Source, record sandbox.Record, env map[st
 	record = m.firstStatus(record)
 	record.TemplateID = from.Manifest.Record.TemplateID
 	defer m.library.Templates.Hold()()
-	return m.registry.Add(manifest.Manifest{Record: record, Env: mergeEnv(from.Manifest.Env, env), Cwd: from.Manifest.Cwd})
-}
-
-func mergeEnv(under, over map[string]string) map[string]string {
-	env := map[string]string{}
-	maps.Copy(env, under)
-	maps.Copy(env, over)
-	return env
+	source := from.Manifest
+	return m.registry.Add(manifest.Manifest{
+		Record: record, Env: sandbox.MergeEnv(source.Env, env), Cwd: source.Cwd, Base: source.Base, Releases: source.Releases, LastRelease: source.LastRelease,
+	})
 }
 
 // checkCopy refuses a disk size that a copy of a sandbox could not start with.

@@ -27,6 +27,9 @@ func (m *Manager) Inspect(ctx context.Context, id uuid.UUID) (inspection hostapi
 		inspection.Obstacles = obstacles(i)
 	}
 	inspection.Report = i.Report()
+	for _, release := range i.Manifest().Releases {
+		inspection.Releases = append(inspection.Releases, release.Release)
+	}
 	r := i.Run()
 	if r != nil {
 		inspection.Report.Usage = r.Usage()
@@ -78,7 +81,7 @@ func obstacles(i *instance.Instance) (all []sandbox.Obstacle) {
 	add(record.Persistent && !sleeps, "no_idle_timeout", time.Time{}, "idle_timeout_seconds is 0")
 	add(!record.AwakeUntil.IsZero(), "keep_awake", record.AwakeUntil, "keep_awake_seconds has not run out")
 	add(edges.InFlight > 0, "requests_in_flight", time.Time{}, fmt.Sprintf("%d in flight, among them %s", edges.InFlight, edges.Request))
-	add(active.Waiters > 0, "requests_in_flight", time.Time{}, fmt.Sprintf("%d waiting for the end of a command", active.Waiters))
+	add(active.Waiters > 0, "requests_in_flight", time.Time{}, fmt.Sprintf("%d waiting for the end of a command or for an answer", active.Waiters))
 	add(sleeps && edges.InFlight+active.Waiters == 0, "recent_activity", active.At.Add(time.Duration(record.IdleTimeoutSeconds)*time.Second), cmp.Or(active.What, "the start of its host daemon"))
 	add(!retryAt.IsZero(), "sleep_failed", retryAt, record.LastError)
 	return all

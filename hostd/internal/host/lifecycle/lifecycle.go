@@ -42,6 +42,9 @@ func (m *Manager) Act(ctx context.Context, id uuid.UUID, act hostapi.Act) (sandb
 		return m.deleteByID(ctx, id, act.Reason)
 	}
 	return m.registry.InTurn(ctx, id, func(t *instance.Turn) error {
+		if act.Action == sandbox.Resume || act.Action == sandbox.Restart {
+			t.Visited.Store(true)
+		}
 		defer t.Activity.Note("the API call " + string(act.Action))
 		return m.driver.Act(t, act)
 	})
@@ -53,6 +56,9 @@ func (m *Manager) Change(ctx context.Context, id uuid.UUID, change sandbox.Chang
 		changed := t.Manifest()
 		if changed.Record.Spec, err = changed.Record.With(change, time.Now()); err != nil {
 			return err
+		}
+		if change.Clocks.DeleteAfterSeconds != nil {
+			changed.Record.VisitedAt = time.Now().UTC() // The copy in object storage needs it too.
 		}
 		if state := changed.Record.State; changed.Record.DiskGB != t.Record().DiskGB &&
 			(state.HasMachine() || state == sandbox.Hibernated && !m.driver.Runtime.Traits().GrowsUnderAnImage) {
@@ -68,6 +74,7 @@ func (m *Manager) Change(ctx context.Context, id uuid.UUID, change sandbox.Chang
 		if change.PutService != nil || change.RemoveService != "" {
 			t.AgentOutdated.Store(true)
 		}
+		t.Visited.Store(true)
 		if err := m.replication.CommitSettings(t, changed); err != nil {
 			return err
 		}

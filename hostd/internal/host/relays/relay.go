@@ -2,50 +2,78 @@ package relays
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/keptconn"
 	"github.com/rouse-proxy/rouse/hostd/internal/relay"
 	"github.com/rouse-proxy/rouse/hostd/internal/wsconn"
 	"github.com/rouse-proxy/rouse/internal/notify"
 	"github.com/rouse-proxy/rouse/internal/tunnel"
 )
 
-// Relay is one upgraded connection. It holds no claim: it counts as activity while
+// Relay is one upgraded connection, or one TCP connection. It holds no claim: it counts as activity while
 // bytes move, stays open while the sandbox sleeps, and wakes it with the client's next bytes.
 type Relay struct {
 	sandbox.Terms
 	ID   string
 	Port int // 0 for one of the agent's own streams
+	// Outbound means that the guest opened the connection, to a peer in the network that Terms names.
+	Outbound bool
 	// UntilSleep ends the relay with its machine.
 	UntilSleep bool
-	// End is the host's end. The other one is in the agent.
-	End *relay.End
+	End        End
 	// Changed gets a value when bytes have moved, or the link or the client has ended.
 	Changed chan struct{}
 	// Used is set when bytes other than keep-alives have moved, and HeardAt is when the client last sent such bytes.
 	Used    atomic.Bool
 	HeardAt atomic.Pointer[time.Time]
 
-	frames *wsconn.Conn // nil unless it is a WebSocket
+	// One of these is End.
+	viaAgent *relay.End
+	kept     *keptEnd
+
+	frames  *wsconn.Conn // nil unless it is a WebSocket
+	answers answers      // used only with Terms.TCP
 }
 
-// Start relays between a client and a link to the other end. While asleep returns true, the host answers a WebSocket's pings itself.
+// End is the host's end of a relay. *relay.End documents each method.
+type End interface {
+	State() (linked, pending, ended bool)
+	Done() <-chan struct{}
+	Close()
+}
+
+// Start relays between a client and a link to an end in the agent. While asleep returns true, the host answers a WebSocket's pings itself.
 func (r *Relay) Start(client, link net.Conn, asleep func() bool) {
 	if r.WebSocket {
 		r.frames = wsconn.New(client, asleep, r.noteBytes)
 		client = r.frames
 	} else {
-		client = watchedConn{client, r.noteBytes}
+		client = watchedConn{client, r}
 	}
 	r.Changed = make(chan struct{}, 1)
-	r.End = relay.New(client, func() { notify.Send(r.Changed) })
-	r.End.Attach(link)
+	r.viaAgent = relay.New(client, r.noteChange)
+	r.End = r.viaAgent
+	r.viaAgent.Attach(link)
 }
+
+// Keep makes the relay a direct connection to the guest, whose socket is kept through sleep. No bytes move until Join.
+func (r *Relay) Keep(guest *net.TCPConn) {
+	r.Changed = make(chan struct{}, 1)
+	r.kept = &keptEnd{socket: keptconn.Keep(guest), moved: r.noteChange, done: make(chan struct{})}
+	r.End = r.kept
+}
+
+// Join gives a relay that Keep has made its client, or for an outbound one its peer.
+func (r *Relay) Join(far net.Conn) { r.kept.join(watchedConn{far, r}) }
+
+func (r *Relay) noteChange() { notify.Send(r.Changed) }
 
 func (r *Relay) noteBytes(fromClient bool) {
 	if r.Used.Store(true); fromClient {
@@ -53,15 +81,21 @@ func (r *Relay) noteBytes(fromClient bool) {
 	}
 }
 
-// Link joins the relay to the agent unless it is already linked. It closes a relay that the agent no longer has.
+// AskedAt returns when a TCP client sent the bytes that it is waiting to have answered, or the zero time.
+func (r *Relay) AskedAt() time.Time { return r.answers.askedAt() }
+
+// Link joins the relay to a guest that is running, unless it is already linked. It closes a relay that the guest no longer has.
 func (r *Relay) Link(ctx context.Context, agent *agentapi.Client) {
 	if linked, _, _ := r.End.State(); linked {
+		return
+	} else if r.kept != nil {
+		r.kept.release()
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 	defer cancel()
 	if link, err := agent.JoinRelay(ctx, r.ID); err == nil {
-		r.End.Attach(link)
+		r.viaAgent.Attach(link)
 	} else {
 		r.Close()
 	}
@@ -81,30 +115,39 @@ func (r *Relay) Close() {
 
 // AllowedBy reports whether the relay may stay open under the record.
 func (r *Relay) AllowedBy(record sandbox.Record) bool {
-	return r.Port == 0 || r.ByOperator || record.IsPublic(r.Port) ||
-		r.TokenGeneration == record.TokenGeneration && time.Now().Before(sandbox.TokenExpiry(r.Token)) && !slices.Contains(record.RevokedTokens, r.Token)
+	if r.Outbound {
+		return record.Network == r.Network
+	}
+	return r.Port == 0 || r.Allow(&record, r.Port)
 }
 
-// watchedConn reports each read and write.
+// watchedConn tells its relay of each read and write.
 type watchedConn struct {
 	net.Conn
-	noteBytes func(fromClient bool)
+	relay *Relay
 }
 
 func (c watchedConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if n > 0 {
-		c.noteBytes(true)
+	if n > 0 && c.relay.TCP {
+		c.relay.answers.fromClient(p[:n])
+	}
+	// The end of a stream that has had no answer may be what the app is waiting for.
+	if n > 0 || errors.Is(err, io.EOF) && !c.relay.AskedAt().IsZero() {
+		c.relay.noteBytes(true)
 	}
 	return n, err
 }
 
 func (c watchedConn) Write(p []byte) (int, error) {
-	c.noteBytes(false)
+	if c.relay.noteBytes(false); c.relay.TCP {
+		c.relay.answers.fromApp(p)
+	}
 	return c.Conn.Write(p)
 }
 
 func (c watchedConn) CloseWrite() error {
+	c.relay.answers.end()
 	tunnel.CloseWrite(c.Conn)
 	return nil
 }

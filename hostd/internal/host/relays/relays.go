@@ -10,10 +10,14 @@ import (
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
+	"github.com/rouse-proxy/rouse/hostd/internal/keptconn"
 )
 
 // joinTimeout bounds the linking of one relay to a guest.
 const joinTimeout = 5 * time.Second
+
+// MaxOpen is the number of relays at which a sandbox gets no more TCP connections, in either direction.
+const MaxOpen = 4096
 
 // Set is the open relays of one sandbox. The zero value has none.
 type Set struct {
@@ -21,8 +25,10 @@ type Set struct {
 	// while the agent is told which relays are open, or the agent would close a new relay that is missing from that list.
 	Opening sync.RWMutex
 
-	mu     sync.Mutex // guards relays
+	mu     sync.Mutex // guards all below
 	relays map[*Relay]struct{}
+	// held is set from Hold until Release or Unlink. A connection that was added meanwhile would miss the Hold.
+	held bool
 }
 
 // AddIf adds r if valid returns true. It calls valid under the set's lock, so whoever makes valid false later
@@ -30,7 +36,7 @@ type Set struct {
 func (s *Set) AddIf(r *Relay, valid func() bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !valid() {
+	if !valid() || s.held && r.kept != nil {
 		return false
 	}
 	if s.relays == nil {
@@ -52,6 +58,13 @@ func (s *Set) All() []*Relay {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Collect(maps.Keys(s.relays))
+}
+
+// Len returns the number of relays.
+func (s *Set) Len() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.relays)
 }
 
 // PrepareClose has each WebSocket end with a close frame, whether the app or the host ends it.
@@ -83,10 +96,71 @@ func (s *Set) CloseForbidden(record sandbox.Record) (closed bool) {
 // Unlink detaches the relays from a machine that has ended, and closes those with UntilSleep.
 func (s *Set) Unlink() {
 	for _, r := range s.All() {
-		if r.End.Attach(nil); r.UntilSleep {
+		if r.kept != nil {
+			r.kept.socket.Park()
+			r.noteChange()
+		} else if r.viaAgent.Attach(nil); r.UntilSleep {
 			r.End.Close()
 		}
 	}
+	s.setHeld(false)
+}
+
+func (s *Set) setHeld(held bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.held = held
+}
+
+func (s *Set) kept() (ends []*keptEnd) {
+	for _, r := range s.All() {
+		if r.kept != nil {
+			ends = append(ends, r.kept)
+		}
+	}
+	return ends
+}
+
+// KeptEnds names the direct connections, which a memory image that is taken now will hold.
+func (s *Set) KeptEnds() (all []keptconn.Ends) {
+	for _, end := range s.kept() {
+		all = append(all, end.socket.Ends)
+	}
+	return all
+}
+
+// Hold stills the direct connections before a hibernation saves the guest's memory, and names them. Release or Unlink must follow.
+func (s *Set) Hold() (held []keptconn.Ends) {
+	s.setHeld(true)
+	for _, end := range s.kept() {
+		end.socket.Hold()
+		held = append(held, end.socket.Ends)
+	}
+	return held
+}
+
+// Restore puts the direct connections in the gateway of a machine that has yet to run.
+func (s *Set) Restore(gateway keptconn.Namespace) {
+	for _, end := range s.kept() {
+		end.socket.Restore(gateway)
+	}
+}
+
+// Release lets the direct connections speak to their guest, after Hold or Restore.
+func (s *Set) Release() {
+	s.setHeld(false)
+	for _, end := range s.kept() {
+		end.release()
+	}
+}
+
+// ResetOthers ends those of a restored guest's connections whose far side has left, or belongs to the sandbox that it was copied from.
+func (s *Set) ResetOthers(gateway keptconn.Namespace, inImage []keptconn.Ends) error {
+	open := map[keptconn.Ends]bool{}
+	for _, end := range s.kept() {
+		open[end.socket.Ends] = end.socket.IsConnected()
+	}
+	return keptconn.Reset(gateway, slices.DeleteFunc(slices.Clone(inImage), func(ends keptconn.Ends) bool { return open[ends] }))
 }
 
 // Link joins each relay to a machine that has woken, so that the app can speak first.

@@ -13,12 +13,23 @@ import (
 )
 
 func agentConfig(m manifest.Manifest) agentapi.Config {
-	return agentapi.Config{Env: m.Env, Cwd: m.Cwd, Services: m.Record.Services}
+	config := agentapi.Config{Env: m.Env, Cwd: m.Cwd, Services: m.Record.Services}
+	if m.Releases != nil {
+		config.Releases = []string{}
+	}
+	for _, release := range m.Releases {
+		config.Releases = append(config.Releases, release.Upload)
+	}
+	return config
 }
 
 // Configure tells the agent of a sandbox that has a machine which services to run, and which relays are open.
-func Configure(ctx context.Context, t *instance.Turn) error {
-	config, r := agentConfig(t.Manifest()), t.Run()
+func Configure(ctx context.Context, t *instance.Turn) error { return ConfigureAs(ctx, t, t.Manifest()) }
+
+// ConfigureAs is Configure with a manifest that is not yet the sandbox's.
+func ConfigureAs(ctx context.Context, t *instance.Turn, m manifest.Manifest) error {
+	config, r := agentConfig(m), t.Run()
+	config.Switching = m.LastRelease > t.Manifest().LastRelease
 	t.Relays.Opening.Lock()
 	defer t.Relays.Opening.Unlock()
 	for _, open := range t.Relays.All() {
@@ -55,7 +66,11 @@ func runHook(ctx context.Context, t *instance.Turn, name string, hook sandbox.Ho
 	defer unbind()
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(hook.TimeoutSeconds)*time.Second+t.Registry.CallTimeout)
 	defer cancel()
-	result, err := r.Agent.Exec(ctx, sandbox.Exec{Cmd: hook.Cmd, User: hook.User, TimeoutSeconds: float64(hook.TimeoutSeconds)})
+	var result sandbox.ExecResult
+	exec, err := sandbox.Exec{Cmd: hook.Cmd, User: hook.User, Service: hook.Service, TimeoutSeconds: float64(hook.TimeoutSeconds)}.Resolved(t.Record().Services)
+	if err == nil {
+		result, err = r.Agent.Exec(ctx, exec)
+	}
 	switch {
 	case err != nil:
 		return fmt.Sprintf("%s could not be run: %.200v", name, err)

@@ -40,7 +40,7 @@ func (d *Driver) capture(t *instance.Turn, dir, purpose string, seal func(dir, o
 	taken := library.Source{Dir: dir, Manifest: own.Manifest, Fresh: r != nil}
 	err := durable.MkdirAll(dir, 0o700)
 	if err == nil && r != nil {
-		err = writeImage(t, dir)
+		err = writeImage(t, dir, func() { taken.Manifest.Connections = t.Relays.KeptEnds() })
 	}
 	if err == nil {
 		var steps errgroup.Group
@@ -62,7 +62,6 @@ func (d *Driver) capture(t *instance.Turn, dir, purpose string, seal func(dir, o
 		return library.Source{}, sandbox.Errorf(sandbox.CodeSnapshotFailed, "the sandbox could not be copied: %v", err)
 	}
 	t.Activity.Note("a snapshot or a fork")
-	// A sandbox with no machine is saved, because recovery relies on every version of such a sandbox being on disk.
-	t.Set(t.Manifest(), instance.Saving(r == nil), instance.Event{Type: sandbox.EventSnapshot, Detail: purpose})
+	t.Note(sandbox.EventSnapshot, purpose)
 	return taken, nil
 }

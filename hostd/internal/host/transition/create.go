@@ -13,6 +13,7 @@ import (
 func (d *Driver) Create(t *instance.Turn, from *library.Source) error {
 	m := t.Manifest()
 	t.Because(sandbox.ByCreation, m.Record.SnapshotID+m.Record.TreeID)
+	t.Visited.Store(true)
 	err := t.Call(t.Life, func(ctx context.Context) error {
 		if err := durable.MkdirAll(t.Dir, 0o700); err != nil {
 			return err
@@ -32,7 +33,7 @@ func (d *Driver) Create(t *instance.Turn, from *library.Source) error {
 	if from != nil {
 		source := from.Manifest
 		m.Image, m.Agent, m.Secret, m.RuntimeVersion, m.CPUFeatures = source.Image, source.Agent, source.Secret, source.RuntimeVersion, source.CPUFeatures
-		m.Record.AgentFeatures = source.Record.AgentFeatures
+		m.Record.AgentFeatures, m.Connections, m.Peers = source.Record.AgentFeatures, source.Connections, source.Peers
 		if source.Record.Workspace == m.Record.Workspace {
 			m.Family = source.FamilyID()
 		}

@@ -5,6 +5,7 @@ package transition
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 	"github.com/rouse-proxy/rouse/hostd/internal/memimage"
+	"github.com/rouse-proxy/rouse/internal/peerapi"
 )
 
 // Driver makes transitions with one runtime.
@@ -26,6 +28,8 @@ type Driver struct {
 	Budget  *budget.Budget
 	Library *library.Library
 	Pacer   *pace.Pacer
+	// Edges connects guests to their peers.
+	Edges *peerapi.Client
 	// CPUFeatures are this machine's instruction sets.
 	CPUFeatures sandbox.Features
 	// Replicas is asked before a sandbox's disk can change, and for what only object storage has.
@@ -82,6 +86,13 @@ func (d *Driver) guest(i *instance.Instance, m manifest.Manifest) machine.Guest 
 	return machine.Guest{
 		ID: i.ID, Dir: i.Dir, CPU: m.Record.CPU, MemoryMB: m.Record.MemoryMB, DiskGB: m.Record.DiskGB, Egress: m.Record.Egress,
 		Rootfs: d.Library.Templates.Store.Layers(m.Record.TemplateID), Agent: d.Library.Agents.Path(m.Agent), Secret: m.Secret, Config: agentConfig(m),
+		OnNetwork: func(gateway machine.Gateway) { openLink(i, gateway, d.Edges, m.Peers) },
+		ResolvePeer: func(ctx context.Context, name string) (netip.Addr, error) {
+			if link := i.Link.Load(); link != nil {
+				return link.Peers.Resolve(ctx, name)
+			}
+			return netip.Addr{}, sandbox.NotFound()
+		},
 	}
 }
 

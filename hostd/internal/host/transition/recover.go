@@ -18,6 +18,8 @@ import (
 func (d *Driver) Recover(t *instance.Turn) {
 	t.Because(sandbox.ByRecovery, "")
 	m := t.Manifest()
+	defer settleDisks(t)
+	t.Visited.Store(m.Record.State == sandbox.Running) // The last daemon's visitors are not known.
 	switch state := m.Record.State; {
 	case state == sandbox.Deleted:
 		_ = d.Delete(t, m.Record.DeletedReason) // Pruning tries again.

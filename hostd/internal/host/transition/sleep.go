@@ -79,7 +79,7 @@ func (d *Driver) Hibernate(t *instance.Turn, resumeOnStart bool) error {
 	m := asleep(t.Manifest(), sandbox.Hibernated, "")
 	m.ResumeOnStart = resumeOnStart
 	dropImage(t)
-	err := writeImage(t, t.Dir)
+	err := writeImage(t, t.Dir, func() { m.Connections = t.Relays.Hold() })
 	if err == nil {
 		m.Image, err = memimage.Seal(t.Dir, t.Dir)
 	}
@@ -88,6 +88,7 @@ func (d *Driver) Hibernate(t *instance.Turn, resumeOnStart bool) error {
 	}
 	if err != nil {
 		dropImage(t)
+		t.Relays.Release()
 		if why, ok := errors.AsType[machine.Unsavable](err); ok {
 			pauseInstead(t, why)
 			return nil
@@ -108,8 +109,8 @@ func (d *Driver) MustHibernate(t *instance.Turn, resumeOnStart bool) error {
 	return err
 }
 
-// writeImage freezes the machine, and writes its memory to dir. The image has yet to be synced and checksummed.
-func writeImage(t *instance.Turn, dir string) error {
+// writeImage freezes the machine, calls onFrozen, and writes the memory to dir. The image has yet to be synced and checksummed.
+func writeImage(t *instance.Turn, dir string, onFrozen func()) error {
 	r := t.Run()
 	if err := budget.CheckSpace(dir, r.ImageSize()); err != nil {
 		return err
@@ -117,6 +118,7 @@ func writeImage(t *instance.Turn, dir string) error {
 	if err := freeze(t); err != nil {
 		return err
 	}
+	onFrozen()
 	if err := os.Mkdir(manifest.ImageDir(dir), 0o700); err != nil {
 		return err
 	}

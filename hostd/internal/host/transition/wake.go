@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -14,6 +15,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/pace"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/relays"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 	"github.com/rouse-proxy/rouse/internal/chunks"
@@ -59,7 +61,8 @@ func (d *Driver) Wake(t *instance.Turn) error {
 // with nothing to deliver wait, and do not delay the answer that the wake was for.
 func linkRelays(t *instance.Turn) {
 	const few, headStart = 4, 30 * time.Millisecond
-	i, run, all := t.Instance, t.Run(), t.Relays.All()
+	i, run := t.Instance, t.Run()
+	all := slices.DeleteFunc(t.Relays.All(), func(r *relays.Relay) bool { linked, _, _ := r.End.State(); return linked })
 	for _, r := range all {
 		if _, pending, _ := r.End.State(); pending || len(all) <= few {
 			r.Link(t.Life, run.Agent)
@@ -131,13 +134,18 @@ func (d *Driver) start(t *instance.Turn) (manifest.Manifest, error) {
 		dropImage(t)
 		t.Set(m, instance.Save)
 	}
-	m.Agent, m.Secret, m.CPUFeatures, m.Record.BootMode = d.Library.Agents.Current, rand.Text(), d.CPUFeatures, sandbox.BootCold
-	m.Record.AgentFeatures = sandbox.AgentFeatures
-	booted, err := d.launch(t, m, machine.Image{}, func() error { return nil })
+	booted, err := d.boot(t, m)
 	if err != nil && t.Life.Err() == nil && !sandbox.Is(err, sandbox.CodeHostFull) {
 		err = d.fail(t, fmt.Errorf("it could not boot: %w", err))
 	}
 	return booted, err
+}
+
+// boot starts a machine from the sandbox's disk, with this daemon's agent.
+func (d *Driver) boot(t *instance.Turn, m manifest.Manifest) (manifest.Manifest, error) {
+	m.Agent, m.Secret, m.CPUFeatures, m.Record.BootMode = d.Library.Agents.Current, rand.Text(), d.CPUFeatures, sandbox.BootCold
+	m.Record.AgentFeatures, m.Peers = sandbox.AgentFeatures, nil
+	return d.launch(t, m, machine.Image{}, func() error { return nil })
 }
 
 // prepareStart reserves the sandbox's memory, and makes sure that this host has its disk and that no other host has the sandbox.
@@ -225,6 +233,7 @@ func (d *Driver) launch(t *instance.Turn, m manifest.Manifest, image machine.Ima
 		return m, err
 	}
 	defer done()
+	slept := m
 	m = m.In(sandbox.Running)
 	m.RuntimeVersion = d.Runtime.Version()
 	m.Record.Epoch++
@@ -247,7 +256,8 @@ func (d *Driver) launch(t *instance.Turn, m manifest.Manifest, image machine.Ima
 			return err
 		}
 		run := d.supervise(t, started, m.Secret)
-		if err = greetAgent(ctx, t, !image.IsBoot(), m.Secret); err != nil && !retry.Pause(run.Life, endNotice) {
+		resumeConnections(t, slept)
+		if err = greetAgent(ctx, t, !image.IsBoot(), m); err != nil && !retry.Pause(run.Life, endNotice) {
 			return context.Cause(run.Life) // The machine has ended, which says more than the failed call does.
 		}
 		return err
@@ -267,7 +277,7 @@ func (d *Driver) launch(t *instance.Turn, m manifest.Manifest, image machine.Ima
 }
 
 // greetAgent waits for the agent of a new machine, and gives it its secret and its configuration unless it has them.
-func greetAgent(ctx context.Context, t *instance.Turn, restored bool, secret string) error {
+func greetAgent(ctx context.Context, t *instance.Turn, restored bool, m manifest.Manifest) error {
 	r := t.Run()
 	ctx, cancel := r.Bind(ctx)
 	defer cancel()
@@ -275,10 +285,10 @@ func greetAgent(ctx context.Context, t *instance.Turn, restored bool, secret str
 	if err := r.Agent.Await(ctx); err != nil || r.Configured() {
 		return err
 	}
-	if inImage := t.Manifest().Secret; restored && inImage != secret {
-		if err := agentapi.NewClient(r.Dial, inImage).Rekey(ctx, secret); err != nil {
+	if inImage := t.Manifest().Secret; restored && inImage != m.Secret {
+		if err := agentapi.NewClient(r.Dial, inImage).Rekey(ctx, m.Secret); err != nil {
 			return err
 		}
 	}
-	return Configure(ctx, t)
+	return ConfigureAs(ctx, t, m)
 }

@@ -54,7 +54,7 @@ class Event(BaseModel):
     to: str
     type: str
     """
-    A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, or a move to another host.
+    A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, a move to another host, or the result of a scheduled run, a deploy or an upgrade.
     """
     version: int
     """
@@ -135,6 +135,10 @@ class Hook(BaseModel):
     cmd: str | None = None
     """
     A line for /bin/sh. Leave it out to remove the hook.
+    """
+    service: str | None = None
+    """
+    Run it with this service's environment, folder and user.
     """
     timeout_seconds: int | None = None
     """
@@ -253,6 +257,10 @@ class ImageConfig(BaseModel):
     """
     A name or a UID, with an optional :GROUP. Default: root.
     """
+    volumes: list[str] | None = None
+    """
+    Its VOLUMEs, which an upgrade keeps.
+    """
 
 
 class Key(BaseModel):
@@ -326,7 +334,48 @@ class Obstacle(BaseModel):
     """
 
 
+class PlannedSchedule(BaseModel):
+    cmd: str
+    """
+    A line for /bin/sh.
+    """
+    cron: str
+    """
+    Minute, hour, day, month and weekday, with an optional second before them; or @hourly, @daily, @weekly, @monthly, @yearly or @every 90m.
+    """
+    name: str
+    next_at: AwareDatetime
+    service: str | None = None
+    """
+    Run it with this service's environment, folder and user.
+    """
+    time_zone: str | None = None
+    """
+    A name such as Europe/Berlin. Default: UTC.
+    """
+    timeout_seconds: int | None = None
+    """
+    Default: 3600.
+    """
+    user: str | None = None
+    """
+    A name or a UID, with an optional :GROUP. Default: root.
+    """
+
+
 class PortState(BaseModel):
+    allow_from: list[str] | None = None
+    """
+    For a public tcp port, the only addresses and CIDR ranges that may connect.
+    """
+    answer_wait_seconds: int | None = None
+    """
+    How long a TCP client that has had no answer keeps the sandbox awake. Default: 3600.
+    """
+    edge_port: int | None = None
+    """
+    For a public tcp port, a port of the edges that leads to it. -1 picks a free one from the operator's range.
+    """
     listening: bool | None = None
     """
     Given by the ports routes only.
@@ -334,7 +383,7 @@ class PortState(BaseModel):
     port: int
     protocol: str | None = None
     """
-    h2c is for gRPC.
+    h2c is for gRPC, and tcp for whatever is not HTTP.
     """
     ready_path: str | None = None
     """
@@ -348,7 +397,14 @@ class PortState(BaseModel):
     """
     Make requests look as if they were for localhost, as dev servers want.
     """
+    subdomain: str | None = None
+    """
+    A name under the previews' domain, such as pr-12. It must fit one of the operator's patterns.
+    """
     url: str
+    """
+    For a tcp port, a URL with the scheme tcp at its edge port, or else with the scheme tls at the shared port, or else empty.
+    """
     visibility: str | None = None
 
 
@@ -411,6 +467,25 @@ class Quotas(BaseModel):
     Sandboxes that are not deleted.
     """
     snapshots: int | None = None
+
+
+class Release(BaseModel):
+    created_at: AwareDatetime
+    metadata: dict[str, str] | None = None
+    number: int
+    port: int | None = None
+    ready_ms: int
+    """
+    How long its service took to get ready.
+    """
+    service: str
+
+
+class Releases(BaseModel):
+    releases: list[Release]
+    """
+    The live one is first.
+    """
 
 
 class Result(BaseModel):
@@ -529,6 +604,19 @@ class Token(BaseModel):
     token: str
 
 
+class Unpacked(BaseModel):
+    bytes: int
+    files: int
+    """
+    Its entries other than folders.
+    """
+
+
+class Upload(BaseModel):
+    files: int
+    id: str
+
+
 class Usage(BaseModel):
     at: AwareDatetime
     bytes_in: int
@@ -619,6 +707,10 @@ class Lifecycle(BaseModel):
     """
     Seconds left until the deadline.
     """
+    delete_after_seconds: int | None = None
+    """
+    Delete a sleeper that no request or call has used for this long; 0 is never.
+    """
     idle_action: str
     """
     How a persistent sandbox sleeps.
@@ -634,13 +726,22 @@ class Lifecycle(BaseModel):
     Seconds left in which it does not sleep.
     """
     last_wake: Wake | None
+    network: str | None = None
+    """
+    Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
+    """
     persistent: bool
     """
     A persistent sandbox has no TTL, sleeps when idle and wakes on request.
     """
+    schedules: list[PlannedSchedule] | None = None
     ttl_seconds: int
     """
     A sandbox that is not persistent is deleted after this long without activity.
+    """
+    visited_at: AwareDatetime | None = None
+    """
+    What delete_after_seconds counts from, once it sleeps.
     """
 
 
@@ -666,6 +767,7 @@ class SandboxInfo(BaseModel):
     memory_mb: int
     metadata: dict[str, str]
     name: str
+    network: str | None = None
     parent_id: str | None
     """
     The sandbox that it is a fork of.
@@ -691,6 +793,10 @@ class SandboxInfo(BaseModel):
     usage: Meter | None = None
     """
     All that a deleted sandbox used.
+    """
+    volumes: list[str] | None = None
+    """
+    The folders that an upgrade keeps, if they are not the image's VOLUMEs.
     """
     workspace: str
 

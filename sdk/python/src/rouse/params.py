@@ -36,10 +36,18 @@ class Exec(TypedDict):
     """
     cwd: NotRequired[str]
     env: NotRequired[dict[str, str]]
+    service: NotRequired[str]
+    """
+    Run it with this service's environment, folder and user, unless those are given.
+    """
     stdin: NotRequired[str]
     timeout_seconds: NotRequired[float]
     """
     Kill the command after this long; 0 is never.
+    """
+    upload: NotRequired[str]
+    """
+    Build this upload of a deploy: the command sees a copy of its folder, with the uploaded files in it.
     """
     user: NotRequired[str]
     """
@@ -56,6 +64,10 @@ class Hook(TypedDict):
     cmd: NotRequired[str]
     """
     A line for /bin/sh. Leave it out to remove the hook.
+    """
+    service: NotRequired[str]
+    """
+    Run it with this service's environment, folder and user.
     """
     timeout_seconds: NotRequired[int]
     """
@@ -132,10 +144,22 @@ class Overrides(TypedDict):
 
 
 class Port(TypedDict):
-    port: int
-    protocol: NotRequired[Literal["http", "h2c"]]
+    allow_from: NotRequired[list[str]]
     """
-    h2c is for gRPC.
+    For a public tcp port, the only addresses and CIDR ranges that may connect.
+    """
+    answer_wait_seconds: NotRequired[int]
+    """
+    How long a TCP client that has had no answer keeps the sandbox awake. Default: 3600.
+    """
+    edge_port: NotRequired[int]
+    """
+    For a public tcp port, a port of the edges that leads to it. -1 picks a free one from the operator's range.
+    """
+    port: int
+    protocol: NotRequired[Literal["http", "h2c", "tcp"]]
+    """
+    h2c is for gRPC, and tcp for whatever is not HTTP.
     """
     ready_path: NotRequired[str]
     """
@@ -148,14 +172,30 @@ class Port(TypedDict):
     rewrite_host: NotRequired[bool]
     """
     Make requests look as if they were for localhost, as dev servers want.
+    """
+    subdomain: NotRequired[str]
+    """
+    A name under the previews' domain, such as pr-12. It must fit one of the operator's patterns.
     """
     visibility: NotRequired[Literal["private", "public"]]
 
 
 class PortSettings(TypedDict):
-    protocol: NotRequired[Literal["http", "h2c"]]
+    allow_from: NotRequired[list[str]]
     """
-    h2c is for gRPC.
+    For a public tcp port, the only addresses and CIDR ranges that may connect.
+    """
+    answer_wait_seconds: NotRequired[int]
+    """
+    How long a TCP client that has had no answer keeps the sandbox awake. Default: 3600.
+    """
+    edge_port: NotRequired[int]
+    """
+    For a public tcp port, a port of the edges that leads to it. -1 picks a free one from the operator's range.
+    """
+    protocol: NotRequired[Literal["http", "h2c", "tcp"]]
+    """
+    h2c is for gRPC, and tcp for whatever is not HTTP.
     """
     ready_path: NotRequired[str]
     """
@@ -168,6 +208,10 @@ class PortSettings(TypedDict):
     rewrite_host: NotRequired[bool]
     """
     Make requests look as if they were for localhost, as dev servers want.
+    """
+    subdomain: NotRequired[str]
+    """
+    A name under the previews' domain, such as pr-12. It must fit one of the operator's patterns.
     """
     visibility: NotRequired[Literal["private", "public"]]
 
@@ -259,6 +303,13 @@ class ResumeRequest(TypedDict):
     disk_gb: NotRequired[Literal[10, 20, 40]]
 
 
+class Rollback(TypedDict):
+    wait_seconds: NotRequired[int]
+    """
+    How long to wait for the earlier release to get ready. Default: 60.
+    """
+
+
 class SaveRequest(TypedDict):
     name: str
     overrides: NotRequired[Overrides]
@@ -268,6 +319,34 @@ class SaveRequest(TypedDict):
     shared: NotRequired[bool]
     """
     For all workspaces, which needs an operator's key.
+    """
+
+
+class Schedule(TypedDict):
+    cmd: str
+    """
+    A line for /bin/sh.
+    """
+    cron: str
+    """
+    Minute, hour, day, month and weekday, with an optional second before them; or @hourly, @daily, @weekly, @monthly, @yearly or @every 90m.
+    """
+    name: str
+    service: NotRequired[str]
+    """
+    Run it with this service's environment, folder and user.
+    """
+    time_zone: NotRequired[str]
+    """
+    A name such as Europe/Berlin. Default: UTC.
+    """
+    timeout_seconds: NotRequired[int]
+    """
+    Default: 3600.
+    """
+    user: NotRequired[str]
+    """
+    A name or a UID, with an optional :GROUP. Default: root.
     """
 
 
@@ -330,6 +409,32 @@ class TreeRequest(TypedDict):
     metadata: NotRequired[dict[str, str]]
 
 
+class Upgrade(TypedDict):
+    cpu: NotRequired[float]
+    disk_gb: NotRequired[Literal[10, 20, 40]]
+    env: NotRequired[dict[str, str]]
+    """
+    Variables to add to the sandbox's environment.
+    """
+    memory_mb: NotRequired[int]
+    services: NotRequired[list[Service]]
+    """
+    Services to add or replace along with the upgrade.
+    """
+    template: NotRequired[str]
+    """
+    If it is not the template that the sandbox has, the sandbox gets a new disk, and only its volumes are copied.
+    """
+    volumes: NotRequired[list[str]]
+    """
+    The folders to keep, now and at later upgrades. An empty list keeps none.
+    """
+    wait_seconds: NotRequired[int]
+    """
+    How long the services have to get ready. Default: 60, or less if that saves held requests.
+    """
+
+
 class ClockChange(TypedDict):
     after_wake: NotRequired[Hook]
     archive_after_seconds: NotRequired[int]
@@ -344,6 +449,10 @@ class ClockChange(TypedDict):
     deadline_seconds: NotRequired[int]
     """
     Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
+    """
+    delete_after_seconds: NotRequired[int]
+    """
+    Delete a sleeper that no request or call has used for this long; 0 is never.
     """
     idle_action: NotRequired[Literal["hibernate", "pause", "stop"]]
     """
@@ -361,13 +470,48 @@ class ClockChange(TypedDict):
     """
     Hold off idle sleep and the TTL for this long from now; 0 ends that.
     """
+    network: NotRequired[str]
+    """
+    Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
+    """
     persistent: NotRequired[bool]
     """
     A persistent sandbox has no TTL, sleeps when idle and wakes on request.
     """
+    schedules: NotRequired[list[Schedule]]
+    """
+    Commands for which the sandbox is woken. The list replaces the one that it has.
+    """
     ttl_seconds: NotRequired[int]
     """
     A sandbox that is not persistent is deleted after this long without activity.
+    """
+
+
+class Deploy(TypedDict):
+    force: NotRequired[bool]
+    """
+    Replace files that both the build and the app have changed.
+    """
+    metadata: NotRequired[dict[str, str]]
+    """
+    Labels for the release, which are also added to the sandbox's metadata.
+    """
+    port: NotRequired[int]
+    """
+    The port that the service must answer on. Its requests are held during the switch.
+    """
+    service: Service
+    """
+    It is added, or replaces the service of the same name.
+    """
+    upload: NotRequired[str]
+    """
+    The ID of the uploaded files. Without it only the service changes.
+    """
+    wait_seconds: NotRequired[int]
+    """
+    How long the service has to get ready. Default: 60, or less if that saves held requests.
     """
 
 
@@ -387,10 +531,18 @@ class ProcessRequest(TypedDict):
     """
     Run it on a terminal of this size.
     """
+    service: NotRequired[str]
+    """
+    Run it with this service's environment, folder and user, unless those are given.
+    """
     stdin: NotRequired[str]
     timeout_seconds: NotRequired[float]
     """
     Kill the command after this long; 0 is never.
+    """
+    upload: NotRequired[str]
+    """
+    Build this upload of a deploy: the command sees a copy of its folder, with the uploaded files in it.
     """
     user: NotRequired[str]
     """
@@ -421,6 +573,10 @@ class RunRequest(TypedDict):
     """
     Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
     """
+    delete_after_seconds: NotRequired[int]
+    """
+    Delete a sleeper that no request or call has used for this long; 0 is never.
+    """
     disk_gb: NotRequired[Literal[10, 20, 40]]
     egress: NotRequired[EgressRequest]
     entrypoint: NotRequired[bool]
@@ -451,6 +607,10 @@ class RunRequest(TypedDict):
     memory_mb: NotRequired[int]
     metadata: NotRequired[dict[str, str]]
     name: NotRequired[str]
+    network: NotRequired[str]
+    """
+    Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
+    """
     overrides: NotRequired[Overrides]
     """
     Changes to the image's settings for its entry point. It needs entrypoint.
@@ -460,6 +620,10 @@ class RunRequest(TypedDict):
     A persistent sandbox has no TTL, sleeps when idle and wakes on request.
     """
     ports: NotRequired[list[Port]]
+    schedules: NotRequired[list[Schedule]]
+    """
+    Commands for which the sandbox is woken. The list replaces the one that it has.
+    """
     services: NotRequired[list[Service]]
     stdin: NotRequired[str]
     template: NotRequired[str]
@@ -467,6 +631,10 @@ class RunRequest(TypedDict):
     ttl_seconds: NotRequired[int]
     """
     A sandbox that is not persistent is deleted after this long without activity.
+    """
+    volumes: NotRequired[list[str]]
+    """
+    The folders that an upgrade to another template keeps. Default: the image's VOLUMEs.
     """
 
 
@@ -486,6 +654,10 @@ class SandboxRequest(TypedDict):
     """
     Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
     """
+    delete_after_seconds: NotRequired[int]
+    """
+    Delete a sleeper that no request or call has used for this long; 0 is never.
+    """
     disk_gb: NotRequired[Literal[10, 20, 40]]
     egress: NotRequired[EgressRequest]
     entrypoint: NotRequired[bool]
@@ -516,6 +688,10 @@ class SandboxRequest(TypedDict):
     memory_mb: NotRequired[int]
     metadata: NotRequired[dict[str, str]]
     name: NotRequired[str]
+    network: NotRequired[str]
+    """
+    Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
+    """
     overrides: NotRequired[Overrides]
     """
     Changes to the image's settings for its entry point. It needs entrypoint.
@@ -525,9 +701,17 @@ class SandboxRequest(TypedDict):
     A persistent sandbox has no TTL, sleeps when idle and wakes on request.
     """
     ports: NotRequired[list[Port]]
+    schedules: NotRequired[list[Schedule]]
+    """
+    Commands for which the sandbox is woken. The list replaces the one that it has.
+    """
     services: NotRequired[list[Service]]
     template: NotRequired[str]
     ttl_seconds: NotRequired[int]
     """
     A sandbox that is not persistent is deleted after this long without activity.
+    """
+    volumes: NotRequired[list[str]]
+    """
+    The folders that an upgrade to another template keeps. Default: the image's VOLUMEs.
     """
