@@ -30,20 +30,28 @@ func (s *Sandbox) Attach(ctx context.Context, pid int, offset int64) (*Attachmen
 	if _, err := s.Process(ctx, pid); err != nil {
 		return nil, err
 	}
-	secret, err := s.client.credential(ctx, "")
+	conn, err := s.client.dial(ctx, fmt.Sprintf("%s/attach?offset=%d", s.processPath(pid), offset))
 	if err != nil {
 		return nil, err
 	}
-	url := fmt.Sprintf("%s%s/attach?offset=%d", s.client.config.URL, s.processPath(pid), offset)
-	options := &websocket.DialOptions{HTTPClient: s.client.config.HTTPClient, HTTPHeader: http.Header{"Authorization": {"Bearer " + secret}}}
-	conn, resp, err := websocket.Dial(ctx, url, options)
+	return &Attachment{Offset: offset, ctx: ctx, conn: conn}, nil
+}
+
+// dial opens a WebSocket. It tries once.
+func (c *Client) dial(ctx context.Context, path string) (*websocket.Conn, error) {
+	secret, err := c.credential(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	options := &websocket.DialOptions{HTTPClient: c.config.HTTPClient, HTTPHeader: http.Header{"Authorization": {"Bearer " + secret}}}
+	conn, resp, err := websocket.Dial(ctx, c.config.URL+path, options)
 	if err != nil && resp != nil && resp.Body != nil {
 		return nil, refusalIn(resp)
 	} else if err != nil {
 		return nil, disconnected(err)
 	}
 	conn.SetReadLimit(-1)
-	return &Attachment{Offset: offset, ctx: ctx, conn: conn}, nil
+	return conn, nil
 }
 
 // Wait copies the process's output until it exits. A terminal has only stdout.

@@ -12,6 +12,7 @@ import (
 	"iter"
 	"math"
 	"net/http"
+	"net/url"
 	"strconv"
 	"unicode/utf8"
 )
@@ -47,7 +48,17 @@ func (s *Sandbox) WriteFile(ctx context.Context, path string, data []byte, mode 
 // Upload replaces a file in one step, and makes its folders. A mode of 0 keeps an existing file's mode, and gives a new
 // file 0644. A failed upload is tried again only if content is an io.ReaderAt and an io.Seeker, as a regular file is.
 func (s *Sandbox) Upload(ctx context.Context, path string, content io.Reader, mode fs.FileMode) error {
-	r := call{method: http.MethodPut, path: s.path("/fs"), query: params("user", s.user, "path", path), harmless: true, once: true}
+	query := params("user", s.user, "path", path)
+	if mode != 0 {
+		query.Set("mode", fmt.Sprintf("%04o", mode.Perm()))
+	}
+	_, err := put[WrittenFile](ctx, s, "/fs", query, content)
+	return err
+}
+
+// put sends content as the body of a PUT.
+func put[T any](ctx context.Context, s *Sandbox, route string, query url.Values, content io.Reader) (answer T, _ error) {
+	r := call{method: http.MethodPut, path: s.path(route), query: query, harmless: true, once: true}
 	r.upload = func() io.Reader { return io.NopCloser(content) }
 	if file, ok := content.(interface {
 		io.ReaderAt
@@ -58,16 +69,27 @@ func (s *Sandbox) Upload(ctx context.Context, path string, content io.Reader, mo
 			r.upload, r.once = func() io.Reader { return io.NewSectionReader(file, start, math.MaxInt64-start) }, false
 		}
 	}
-	if mode != 0 {
-		r.query.Set("mode", fmt.Sprintf("%04o", mode.Perm()))
-	}
 	if r.once {
 		// The upload cannot be repeated, so this call first waits out any wake and renews the token.
 		if _, err := s.Stat(ctx, "/"); err != nil {
-			return err
+			return answer, err
 		}
 	}
-	return s.client.tell(ctx, r)
+	return ask[T](ctx, s.client, r)
+}
+
+// Pack streams a folder as a tar archive.
+func (s *Sandbox) Pack(ctx context.Context, folder string) (io.ReadCloser, error) {
+	resp, err := s.client.send(ctx, call{method: http.MethodGet, path: s.path("/fs/archive"), query: params("user", s.user, "path", folder)})
+	if err != nil {
+		return nil, err
+	}
+	return resp.Body, nil
+}
+
+// Unpack writes the entries of a tar archive into a folder. It replaces files and merges folders, and is tried again as Upload is.
+func (s *Sandbox) Unpack(ctx context.Context, folder string, archive io.Reader) (Unpacked, error) {
+	return put[Unpacked](ctx, s, "/fs/archive", params("user", s.user, "path", folder), archive)
 }
 
 // Stat describes a file, or what a link points to.

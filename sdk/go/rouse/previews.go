@@ -25,7 +25,10 @@ func (s *Sandbox) SetPort(ctx context.Context, port int, settings PortSettings) 
 
 // Settings returns the port's settings, for a SetPort that changes one of them.
 func (p PortState) Settings() PortSettings {
-	return PortSettings{Visibility: p.Visibility, Protocol: p.Protocol, RewriteHost: p.RewriteHost, RefuseLoopback: p.RefuseLoopback, ReadyPath: p.ReadyPath}
+	return PortSettings{
+		Visibility: p.Visibility, Protocol: p.Protocol, RewriteHost: p.RewriteHost, RefuseLoopback: p.RefuseLoopback, ReadyPath: p.ReadyPath,
+		Subdomain: p.Subdomain, EdgePort: p.EdgePort, AllowFrom: p.AllowFrom, AnswerWaitSeconds: p.AnswerWaitSeconds,
+	}
 }
 
 // RemovePort makes a port private again, with the default settings.

@@ -1,0 +1,80 @@
+package rouse
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strconv"
+
+	"github.com/coder/websocket"
+)
+
+// Connection is a TCP connection to a port of a sandbox. One goroutine may read while another writes.
+type Connection struct {
+	ctx  context.Context
+	conn *websocket.Conn
+	// message is the one that is being read, and ended means that the app has ended its stream.
+	message io.Reader
+	ended   bool
+}
+
+// Connect wakes the sandbox and connects to any of its ports, for as long as ctx lasts. The connection stays open while the sandbox sleeps.
+func (s *Sandbox) Connect(ctx context.Context, port int) (*Connection, error) {
+	conn, err := s.client.dial(ctx, s.path("/ports/"+strconv.Itoa(port)+"/connect"))
+	if err != nil {
+		return nil, err
+	}
+	return &Connection{ctx: ctx, conn: conn}, nil
+}
+
+// Read returns io.EOF once the app has ended its stream, and ErrDisconnected if the connection is cut.
+func (c *Connection) Read(data []byte) (int, error) {
+	for !c.ended && len(data) > 0 {
+		if c.message == nil {
+			kind, message, err := c.conn.Reader(c.ctx)
+			if err != nil {
+				return 0, cutShort(err)
+			} else if c.message, c.ended = message, kind == websocket.MessageText; c.ended {
+				_, _ = io.Copy(io.Discard, message) // Nothing follows it.
+				break
+			}
+		}
+		n, err := c.message.Read(data)
+		if err == io.EOF { //nolint:errorlint // A connection that is cut gives an error that wraps io.EOF.
+			c.message = nil
+		} else if err != nil {
+			return n, cutShort(err)
+		}
+		if n > 0 {
+			return n, nil
+		}
+	}
+	if c.ended {
+		return 0, io.EOF
+	}
+	return 0, nil
+}
+
+// cutShort keeps a lost connection from passing for io.EOF.
+func cutShort(err error) error { return disconnected(errors.New(err.Error())) }
+
+func (c *Connection) Write(data []byte) (int, error) {
+	if err := c.conn.Write(c.ctx, websocket.MessageBinary, data); err != nil {
+		return 0, cutShort(err)
+	}
+	return len(data), nil
+}
+
+// CloseWrite ends the stream to the app, which can still answer.
+func (c *Connection) CloseWrite() error {
+	if err := c.conn.Write(c.ctx, websocket.MessageText, []byte(`{"type":"eof"}`)); err != nil {
+		return cutShort(err)
+	}
+	return nil
+}
+
+// Close ends the connection.
+func (c *Connection) Close() error {
+	_ = c.conn.Close(websocket.StatusNormalClosure, "") // The server may have closed it first.
+	return nil
+}
