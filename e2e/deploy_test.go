@@ -31,11 +31,12 @@ func TestDeployUpdatesASleepingApp(t *testing.T) {
 	c.fails(`["data" "starts"]`, "deploy", "My Site")
 	site.Read("/app/data").WantBody("written")
 	c.fails("exit code 1", "deploy --force --private --port 9000 --build false", "My Site")
-	site.Read("/app/data").WantBody("local")
+	site.Read("/app/data").WantBody("written")
 	rig.Eventually(t, "the old port is private", func() bool { return c.visit(url).Status == 401 })
 	site.Write("/app/index.html", "edited")
 	c.prints(`"private":true,"port":9000`, "deploy --json --all --port 9000", "My Site")
 	site.Read("/app/index.html").WantBody("two")
+	site.Read("/app/data").WantBody("local")
 }
 
 func TestDeploySaysWhatIsWrong(t *testing.T) {

@@ -41,6 +41,7 @@ func main() {
 	delay := flag.Duration("delay", 0, "wait before listening")
 	small := flag.Bool("small", false, "serve one connection at a time")
 	scripted := flag.Bool("scripted", false, "answer with the bytes that each request asks for")
+	tcp := flag.Bool("tcp", false, "also serve ports 4000 to 4002, which do not speak HTTP")
 	flag.StringVar(&fileRoot, "root", "/work", "the folder of /file")
 	flag.Parse()
 	time.Sleep(*delay)
@@ -51,9 +52,12 @@ func main() {
 		"/now":   func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, time.Now().Format(time.RFC3339Nano)) },
 		"/fetch": fetch, "/answer": answer, "/cors": cors, "/crowd": crowd,
 		"/slow": slow, "/once": once, "/seen": listSeen, "/stream": stream, "/echo": echo,
-		"/ws": socket, "/request": describe, "/write": write, "/hog": allocate, "/journal": journal, "/file": fileOperation,
+		"/ws": socket, "/request": describe, "/write": write, "/hog": allocate, "/journal": journal, "/file": fileOperation, "/pooled": pooled, "/append": appendLine,
 	} {
 		http.HandleFunc(pattern, serve)
+	}
+	if *tcp {
+		serveTCP()
 	}
 	if *scripted {
 		log.Fatal(serveScripts(*listen))
@@ -208,6 +212,20 @@ func journal(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	_, _ = w.Write(text)
+}
+
+// appendLine adds the body to a file after a wait, and syncs it.
+func appendLine(w http.ResponseWriter, r *http.Request) {
+	sleep(r)
+	text, _ := io.ReadAll(r.Body) // A cut body shows in the file.
+	file, err := os.OpenFile(r.URL.Query().Get("path"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+	if err == nil {
+		_, err = file.Write(text)
+		err = errors.Join(err, file.Sync(), file.Close())
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+	}
 }
 
 // allocate fills mb more megabytes, and answers with a digest of all that it holds.

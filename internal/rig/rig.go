@@ -62,6 +62,12 @@ var lastPort atomic.Int32
 // Address returns a loopback address that nothing else in the namespace has been given.
 func Address() string { return fmt.Sprintf("127.0.0.1:%d", 20000+lastPort.Add(1)) }
 
+// PortRange returns count loopback ports that nothing else in the namespace has used, as --edge-ports takes them, and the first.
+func PortRange(count int) (text string, first int) {
+	last := 20000 + int(lastPort.Add(int32(count)))
+	return fmt.Sprintf("127.0.0.1:%d-%d", last-count+1, last), last - count + 1
+}
+
 // Run runs a command to its end and returns its output.
 func Run(t T, name string, args ...string) string {
 	t.Helper()

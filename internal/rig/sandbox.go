@@ -59,6 +59,30 @@ func (c *Client) CreateApp(fields ...string) *Sandbox {
 	return s
 }
 
+// CreateTCPApp is CreateApp with guestapp's ports 4000 to 4002 listening too.
+func (c *Client) CreateTCPApp(fields ...string) *Sandbox {
+	c.t.Helper()
+	s := c.CreateApp(fields...)
+	s.Serve("exec /app -tcp")
+	Eventually(c.t, "the app has its TCP ports", func() bool { return s.Get("/open").Status == http.StatusOK })
+	return s
+}
+
+// Details returns the detail of each of the sandbox's events of one type, oldest first.
+func (s *Sandbox) Details(kind string) (details []string) {
+	s.Client.t.Helper()
+	var page struct {
+		Items []struct{ Type, Detail string }
+	}
+	s.API("GET", "/events?limit=500", "").Want(http.StatusOK).Decode(&page)
+	for _, event := range page.Items {
+		if event.Type == kind {
+			details = append(details, event.Detail)
+		}
+	}
+	return details
+}
+
 // Via returns the sandbox as seen through another client.
 func (s *Sandbox) Via(c *Client) *Sandbox { return &Sandbox{Client: c, ID: s.ID} }
 

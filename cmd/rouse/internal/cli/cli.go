@@ -23,8 +23,9 @@ func Commands() []*cobra.Command {
 	sandbox.AddCommand(createCommand(), listCommand(), getCommand(), deleteCommand(), execCommand(), shellCommand(), cpCommand(), urlCommand(), shareCommand())
 	sandbox.AddCommand(logsCommand(), eventsCommand(), lifecycleCommand(), setTTLCommand(), setPersistentCommand())
 	sandbox.AddCommand(forkCommand(), forkTreeCommand(), saveTemplateCommand(), promoteCommand(), snapshotCommand())
+	sandbox.AddCommand(forwardCommand(), scheduleCommand(), upgradeCommand(), releasesCommand())
 	sandbox.AddCommand(transitionCommands()...)
-	return []*cobra.Command{sandbox, deployCommand(), snapshotsCommand(), templateCommand(), keyCommand(), hostCommand(), envCommand()}
+	return []*cobra.Command{sandbox, deployCommand(), rollbackCommand(), snapshotsCommand(), templateCommand(), keyCommand(), hostCommand(), envCommand()}
 }
 
 const serverHelp = "The server is the one in ROUSE_URL and ROUSE_API_KEY, or else the `rouse up` on this machine."

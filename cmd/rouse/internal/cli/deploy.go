@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,9 +11,8 @@ import (
 
 func deployCommand() *cobra.Command {
 	var o deploy.Options
-	var wait *int
 	cmd := printing("deploy FOLDER", "Runs a folder as an app that sleeps, and prints its URL", func(r run) error {
-		o.Folder, o.Wait = r.args[0], time.Duration(*cmp.Or(wait, new(60)))*time.Second
+		o.Folder = r.args[0]
 		app, err := deploy.Run(r.ctx, r.client, o, os.Stderr)
 		if err != nil {
 			return err
@@ -26,9 +23,10 @@ func deployCommand() *cobra.Command {
 	})
 	cmd.Long = `Copies a folder to /app in a persistent sandbox, and keeps a command running there.
 
-Run again, it sends what has changed, restarts the command and keeps the URL and the
-files that the app has written. Flags that are left out then stay as they were, apart
-from --build. It leaves out .git, and what .rouseignore lists or, without that file,
+Run again, it sends what has changed, builds it beside the running release, and holds
+requests while it switches. If the new release does not get ready, the old one serves on.
+It keeps the URL and the files that the app has written. Flags that are left out stay as
+they were, apart from --build. It leaves out .git, and what .rouseignore lists or, without that file,
 .dockerignore. In both, .env is only the one at the top, and **/.env is any.
 
 ` + serverHelp
@@ -43,6 +41,12 @@ from --build. It leaves out .git, and what .rouseignore lists or, without that f
 	idleFlag(flags, &o.Sandbox.IdleTimeoutSeconds)
 	flags.BoolVar(&o.Force, "force", false, "replace files that have changed both here and in the sandbox")
 	flags.BoolVar(&o.All, "all", false, "send every file, over whatever the sandbox has")
-	optional(flags, &wait, "wait", "time", parseSeconds, "how long the app has to open its port (default 1m)")
+	flags.BoolVar(&o.Upgrade, "upgrade", false, "give an app that exists this template and size; another template keeps only /app and the volumes")
+	waitFlag(flags, &o.WaitSeconds)
+	flags.StringVar(&o.ReadyPath, "ready-path", "", "a path that must have a status below 400 before the app gets requests")
+	subdomainFlag(flags, &o.Subdomain)
+	flags.StringVar(&o.Sandbox.Network, "network", "", "the private network to join, or none")
+	optional(flags, &o.Sandbox.DeleteAfterSeconds, "delete-after", "time", parseSeconds, "delete it after this long with no visit; 0 is never")
+	pairsFlag(flags, &o.Sandbox.Metadata, "metadata", "m", "a label for the release and the sandbox, such as its commit")
 	return cmd
 }

@@ -19,6 +19,7 @@ func commandFlags(cmd *cobra.Command, command *rouse.Exec) {
 	cmd.Flags().StringVarP(&command.Cwd, "cwd", "w", "", "the folder to run it in")
 	userFlag(cmd.Flags(), &command.User, "run it as this user")
 	pairsFlag(cmd.Flags(), &command.Env, "env", "e", "an environment variable")
+	serviceFlag(cmd.Flags(), &command.Service)
 }
 
 // words returns the remote command. One word is a line for the shell.
@@ -89,7 +90,7 @@ func (r run) pipe(command rouse.Exec) (rouse.Exit, error) {
 	// The command first waits for one empty line. Otherwise it could write more output than the agent
 	// keeps before we have attached.
 	args := append([]string{"-c", `read -r _ && exec "$@"`, "sh", command.Command}, command.Args...)
-	request := rouse.ProcessRequest{Command: "/bin/sh", Args: args, Cwd: command.Cwd, Env: command.Env, User: command.User, TimeoutSeconds: command.TimeoutSeconds}
+	request := rouse.ProcessRequest{Command: "/bin/sh", Args: args, Cwd: command.Cwd, Env: command.Env, User: command.User, Service: command.Service, TimeoutSeconds: command.TimeoutSeconds}
 	return r.attached(request, "KILL", func(ctx context.Context, s *rouse.Sandbox, pid int, a *rouse.Attachment) (rouse.Exit, error) {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)

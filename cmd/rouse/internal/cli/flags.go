@@ -107,10 +107,27 @@ func machineFlags(flags *pflag.FlagSet, request *rouse.SandboxRequest) {
 	optional(flags, &request.MemoryMB, "memory-mb", "int", parseWhole, "memory (default 512)")
 	diskFlag(flags, &request.DiskGB)
 	pairsFlag(flags, &request.Env, "env", "e", "an environment variable")
+	volumeFlag(flags, &request.Volumes)
 }
 
 func userFlag(flags *pflag.FlagSet, field *string, usage string) {
 	flags.StringVarP(field, "user", "u", "", usage+": a name or a UID, with an optional :GROUP")
+}
+
+func serviceFlag(flags *pflag.FlagSet, field *string) {
+	flags.StringVar(field, "service", "", "run it with this service's environment, folder and user; a deployed app is the service app")
+}
+
+func volumeFlag(flags *pflag.FlagSet, field *[]string) {
+	flags.StringArrayVar(field, "volume", nil, "a folder that an upgrade to another template keeps (default the image's VOLUMEs); may be repeated")
+}
+
+func subdomainFlag(flags *pflag.FlagSet, field *string) {
+	flags.StringVar(field, "subdomain", "", "a name under the previews' domain, such as pr-12; the app gets its URL as $ROUSE_APP_URL")
+}
+
+func waitFlag(flags *pflag.FlagSet, field **int) {
+	optional(flags, field, "wait", "time", parseSeconds, "how long the app has to get ready (default 1m, or less if that saves held requests)")
 }
 
 func diskFlag(flags *pflag.FlagSet, field **int) {

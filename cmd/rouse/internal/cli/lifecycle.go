@@ -99,6 +99,9 @@ func (r run) clocks(change rouse.ClockChange) (err error) {
 	if l.DeadlineSeconds != nil {
 		rows = append(rows, []string{"Deadline", "in " + span(*l.DeadlineSeconds)})
 	}
+	if seconds := valueOf(l.DeleteAfterSeconds); seconds > 0 {
+		rows = append(rows, []string{"Deleted", "after " + span(seconds) + " with no visit"})
+	}
 	if w := l.LastWake; w != nil {
 		rows = append(rows, []string{"Last wake", fmt.Sprintf("%s, from %s in %.0f ms (%s)", age(w.At), w.From, w.DurationMS, joined(w.Reason, w.Request))})
 	}

@@ -71,6 +71,21 @@ func table[T any](r run, items iter.Seq2[T, error], headings string, row func(T)
 	return r.show(all, rows...)
 }
 
+// itemsOf gives table the result of a call that is not paged.
+func itemsOf[T any](items []T, err error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		if err != nil {
+			yield(*new(T), err)
+			return
+		}
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}
+}
+
 // fields makes rows of alternating names and values, and leaves out the rows whose value is empty.
 func fields(pairs ...string) (rows [][]string) {
 	for pair := range slices.Chunk(pairs, 2) {

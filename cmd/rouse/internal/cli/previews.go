@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -9,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/sdk/go/rouse"
@@ -48,40 +48,82 @@ func (r run) port() (_ rouse.PortState, declared bool, _ error) {
 }
 
 func urlCommand() *cobra.Command {
-	var public, private bool
-	var refuseLoopback *bool
-	var readyPath *string
-	cmd := printing("url SANDBOX [PORT]", "Prints a port's preview URL", func(r run) error {
+	// edits has what the flags change.
+	var edits []func(*rouse.PortState)
+	var cmd *cobra.Command
+	cmd = printing("url SANDBOX [PORT]", "Prints a port's URL, or changes who may use the port", func(r run) error {
 		port, declared, err := r.port()
-		if err != nil {
-			return err
+		for _, edit := range edits {
+			edit(&port)
 		}
-		if public {
-			port.Visibility = "public"
-		} else if private {
-			port.Visibility = "private"
-		}
-		port.RefuseLoopback = cmp.Or(refuseLoopback, port.RefuseLoopback)
-		if readyPath != nil {
-			port.ReadyPath = *readyPath
-		}
-		if public || private || refuseLoopback != nil || readyPath != nil || !declared {
+		if err == nil && (len(edits) > 0 || !declared) {
 			port, err = r.sandbox().SetPort(r.ctx, port.Port, port.Settings())
 		}
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if port.Visibility != "public" && !private && !r.json {
+		case r.json:
+		case port.URL == "":
+			fmt.Fprintln(os.Stderr, "The port has no URL. Its network and `rouse sandbox forward` reach it, and --public --edge-port any opens it to all.")
+			return nil
+		case port.Visibility != "public" && !cmd.Flags().Changed("private"):
 			fmt.Fprintln(os.Stderr, "The port is private. `rouse sandbox share` makes a link to it, and --public opens it to all.")
 		}
 		return r.say(port, "%s", port.URL)
 	})
-	cmd.Flags().BoolVar(&public, "public", false, "let anyone with the URL use the port")
-	cmd.Flags().BoolVar(&private, "private", false, "make the port need a share link")
-	optional(cmd.Flags(), &refuseLoopback, "refuse-loopback", "bool", parseBool, "do not reach an app that listens on loopback alone, to which visitors look local")
-	addFlag(cmd.Flags(), "ready-path", "path", "after a boot, hold the port's requests until this path answers; empty text turns that off",
-		func(text string) error { readyPath = &text; return nil })
+	cmd.Example = "  rouse sandbox url site 8000 --public\n  rouse sandbox url db 5432 --public --protocol tcp --edge-port any --allow-from 203.0.113.0/24"
+	addPortFlags(cmd.Flags(), func(edit func(*rouse.PortState)) { edits = append(edits, edit) })
 	cmd.MarkFlagsMutuallyExclusive("public", "private")
 	return cmd
+}
+
+// addPortFlags adds a flag for each of a port's settings. One that is given passes its change to note.
+func addPortFlags(flags *pflag.FlagSet, note func(edit func(*rouse.PortState))) {
+	text := func(name, kind, usage string, set func(*rouse.PortState, string)) {
+		addFlag(flags, name, kind, usage, func(value string) error {
+			note(func(p *rouse.PortState) { set(p, value) })
+			return nil
+		})
+	}
+	onOrOff := func(name, usage string, set func(*rouse.PortState, bool)) {
+		addFlag(flags, name, "bool", usage, func(value string) error {
+			on, err := parseBool(value)
+			note(func(p *rouse.PortState) { set(p, on) })
+			return err
+		})
+	}
+	onOrOff("public", "let anyone with the URL use the port", func(p *rouse.PortState, on bool) {
+		if on {
+			p.Visibility = "public"
+		}
+	})
+	onOrOff("private", "make the port need a share link", func(p *rouse.PortState, on bool) {
+		if on {
+			p.Visibility, p.EdgePort, p.AllowFrom = "private", nil, nil
+		}
+	})
+	onOrOff("refuse-loopback", "do not reach an app that listens on loopback alone, to which visitors look local", func(p *rouse.PortState, on bool) { p.RefuseLoopback = &on })
+	text("ready-path", "path", "after a boot, hold the port's requests until this path answers; empty text turns that off", func(p *rouse.PortState, path string) { p.ReadyPath = path })
+	text("protocol", "string", "http, h2c for gRPC, or tcp for whatever is not HTTP", func(p *rouse.PortState, protocol string) { p.Protocol = protocol })
+	text("subdomain", "name", "a name under the previews' domain, such as pr-12; empty text removes it", func(p *rouse.PortState, name string) { p.Subdomain = name })
+	text("allow-from", "ranges", "the only addresses that may connect to a public tcp port, separated by commas; empty text admits all", func(p *rouse.PortState, ranges string) {
+		if p.AllowFrom = new(strings.Split(ranges, ",")); ranges == "" {
+			p.AllowFrom = nil
+		}
+	})
+	addFlag(flags, "edge-port", "port", "a port of the edges that leads to a public tcp port: a number, any, or 0 for none", func(value string) (err error) {
+		number := sandbox.AnyEdgePort
+		if !strings.EqualFold(value, "any") {
+			number, err = parseWhole(value)
+		}
+		note(func(p *rouse.PortState) { p.EdgePort = &number })
+		return err
+	})
+	addFlag(flags, "answer-wait", "time", "how long a TCP client that has had no answer keeps the sandbox awake (at first 1h)", func(value string) error {
+		seconds, err := parseSeconds(value)
+		note(func(p *rouse.PortState) { p.AnswerWaitSeconds = &seconds })
+		return err
+	})
 }
 
 func shareCommand() *cobra.Command {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -14,10 +15,10 @@ import (
 func createCommand() *cobra.Command {
 	var request rouse.SandboxRequest
 	var putSettings func(any) error
-	var public, private []int
+	var public, private, tcp []int
 	var services map[string]string
 	var overrides rouse.Overrides
-	var program, readyPath string
+	var program, readyPath, subdomain string
 	cmd := printing("create [NAME]", "Creates a sandbox, and prints its ID once it runs", func(r run) error {
 		if err := putSettings(&request); err != nil {
 			return err
@@ -31,6 +32,14 @@ func createCommand() *cobra.Command {
 		}
 		for _, port := range private {
 			request.Ports = append(request.Ports, rouse.Port{Port: port, ReadyPath: readyPath})
+		}
+		if subdomain != "" && len(request.Ports) != 1 {
+			return errors.New("--subdomain needs exactly one port, from --port or --public")
+		} else if subdomain != "" {
+			request.Ports[0].Subdomain = subdomain
+		}
+		for _, port := range tcp {
+			request.Ports = append(request.Ports, rouse.Port{Port: port, Protocol: "tcp"})
 		}
 		for name, line := range services {
 			request.Services = append(request.Services, rouse.Service{
@@ -48,7 +57,7 @@ func createCommand() *cobra.Command {
 		if (hasCommand || valueOf(request.Entrypoint) || len(services) == 0) && !reflect.ValueOf(overrides).IsZero() {
 			request.Overrides = &overrides
 		}
-		if readyPath != "" && len(request.Ports) == 0 {
+		if readyPath != "" && len(public)+len(private) == 0 {
 			return errors.New("--ready-path needs a port, from --port or --public")
 		}
 		_, info, err := r.client.Create(r.ctx, request)
@@ -73,6 +82,8 @@ func createCommand() *cobra.Command {
 	flags.StringVar(&readyPath, "ready-path", "", "after a boot, hold each port's requests until this path answers there")
 	flags.IntSliceVar(&public, "public", nil, "ports that anyone with the URL may use")
 	flags.IntSliceVar(&private, "port", nil, "ports that need a share link")
+	flags.IntSliceVar(&tcp, "tcp", nil, "ports that do not speak HTTP, for its network; rouse sandbox url can open them to all")
+	subdomainFlag(flags, &subdomain)
 	pairsFlag(flags, &request.Metadata, "metadata", "m", "a label")
 	putSettings = settingFlags(flags)
 	return cmd
@@ -110,16 +121,20 @@ func getCommand() *cobra.Command {
 			return err
 		}
 		rows := fields("ID", s.ID, "Name", s.Name, "State", s.State, "Deleted by", s.DeletedReason, "Last error", valueOf(s.LastError),
-			"Persistent", fmt.Sprint(s.Persistent), "Template", s.Template, "Size", fmt.Sprintf("%g CPU, %d MB of memory, %d GiB of disk", s.CPU, s.MemoryMB, s.DiskGB),
+			"Persistent", fmt.Sprint(s.Persistent), "Template", s.Template, "Size", sizeOf(s), "Volumes", strings.Join(s.Volumes, ", "), "Network", s.Network,
 			"Host", s.Host, "Runtime", s.Runtime, "Durability", s.Durability, "Created", age(s.CreatedAt), "Fork of", valueOf(s.ParentID), "Metadata", pairs(s.Metadata))
 		for _, port := range s.Ports {
-			rows = append(rows, []string{fmt.Sprint("Port ", port.Port), fmt.Sprintf("%s (%s)", port.URL, port.Visibility)})
+			rows = append(rows, []string{fmt.Sprint("Port ", port.Port), fmt.Sprintf("%s (%s)", cmp.Or(port.URL, port.Protocol), port.Visibility)})
 		}
 		for _, service := range s.Services {
 			rows = append(rows, []string{"Service " + service.Name, service.Cmd})
 		}
 		return r.show(s, rows...)
 	})
+}
+
+func sizeOf(s rouse.SandboxInfo) string {
+	return fmt.Sprintf("%g CPU, %d MB of memory, %d GiB of disk", s.CPU, s.MemoryMB, s.DiskGB)
 }
 
 func deleteCommand() *cobra.Command {

@@ -37,7 +37,7 @@ func shellCommand() *cobra.Command {
 		} else if !term.IsTerminal(int(os.Stdin.Fd())) {
 			return errors.New("standard input is not a terminal; use `rouse sandbox exec -i`")
 		}
-		request := rouse.ProcessRequest{Cmd: loginShell, Cwd: options.Cwd, User: options.User, Env: map[string]string{"TERM": cmp.Or(os.Getenv("TERM"), "xterm")}, PTY: new(terminalSize())}
+		request := rouse.ProcessRequest{Cmd: loginShell, Cwd: options.Cwd, User: options.User, Service: options.Service, Env: map[string]string{"TERM": cmp.Or(os.Getenv("TERM"), "xterm")}, PTY: new(terminalSize())}
 		if len(words) > 0 {
 			request.Cmd, request.Command, request.Args = "", words[0], words[1:]
 		}

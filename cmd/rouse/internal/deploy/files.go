@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"io"
 	"io/fs"
@@ -58,6 +59,8 @@ func digest[R io.ReadCloser](content R, err error) (string, error) {
 	}
 	defer content.Close()
 	sum := sha256.New()
-	_, err = io.Copy(sum, content)
-	return fmt.Sprintf("%x", sum.Sum(nil)), err
+	// A large buffer for each of many small files would cost more than reading them.
+	var buffer [8 << 10]byte
+	_, err = io.CopyBuffer(sum, struct{ io.Reader }{content}, buffer[:])
+	return hex.EncodeToString(sum.Sum(nil)), err
 }

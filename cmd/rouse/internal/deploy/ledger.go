@@ -18,14 +18,16 @@ const (
 	ledgerVersion = 1
 )
 
-// ledger is kept in the sandbox. It distinguishes the files that a deploy put there from those that the app made.
+// ledger is kept in the sandbox, as a file of each release. It distinguishes the files that a deploy put there from those that the app made.
 type ledger struct {
 	Version int `json:"version"`
 	// Source is the folder that was deployed.
 	Source string `json:"source"`
 	Files  stamps `json:"files"`
-	// Pending has what a deploy that did not finish may have sent.
+	// Pending has what a deploy by the first release may have sent, if it did not finish.
 	Pending stamps `json:"pending,omitempty"`
+	// Tried is the service of a first deploy that failed, so that the next try can leave out the flags that were right.
+	Tried *rouse.Service `json:"tried,omitempty"`
 }
 
 // stamp is what a path holds.
@@ -87,8 +89,8 @@ func readLedger(ctx context.Context, s *rouse.Sandbox) (kept ledger, _ error) {
 	return kept, nil
 }
 
-func (l ledger) write(ctx context.Context, s *rouse.Sandbox) error {
+func (l ledger) encode() []byte {
 	l.Version = ledgerVersion
 	data, _ := json.Marshal(l) // It has only strings and numbers.
-	return s.WriteFile(ctx, ledgerPath, data, 0o600)
+	return data
 }

@@ -3,24 +3,25 @@ package deploy
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
+	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/sdk/go/rouse"
 )
 
 // release is the service and the port that a deploy leads to.
 type release struct {
-	spec rouse.PutServiceRequest
-	port rouse.PortState
-	// oldPort is the app's previous port, or 0 if the port has not changed.
-	oldPort int
+	service rouse.Service
+	port    rouse.PortState
+	// oldPort is the app's previous port. Its number is 0 if the port has not changed.
+	oldPort rouse.PortState
+	// isFirst means that no release has been live yet, and isPortNew that the port was not declared.
+	isFirst, isPortNew bool
 }
 
 func visibility(private *bool, otherwise string) string {
@@ -32,109 +33,95 @@ func visibility(private *bool, otherwise string) string {
 	return "public"
 }
 
-// settings returns the app's present settings with the options applied over them.
-func settings(o Options, info rouse.SandboxInfo) (release, error) {
-	switch want := o.Sandbox; {
-	case info.Metadata[mark] == "":
-		return release{}, fmt.Errorf("the sandbox %s was not made by a deploy; choose another --name", info.Name)
-	case want.Template != "" && !strings.EqualFold(want.Template, info.Template) && want.Template != info.TemplateID,
-		want.CPU != nil && *want.CPU != info.CPU, want.MemoryMB != nil && *want.MemoryMB != info.MemoryMB, want.DiskGB != nil && *want.DiskGB != info.DiskGB:
-		return release{}, fmt.Errorf("%s has the template %s, %g CPU, %d MB and %d GiB, which a deploy cannot change; choose another --name",
-			info.Name, info.Template, info.CPU, info.MemoryMB, info.DiskGB)
-	}
-	spec := rouse.PutServiceRequest{Cmd: o.Cmd, Cwd: appFolder, Env: map[string]string{}}
+// settings returns the app's present settings with the options applied over them. tried, if not nil, stands in for a service that the app lacks.
+func settings(o Options, info rouse.SandboxInfo, tried *rouse.Service) (r release, _ error) {
+	r.service, r.isFirst = *cmp.Or(tried, &rouse.Service{Name: service, Cwd: appFolder}), true
 	if at := slices.IndexFunc(info.Services, func(s rouse.ServiceState) bool { return s.Name == service }); at >= 0 {
 		old := info.Services[at]
-		spec.Cmd, spec.User, spec.ReadyCmd = cmp.Or(o.Cmd, old.Cmd), old.User, old.ReadyCmd
-		spec.StopSignal, spec.StopTimeoutSeconds, spec.PIDNamespace = old.StopSignal, old.StopTimeoutSeconds, old.PIDNamespace
-		maps.Copy(spec.Env, old.Env)
+		r.service, r.isFirst = rouse.Service{
+			Name: service, Cmd: old.Cmd, Cwd: appFolder, Env: old.Env, User: old.User, ReadyCmd: old.ReadyCmd,
+			StopSignal: old.StopSignal, StopTimeoutSeconds: old.StopTimeoutSeconds, PIDNamespace: old.PIDNamespace,
+		}, false
 	}
-	before, _ := strconv.Atoi(spec.Env["PORT"])
+	before, _ := strconv.Atoi(r.service.Env["PORT"])
+	if r.isFirst && len(info.Ports) == 1 {
+		before = info.Ports[0].Port
+	}
 	number := cmp.Or(o.Port, before)
-	if spec.Cmd == "" || number == 0 {
-		return release{}, fmt.Errorf("%s has not been started yet, so it needs --cmd and --port", info.Name)
+	if r.service.Cmd = cmp.Or(o.Cmd, r.service.Cmd); r.service.Cmd == "" || number == 0 {
+		return r, fmt.Errorf("%s has not been started yet, so it needs --cmd and --port", info.Name)
 	}
-	var port rouse.PortState
 	// A new port takes the settings of the old one.
 	for _, like := range []int{before, number} {
 		if at := slices.IndexFunc(info.Ports, func(p rouse.PortState) bool { return p.Port == like }); at >= 0 {
-			port = info.Ports[at]
-		}
-	}
-	port.Port, port.Visibility = number, visibility(o.Private, port.Visibility)
-	maps.Copy(spec.Env, o.Sandbox.Env)
-	// A service restarts when its settings change, so a new ROUSE_DEPLOY_ID forces a restart.
-	spec.Env["PORT"], spec.Env["ROUSE_DEPLOY_ID"] = strconv.Itoa(number), rand.Text()
-	if before == number {
-		before = 0
-	}
-	return release{spec, port, before}, nil
-}
-
-func (r release) open(ctx context.Context, s *rouse.Sandbox) (rouse.PortState, error) {
-	if r.oldPort != 0 && r.port.Visibility != "public" {
-		if err := s.RemovePort(ctx, r.oldPort); err != nil {
-			return r.port, err
-		}
-	}
-	return s.SetPort(ctx, r.port.Port, r.port.Settings())
-}
-
-func (r release) start(ctx context.Context, s *rouse.Sandbox, o Options, log io.Writer) error {
-	if o.Build != "" {
-		if exit, err := s.Stream(ctx, rouse.Exec{Cmd: o.Build, Cwd: appFolder, Env: r.spec.Env}, log, log); err != nil {
-			return err
-		} else if exit.ExitCode != 0 {
-			return fmt.Errorf("the build ended with exit code %d, so the app was not started again", exit.ExitCode)
-		}
-	}
-	_, err := s.SetLifecycle(ctx, rouse.ClockChange{IdleTimeoutSeconds: o.Sandbox.IdleTimeoutSeconds})
-	if err == nil {
-		err = s.SetService(ctx, service, r.spec)
-	}
-	if err == nil && r.oldPort != 0 && r.port.Visibility == "public" {
-		err = s.RemovePort(ctx, r.oldPort)
-	}
-	if err != nil {
-		return err
-	}
-	return awaitPort(ctx, s, r.port.Port, o.Wait)
-}
-
-// awaitPort waits until the app listens on its port. The same run of the service must be up at two checks in a row,
-// because another process may be the one that has the port.
-func awaitPort(ctx context.Context, s *rouse.Sandbox, port int, limit time.Duration) error {
-	for deadline, goodRun := time.Now().Add(limit), -1; ; time.Sleep(200 * time.Millisecond) {
-		if _, err := s.Stat(ctx, appFolder); err != nil { // This call keeps the sandbox awake.
-			return err
-		}
-		ports, err := s.Ports(ctx)
-		if err != nil {
-			return err
-		}
-		services, err := s.Services(ctx)
-		if err != nil {
-			return err
-		}
-		var app rouse.ServiceState
-		if at := slices.IndexFunc(services, func(s rouse.ServiceState) bool { return s.Name == service }); at >= 0 {
-			app = services[at]
-		}
-		ports = slices.DeleteFunc(ports, func(p rouse.PortState) bool { return p.Listening == nil || !*p.Listening })
-		listens := slices.ContainsFunc(ports, func(p rouse.PortState) bool { return p.Port == port })
-		switch run := *cmp.Or(app.Restarts, new(0)); {
-		case run >= 3:
-			return fmt.Errorf("the command keeps ending, and must stay in the foreground: %s", app.LastExit)
-		case listens && app.Running != nil && *app.Running:
-			if run == goodRun {
-				return nil
+			if r.port = info.Ports[at]; like != number {
+				r.oldPort = r.port
 			}
-			goodRun = run
-		case time.Now().Before(deadline):
-		case !listens && len(ports) > 0:
-			return fmt.Errorf("the app listens on port %d, and not on %d; correct --port", ports[0].Port, port)
-		default:
-			return fmt.Errorf("the app did not listen on port %d within %v; see `rouse sandbox logs %s`, or raise --wait", port, limit, s.ID)
 		}
 	}
+	r.isPortNew = r.port.Port != number
+	r.port.Port, r.port.Visibility = number, visibility(o.Private, r.port.Visibility)
+	r.port.Subdomain, r.port.ReadyPath = cmp.Or(o.Subdomain, r.port.Subdomain), cmp.Or(o.ReadyPath, r.port.ReadyPath)
+	r.service.Env = sandbox.MergeEnv(r.service.Env, o.Sandbox.Env)
+	r.service.Env["PORT"] = strconv.Itoa(number)
+	return r, nil
+}
+
+// start builds an upload and switches to it. It returns the release's number.
+func (r *release) start(ctx context.Context, s *rouse.Sandbox, upload string, o Options, log io.Writer) (number int, err error) {
+	subdomain := r.port.Subdomain
+	if err = r.openPort(ctx, s, o); err == nil {
+		number, err = r.switchTo(ctx, s, upload, o, log)
+	}
+	if r.oldPort.Port == 0 {
+		return number, err
+	} else if err != nil && r.isPortNew {
+		return 0, errors.Join(err, s.RemovePort(context.WithoutCancel(ctx), r.port.Port))
+	} else if err != nil {
+		return 0, err
+	}
+	if err = s.RemovePort(ctx, r.oldPort.Port); err == nil && r.port.Subdomain != subdomain {
+		r.port.Subdomain = subdomain
+		r.port, err = s.SetPort(ctx, r.port.Port, r.port.Settings())
+	}
+	return number, err
+}
+
+// openPort comes before the switch, so that files which are meant to be private are never public. A subdomain stays with the old port for now.
+func (r *release) openPort(ctx context.Context, s *rouse.Sandbox, o Options) (err error) {
+	if old := r.oldPort; old.Port != 0 && old.Visibility == "public" && r.port.Visibility != "public" {
+		old.Visibility = r.port.Visibility
+		if _, err := s.SetPort(ctx, old.Port, old.Settings()); err != nil {
+			return err
+		}
+	}
+	moves := r.oldPort.Subdomain != "" && strings.EqualFold(r.port.Subdomain, r.oldPort.Subdomain)
+	if moves {
+		r.port.Subdomain = ""
+	}
+	r.port, err = s.SetPort(ctx, r.port.Port, r.port.Settings())
+	if !moves && o.Sandbox.Env[urlEnv] == "" {
+		r.service.Env[urlEnv] = r.port.URL
+	}
+	return err
+}
+
+func (r *release) switchTo(ctx context.Context, s *rouse.Sandbox, upload string, o Options, log io.Writer) (int, error) {
+	want := o.Sandbox
+	// The build and the release may need the network.
+	if _, err := s.SetLifecycle(ctx, rouse.ClockChange{IdleTimeoutSeconds: want.IdleTimeoutSeconds, DeleteAfterSeconds: want.DeleteAfterSeconds, Network: want.Network}); err != nil {
+		return 0, err
+	}
+	if o.Build != "" {
+		if exit, err := s.Stream(ctx, rouse.Exec{Cmd: o.Build, Cwd: appFolder, Env: r.service.Env, Upload: upload}, log, log); err != nil {
+			return 0, err
+		} else if exit.ExitCode != 0 {
+			return 0, fmt.Errorf("the build ended with exit code %d, and the app is as it was", exit.ExitCode)
+		}
+	}
+	releases, err := s.Deploy(ctx, rouse.Deploy{Upload: upload, Service: r.service, Port: &r.port.Port, WaitSeconds: o.WaitSeconds, Metadata: want.Metadata, Force: new(o.Force || o.All)})
+	if err != nil || len(releases) == 0 {
+		return 0, err
+	}
+	return releases[0].Number, nil
 }

@@ -1,6 +1,8 @@
 package transfer
 
 import (
+	"archive/tar"
+	"bufio"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -26,11 +28,7 @@ func Download(ctx context.Context, s *rouse.Sandbox, source, dest string) error 
 		return err
 	}
 	top.Link = "" // A link that the user names is followed.
-	entries, err := list(ctx, s, source, entryOf(".", top))
-	if err != nil {
-		return err
-	}
-	folder, name, mode := dest, ".", entries[0].Mode.Perm()
+	folder, name, mode := dest, ".", entryOf(".", top).Mode.Perm()
 	if !top.IsDir {
 		folder, name, mode = filepath.Dir(dest), filepath.Base(dest), 0o777
 	}
@@ -45,6 +43,18 @@ func Download(ctx context.Context, s *rouse.Sandbox, source, dest string) error 
 
 	bar := progress.New("")
 	defer bar.End()
+	if top.IsDir {
+		if archive, err := s.Pack(ctx, source); err == nil {
+			defer archive.Close()
+			return unpack(tar.NewReader(bufio.NewReaderSize(archive, 256<<10)), source, root, bar)
+		} else if !LacksArchives(err) {
+			return err
+		}
+	}
+	entries, err := list(ctx, s, source, entryOf(".", top))
+	if err != nil {
+		return err
+	}
 	for _, entry := range entries {
 		if bar.Expect(entry.Size); entry.Mode.IsDir() {
 			if err := root.MkdirAll(entry.Path, entry.Mode.Perm()); err != nil {
@@ -94,15 +104,38 @@ func list(ctx context.Context, s *rouse.Sandbox, source string, top Entry) ([]En
 	return entries, nil
 }
 
-// fetch downloads one file or link. It replaces what is at name only once the download is complete.
-func fetch(ctx context.Context, s *rouse.Sandbox, source string, entry Entry, root *os.Root, name string, bar *progress.Bar) (err error) {
-	partial := path.Join(path.Dir(name), ".rouse-"+rand.Text())
-	defer root.Remove(partial)
-	if entry.Link != "" {
-		if err := root.Symlink(entry.Link, partial); err != nil {
-			return err
+// unpack writes the entries of a folder's archive under root.
+func unpack(archive *tar.Reader, source string, root *os.Root, bar *progress.Bar) error {
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", source, err)
 		}
-		return root.Rename(partial, name)
+		name, mode := path.Clean(header.Name), fs.FileMode(header.Mode).Perm()
+		switch header.Typeflag {
+		case tar.TypeDir:
+			err = root.MkdirAll(name, mode|0o700)
+		case tar.TypeReg:
+			err = place(root, name, func(at string) error { return create(root, at, mode, io.TeeReader(archive, bar)) })
+		case tar.TypeSymlink:
+			err = place(root, name, func(at string) error { return root.Symlink(header.Linkname, at) })
+		case tar.TypeLink:
+			err = place(root, name, func(at string) error { return root.Link(header.Linkname, at) })
+		default:
+			warnOfSpecial(path.Join(source, name))
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", path.Join(source, name), err)
+		}
+	}
+}
+
+// fetch downloads one file or link.
+func fetch(ctx context.Context, s *rouse.Sandbox, source string, entry Entry, root *os.Root, name string, bar *progress.Bar) error {
+	if entry.Link != "" {
+		return place(root, name, func(at string) error { return root.Symlink(entry.Link, at) })
 	}
 	content, err := s.Open(ctx, source)
 	if errors.Is(err, rouse.ErrInvalid) && entry.Size == 0 && entry.Path != "." {
@@ -112,13 +145,30 @@ func fetch(ctx context.Context, s *rouse.Sandbox, source string, entry Entry, ro
 		return err
 	}
 	defer content.Close()
-	file, err := root.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, entry.Mode)
+	if err := place(root, name, func(at string) error { return create(root, at, entry.Mode, io.TeeReader(content, bar)) }); err != nil {
+		return fmt.Errorf("%s: %w", source, err)
+	}
+	return nil
+}
+
+// place has write make an entry at another name, so that it replaces what is at name only once it is complete.
+func place(root *os.Root, name string, write func(at string) error) error {
+	partial := path.Join(path.Dir(name), ".rouse-"+rand.Text())
+	err := write(partial)
+	if err == nil {
+		err = root.Rename(partial, name)
+	}
+	if err != nil {
+		_ = root.Remove(partial)
+	}
+	return err
+}
+
+func create(root *os.Root, name string, mode fs.FileMode, content io.Reader) error {
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(io.MultiWriter(file, bar), content)
-	if err = errors.Join(err, file.Close()); err != nil {
-		return fmt.Errorf("%s: %w", source, err)
-	}
-	return root.Rename(partial, name)
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close())
 }

@@ -4,6 +4,7 @@ package transfer
 import (
 	"context"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -74,6 +75,19 @@ func warnOfSpecial(file string) {
 
 // Upload copies entries from under root to under dest.
 func Upload(ctx context.Context, s *rouse.Sandbox, root, dest string, entries []Entry) error {
+	if entries[0].Mode.IsDir() {
+		err := SendArchive(func(a *Archive) error { return a.Add(root, ".", entries) }, func(archive io.Reader) error {
+			_, err := s.Unpack(ctx, dest, archive)
+			return err
+		})
+		if !LacksArchives(err) {
+			return err
+		}
+	}
+	return uploadEach(ctx, s, root, dest, entries)
+}
+
+func uploadEach(ctx context.Context, s *rouse.Sandbox, root, dest string, entries []Entry) error {
 	bar := progress.New("")
 	defer bar.End()
 	for _, entry := range entries {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
@@ -53,6 +54,9 @@ func announce(ctx context.Context, out io.Writer, o Options, c client) error {
 	}
 	curl := fmt.Sprintf(`curl -H "X-API-Key: %s" %s/v1/sandboxes`, c.key.shown, c.url)
 	text := fmt.Sprintf("\nRouse is running. Ctrl-C hibernates every sandbox and stops it.\n\n  API        %[1]s\n  Dashboard  %[1]s/dashboard\n  API key    %[2]s\n  Data       %[3]s\n", c.url, c.key.shown, o.dir)
+	if o.sites.https {
+		text += fmt.Sprintf("  Public API %s\n", strings.Replace(strings.Replace(o.domain, "*.", "", 1), "://", "://"+apiLabel+".", 1))
+	}
 	if !o.demo {
 		_, err := fmt.Fprintf(out, "%s\nCreate a sandbox and run a command in it:\n\n  %s -d '{\"name\": \"first\"}'\n  %s/first/exec -d '{\"cmd\": \"uname -a\"}'\n\n", text, curl, curl)
 		return err

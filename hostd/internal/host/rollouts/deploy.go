@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -19,8 +20,12 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 )
 
-// deployIDEnv is in the environment of a service that a deploy has started. A service restarts when its settings change, so a new value forces that.
-const deployIDEnv = "ROUSE_DEPLOY_ID"
+const (
+	// releaseEnv gives a deployed service its release's number. A service restarts when its settings change, so a new value forces that.
+	releaseEnv = "ROUSE_RELEASE"
+	// deployIDEnv names the latest upload. It also marks a service whose folder has deployed files, which an upgrade must keep.
+	deployIDEnv = "ROUSE_DEPLOY_ID"
+)
 
 // Deploy switches a service to a new release. Repeating one with the same upload changes nothing.
 func (m *Manager) Deploy(ctx context.Context, id uuid.UUID, deploy sandbox.Deploy) (sandbox.Report, error) {
@@ -43,7 +48,11 @@ func (m *Manager) Deploy(ctx context.Context, id uuid.UUID, deploy sandbox.Deplo
 	}
 	// Comparing a build with the running release can take long, and needs no turn.
 	isEmpty := deploy.Upload == ""
-	deploy.Upload = cmp.Or(deploy.Upload, rand.Text())
+	if isEmpty {
+		deploy.Upload = rand.Text()
+	} else {
+		deploy.Service.Env = sandbox.MergeEnv(deploy.Service.Env, map[string]string{deployIDEnv: deploy.Upload})
+	}
 	planning, unbind := run.Bind(ctx)
 	defer unbind()
 	if err := run.Agent.PlanRelease(planning, deploy.Upload, isEmpty, deploy.Force); err != nil {
@@ -89,7 +98,10 @@ func serviceNamed(spec sandbox.Spec, name string) *sandbox.Service {
 // withRelease returns m as it will be after a deploy.
 func withRelease(m manifest.Manifest, deploy sandbox.Deploy) (_ manifest.Manifest, err error) {
 	service := deploy.Service
-	service.Env = sandbox.MergeEnv(service.Env, map[string]string{deployIDEnv: deploy.Upload})
+	service.Env = sandbox.MergeEnv(service.Env, map[string]string{releaseEnv: strconv.Itoa(m.LastRelease + 1)})
+	if old := serviceNamed(m.Record.Spec, service.Name); old != nil && old.Env[deployIDEnv] != "" && old.Cwd == service.Cwd {
+		service.Env[deployIDEnv] = cmp.Or(service.Env[deployIDEnv], old.Env[deployIDEnv])
+	}
 	release := manifest.Release{
 		Release: sandbox.Release{Number: m.LastRelease + 1, CreatedAt: time.Now().UTC(), Service: service.Name, Port: deploy.Port, Metadata: deploy.Metadata},
 		Upload:  deploy.Upload, Replaced: serviceNamed(m.Record.Spec, service.Name), ReplacedMetadata: maps.Clone(m.Record.Metadata),

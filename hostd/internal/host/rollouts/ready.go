@@ -98,8 +98,12 @@ func (e expectation) checkPorts(ctx context.Context, agent *agentapi.Client) err
 // probe checks that a port listens and, if it speaks HTTP, that it answers. A server such as gunicorn listens before it has loaded its app.
 func probe(ctx context.Context, agent *agentapi.Client, port int, protocol string) error {
 	isHTTP := protocol != sandbox.TCP && protocol != sandbox.H2C
-	if inside, err := agent.Inspect(ctx); !isHTTP && err == nil && slices.Contains(inside.Listening, port) {
+	inside, err := agent.Inspect(ctx)
+	if !isHTTP && err == nil && slices.Contains(inside.Listening, port) {
 		return nil
+	}
+	if err == nil && len(inside.Listening) > 0 && !slices.Contains(inside.Listening, port) {
+		return fmt.Errorf("the app listens on port %d, and not on %d", inside.Listening[0], port)
 	}
 	conn, err := agent.Connect(ctx, agentapi.Connection{Port: port})
 	if err != nil {
