@@ -157,13 +157,13 @@ func TestUpgradesFailNoRequestAndKeepVolumes(t *testing.T) {
 	s.Sh("echo -n kept >/elsewhere")
 	c.prints("384 MB", "sandbox upgrade shop --memory-mb 384")
 	check()
-	equal(t, "what it has", s.Sh("cat /version /data/seed /elsewhere; echo $OWN; stat -c %u /data/seed"), live+"onekeptkept\n1000\n")
+	equal(t, "what it has", s.Sh("cat /version /data/seed /elsewhere; echo $OWN; stat -c %u /data/seed"), live+"onekeptkept\n1000")
 
 	s.Act("hibernate")
 	c.fails("nope", "sandbox upgrade shop --template nope")
 	s.WantState("hibernated")
 	c.run("sandbox upgrade shop --no-volumes --template", map[string]string{"one": "two", "two": "one"}[live])
-	equal(t, "with no volume", s.Sh("ls /data; cat /elsewhere 2>/dev/null || true"), "seed\n")
+	equal(t, "with no volume", s.Sh("ls /data; cat /elsewhere 2>/dev/null || true"), "seed")
 }
 
 func upgrades() int {

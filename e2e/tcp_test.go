@@ -123,7 +123,7 @@ func TestTCPWakesEachWayIn(t *testing.T) {
 		for _, sleep := range sleeps[min(n, 1) : 3-min(n, 1)] {
 			s.Act(sleep.action)
 			conn := dial(t, way).want("hello").say("one").want("one")
-			equal(t, "what woke it", strings.HasPrefix(explain(s).LastWake.Request, "a connection to port 4000 from "), true)
+			equal(t, "what woke it", explain(s).LastWake.Request, []string{"a connection to port 4000 from 127.0.0.1", "the API call connect-port"}[n/3])
 			s.Act("hibernate")
 			conn.say("two").want("two")
 			s.Act("pause")
@@ -167,7 +167,7 @@ func TestIdleTCPConnectionSleepsAndASilentQueryDoesNot(t *testing.T) {
 	s.Clocks(`"idle_timeout_seconds": 1`)
 	s.Await("hibernated")
 	conn.say("3000")
-	rig.Eventually(t, "the wait is explained", func() bool { return strings.Contains(awakeBecause(s), "an answer from port 4001") })
+	rig.Eventually(t, "the wait is explained", func() bool { return strings.Contains(awakeBecause(s), "1 waiting for the end of a command or for an answer") })
 	conn.want("done")
 	s.Await("hibernated")
 	conn.say("0").want("done")

@@ -139,7 +139,7 @@ func (s *Store) copyForBuild(id string, noted *upload, path string, info fs.File
 	case isRemoved || staged != nil:
 		return nil
 	case info.Mode().IsRegular():
-		err = copyFile(from, to)
+		err = copyFile(from, to, info.Size())
 	case info.Mode()&fs.ModeSymlink != 0:
 		var target string
 		if target, err = os.Readlink(from); err == nil {
@@ -157,7 +157,8 @@ func (s *Store) copyForBuild(id string, noted *upload, path string, info fs.File
 	return err
 }
 
-func copyFile(from, to string) error {
+// copyFile gives the copy the size that the file had when it was listed. If the app writes meanwhile, the copy then still does not look like the build's work.
+func copyFile(from, to string, size int64) error {
 	source, err := os.Open(from)
 	if err != nil {
 		return err
@@ -167,7 +168,9 @@ func copyFile(from, to string) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(copied, source)
+	if _, err = io.CopyN(copied, source, size); errors.Is(err, io.EOF) {
+		err = copied.Truncate(size)
+	}
 	return errors.Join(err, copied.Close())
 }
 

@@ -91,7 +91,9 @@ func (r run) forwardFrom(local string, port int) error {
 			defer client.Close()
 			if err := r.forwardOne(client, port); err != nil {
 				_ = client.(*net.TCPConn).SetLinger(0) // A cut stream must not look complete.
-				warn(explain(err))
+				if r.ctx.Err() == nil {
+					warn(explain(err))
+				}
 			}
 		}()
 	}

@@ -78,8 +78,10 @@ func (s *sites) httpsSites(domain string) string {
 	}
 	*.%[1]s {
 		%[5]s
-		rouse_preview
-		error 404
+		route {
+			rouse_preview
+			error 404
+		}
 	}
 	https:// {
 		tls {
