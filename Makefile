@@ -136,7 +136,7 @@ test-apps: packages build guest-app $(NODE_TOOLS) $(INTERPRETER) e2e/apps/next/$
 	@scripts/install-packages chromium
 	$(GO_TEST) -timeout 30m -v -run '$(or $(RUN),DevServer|RealSoftware|FossilExample|DockerImage)' ./e2e
 
-.tools/debian-apps.tar: DEBS = postgresql,mariadb-server,redis-server,nginx,gunicorn,supervisor,sqlite3,default-jre-headless,chromium,openssh-server
+.tools/debian-apps.tar: DEBS = postgresql,mariadb-server,redis-server,nginx,gunicorn,supervisor,sqlite3,default-jre-headless,chromium,openssh-server,git
 .tools/debian-docker.tar: DEBS = docker.io,docker-cli
 .tools/debian-bench.tar: DEBS = python3,python3-psycopg2,nodejs,default-jdk-headless,postgresql
 .tools/debian-apps.tar .tools/debian-docker.tar .tools/debian-bench.tar: e2e/apps/debian/build.sh
@@ -174,7 +174,7 @@ test-firecracker-docker: packages build .tools/debian-docker.tar
 	@$(CHECK_FIRECRACKER)
 	$(GO_TEST) -timeout 4h -v -run DockerImage ./e2e
 
-bench: packages build guest-app $(INTERPRETER) .tools/nginx .tools/debian-bench.tar $(RELEASE) $(SEAWEED)
+bench: packages build guest-app $(INTERPRETER) .tools/nginx .tools/ngx_stream_module.so .tools/debian-bench.tar $(RELEASE) $(SEAWEED)
 	@scripts/install-packages mkfs.xfs openssl
 	go build -o .tools/ ./e2e/bench
 	$(SUDO) .tools/bench $(ARGS)
@@ -184,6 +184,10 @@ bench: packages build guest-app $(INTERPRETER) .tools/nginx .tools/debian-bench.
 	@mkdir -p .tools
 	cd .tools && if command -v nginx; then ln -s "$$(command -v nginx)" .; else \
 		apt-get download nginx && dpkg-deb --fsys-tarfile nginx_*.deb | tar -x --strip-components=3 ./usr/sbin/nginx && rm nginx_*.deb; fi
+
+.tools/ngx_stream_module.so:
+	@mkdir -p .tools
+	cd .tools && apt-get download libnginx-mod-stream && dpkg-deb --fsys-tarfile libnginx-mod-stream_*.deb | tar -x --strip-components=5 ./usr/lib/nginx/modules/$(@F) && rm libnginx-mod-stream_*.deb
 
 .PHONY: guest-app
 guest-app:

@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	only        = flag.String("only", "warm,wakes,busy,burst,cluster,copies,sleepers,fleet,files,sharing", "the parts to run; large stands for "+largeParts)
+	only        = flag.String("only", "warm,wakes,busy,burst,cluster,tcp,deploys,copies,sleepers,fleet,files,sharing", "the parts to run; large stands for "+largeParts)
 	runtimeName = flag.String("runtime", "", "gvisor or firecracker; the default is firecracker if make was given FIRECRACKER and KERNEL")
 	wakes       = flag.Int("wakes", 21, "rounds of each wake, create, fork and delete")
 	rounds      = flag.Int("rounds", 9, "rounds of each warm load")
@@ -34,6 +34,7 @@ var (
 	simulated   = flag.Int("simulated", 100_000, "simulated sandboxes, which are compared with a tenth as many")
 	hostCount   = flag.Int("hosts", 100, "simulated hosts")
 	fileMB      = flag.Int64("file-mb", 1024, "size of the upload and download")
+	smallFiles  = flag.Int("small-files", 20_000, "files in the folder that is deployed and copied")
 	plotFile    = flag.String("plot", "", "write the ratios to this SVG file")
 )
 
@@ -43,7 +44,7 @@ const largeParts = "sizes,holders,disk,replicas"
 var parts = map[string]func(*bench){
 	"busy": measureBusy, "burst": measureBurst, "cluster": measureCluster, "sizes": measureSizes, "holders": measureHolders, "disk": measureDisk, "replicas": measureReplicas,
 	"warm": measureWarm, "wakes": measureWakes, "copies": measureCopies, "sleepers": measureSleepers,
-	"fleet": measureFleet, "files": measureFiles, "sharing": measureSharing,
+	"fleet": measureFleet, "files": measureFiles, "tcp": measureTCP, "deploys": measureDeploys, "sharing": measureSharing,
 	"lists": measureFleet, "forks": measureSharing, // other names
 }
 

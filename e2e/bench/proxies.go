@@ -93,16 +93,28 @@ func startCaddyHops(g guest, port int) site {
 
 func startNginx(g guest, port int) site {
 	return startProxy(g, func(socket *os.File, address string) {
-		config := g.b.write("nginx.conf", fmt.Sprintf(`daemon off; user root; worker_processes auto; pid nginx.pid;
-			events { worker_connections 1000; }
-			http {
+		runNginx(g, socket, "", fmt.Sprintf(`http {
 				access_log off; keepalive_requests 1000000;
 				client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
 				upstream app { server %s:%d; keepalive 256; keepalive_requests 1000000; }
 				server { listen %s; location / { proxy_pass http://app; proxy_http_version 1.1; proxy_set_header Connection ""; } }
 			}`, guestIP, port, address))
-		// nginx takes over the sockets that this variable lists, and does not make them non-blocking.
-		defer func(fd int) { rig.Must(g.b, syscall.SetNonblock(fd, true)) }(int(socket.Fd()))
-		beside(g, socket, "NGINX=3;", rig.Path(".tools/nginx"), "-e", "stderr", "-p", filepath.Dir(config), "-c", config)
 	})
+}
+
+// startNginxStream returns the address of a TCP proxy, whose buffers are as large as Rouse's.
+func startNginxStream(g guest, port int) string {
+	address := rig.Address()
+	socket := listen(g.b, address)
+	defer socket.Close()
+	runNginx(g, socket, fmt.Sprintf("load_module %s;", rig.Path(".tools/ngx_stream_module.so")),
+		fmt.Sprintf("stream { server { listen %s; proxy_pass %s:%d; proxy_buffer_size 256k; } }", address, guestIP, port))
+	return address
+}
+
+func runNginx(g guest, socket *os.File, modules, servers string) {
+	config := g.b.write("nginx.conf", modules+"daemon off; user root; worker_processes auto; pid nginx.pid; events { worker_connections 1000; }"+servers)
+	// nginx takes over the sockets that this variable lists, and does not make them non-blocking.
+	defer func(fd int) { rig.Must(g.b, syscall.SetNonblock(fd, true)) }(int(socket.Fd()))
+	beside(g, socket, "NGINX=3;", rig.Path(".tools/nginx"), "-e", "stderr", "-p", filepath.Dir(config), "-c", config)
 }
