@@ -28,18 +28,21 @@ func wantKind(t *testing.T, err, kind error) {
 	}
 }
 
+// runCalls runs a subtest, which fails if got panics.
+func runCalls(t *testing.T, name string, test func(*testing.T)) {
+	t.Run(name, func(t *testing.T) {
+		defer func() { equal(t, "a call's error", recover(), nil) }()
+		test(t)
+	})
+}
+
 // The commands' tests cover the calls that are not here.
 func TestGoSDK(t *testing.T) {
 	t.Parallel()
 	up := rig.StartUp(t)
 	proxy, ctx := startFaultProxy(t, up), t.Context()
 	client := got(rouse.New(rouse.Config{URL: proxy.api.URL + "/\r\n", APIKey: "\ufeff" + rig.Key}))
-	run := func(name string, test func(*testing.T)) {
-		t.Run(name, func(t *testing.T) {
-			defer func() { equal(t, "a call's error", recover(), nil) }()
-			test(t)
-		})
-	}
+	run := func(name string, test func(*testing.T)) { runCalls(t, name, test) }
 
 	before := proxy.do("drop", "/v1/sandboxes")
 	s, info, err := client.Create(ctx, rouse.SandboxRequest{Persistent: new(true), IdleTimeoutSeconds: new(0)})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -24,13 +25,15 @@ type faultProxy struct {
 	mu            sync.Mutex // guards all below
 	paths         []string
 	fault, suffix string
+	// upgraded are the WebSockets, which httptest does not keep track of.
+	upgraded []net.Conn
 }
 
 func startFaultProxy(t *testing.T, up *rig.Up) *faultProxy {
 	p := new(faultProxy)
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: up.Address})
 	proxy.ErrorLog, proxy.Transport = log.New(io.Discard, "", 0), &http.Transport{DisableKeepAlives: true}
-	p.api = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	p.api = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == "GET" && strings.HasSuffix(r.URL.Path, "/fs/dir") {
 			r.URL.RawQuery += "&limit=2"
 		}
@@ -54,6 +57,14 @@ func startFaultProxy(t *testing.T, up *rig.Up) *faultProxy {
 			proxy.ServeHTTP(w, r)
 		}
 	}))
+	p.api.Config.ConnState = func(conn net.Conn, state http.ConnState) {
+		if state == http.StateHijacked {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.upgraded = append(p.upgraded, conn)
+		}
+	}
+	p.api.Start()
 	p.control = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		suffix, _ := io.ReadAll(r.Body)
 		fmt.Fprint(w, p.do(r.URL.Path[1:], string(suffix)))
@@ -73,6 +84,11 @@ func (p *faultProxy) do(action, suffix string) (seen int) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if action == "cut" {
+		for _, conn := range p.upgraded {
+			_ = conn.Close()
+		}
+	}
 	p.fault, p.suffix = action, suffix
 	for _, path := range p.paths {
 		if strings.HasSuffix(path, suffix) {
@@ -94,7 +110,7 @@ func (p *faultProxy) take(path string) (fault string) {
 // testSDK runs an SDK's own tests and its example, from a project that has only its package installed.
 func testSDK(t *testing.T, tests, example []string) {
 	t.Parallel()
-	up := rig.StartUp(t)
+	up := rig.StartUp(t, "--edge-ports", rig.Address())
 	proxy := startFaultProxy(t, up)
 	env := []string{"ROUSE_URL=" + proxy.api.URL, "ROUSE_API_KEY=" + rig.Key, "FAULTS_URL=" + proxy.control.URL, "PYTHONDONTWRITEBYTECODE=1"}
 	t.Log(wantSuccess(t, rig.Start(t, env, tests[0], tests[1:]...)))
