@@ -1,7 +1,10 @@
 """e2e/sdks_test.go runs these against a real Rouse, behind a proxy that injects faults."""
 
+import hashlib
 import io
 import os
+import socket
+import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,6 +24,21 @@ def proxy(action, suffix=""):
 def visit(url):
     url = httpx.URL(url)
     return httpx.get(url.copy_with(host="127.0.0.1"), headers={"Host": url.netloc.decode()}, timeout=120)
+
+
+def tar_of(files):
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for name, data in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            tar.addfile(entry, io.BytesIO(data))
+    return archive.getvalue()
+
+
+def serve(sandbox, port, program):
+    """Runs program for each connection to port."""
+    sandbox.set_service(f"port-{port}", cmd=f"exec nc -ll -p {port} -e {program}")
 
 
 @pytest.fixture(scope="module")
@@ -230,3 +248,149 @@ def test_warnings_are_logged_and_stop_takes_options(sandbox, caplog):
     assert "ttl_seconds has no effect" in caplog.text
     assert sandbox.stop(discard_memory=True).state == "stopped"
     assert list(sandbox.events())[-1].detail == "its memory was discarded"
+
+
+def test_a_connection_ends_one_way_at_a_time(sandbox):
+    serve(sandbox, 7000, "sha256sum")
+    before = proxy("busy", "/connect")
+    with sandbox.connect(7000) as connection:
+        assert proxy("count", "/connect") == before + 2
+        connection.send(BYTES)
+        connection.end_input()
+        connection.end_input()
+        with pytest.raises(rouse.RouseError, match="after end_input"):
+            connection.send("more")
+        assert b"".join(connection).decode() == hashlib.sha256(BYTES).hexdigest() + "  -\n"
+        assert connection.receive() == b""
+    serve(sandbox, 7001, "echo hello")
+    with sandbox.connect(7001) as connection:
+        assert b"".join(connection) == b"hello\n"
+
+
+def test_a_connection_sends_while_it_receives(sandbox):
+    serve(sandbox, 7000, "cat")
+    data = BYTES * 64  # More than every buffer on the way holds.
+    with ThreadPoolExecutor() as threads, sandbox.connect(7000) as connection:
+        echo = threads.submit(b"".join, connection)
+        connection.send(data)
+        connection.end_input()
+        assert hashlib.sha256(echo.result()).digest() == hashlib.sha256(data).digest()
+
+
+def test_a_connection_outlives_a_sleep_and_a_cut_is_an_error(sandbox):
+    serve(sandbox, 7000, "cat")
+    with sandbox.connect(7000) as connection:
+        connection.send("a")
+        assert connection.receive() == b"a"
+        assert sandbox.hibernate().state == "hibernated"
+        connection.send("b")
+        assert connection.receive() == b"b"
+        proxy("cut")
+        for call in (connection.receive, connection.receive, connection.end_input, lambda: connection.send("c")):
+            with pytest.raises(rouse.DisconnectedError):
+                call()
+
+
+def test_closing_a_connection_ends_a_loop_and_loses_nothing(sandbox):
+    serve(sandbox, 7000, "sh -c 'wc -c >/tmp/part; mv /tmp/part /tmp/count'")
+    with ThreadPoolExecutor() as threads, sandbox.connect(7000) as connection:
+        waiting = threads.submit(list, connection)
+        connection.send(BYTES)
+        connection.close()
+        assert waiting.result() == []
+    count = sandbox.exec("until cat /tmp/count; do sleep 0.05; done", timeout_seconds=60)
+    assert count.stdout == f"{len(BYTES)}\n"
+
+
+def test_a_refused_connection_says_why(client, sandbox):
+    with pytest.raises(rouse.NotFoundError):
+        client.sandbox("nobody").connect(7000)
+    before = proxy("count", "/connect")
+    with pytest.raises(rouse.UnavailableError) as refused:
+        sandbox.connect(7000)
+    assert (refused.value.code, proxy("count", "/connect")) == ("PORT_NOT_LISTENING", before + 1)
+
+
+def test_archives(sandbox):
+    files = sandbox.files.as_user("nobody")
+    proxy("busy", "/fs/archive")
+    unpacked = files.unpack("/tmp/in", io.BytesIO(tar_of({"a": BYTES, "deep/é": b"b"})))
+    assert (unpacked.files, unpacked.bytes) == (2, len(BYTES) + 1)
+    assert sandbox.exec("stat -c %U /tmp/in/deep/é").stdout == "nobody\n"
+    with files.pack("/tmp/in") as parts, tarfile.open(fileobj=io.BytesIO(b"".join(parts))) as tar:
+        assert {e.name: tar.extractfile(e).read() for e in tar if e.isfile()} == {"a": BYTES, "deep/é": b"b"}
+    with pytest.raises(rouse.NotFoundError):
+        files.pack("/tmp/nothing")
+    with pytest.raises(rouse.InvalidError):
+        files.unpack("/tmp/in", BYTES)
+    with pytest.raises(TypeError):
+        files.unpack("/tmp/in", "app.tar")
+
+
+def test_deploys(sandbox):
+    web = {"name": "web", "cmd": "exec httpd -f -p 8000 -h /app", "cwd": "/app", "env": {"WHO": "web"}}
+    url = sandbox.set_port(8000, visibility="public").url
+    assert sandbox.releases() == []
+    first = sandbox.upload_release("/app", tar_of({"index.html": b"one", "old": b"x"}))
+    assert first.files == 2
+    [release] = sandbox.deploy(upload=first.id, service=web, port=8000, metadata={"commit": "a"})
+    assert (release.number, release.metadata, visit(url).text) == (1, {"commit": "a"}, "one")
+
+    second = sandbox.upload_release("/app", io.BytesIO(tar_of({"source": b"two", ".wh.old": b""})))
+    assert sandbox.exec("cp source index.html; echo $WHO", service="web", upload=second.id).stdout == "web\n"
+    outputs = []
+    sandbox.stream("cat index.html", outputs.append, service="web", upload=second.id)
+    with sandbox.attach(sandbox.start("cat index.html", service="web", upload=second.id).pid) as process:
+        assert b"".join(output.data for output in [*outputs, *process]) == b"twotwo"
+    assert visit(url).text == "one"
+    before = proxy("drop", "/deploy")
+    assert [r.number for r in sandbox.deploy(upload=second.id, service=web, port=8000)] == [2, 1]
+    assert proxy("count", "/deploy") == before + 2
+    assert (visit(url).text, visit(url + "/old").status_code) == ("two", 404)
+
+    with pytest.raises(rouse.ConflictError) as refused:
+        sandbox.deploy(service=web | {"cmd": "exit 1"}, port=8000, wait_seconds=1)
+    assert (refused.value.code, visit(url).text) == ("RELEASE_NOT_READY", "two")
+
+    # Neither call may happen twice, so a lost answer is an error.
+    for route, call in {
+        "/deploy": lambda: sandbox.deploy(service=web, port=8000),
+        "/rollback": sandbox.rollback,
+    }.items():
+        proxy("drop", route)
+        with pytest.raises(rouse.DisconnectedError):
+            call()
+    assert [r.number for r in sandbox.releases()] == [2, 1]
+    assert (sandbox.rollback(wait_seconds=60), visit(url).text) == ([release], "one")
+
+
+def test_upgrade(sandbox):
+    sandbox.files.write("/home/a", "kept")
+    proxy("drop", "/upgrade")
+    info = sandbox.upgrade(memory_mb=192, env={"ADDED": "yes"})
+    assert (info.id, info.memory_mb) == (sandbox.id, 192)
+    assert sandbox.exec("cat /home/a; echo $ADDED").stdout == "keptyes\n"
+
+
+def test_tcp_ports_networks_and_schedules(client):
+    with client.create(
+        persistent=True,
+        memory_mb=128,
+        network="shop",
+        volumes=["/data"],
+        delete_after_seconds=86400,
+        schedules=[{"name": "report", "cron": "@yearly", "cmd": "true"}],
+        ports=[{"port": 8000, "subdomain": "pr-12"}],
+    ) as sandbox:
+        info, clocks = sandbox.info(), sandbox.lifecycle()
+        assert (info.network, info.volumes, clocks.delete_after_seconds) == ("shop", ["/data"], 86400)
+        assert [(s.name, s.next_at.month, s.next_at.day) for s in clocks.schedules] == [("report", 1, 1)]
+        assert not sandbox.set_lifecycle(schedules=[]).schedules
+        assert sandbox.ports()[0].url.startswith("http://pr-12.")
+        serve(sandbox, 7000, "echo hello")
+        port = sandbox.set_port(
+            7000, protocol="tcp", visibility="public", edge_port=-1, allow_from=["127.0.0.1"], answer_wait_seconds=5
+        )
+        assert (port.allow_from, port.answer_wait_seconds) == (["127.0.0.1/32"], 5)
+        with socket.create_connection(("127.0.0.1", port.edge_port), timeout=120) as visitor:
+            assert visitor.makefile().read() == "hello\n"

@@ -7,6 +7,7 @@ with rouse.Client() as client, client.create(template="base") as sandbox:
 from . import models, params
 from ._attachment import Attachment, Output
 from ._client import Client
+from ._connection import Connection
 from ._errors import (
     APIError,
     ConflictError,
@@ -27,6 +28,7 @@ __all__ = [
     "Attachment",
     "Client",
     "ConflictError",
+    "Connection",
     "DisconnectedError",
     "Files",
     "Guest",

@@ -2,13 +2,13 @@
 
 import base64
 import io
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from typing import BinaryIO, TypeVar
 
 from ._http import HTTP, Call, connected
 from ._streams import Stream, messages
-from .models import FileChange, FileEntry, WrittenFile
+from .models import FileChange, FileEntry, Unpacked, WrittenFile
 
 Named = TypeVar("Named", FileChange, WrittenFile)
 
@@ -32,6 +32,27 @@ def _path_fields(field: str, path: str) -> dict[str, str]:
     raw = path.encode(errors="surrogateescape")
     text = raw.decode(errors="replace")
     return {field: text} if text == path else {field: text, f"{field}_base64": base64.b64encode(raw).decode()}
+
+
+def with_body(call: Call, content: bytes | bytearray | BinaryIO, wake: Callable[[], object]) -> Call:
+    """Makes call an upload of content. Before a file is streamed, wake is called."""
+    if isinstance(content, str | io.TextIOBase):
+        raise TypeError('give bytes, or open the file in binary mode, with "rb"')
+    call.harmless = True
+    if isinstance(content, bytes | bytearray):
+        call.upload = lambda: bytes(content)
+        return call
+    call.once = not content.seekable()
+    start = 0 if call.once else content.tell()
+
+    def parts() -> Iterable[bytes]:
+        if not call.once:
+            content.seek(start)
+        return iter(lambda: content.read(256 << 10), b"")
+
+    call.upload = parts
+    wake()  # This call waits out a wake and renews a token, which a long upload would hear of late.
+    return call
 
 
 class Files:
@@ -60,7 +81,10 @@ class Files:
 
     def download(self, path: str) -> Stream[bytes]:
         """Yields a file of any size in parts."""
-        response = self._http.send(Call("GET", self._path, query=self._query(path=path)))
+        return self._download("", path)
+
+    def _download(self, route: str, path: str) -> Stream[bytes]:
+        response = self._http.send(Call("GET", self._path + route, query=self._query(path=path)))
 
         def parts() -> Generator[bytes, None, None]:
             with closing(response), connected():
@@ -70,25 +94,18 @@ class Files:
 
     def write(self, path: str, content: str | bytes | bytearray | BinaryIO, *, mode: int | None = None) -> WrittenFile:
         """Replaces a file in one step, and makes its folders. An open file is streamed from its position."""
-        if isinstance(content, io.TextIOBase):
-            raise TypeError('open the file in binary mode, with "rb"')
         source = content.encode() if isinstance(content, str) else content
         call = Call("PUT", self._path, query=self._query(path=path, mode=mode if mode is None else f"{mode:04o}"))
-        call.harmless = True
-        if isinstance(source, bytes | bytearray):
-            call.upload = lambda: bytes(source)
-        else:
-            call.once = not source.seekable()
-            start = 0 if call.once else source.tell()
+        return _exact_path(self._http.ask(WrittenFile, with_body(call, source, lambda: self.stat("/"))))
 
-            def parts() -> Iterable[bytes]:
-                if not call.once:
-                    source.seek(start)
-                return iter(lambda: source.read(256 << 10), b"")
+    def pack(self, folder: str) -> Stream[bytes]:
+        """Yields a folder as a tar archive, in parts."""
+        return self._download("/archive", folder)
 
-            call.upload = parts
-            self.stat("/")  # This call waits out a wake and renews a token, which a long upload would hear of late.
-        return _exact_path(self._http.ask(WrittenFile, call))
+    def unpack(self, folder: str, archive: bytes | bytearray | BinaryIO) -> Unpacked:
+        """Writes the entries of a tar archive into a folder. It replaces files and merges folders."""
+        call = Call("PUT", self._path + "/archive", query=self._query(path=folder))
+        return self._http.ask(Unpacked, with_body(call, archive, lambda: self.stat("/")))
 
     def stat(self, path: str) -> FileEntry:
         return _exact_entry(self._http.ask(FileEntry, Call("GET", self._path + "/stat", query=self._query(path=path))))

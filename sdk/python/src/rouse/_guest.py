@@ -18,6 +18,8 @@ class Options(TypedDict):
     cwd: NotRequired[str]
     env: NotRequired[dict[str, str]]
     user: NotRequired[str]
+    service: NotRequired[str]
+    upload: NotRequired[str]
     stdin: NotRequired[str]
     timeout_seconds: NotRequired[float]
 

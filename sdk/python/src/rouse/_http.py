@@ -35,6 +35,7 @@ class Call:
     path: str
     json: Mapping[str, object] | None = None
     query: Mapping[str, Any] = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)
     upload: Callable[[], bytes | Iterable[bytes]] | None = None
     once: bool = False  # The upload cannot be read twice.
     creates: bool = False  # It takes an idempotency key.
@@ -68,7 +69,7 @@ class HTTP:
 
     def send(self, call: Call) -> httpx.Response:
         """Returns a successful response, whose body is still to be read."""
-        headers = {"Idempotency-Key": str(uuid.uuid4())} if call.creates else {}
+        headers = dict(call.headers) | ({"Idempotency-Key": str(uuid.uuid4())} if call.creates else {})
         refused, pause, give_up = "", 0.25, None
         while True:
             secret = self.credential(refused)
@@ -91,6 +92,8 @@ class HTTP:
     def _may_repeat(self, call: Call, error: Exception) -> bool:
         repeatable = call.creates or call.harmless or call.method == "GET"
         if isinstance(error, APIError):
+            if error.code == "PORT_NOT_LISTENING":  # The server has already waited for the port.
+                return False
             # A 502 to 504 with no code is a load balancer's, and says nothing of what became of the request.
             return error.retryable or (repeatable and not error.code and error.status in (502, 503, 504))
         if isinstance(error.__cause__, httpx.ConnectError | httpx.ConnectTimeout):
@@ -110,7 +113,7 @@ class HTTP:
         with connected():
             response = self.client.send(request, stream=True)
             self._reached = True
-            if response.is_success:
+            if response.is_success or response.status_code == httpx.codes.SWITCHING_PROTOCOLS:
                 for warning in response.headers.get_list("Rouse-Warning"):
                     logging.getLogger("rouse").warning("%s", warning)
                 return response

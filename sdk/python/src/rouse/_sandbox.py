@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Self, Unpack
+from typing import BinaryIO, Self, Unpack
 
 from . import models, params
+from ._connection import Connection
 from ._errors import NotFoundError
+from ._files import with_body
 from ._guest import Guest
 from ._http import HTTP, Call, Model, segment
 from ._streams import EventStream, Stream, messages
@@ -92,12 +94,46 @@ class Sandbox(Guest):
     def remove_port(self, port: int) -> None:
         self._http.read(Call("DELETE", f"{self._path}/ports/{port:d}"))
 
+    def connect(self, port: int) -> Connection:
+        """Wakes it and opens a TCP connection to any of its ports, which stays open while it sleeps."""
+        return Connection(self._http, f"{self._path}/ports/{port:d}/connect")
+
     def share(self, port: int, *, ttl_seconds: int = 3600) -> models.PreviewToken:
         """Returns a link to a private port."""
         return self._create(models.PreviewToken, "/preview-token", {"port": port, "ttl_seconds": ttl_seconds})
 
     def unshare(self, link_id: str) -> None:
         self._http.read(Call("DELETE", self._path + "/preview-token" + segment(link_id), harmless=True))
+
+    def upload_release(self, folder: str, archive: bytes | bytearray | BinaryIO) -> models.Upload:
+        """Puts a tar archive of changed files beside the running release, for `deploy`.
+
+        Its entries are relative to folder, and an empty one named .wh.NAME removes NAME. To build it, run a command
+        with the ID as `upload`.
+        """
+        call = Call("PUT", self._path + "/upload", query={"path": folder})
+        return self._http.ask(models.Upload, with_body(call, archive, lambda: self.files.stat("/")))
+
+    def deploy(self, **request: Unpack[params.Deploy]) -> list[models.Release]:
+        """Switches a service to a new release while its requests are held, and returns the releases.
+
+        If the release does not get ready, the old one serves on and the error's code is RELEASE_NOT_READY.
+        """
+        # The server knows a repeat by its upload.
+        call = Call("POST", self._path + "/deploy", request, harmless=bool(request.get("upload")))
+        return self._http.ask(models.Releases, call).releases
+
+    def rollback(self, **request: Unpack[params.Rollback]) -> list[models.Release]:
+        """Undoes the latest deploy, and returns the releases that remain."""
+        return self._http.ask(models.Releases, Call("POST", self._path + "/rollback", request)).releases
+
+    def releases(self) -> list[models.Release]:
+        """Returns the latest releases, with the live one first. It wakes nothing."""
+        return self._get(models.Releases, "/releases").releases
+
+    def upgrade(self, **request: Unpack[params.Upgrade]) -> models.SandboxInfo:
+        """Changes its template or size, and keeps its ID, settings and volumes. A failure leaves it as it was."""
+        return self._set(models.SandboxInfo, "POST", "/upgrade", request)
 
     def snapshot(self, **request: Unpack[params.SnapshotRequest]) -> models.Snapshot:
         """Keeps a copy of its disk and memory, for `Client.create(from_snapshot=...)`."""
