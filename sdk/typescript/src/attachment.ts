@@ -1,4 +1,5 @@
 import { DisconnectedError, InvalidError } from "./errors.js";
+import { Socket } from "./sockets.js";
 import type { Exit } from "./types.gen.js";
 
 /** Some of a command's output. A terminal has only stdout. */
@@ -9,22 +10,12 @@ export interface Output {
 
 type Notice = { type: "offset"; offset: number } | { type: "error"; error: string } | ({ type: "exit" } & Exit);
 
-/** Node's can stop reading, which a browser's cannot. */
-type Socket = WebSocket & { pause?(): void; resume?(): void };
-
-/** How many messages may wait for a loop before the process is held up. */
-const backlog = 64;
-
 /** A connection to a process. Iterating yields its output until it exits, and closing leaves it running. */
 export class Attachment implements AsyncIterable<Output>, Disposable {
   /** How many bytes were no longer kept when their turn came. */
   missed = 0;
   exit: Exit | undefined;
   readonly #socket: Socket;
-  readonly #queue: (string | ArrayBuffer)[] = [];
-  #lost: DisconnectedError | undefined;
-  #closed = false;
-  #arrived = (): void => {};
 
   private constructor(
     socket: Socket,
@@ -32,44 +23,16 @@ export class Attachment implements AsyncIterable<Output>, Disposable {
     public offset: number,
   ) {
     this.#socket = socket;
-    socket.binaryType = "arraybuffer";
-    socket.onopen = () => this.#arrived();
-    socket.onerror = () => {}; // A close follows.
-    socket.onmessage = ({ data }) => {
-      if (!this.#closed && this.#queue.push(data) > backlog) socket.pause?.();
-      this.#arrived();
-    };
-    socket.onclose = ({ code, reason }) => {
-      this.#lost = new DisconnectedError(`the connection to the process has ended: ${reason || code}`);
-      this.#arrived();
-    };
   }
 
   /** @internal */
   static async open(url: string, secret: string, offset: number): Promise<Attachment> {
-    const target = `ws${url.slice("http".length)}?offset=${offset}`;
-    // A browser cannot give a WebSocket a header.
-    const socket = globalThis.process?.versions?.node
-      ? (new (await import("ws")).WebSocket(target, { headers: { Authorization: `Bearer ${secret}` } }) as unknown as Socket)
-      : new WebSocket(target, ["rouse", `rouse.bearer.${secret}`]);
-    const attachment = new Attachment(socket, offset);
-    await attachment.#news();
-    if (attachment.#lost && attachment.#queue.length === 0) throw attachment.#lost;
-    return attachment;
-  }
-
-  #news(): Promise<void> {
-    return new Promise((resolve) => (this.#arrived = resolve));
+    return new Attachment(await Socket.open(`${url}?offset=${offset}`, secret, "the process"), offset);
   }
 
   async *[Symbol.asyncIterator](): AsyncGenerator<Output, void> {
-    while (!this.exit && !this.#closed) {
-      const message = this.#queue.shift();
-      if (message === undefined) {
-        if (this.#lost) throw this.#lost;
-        this.#socket.resume?.();
-        await this.#news();
-      } else if (typeof message === "string") {
+    for (let message; (message = await this.#socket.receive()) !== undefined; ) {
+      if (typeof message === "string") {
         this.#take(JSON.parse(message));
       } else {
         const bytes = new Uint8Array(message);
@@ -99,33 +62,25 @@ export class Attachment implements AsyncIterable<Output>, Disposable {
 
   write(input: string | Uint8Array): void {
     const data = typeof input === "string" ? new TextEncoder().encode(input) : input;
-    for (let start = 0, part = 256 << 10; start < data.length; start += part) this.#send(data.subarray(start, start + part));
+    for (let start = 0, part = 256 << 10; start < data.length; start += part) this.#socket.send(data.subarray(start, start + part));
   }
 
   endInput(): void {
-    this.#send(JSON.stringify({ type: "eof" }));
+    this.#socket.send(JSON.stringify({ type: "eof" }));
   }
 
   resize(cols: number, rows: number): void {
-    this.#send(JSON.stringify({ type: "resize", cols, rows }));
+    this.#socket.send(JSON.stringify({ type: "resize", cols, rows }));
   }
 
   /** Sends a signal such as INT. */
   signal(signal: string): void {
-    this.#send(JSON.stringify({ type: "signal", signal }));
-  }
-
-  #send(message: string | Uint8Array): void {
-    if (this.#lost) throw this.#lost;
-    this.#socket.send(message);
+    this.#socket.send(JSON.stringify({ type: "signal", signal }));
   }
 
   /** Also ends a loop that is waiting. */
   close(): void {
-    this.#closed = true;
-    this.#socket.resume?.();
     this.#socket.close();
-    this.#arrived();
   }
 
   [Symbol.dispose](): void {

@@ -1,8 +1,17 @@
 import { disconnected } from "./errors.js";
-import type { HTTP } from "./http.js";
+import type { HTTP, Query } from "./http.js";
 import { exact, inBase64 } from "./names.js";
 import { type Stream, openStream } from "./streams.js";
-import type { FileChange, FileEntry, WrittenFile } from "./types.gen.js";
+import type { FileChange, FileEntry, Unpacked, WrittenFile } from "./types.gen.js";
+
+/** What can be uploaded. A stream is not tried again. */
+export type Bytes = Uint8Array | Blob | ReadableStream<Uint8Array>;
+
+/** Sends content as the body of a PUT. */
+export async function put<T>(http: HTTP, files: Files, path: string, query: Query, content: string | Bytes): Promise<T> {
+  if (content instanceof ReadableStream) await files.stat("/"); // This call can wait out a wake and renew a token in its place.
+  return http.ask("PUT", path, { query, upload: content as BodyInit, harmless: true });
+}
 
 function exactEntry(entry: FileEntry): FileEntry {
   return { ...entry, name: exact(entry.name, entry.name_base64), ...(entry.link && { link: exact(entry.link, entry.link_base64) }) };
@@ -47,10 +56,19 @@ export class Files {
   }
 
   /** Replaces a file in one step, and makes its folders. A stream is not tried again. */
-  async write(path: string, content: string | Uint8Array | Blob | ReadableStream<Uint8Array>, options: { mode?: number } = {}): Promise<WrittenFile> {
-    if (content instanceof ReadableStream) await this.stat("/"); // This call can wait out a wake and renew a token in its place.
+  async write(path: string, content: string | Bytes, options: { mode?: number } = {}): Promise<WrittenFile> {
     const query = { path, user: this.#user, mode: options.mode?.toString(8).padStart(4, "0") };
-    return exactPath(await this.#http.ask<WrittenFile>("PUT", this.#path, { query, upload: content as BodyInit, harmless: true }));
+    return exactPath(await put<WrittenFile>(this.#http, this, this.#path, query, content));
+  }
+
+  /** Streams a folder as a tar archive. */
+  async pack(folder: string): Promise<ReadableStream<Uint8Array>> {
+    return (await this.#http.send("GET", this.#path + "/archive", { query: { path: folder, user: this.#user } })).body!;
+  }
+
+  /** Writes the entries of a tar archive into a folder. It replaces files and merges folders. */
+  unpack(folder: string, archive: Bytes): Promise<Unpacked> {
+    return put(this.#http, this, this.#path + "/archive", { path: folder, user: this.#user }, archive);
   }
 
   stat(path: string): Promise<FileEntry> {

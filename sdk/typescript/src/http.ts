@@ -1,5 +1,6 @@
 import { APIError, DisconnectedError, disconnected, refusal } from "./errors.js";
 import { inQuery } from "./names.js";
+import { Socket } from "./sockets.js";
 
 export type Query = Record<string, string | number | boolean | string[] | undefined>;
 export type Secret = string | (() => string | Promise<string>);
@@ -52,13 +53,25 @@ export class HTTP {
     const headers = new Headers(call.json && { "Content-Type": "application/json" });
     // Unlike randomUUID, this also exists in a page that is not served over HTTPS.
     if (call.creates) headers.set("Idempotency-Key", crypto.getRandomValues(new Uint32Array(4)).join("-"));
+    return this.#withRetries(method === "GET" || call.creates || call.harmless || false, call, (secret) => {
+      headers.set("Authorization", `Bearer ${secret}`);
+      return this.#sendOnce(method, path, call, headers);
+    });
+  }
+
+  /** Opens a WebSocket. peer names its far end in errors. */
+  openSocket(path: string, peer: string): Promise<Socket> {
+    return this.#withRetries(false, {}, (secret) => Socket.open(this.url + path, secret, peer));
+  }
+
+  async #withRetries<T>(repeatable: boolean, call: Call, attempt: (secret: string) => Promise<T>): Promise<T> {
     let renewed = false;
     let giveUp: number | undefined;
     for (let pause = 250; ; pause = Math.min(2 * pause, 4000)) {
       const credential = this.credential();
-      headers.set("Authorization", `Bearer ${await credential}`);
+      const secret = await credential;
       try {
-        return await this.#sendOnce(method, path, call, headers);
+        return await attempt(secret);
       } catch (error) {
         call.signal?.throwIfAborted();
         if (call.upload instanceof ReadableStream) throw error;
@@ -69,7 +82,6 @@ export class HTTP {
         }
         if (error instanceof APIError) pause = error.retryAfter * 1000 || pause;
         giveUp ??= Date.now() + this.retryForMs;
-        const repeatable = method === "GET" || call.creates || call.harmless || false;
         if (!this.#mayRepeat(repeatable, error, pause) || Date.now() + pause > giveUp) throw error;
       }
       await sleep(pause);
@@ -77,10 +89,11 @@ export class HTTP {
   }
 
   #mayRepeat(repeatable: boolean, error: unknown, pause: number): boolean {
+    if (error instanceof APIError && error.code === "PORT_NOT_LISTENING") return false; // The server has already waited for the port.
     // A 502 to 504 with no code is a load balancer's, and says nothing of what became of the request.
     if (error instanceof APIError) return error.retryable || (repeatable && !error.code && [502, 503, 504].includes(error.status));
     if (!(error instanceof DisconnectedError)) return false;
-    if ((error.cause as { code?: string }).code === "ECONNREFUSED") return this.#reached;
+    if ((error.cause as { code?: string } | undefined)?.code === "ECONNREFUSED") return this.#reached;
     return repeatable && (this.#reached || pause <= 1000);
   }
 

@@ -1,4 +1,6 @@
+import { Connection } from "./connection.js";
 import { NotFoundError } from "./errors.js";
+import { type Bytes, put } from "./files.js";
 import { Guest } from "./guest.js";
 import { HTTP, segment } from "./http.js";
 import { type Stream, followEvents, openStream } from "./streams.js";
@@ -99,6 +101,11 @@ export class Sandbox extends Guest implements AsyncDisposable {
     return this.http.tell("DELETE", `${this.path}/ports/${port}`);
   }
 
+  /** Wakes it and opens a TCP connection to any of its ports, which stays open while it sleeps. */
+  async connect(port: number): Promise<Connection> {
+    return new Connection(await this.http.openSocket(`${this.path}/ports/${port}/connect`, `port ${port}`));
+  }
+
   /** Returns a link to a private port. */
   share(port: number, request: Omit<api.PreviewTokenRequest, "port"> = {}): Promise<api.PreviewToken> {
     return this.#create("/preview-token", { ...request, port });
@@ -106,6 +113,38 @@ export class Sandbox extends Guest implements AsyncDisposable {
 
   unshare(linkId: string): Promise<void> {
     return this.http.tell("DELETE", this.path + "/preview-token" + segment(linkId), { harmless: true });
+  }
+
+  /**
+   * Puts a tar archive of changed files beside the running release, for deploy. Its entries are relative to folder,
+   * and an empty one named .wh.NAME removes NAME. To build it, run a command with the ID as its upload option.
+   */
+  uploadRelease(folder: string, archive: Bytes): Promise<api.Upload> {
+    return put(this.http, this.files, this.path + "/upload", { path: folder }, archive);
+  }
+
+  /**
+   * Switches a service to a new release while its requests are held, and returns the releases.
+   * If the release does not get ready, the old one serves on and the error's code is RELEASE_NOT_READY.
+   */
+  async deploy(request: api.Deploy): Promise<api.Release[]> {
+    // The server knows a repeat by its upload.
+    return (await this.http.ask<api.Releases>("POST", this.path + "/deploy", { json: request, harmless: Boolean(request.upload) })).releases;
+  }
+
+  /** Undoes the latest deploy, and returns the releases that remain. */
+  async rollback(request: api.Rollback = {}): Promise<api.Release[]> {
+    return (await this.http.ask<api.Releases>("POST", this.path + "/rollback", { json: request })).releases;
+  }
+
+  /** Returns the latest releases, with the live one first. It wakes nothing. */
+  async releases(): Promise<api.Release[]> {
+    return (await this.http.ask<api.Releases>("GET", this.path + "/releases")).releases;
+  }
+
+  /** Changes its template or size, and keeps its ID, its settings and its volumes. A failure leaves it as it was. */
+  upgrade(request: api.Upgrade): Promise<api.SandboxInfo> {
+    return this.#set("POST", "/upgrade", request);
   }
 
   /** Keeps a copy of its disk and memory, for a create's from_snapshot. */

@@ -1,6 +1,13 @@
 // e2e/sdks_test.go runs these against a real Rouse, behind a proxy that injects faults.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { get } from "node:http";
+import { connect } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { buffer, text } from "node:stream/consumers";
 import { mock, test } from "node:test";
 import * as rouse from "rouse";
 
@@ -11,10 +18,12 @@ const bytes = Buffer.from(Uint8Array.from({ length: 1 << 20 }, (_, i) => i));
 // Resolves to how many requests for a path with that suffix the proxy has seen.
 const proxy = async (action, suffix = "") => (await fetch(`${process.env.FAULTS_URL}/${action}`, { method: "POST", body: suffix })).json();
 
-function statusOf(link) {
+function visit(link) {
   const { host, port, pathname, search } = new URL(link);
-  return new Promise((resolve) => get({ host: "127.0.0.1", port, path: pathname + search, headers: { host } }, (answer) => resolve(answer.resume().statusCode)));
+  return new Promise((resolve) => get({ host: "127.0.0.1", port, path: pathname + search, headers: { host } }, resolve));
 }
+
+const statusOf = async (link) => (await visit(link)).resume().statusCode;
 
 async function all(items, pick = (item) => item) {
   const found = [];
@@ -25,6 +34,19 @@ async function all(items, pick = (item) => item) {
 async function first(items) {
   for await (const item of items) return item;
 }
+
+function tarOf(files) {
+  const folder = mkdtempSync(join(tmpdir(), "rouse-"));
+  try {
+    for (const [name, data] of Object.entries(files)) writeFileSync(join(folder, name), data);
+    return execFileSync("tar", ["-c", "-C", folder, ...Object.keys(files)], { maxBuffer: Infinity });
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
+// Runs program for each connection to port.
+const serve = (sandbox, port, program) => sandbox.setService(`port-${port}`, { cmd: `exec nc -ll -p ${port} -e ${program}` });
 
 function withSandbox(name, body) {
   test(name, async () => {
@@ -207,4 +229,139 @@ withSandbox("warnings are shown, and stop takes options", async (sandbox) => {
   assert.match(warn.mock.calls[0].arguments[1], /port 81 was not declared/);
   await sandbox.stop({ discard_memory: true });
   assert.equal((await all(sandbox.events())).at(-1).detail, "its memory was discarded");
+});
+
+withSandbox("a connection ends one way at a time", async (sandbox) => {
+  await serve(sandbox, 7000, "sha256sum");
+  const before = await proxy("busy", "/connect");
+  const connection = await sandbox.connect(7000);
+  assert.equal(await proxy("count", "/connect"), before + 2);
+  await Promise.all([connection.send(bytes), connection.send("é"), connection.endInput(), connection.endInput()]);
+  await assert.rejects(connection.send("more"), /after endInput/);
+  assert.equal(await text(connection), createHash("sha256").update(bytes).update("é").digest("hex") + "  -\n");
+  assert.equal(await connection.receive(), undefined);
+  connection.close();
+  await serve(sandbox, 7001, "echo hello");
+  const greeting = await sandbox.connect(7001);
+  assert.equal(await text(greeting), "hello\n");
+  greeting[Symbol.dispose]();
+});
+
+withSandbox("a connection sends while it receives", async (sandbox) => {
+  await serve(sandbox, 7000, "cat");
+  const data = Buffer.concat(Array(64).fill(bytes)); // More than every buffer on the way holds.
+  const connection = await sandbox.connect(7000);
+  const [echo] = await Promise.all([buffer(connection), connection.send(data), connection.endInput()]);
+  assert.ok(echo.equals(data));
+  connection.close();
+});
+
+withSandbox("a connection outlives a sleep, and a cut is an error", async (sandbox) => {
+  await serve(sandbox, 7000, "cat");
+  const connection = await sandbox.connect(7000);
+  await connection.send("a");
+  assert.deepEqual(await first(connection), Uint8Array.of(97));
+  assert.equal((await sandbox.hibernate()).state, "hibernated");
+  await connection.send("b");
+  assert.deepEqual(await connection.receive(), Uint8Array.of(98));
+  await proxy("cut");
+  for (const call of [() => all(connection), () => connection.receive(), () => connection.send("c"), () => connection.endInput()]) {
+    await assert.rejects(call, rouse.DisconnectedError);
+  }
+});
+
+withSandbox("closing a connection ends a loop and loses nothing", async (sandbox) => {
+  await serve(sandbox, 7000, "sh -c 'wc -c >/tmp/part; mv /tmp/part /tmp/count'");
+  const connection = await sandbox.connect(7000);
+  const waiting = all(connection);
+  await connection.send(bytes);
+  connection.close();
+  assert.deepEqual(await waiting, []);
+  assert.equal((await sandbox.exec("until cat /tmp/count; do sleep 0.05; done", { timeout_seconds: 60 })).stdout, `${bytes.length}\n`);
+});
+
+withSandbox("a refused connection says why", async (sandbox) => {
+  await assert.rejects(client.sandbox("nobody").connect(7000), rouse.NotFoundError);
+  await assert.rejects(new rouse.Client({ url: "http://127.0.0.1:2" }).sandbox("a").connect(7000), rouse.DisconnectedError);
+  const before = await proxy("count", "/connect");
+  await assert.rejects(sandbox.connect(7000), { name: "UnavailableError", code: "PORT_NOT_LISTENING" });
+  assert.equal(await proxy("count", "/connect"), before + 1);
+});
+
+withSandbox("archives", async (sandbox) => {
+  const files = sandbox.files.asUser("nobody");
+  await proxy("busy", "/fs/archive");
+  assert.deepEqual(await files.unpack("/tmp/in", tarOf({ a: bytes, b: "b" })), { files: 2, bytes: bytes.length + 1 });
+  assert.equal((await sandbox.exec("stat -c %U /tmp/in/b")).stdout, "nobody\n");
+  assert.equal(execFileSync("tar", ["-xO", "b"], { input: await buffer(await files.pack("/tmp/in")) }).toString(), "b");
+  await files.unpack("/tmp/copy", await files.pack("/tmp/in"));
+  assert.ok(bytes.equals(await files.read("/tmp/copy/a")));
+  await assert.rejects(files.pack("/tmp/nothing"), rouse.NotFoundError);
+  await assert.rejects(files.unpack("/tmp/in", bytes), rouse.InvalidError);
+});
+
+withSandbox("deploys", async (sandbox) => {
+  const service = { name: "web", cmd: "exec httpd -f -p 8000 -h /app", cwd: "/app", env: { whoAmI: "web", snake_case: "too" } };
+  const { url } = await sandbox.setPort(8000, { visibility: "public" });
+  const page = async () => text(await visit(url));
+  const numbers = (releases) => releases.map((release) => release.number);
+  assert.deepEqual(await sandbox.releases(), []);
+  const one = await sandbox.uploadRelease("/app", tarOf({ "index.html": "one", old: "x" }));
+  assert.equal(one.files, 2);
+  const metadata = { gitCommit: "a", pull_request: "12" };
+  const [release] = await sandbox.deploy({ upload: one.id, service, port: 8000, metadata });
+  assert.deepEqual([release.number, release.metadata, await page()], [1, metadata, "one"]);
+
+  const { id: upload } = await sandbox.uploadRelease("/app", new Blob([tarOf({ source: "two", ".wh.old": "" })]).stream());
+  const options = { service: "web", upload };
+  assert.equal((await sandbox.exec("cp source index.html; echo $whoAmI $snake_case", options)).stdout, "web too\n");
+  const parts = [];
+  await sandbox.stream("cat index.html", ({ data }) => parts.push(data), options);
+  parts.push(...(await all(await sandbox.attach((await sandbox.start("cat index.html", options)).pid), ({ data }) => data)));
+  assert.deepEqual([Buffer.concat(parts).toString(), await page()], ["twotwo", "one"]);
+  const before = await proxy("drop", "/deploy");
+  assert.deepEqual(numbers(await sandbox.deploy({ upload, service, port: 8000 })), [2, 1]);
+  assert.equal(await proxy("count", "/deploy"), before + 2);
+  assert.deepEqual([await page(), await statusOf(url + "/old")], ["two", 404]);
+
+  await assert.rejects(sandbox.deploy({ service: { ...service, cmd: "exit 1" }, port: 8000, wait_seconds: 1 }), { name: "ConflictError", code: "RELEASE_NOT_READY" });
+  assert.equal(await page(), "two");
+
+  // Neither call may happen twice, so a lost answer is an error.
+  await proxy("drop", "/deploy");
+  await assert.rejects(sandbox.deploy({ service, port: 8000 }), rouse.DisconnectedError);
+  await proxy("drop", "/rollback");
+  await assert.rejects(sandbox.rollback(), rouse.DisconnectedError);
+  assert.deepEqual(numbers(await sandbox.releases()), [2, 1]);
+  assert.deepEqual([await sandbox.rollback({ wait_seconds: 60 }), await page()], [[release], "one"]);
+});
+
+withSandbox("upgrade", async (sandbox) => {
+  await sandbox.files.write("/home/a", "kept");
+  await proxy("drop", "/upgrade");
+  const { id, memory_mb } = await sandbox.upgrade({ memory_mb: 192, env: { addedLater: "yes" } });
+  assert.deepEqual([id, memory_mb], [sandbox.id, 192]);
+  assert.equal((await sandbox.exec("cat /home/a; echo $addedLater")).stdout, "keptyes\n");
+});
+
+test("TCP ports, networks and schedules", async (t) => {
+  const sandbox = await client.create({
+    persistent: true,
+    memory_mb: 128,
+    network: "shop",
+    volumes: ["/data"],
+    delete_after_seconds: 86400,
+    schedules: [{ name: "report", cron: "@yearly", cmd: "true" }],
+    ports: [{ port: 8000, subdomain: "pr-12" }],
+  });
+  t.after(() => sandbox.delete());
+  const [info, clocks] = [await sandbox.info(), await sandbox.lifecycle()];
+  assert.deepEqual([info.network, info.volumes, clocks.delete_after_seconds], ["shop", ["/data"], 86400]);
+  assert.match(clocks.schedules[0].next_at, /-01-01T00:00:00/);
+  assert.equal((await sandbox.setLifecycle({ schedules: [] })).schedules?.length ?? 0, 0);
+  assert.match((await sandbox.ports())[0].url, /^http:\/\/pr-12\./);
+  await serve(sandbox, 7000, "echo hello");
+  const port = await sandbox.setPort(7000, { protocol: "tcp", visibility: "public", edge_port: -1, allow_from: ["127.0.0.1"], answer_wait_seconds: 5 });
+  assert.deepEqual([port.allow_from, port.answer_wait_seconds], [["127.0.0.1/32"], 5]);
+  assert.equal(await text(connect(port.edge_port, "127.0.0.1")), "hello\n");
 });
