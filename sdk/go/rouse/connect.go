@@ -58,7 +58,7 @@ func (c *Connection) Read(data []byte) (int, error) {
 			}
 		}
 		n, err := c.message.Read(data)
-		if err == io.EOF { //nolint:errorlint // A connection that is cut gives an error that wraps io.EOF.
+		if err == io.EOF { // Not errors.Is: a connection that is cut gives an error that wraps io.EOF.
 			c.message = nil
 		} else if err != nil {
 			return n, cutShort(err)
