@@ -4,12 +4,14 @@ import (
 	"bufio"
 	"bytes"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
 	"net/url"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -167,7 +169,9 @@ func TestIdleTCPConnectionSleepsAndASilentQueryDoesNot(t *testing.T) {
 	s.Clocks(`"idle_timeout_seconds": 1`)
 	s.Await("hibernated")
 	conn.say("3000")
-	rig.Eventually(t, "the wait is explained", func() bool { return strings.Contains(awakeBecause(s), "1 waiting for the end of a command or for an answer") })
+	rig.Eventually(t, "the wait is explained", func() bool {
+		return strings.Contains(awakeBecause(s), "1 waiting for the end of a command or for an answer")
+	})
 	conn.want("done")
 	s.Await("hibernated")
 	conn.say("0").want("done")
@@ -212,8 +216,10 @@ func TestForkDoesNotShareItsParentsConnection(t *testing.T) {
 	fork := s.Fork(1)[0]
 	rig.Eventually(t, "the copy of the connection has ended", func() bool { return fork.Get("/open").Body == "0" })
 	conn.say("mine").want("mine")
-	s.Act("stop")
-	conn.wantEnd()
+	s.Act("hibernate")
+	s.API("DELETE", "", "").Want(204)
+	_, err := io.ReadAll(conn)
+	equal(t, "a cut is a reset", errors.Is(err, syscall.ECONNRESET), true)
 }
 
 func TestForwardServesAsAProxyCommand(t *testing.T) {

@@ -114,7 +114,7 @@ func (c *Client) Dial(ctx context.Context, query Query) (net.Conn, error) {
 	} else if resp.StatusCode != http.StatusSwitchingProtocols {
 		return nil, errors.Join(errors.New("the edge did not switch protocols"), resp.Body.Close())
 	}
-	conn.body = resp.Body
+	conn.Conn, conn.body = tunnel.ResetUnlessEnded(conn.Conn), resp.Body
 	return conn, nil
 }
 

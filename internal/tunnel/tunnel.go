@@ -9,7 +9,6 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -158,11 +157,8 @@ func copyOneWay(to, from net.Conn) {
 		CloseWrite(to)
 		return
 	}
-	if secure, ok := to.(*tls.Conn); ok {
-		to = secure.NetConn() // A TLS Close would announce a clean end.
-	}
-	if tcp, ok := to.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0)
+	if tcp := socketOf(to); tcp != nil {
+		_, to = tcp.SetLinger(0), tcp // A TLS Close would announce a clean end.
 	}
 	_ = to.Close()
 }

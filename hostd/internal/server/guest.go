@@ -46,7 +46,11 @@ func connect(w http.ResponseWriter, r *http.Request, guest connections.Guest) er
 		if err := json.Unmarshal([]byte(query.Get("relay")), &terms); err != nil {
 			return err
 		}
-		return guest.Relay(r.Context(), port, wait, terms, accepter(w))
+		accept := accepter(w)
+		if terms.TCP {
+			accept = func() (net.Conn, error) { return tunnel.AcceptStream(w) }
+		}
+		return guest.Relay(r.Context(), port, wait, terms, accept)
 	}
 	conn, err := guest.Dial(r.Context(), port, wait)
 	if err == nil {
