@@ -25,7 +25,7 @@ func Commands() []*cobra.Command {
 	sandbox.AddCommand(forkCommand(), forkTreeCommand(), saveTemplateCommand(), promoteCommand(), snapshotCommand())
 	sandbox.AddCommand(forwardCommand(), scheduleCommand(), upgradeCommand(), releasesCommand())
 	sandbox.AddCommand(transitionCommands()...)
-	return []*cobra.Command{sandbox, deployCommand(), rollbackCommand(), snapshotsCommand(), templateCommand(), keyCommand(), hostCommand(), envCommand()}
+	return []*cobra.Command{sandbox, deployCommand(), rollbackCommand(), composeCommand(), snapshotsCommand(), templateCommand(), keyCommand(), hostCommand(), envCommand()}
 }
 
 const serverHelp = "The server is the one in ROUSE_URL and ROUSE_API_KEY, or else the `rouse up` on this machine."
