@@ -132,9 +132,11 @@ test-cluster test-cluster-short: packages build guest-app $(SEAWEED) $(RELEASE)
 	$(GO_TEST) $(or $(SHORT),-v) -timeout 1h -parallel 3 -run '$(RUN)' ./e2e/cluster
 
 test-apps: export ROUSE_TEST_APPS = 1
-test-apps: packages build guest-app $(NODE_TOOLS) $(INTERPRETER) e2e/apps/next/$(NODE_TOOLS) .tools/jupyter .tools/debian-apps.tar .tools/debian-docker.tar .tools/fossil.tar
+test-apps: packages build guest-app $(NODE_TOOLS) $(INTERPRETER) e2e/apps/next/$(NODE_TOOLS) .tools/jupyter .tools/debian-apps.tar .tools/debian-docker.tar .tools/fossil.tar $(SEAWEED) $(RELEASE)
 	@scripts/install-packages chromium
+	go build -tags nofence -o .tools/rouse-hostd-nofence ./cmd/rouse-hostd
 	$(GO_TEST) -timeout 30m -v -run '$(or $(RUN),DevServer|RealSoftware|FossilExample|DockerImage)' ./e2e
+	$(GO_TEST) -timeout 30m -short -v -run '$(or $(RUN),RealSoftware)' ./e2e/cluster
 
 .tools/debian-apps.tar: DEBS = postgresql,mariadb-server,redis-server,nginx,gunicorn,supervisor,sqlite3,default-jre-headless,chromium,openssh-server,git
 .tools/debian-docker.tar: DEBS = docker.io,docker-cli
