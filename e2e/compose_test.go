@@ -90,7 +90,7 @@ func TestComposeComesUpChangesAndGoesDown(t *testing.T) {
 	web.WantState("hibernated")
 
 	// A variable goes, and the URL follows the app to another port.
-	c.with("PORT=3000").composes("up --private=false --subdomain pr-1", "store unchanged, web updated")
+	c.with("PORT=3000").composes("up --private=false", "store unchanged, web updated")
 	c.visit(url + "/env").WantBody(" " + first.Services[1].Ports[0].URL + "\n")
 	renamed := c.composes("up --subdomain pr-2 -m commit=b", "store updated, web updated").Services[1].Ports[0].URL
 	c.visit(strings.TrimSuffix(renamed, "/") + "/env").WantBody(" " + renamed + "\n")

@@ -47,6 +47,7 @@ func giveSubdomain(plans []plan, subdomain string) error {
 }
 
 // keepSubdomains leaves each HTTP port that names no subdomain the one that it has, unless another port now asks for it.
+// If an app moves to a new port, its subdomain follows.
 func keepSubdomains(plans []plan, existing stack) {
 	isAskedFor := func(subdomain string) bool {
 		return slices.ContainsFunc(plans, func(p plan) bool { return p.spec.PortAt(sandbox.SubdomainAddress(subdomain)) != 0 })
@@ -54,8 +55,13 @@ func keepSubdomains(plans []plan, existing stack) {
 	for _, p := range plans {
 		info, _ := existing.of(p.service)
 		had := sandbox.Spec{Ports: recast[[]sandbox.Port](info.Ports)}
+		leaving := slices.DeleteFunc(slices.Clone(had.Ports), func(port sandbox.Port) bool { return p.spec.Declares(port.Port) })
 		for i, port := range p.spec.Ports {
-			if subdomain := had.SettingsOf(port.Port).Subdomain; port.Subdomain == "" && speaksHTTP(port) && !isAskedFor(subdomain) {
+			subdomain := had.SettingsOf(port.Port).Subdomain
+			if !had.Declares(port.Port) {
+				subdomain = subdomainIn(leaving)
+			}
+			if port.Subdomain == "" && speaksHTTP(port) && !isAskedFor(subdomain) {
 				p.spec.Ports[i].Subdomain = subdomain
 			}
 		}
