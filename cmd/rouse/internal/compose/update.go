@@ -12,9 +12,8 @@ import (
 )
 
 const (
-	// deployIDEnv is what the server adds to a service at a deploy. It makes the next upgrade keep the service's working folder,
-	// which would hide the new image's files, so it is never sent back.
-	deployIDEnv = "ROUSE_DEPLOY_ID"
+	// releaseEnv is what the server adds to a service at a deploy, so it is no sign that the file has changed.
+	releaseEnv = "ROUSE_RELEASE"
 	// appURLEnv is what the server sets at a create with a subdomain, and does not change afterwards.
 	appURLEnv = "ROUSE_APP_URL"
 )
@@ -72,7 +71,7 @@ func (u update) apply(ctx context.Context, clocks rouse.ClockChange) (Outcome, e
 // oldEntrypoint returns the entry point as a plan would have it.
 func (u update) oldEntrypoint() sandbox.Service {
 	service := recast[sandbox.Service](entrypointIn(u.was.Services))
-	delete(service.Env, deployIDEnv)
+	delete(service.Env, releaseEnv)
 	return service
 }
 
