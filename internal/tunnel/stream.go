@@ -62,6 +62,14 @@ func socketOf(conn net.Conn) *net.TCPConn {
 	return socket
 }
 
+// PlainSocket returns the socket of a connection that ResetUnlessEnded has returned, unless it has TLS or is not TCP.
+func PlainSocket(conn net.Conn) (socket *net.TCPConn) {
+	if s, ok := conn.(*stream); ok {
+		socket, _ = s.Conn.(*net.TCPConn)
+	}
+	return socket
+}
+
 type stream struct {
 	net.Conn
 	socket *net.TCPConn

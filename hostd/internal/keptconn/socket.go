@@ -86,17 +86,22 @@ var errSkipped = errors.New("the socket was not used")
 
 // Read returns what the guest sent before it slept without waiting for a wake.
 func (s *Socket) Read(p []byte) (int, error) {
+	return s.receive(func(conn *net.TCPConn) (int, error) { return conn.Read(p) }, func(unread []byte) (int, error) { return copy(p, unread), nil })
+}
+
+// receive takes the guest's next bytes with one of two functions, for those in the socket and those that a Park has read.
+func (s *Socket) receive(fromSocket func(*net.TCPConn) (int, error), fromUnread func([]byte) (int, error)) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for {
-		n, err := s.use(func() bool { return len(s.unread) > 0 || s.readErr != nil }, func(conn *net.TCPConn) (int, error) { return conn.Read(p) })
+		n, err := s.use(func() bool { return len(s.unread) > 0 || s.readErr != nil }, fromSocket)
 		switch {
 		case errors.Is(err, errSkipped) && len(s.unread) > 0:
-			n = copy(p, s.unread)
+			n, err = fromUnread(s.unread)
 			if s.unread = s.unread[n:]; len(s.unread) == 0 {
 				s.unread = nil
 			}
-			return n, nil
+			return n, err
 		case errors.Is(err, errSkipped):
 			return 0, s.readErr
 		case !errors.Is(err, os.ErrDeadlineExceeded):

@@ -49,6 +49,13 @@ func (a *answers) fromApp(data []byte) {
 	a.asked = time.Time{}
 }
 
+// needsBytes reports whether fromApp must be given the app's bytes, and not only be called.
+func (a *answers) needsBytes() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.isPostgres
+}
+
 // end notes that the app will send no more.
 func (a *answers) end() {
 	a.mu.Lock()

@@ -3,7 +3,6 @@ package relays
 import (
 	"errors"
 	"io"
-	"net"
 	"sync"
 	"sync/atomic"
 
@@ -21,10 +20,10 @@ type keptEnd struct {
 	closing        sync.Once
 }
 
-func (e *keptEnd) join(far net.Conn) {
+func (e *keptEnd) join(far watchedConn) {
 	var directions sync.WaitGroup
 	directions.Go(func() {
-		err := pump(far, func(data []byte) error {
+		err := pump(far, nil, func(data []byte) error {
 			e.writing.Store(true)
 			defer e.writing.Store(false)
 			e.moved()
@@ -39,7 +38,7 @@ func (e *keptEnd) join(far net.Conn) {
 		}
 	})
 	directions.Go(func() {
-		err := pump(e.socket, func(data []byte) error {
+		err := pump(e.socket, func() error { return e.splice(far) }, func(data []byte) error {
 			defer e.moved()
 			_, err := far.Write(data)
 			return err
@@ -58,8 +57,32 @@ func (e *keptEnd) join(far net.Conn) {
 // deliveryError is pump's failure to write. What the guest sent before it stopped reading is still to be passed on.
 type deliveryError struct{ error }
 
-// pump passes on all that from yields. Its buffer grows only for a connection that fills it.
-func pump(from io.Reader, write func([]byte) error) error {
+// splice passes on the rest of what the guest sends without copying it. It returns nil, having read nothing, if the bytes must be seen.
+func (e *keptEnd) splice(far watchedConn) error {
+	to := tunnel.PlainSocket(far.Conn)
+	if to == nil || far.relay.answers.needsBytes() {
+		return nil
+	}
+	pipe, err := keptconn.NewPipe()
+	if err != nil {
+		return nil
+	}
+	defer pipe.Close()
+	for {
+		if _, err := pipe.Fill(e.socket); err != nil {
+			return err
+		}
+		far.noteWrite(nil)
+		if err := pipe.Empty(to); err != nil {
+			return err
+		}
+		e.moved()
+	}
+}
+
+// pump passes on all that from yields. Its buffer grows only for a connection that fills it. Once reads are large, inBulk
+// may take over, and returns an error, such as io.EOF, if it has.
+func pump(from io.Reader, inBulk func() error, write func([]byte) error) error {
 	const least, most = 4 << 10, 256 << 10
 	for buffer := make([]byte, least); ; {
 		n, err := from.Read(buffer)
@@ -67,6 +90,9 @@ func pump(from io.Reader, write func([]byte) error) error {
 			if err := write(buffer[:n]); err != nil {
 				return deliveryError{err}
 			}
+		}
+		if n >= most/4 && err == nil && inBulk != nil {
+			err, inBulk = inBulk(), nil
 		}
 		switch {
 		case errors.Is(err, io.EOF):

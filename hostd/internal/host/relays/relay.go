@@ -140,10 +140,14 @@ func (c watchedConn) Read(p []byte) (int, error) {
 }
 
 func (c watchedConn) Write(p []byte) (int, error) {
+	c.noteWrite(p)
+	return c.Conn.Write(p)
+}
+
+func (c watchedConn) noteWrite(p []byte) {
 	if c.relay.noteBytes(false); c.relay.TCP {
 		c.relay.answers.fromApp(p)
 	}
-	return c.Conn.Write(p)
 }
 
 func (c watchedConn) CloseWrite() error {
