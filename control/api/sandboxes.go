@@ -76,13 +76,10 @@ func addSandboxRoutes(a *api) {
 	route(a, operation{id: "wake-sandbox", pattern: "POST " + sandboxPath + "/wake", tag: tag, summary: "The same as resume"}, resume)
 }
 
-// appURLEnv tells an app the URL of its subdomain.
-const appURLEnv = "ROUSE_APP_URL"
-
 func create(ctx context.Context, in *struct{ Body sandbox.Request }) (*answer[sandboxView], error) {
 	for _, port := range in.Body.Ports {
 		if port.Subdomain = strings.ToLower(strings.TrimSpace(port.Subdomain)); port.Subdomain != "" && !strings.EqualFold(port.Protocol, sandbox.TCP) {
-			in.Body.Env = sandbox.MergeEnv(map[string]string{appURLEnv: portURL(ctx, uuid.Nil, port)}, in.Body.Env)
+			in.Body.Env = sandbox.MergeEnv(map[string]string{sandbox.AppURLEnv: portURL(ctx, uuid.Nil, port)}, in.Body.Env)
 		}
 	}
 	return answerWithSandbox(ctx)(workspaceOf(ctx).Create(ctx, in.Body))

@@ -12,6 +12,12 @@ import (
 // KeptReleases is how many deploys can be rolled back.
 const KeptReleases = 5
 
+// The variables that Rouse gives an app: the number of its release, and the URL of its port that has a subdomain.
+const (
+	ReleaseEnv = "ROUSE_RELEASE"
+	AppURLEnv  = "ROUSE_APP_URL"
+)
+
 const maxVolumes, maxReadySeconds = 32, 60 * 60
 
 // Upload is the files of a release that has yet to be deployed.

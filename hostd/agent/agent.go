@@ -102,7 +102,7 @@ func readBoot() (boot agentapi.Boot, err error) {
 type route func(http.ResponseWriter, *http.Request) error
 
 func (a *agent) handler() http.Handler {
-	mux := http.NewServeMux()
+	mux, uploads := http.NewServeMux(), uploads{&a.releases, a.syncVM}
 	for pattern, serve := range map[string]route{
 		"PUT /config":                      a.configure,
 		"PUT /secret":                      a.rekey,
@@ -119,9 +119,9 @@ func (a *agent) handler() http.Handler {
 		"DELETE /processes/{pid}":          a.signalJob,
 		"DELETE /fs":                       asCaller(removeFile),
 		"GET /fs/archive":                  asCaller(packFolder),
-		"PUT /fs/archive":                  asCaller(a.unpackInFolder),
-		"PUT /fs/release":                  a.uploadRelease,
-		"POST /releases/{upload}":          a.planRelease,
+		"PUT /fs/archive":                  asCaller(uploads.unpackInFolder),
+		"PUT /fs/release":                  uploads.uploadRelease,
+		"POST /releases/{upload}":          uploads.planRelease,
 		"GET /volumes":                     packVolumes,
 		"PUT /volumes":                     restoreVolumes,
 		"GET /fs/stat":                     asCaller(statFile),

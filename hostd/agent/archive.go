@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"net/http"
@@ -37,17 +36,6 @@ func packFolder(w http.ResponseWriter, r *http.Request) error {
 		packer.Skip = func(file string) bool { return file != path && slices.Contains(leftOut, file) }
 		return packer.Add(path, ".")
 	})
-}
-
-func (a *agent) unpackInFolder(w http.ResponseWriter, r *http.Request) error {
-	unpacker := tarball.Unpacker{Dir: pathOf(r)}
-	if err := os.MkdirAll(unpacker.Dir, 0o755); err != nil {
-		return fileError(unpacker.Dir, err)
-	} else if err := unpacker.Unpack(r.Body); err != nil {
-		return archiveError(err)
-	}
-	a.syncVM()
-	return json.NewEncoder(w).Encode(sandbox.Unpacked{Files: unpacker.Files, Bytes: unpacker.Bytes})
 }
 
 func archiveError(err error) error {

@@ -11,13 +11,6 @@ import (
 	"github.com/rouse-proxy/rouse/sdk/go/rouse"
 )
 
-const (
-	// releaseEnv is what the server adds to a service at a deploy, so it is no sign that the file has changed.
-	releaseEnv = "ROUSE_RELEASE"
-	// appURLEnv is what the server sets at a create with a subdomain, and does not change afterwards.
-	appURLEnv = "ROUSE_APP_URL"
-)
-
 // update takes a sandbox that exists to its plan.
 type update struct {
 	box  *rouse.Sandbox
@@ -71,7 +64,7 @@ func (u update) apply(ctx context.Context, clocks rouse.ClockChange) (Outcome, e
 // oldEntrypoint returns the entry point as a plan would have it.
 func (u update) oldEntrypoint() sandbox.Service {
 	service := recast[sandbox.Service](entrypointIn(u.was.Services))
-	delete(service.Env, releaseEnv)
+	delete(service.Env, sandbox.ReleaseEnv)
 	return service
 }
 
@@ -118,7 +111,7 @@ func (u update) appURL(ctx context.Context) (map[string]string, error) {
 		return nil, nil
 	}
 	info, err := u.box.Info(ctx)
-	return map[string]string{appURLEnv: subdomainURL(info, subdomain)}, err
+	return map[string]string{sandbox.AppURLEnv: subdomainURL(info, subdomain)}, err
 }
 
 // goBack undoes an upgrade that the server has accepted, and returns cause with what was done. The volumes stay as the new version left them.
@@ -131,7 +124,7 @@ func (u update) goBack(ctx context.Context, done rouse.Upgrade, cause error) err
 		back.Services = []rouse.Service{recast[rouse.Service](old)}
 	}
 	if done.Env != nil {
-		back.Env = map[string]string{appURLEnv: subdomainURL(u.was, subdomainIn(recast[[]sandbox.Port](u.was.Ports)))}
+		back.Env = map[string]string{sandbox.AppURLEnv: subdomainURL(u.was, subdomainIn(recast[[]sandbox.Port](u.was.Ports)))}
 	}
 	_, err := setPorts(ctx, u.box, recast[[]sandbox.Port](u.was.Ports))
 	if err == nil {

@@ -17,7 +17,6 @@ import (
 const (
 	appFolder = "/app"
 	service   = "app"
-	urlEnv    = "ROUSE_APP_URL"
 	// mark is the metadata key that marks a sandbox whose files a deploy may replace.
 	mark = "rouse.deploy"
 )

@@ -100,8 +100,8 @@ func (r *release) openPort(ctx context.Context, s *rouse.Sandbox, o Options) (er
 		r.port.Subdomain = ""
 	}
 	r.port, err = s.SetPort(ctx, r.port.Port, r.port.Settings())
-	if !moves && o.Sandbox.Env[urlEnv] == "" {
-		r.service.Env[urlEnv] = r.port.URL
+	if !moves && o.Sandbox.Env[sandbox.AppURLEnv] == "" {
+		r.service.Env[sandbox.AppURLEnv] = r.port.URL
 	}
 	return err
 }

@@ -27,7 +27,7 @@ func (m *Manager) Snapshot(ctx context.Context, id uuid.UUID, take hostapi.TakeS
 		if taken.Snapshot, exists = snapshots.Get(take.ID); exists {
 			return nil
 		}
-		from, err := m.driver.Capture(t, snapshots.Folder(name), name)
+		from, err := transition.Copier{Driver: m.driver}.Capture(t, snapshots.Folder(name), name)
 		if err != nil {
 			return err
 		}
@@ -83,7 +83,7 @@ func (m *Manager) fork(parent *instance.Instance, records []sandbox.Record, requ
 			err = cmp.Or(m.checkCopy(own, spec.DiskGB, own.Image != nil || own.Record.State.HasMachine()), m.driver.Budget.CheckNew(len(records), spec.MemoryMB))
 		}
 		if err == nil {
-			from, err = m.driver.CaptureForForks(t, dir, "for "+records[0].TreeID)
+			from, err = transition.Copier{Driver: m.driver}.CaptureForForks(t, dir, "for "+records[0].TreeID)
 		}
 		if err != nil {
 			return err

@@ -20,12 +20,8 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 )
 
-const (
-	// releaseEnv gives a deployed service its release's number. A service restarts when its settings change, so a new value forces that.
-	releaseEnv = "ROUSE_RELEASE"
-	// deployIDEnv names the latest upload. It also marks a service whose folder has deployed files, which an upgrade must keep.
-	deployIDEnv = "ROUSE_DEPLOY_ID"
-)
+// deployIDEnv names a service's latest upload. It also marks a service whose folder has deployed files, which an upgrade must keep.
+const deployIDEnv = "ROUSE_DEPLOY_ID"
 
 // Deploy switches a service to a new release. Repeating one with the same upload changes nothing.
 func (m *Manager) Deploy(ctx context.Context, id uuid.UUID, deploy sandbox.Deploy) (sandbox.Report, error) {
@@ -98,7 +94,8 @@ func serviceNamed(spec sandbox.Spec, name string) *sandbox.Service {
 // withRelease returns m as it will be after a deploy.
 func withRelease(m manifest.Manifest, deploy sandbox.Deploy) (_ manifest.Manifest, err error) {
 	service := deploy.Service
-	service.Env = sandbox.MergeEnv(service.Env, map[string]string{releaseEnv: strconv.Itoa(m.LastRelease + 1)})
+	// A service restarts when its settings change, so the new number forces that.
+	service.Env = sandbox.MergeEnv(service.Env, map[string]string{sandbox.ReleaseEnv: strconv.Itoa(m.LastRelease + 1)})
 	if old := serviceNamed(m.Record.Spec, service.Name); old != nil && old.Env[deployIDEnv] != "" && old.Cwd == service.Cwd {
 		service.Env[deployIDEnv] = cmp.Or(service.Env[deployIDEnv], old.Env[deployIDEnv])
 	}

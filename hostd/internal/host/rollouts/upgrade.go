@@ -73,7 +73,7 @@ func (m *Manager) upgrade(t *instance.Turn, p plan, wait time.Duration) error {
 	if err := m.Driver.Act(t, hostapi.Act{Action: sandbox.Stop}); err != nil {
 		return err
 	}
-	trial, err := m.Driver.BeginTrial(t)
+	trial, err := transition.BeginTrial(m.Driver, t)
 	if err == nil {
 		if err = runTrial(t, trial, p, expected); err != nil {
 			trial.Abandon()

@@ -16,18 +16,22 @@ import (
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
+// Copier takes the copies of a sandbox that snapshots and forks are made from.
+type Copier struct{ Driver *Driver }
+
 // Capture copies the sandbox into a new folder, and leaves it in its state. A running
 // guest is frozen meanwhile, with its connections open. purpose is the detail of the event.
-func (d *Driver) Capture(t *instance.Turn, dir, purpose string) (library.Source, error) {
-	return d.capture(t, dir, purpose, memimage.Seal)
+func (c Copier) Capture(t *instance.Turn, dir, purpose string) (library.Source, error) {
+	return c.capture(t, dir, purpose, memimage.Seal)
 }
 
 // CaptureForForks is Capture for copies that start at once. Their memory image would be of no use after a power cut, so it is neither synced nor checksummed.
-func (d *Driver) CaptureForForks(t *instance.Turn, dir, purpose string) (library.Source, error) {
-	return d.capture(t, dir, purpose, memimage.List)
+func (c Copier) CaptureForForks(t *instance.Turn, dir, purpose string) (library.Source, error) {
+	return c.capture(t, dir, purpose, memimage.List)
 }
 
-func (d *Driver) capture(t *instance.Turn, dir, purpose string, seal func(dir, own string) (manifest.Image, error)) (library.Source, error) {
+func (c Copier) capture(t *instance.Turn, dir, purpose string, seal func(dir, own string) (manifest.Image, error)) (library.Source, error) {
+	d := c.Driver
 	if err := d.Replicas.FetchAll(t); err != nil {
 		return library.Source{}, err
 	}

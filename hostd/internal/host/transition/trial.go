@@ -23,7 +23,7 @@ type Trial struct {
 }
 
 // BeginTrial takes a sandbox that has no machine and no memory image. The caller must call Keep or Abandon.
-func (d *Driver) BeginTrial(t *instance.Turn) (*Trial, error) {
+func BeginTrial(d *Driver, t *instance.Turn) (*Trial, error) {
 	err := d.prepareStart(t)
 	if d.Budget.Release(&t.Memory); err != nil {
 		return nil, err

@@ -4,29 +4,48 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/releases"
+	"github.com/rouse-proxy/rouse/hostd/internal/tarball"
 )
 
-func (a *agent) uploadRelease(w http.ResponseWriter, r *http.Request) error {
-	id, files, err := a.releases.Upload(pathOf(r), r.Body)
+// uploads serves the calls that bring many files at once.
+type uploads struct {
+	releases *releases.Store
+	sync     func()
+}
+
+func (u uploads) unpackInFolder(w http.ResponseWriter, r *http.Request) error {
+	unpacker := tarball.Unpacker{Dir: pathOf(r)}
+	if err := os.MkdirAll(unpacker.Dir, 0o755); err != nil {
+		return fileError(unpacker.Dir, err)
+	} else if err := unpacker.Unpack(r.Body); err != nil {
+		return archiveError(err)
+	}
+	u.sync()
+	return json.NewEncoder(w).Encode(sandbox.Unpacked{Files: unpacker.Files, Bytes: unpacker.Bytes})
+}
+
+func (u uploads) uploadRelease(w http.ResponseWriter, r *http.Request) error {
+	id, files, err := u.releases.Upload(pathOf(r), r.Body)
 	if err != nil {
 		return archiveError(err)
 	}
-	a.syncVM()
+	u.sync()
 	return json.NewEncoder(w).Encode(sandbox.Upload{ID: id, Files: files})
 }
 
-func (a *agent) planRelease(_ http.ResponseWriter, r *http.Request) error {
+func (u uploads) planRelease(_ http.ResponseWriter, r *http.Request) error {
 	query := r.URL.Query()
-	if err := a.releases.Plan(r.PathValue("upload"), query.Get("empty") == "true", query.Get("force") == "true"); err != nil {
+	if err := u.releases.Plan(r.PathValue("upload"), query.Get("empty") == "true", query.Get("force") == "true"); err != nil {
 		return releaseError(err)
 	}
-	a.syncVM()
+	u.sync()
 	return nil
 }
 
