@@ -27,13 +27,15 @@ type Packer struct {
 	buffer  *bufio.Writer
 	archive *tar.Writer
 	// linked has the first name of each file with several, by inode.
-	linked map[uint64]string
+	linked map[inode]string
 }
+
+type inode struct{ device, number uint64 }
 
 // NewPacker returns a Packer, which the caller must close.
 func NewPacker(to io.Writer) *Packer {
 	buffer := bufio.NewWriterSize(to, 256<<10)
-	return &Packer{buffer: buffer, archive: tar.NewWriter(buffer), linked: map[uint64]string{}}
+	return &Packer{buffer: buffer, archive: tar.NewWriter(buffer), linked: map[inode]string{}}
 }
 
 // Close ends the archive.
@@ -71,10 +73,11 @@ func (p *Packer) addOne(file, name string, info fs.FileInfo) error {
 	// Without PAX, times would be rounded to seconds.
 	header.Name, header.Format, header.AccessTime, header.ChangeTime = name, tar.FormatPAX, time.Time{}, time.Time{}
 	if stat := info.Sys().(*syscall.Stat_t); info.Mode().IsRegular() && stat.Nlink > 1 {
-		if first, seen := p.linked[stat.Ino]; seen {
+		id := inode{stat.Dev, stat.Ino}
+		if first, seen := p.linked[id]; seen {
 			header.Typeflag, header.Linkname, header.Size = tar.TypeLink, first, 0
 		} else {
-			p.linked[stat.Ino] = header.Name
+			p.linked[id] = header.Name
 		}
 	}
 	if header.Typeflag != tar.TypeReg && header.Typeflag != tar.TypeDir {

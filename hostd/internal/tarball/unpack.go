@@ -25,7 +25,7 @@ var ErrMalformed = errors.New("the body must be a whole tar archive, not compres
 // Unpacker writes the entries of archives into a folder. It replaces files, merges folders, and syncs only the files that it replaces.
 type Unpacker struct {
 	Dir string
-	// Exact keeps owners, times, special permissions and extended attributes. Without it the files are the caller's, and are new.
+	// Exact keeps owners, times, special permissions, extended attributes and devices. Without it the files are the caller's, and are new.
 	Exact bool
 	// Before, if set, sees the path of each entry first, and returns false to leave the entry out.
 	Before func(path string) (bool, error)
@@ -42,7 +42,7 @@ type Unpacker struct {
 // Unpack reads an archive to its end.
 func (u *Unpacker) Unpack(from io.Reader) error {
 	u.buffer, u.folders = make([]byte, 256<<10), map[string]bool{}
-	archive := tar.NewReader(bufio.NewReaderSize(from, 256<<10))
+	archive := tar.NewReader(unended{bufio.NewReaderSize(from, 256<<10)})
 	var folders []*tar.Header
 	for {
 		header, err := archive.Next()
@@ -76,6 +76,20 @@ func (u *Unpacker) Unpack(from io.Reader) error {
 	return nil
 }
 
+// unended makes the end of a stream an error. Package tar stops reading at the mark that ends an archive, but does not insist on
+// the mark, and so would take an archive that is cut between two entries for a whole one.
+type unended struct{ io.Reader }
+
+func (r unended) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if !errors.Is(err, io.EOF) {
+		return n, err
+	} else if n > 0 {
+		return n, nil
+	}
+	return 0, io.ErrUnexpectedEOF
+}
+
 func (u *Unpacker) pathOf(name string) (string, error) {
 	if relative := strings.TrimLeft(name, "/"); relative != "" && !filepath.IsLocal(relative) {
 		return "", fmt.Errorf("%w: the entry %.200q is outside its folder", ErrMalformed, name)
@@ -83,21 +97,35 @@ func (u *Unpacker) pathOf(name string) (string, error) {
 	return filepath.Join(u.Dir, name), nil
 }
 
-func (u *Unpacker) makeFolder(path string) (err error) {
-	if !u.folders[path] {
-		if err = os.Mkdir(path, 0o755); err != nil {
-			err = os.MkdirAll(path, 0o755)
-		}
-		u.folders[path] = err == nil
+// makeFolder makes a folder with a mode, and any missing parents. A folder that exists stays as it is.
+func (u *Unpacker) makeFolder(path string, mode fs.FileMode) error {
+	if u.folders[path] {
+		return nil
 	}
+	err := os.Mkdir(path, mode)
+	if errors.Is(err, fs.ErrNotExist) && os.MkdirAll(filepath.Dir(path), 0o755) == nil {
+		err = os.Mkdir(path, mode)
+	}
+	if err != nil {
+		err = os.MkdirAll(path, mode) // It accepts a folder that exists, or a link to one.
+	} else if mode&0o022 != 0 { // The umask has taken these bits.
+		err = os.Chmod(path, mode)
+	}
+	u.folders[path] = err == nil
 	return err
 }
 
 func (u *Unpacker) write(header *tar.Header, content io.Reader) (err error) {
 	path := header.Name
-	if header.Typeflag == tar.TypeDir {
-		return u.makeFolder(path)
-	} else if err := u.makeFolder(filepath.Dir(path)); err != nil {
+	switch isFolder, isTop := header.Typeflag == tar.TypeDir, path == filepath.Clean(u.Dir); {
+	case isTop && isFolder:
+		return u.makeFolder(path, 0o755)
+	case isTop:
+		return fmt.Errorf("%w: an entry that is not a folder has no name", ErrMalformed)
+	case isFolder:
+		return u.makeFolder(path, fs.FileMode(header.Mode).Perm()|0o700)
+	}
+	if err := u.makeFolder(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
 	switch header.Typeflag {
@@ -114,6 +142,12 @@ func (u *Unpacker) write(header *tar.Header, content io.Reader) (err error) {
 		return err
 	case tar.TypeFifo:
 		err = replace(path, func() error { return os.NewSyscallError("mkfifo", unix.Mkfifo(path, uint32(header.Mode&0o777))) })
+	case tar.TypeChar, tar.TypeBlock:
+		if u.Exact {
+			err = replace(path, func() error { return makeDevice(header) })
+			break
+		}
+		fallthrough
 	default:
 		return fmt.Errorf("%w: the entry %.200q is not a file, a folder, a link or a named pipe", ErrMalformed, path)
 	}
@@ -121,6 +155,17 @@ func (u *Unpacker) write(header *tar.Header, content io.Reader) (err error) {
 		return err
 	}
 	return describe(header)
+}
+
+func makeDevice(header *tar.Header) error {
+	kind := uint32(unix.S_IFCHR)
+	if header.Typeflag == tar.TypeBlock {
+		kind = unix.S_IFBLK
+	}
+	if err := unix.Mknod(header.Name, kind, int(unix.Mkdev(uint32(header.Devmajor), uint32(header.Devminor)))); err != nil {
+		return &fs.PathError{Op: "mknod", Path: header.Name, Err: err}
+	}
+	return nil
 }
 
 // replace makes an entry, in place of a file or a link that has its path.
