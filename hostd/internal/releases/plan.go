@@ -25,11 +25,10 @@ func (s *Store) Plan(id string, isEmpty, force bool) error {
 	if err != nil || exists(s.path(id, "changes")) {
 		return err
 	}
-	p := planner{store: s, id: id, upload: noted, force: force, missing: maps.Clone(noted.Copied)}
-	if err := walk(s.path(id, "files"), "/", p.visit); err != nil {
+	p := planner{store: s, id: id, upload: noted, force: force}
+	if changes, err := p.changes(); err != nil {
 		return err
-	}
-	if err := save(s.path(id, "changes"), append(p.removals(), p.puts...)); err != nil {
+	} else if err := save(s.path(id, "changes"), changes); err != nil {
 		return err
 	}
 	for _, path := range p.unchanged {
@@ -47,67 +46,64 @@ type planner struct {
 
 	puts      []change
 	unchanged []string
-	// missing has the copied paths that have not been found again, and so were removed by the build.
-	missing map[string]stamp
+	// removals starts with each path that the upload or the build may have removed, and loses those that are found again.
+	removals map[string]change
 	// newFolder is the latest folder that the running release lacks. Nothing in it needs a comparison.
 	newFolder string
 }
 
+// changes returns the removals, with each folder after what is in it, and then the puts, with each folder before what is in it.
+func (p *planner) changes() ([]change, error) {
+	p.removals = map[string]change{}
+	for path, was := range p.Copied {
+		p.removals[path] = change{Path: path, Removes: true, IsGuarded: !p.force, Expected: was}
+	}
+	for _, path := range slices.Concat(p.Removed, p.Replaced) {
+		p.removals[path] = change{Path: path, Removes: true}
+	}
+	err := walk(p.store.path(p.id, "files"), "/", p.visit)
+	removals := slices.SortedFunc(maps.Values(p.removals), func(a, b change) int { return strings.Compare(b.Path, a.Path) })
+	return append(removals, p.puts...), err
+}
+
 func (p *planner) visit(path string, info fs.FileInfo) error {
-	put := change{Path: path, IsFolder: info.IsDir()}
+	livePath, stagedPath := filepath.Join(p.store.Root, path), p.store.path(p.id, "files", path)
+	copied, wasCopied := p.Copied[path]
+	_, isRemoved := slices.BinarySearch(p.Removed, path)
+	isUploaded := p.Folder == "" || !strings.HasPrefix(path, p.Folder+"/") || p.Uploaded[path]
+	// Only the upload says outright that a path is to be replaced, whatever the app has done to it.
+	isBuilt := !isUploaded && !isRemoved
+	put := change{Path: path, Placed: stampOf(stagedPath, info), IsGuarded: isBuilt && !p.force, Expected: copied}
+	_, takesItsPlace := p.removals[path]
+	delete(p.removals, path)
 	if p.newFolder != "" && strings.HasPrefix(path, p.newFolder+"/") {
 		p.puts = append(p.puts, put)
 		return nil
 	}
-	livePath, stagedPath := filepath.Join(p.store.Root, path), p.store.path(p.id, "files", path)
-	live, _ := os.Lstat(livePath)
-	copied, wasCopied := p.Copied[path]
-	if wasCopied && copied.Mode.IsDir() == info.IsDir() {
-		delete(p.missing, path)
-	}
-	_, isRemoved := slices.BinarySearch(p.Removed, path)
-	isBuilt := p.Folder != "" && strings.HasPrefix(path, p.Folder+"/") && !p.Uploaded[path]
-	switch {
+	switch live, _ := os.Lstat(livePath); {
 	case info.IsDir():
-		// The app's folder may be a link to one elsewhere.
-		if target, err := os.Stat(livePath); err == nil && target.IsDir() && (live.IsDir() || !isRemoved && !wasCopied) {
-			return nil
-		} else if !wasCopied || !copied.Mode.IsDir() { // Otherwise the app has removed the folder since it was copied.
-			p.newFolder = path
-		} else {
+		// The app's folder may be a link to one elsewhere. If the folder was copied and has gone, the app has removed it.
+		if copied.Mode.IsDir() || live != nil && (live.IsDir() || !takesItsPlace && leadsToFolder(livePath)) {
 			return nil
 		}
-	case !isBuilt && live != nil && live.Mode().IsRegular() && info.Mode().IsRegular():
+		p.newFolder = path
+	case isBuilt && wasCopied && (copied == put.Placed || live != nil && areEqual(stagedPath, livePath, info, live)):
+		p.unchanged = append(p.unchanged, path)
+		return nil
+	case live != nil && live.IsDir():
+		p.removals[path] = change{Path: path, Removes: true, IsGuarded: put.IsGuarded, Expected: copied}
+	case isUploaded && live != nil && live.Mode().IsRegular() && info.Mode().IsRegular():
 		if err := takeOwner(stagedPath, live); err != nil {
 			return err
 		}
-	case isBuilt && wasCopied && (info.Mode().IsRegular() && copied == stampOf(info) || live != nil && areEqual(stagedPath, livePath, info, live)):
-		p.unchanged = append(p.unchanged, path)
-		return nil
-	case isBuilt && !p.force && !copied.Mode.IsDir():
-		put.IsGuarded, put.Expected = true, copied
 	}
 	p.puts = append(p.puts, put)
 	return nil
 }
 
-// removals lists what the upload and the build have removed, with each folder after what is in it.
-func (p *planner) removals() (all []change) {
-	for _, path := range p.Removed {
-		all = append(all, change{Path: path, Removes: true})
-	}
-	for path, was := range p.missing {
-		if _, listed := slices.BinarySearch(p.Removed, path); !listed {
-			all = append(all, change{Path: path, Removes: true, IsGuarded: !p.force, Expected: was})
-		}
-	}
-	for i := range all {
-		if live, err := os.Lstat(filepath.Join(p.store.Root, all[i].Path)); err == nil && live.IsDir() {
-			all[i].IsFolder, all[i].Expected = true, stampOf(live)
-		}
-	}
-	slices.SortFunc(all, func(a, b change) int { return strings.Compare(b.Path, a.Path) })
-	return all
+func leadsToFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // areEqual reports whether a build has made an entry again just as it was, as one that installs packages does with most.

@@ -31,6 +31,7 @@ const format = 1
 //	upload   the uploaded paths to remove, and what a build started from
 //	changes  the plan
 //	old/N    what change N has replaced or removed
+//	undone/N what change N had put, once a rollback has taken it away
 type Store struct {
 	// Root is the folder that releases change, and Dir is the store's own.
 	Root, Dir string
@@ -39,12 +40,16 @@ type Store struct {
 
 	// settling guards the file "applied", and staging the uploads that it does not list.
 	settling, staging sync.Mutex
+	// beforeStep, if set, is called before each step of a switch or a rollback, so that a test can cut it short.
+	beforeStep func()
 }
 
 // applied is a release whose changes have been made, or may have been.
 type applied struct {
 	Upload string
 	At     time.Time
+	// IsPartial is set until all the changes have been made.
+	IsPartial bool
 }
 
 // ErrNoUpload means that an upload does not exist, or that a later one has replaced it.
@@ -84,7 +89,7 @@ func (s *Store) loadApplied() (all []applied, _ error) {
 }
 
 // Settle undoes the releases that are later than those in wanted, applies those that are new, and forgets the earlier ones.
-// A release that cannot be applied gives an error, and is undone by the next Settle that does not list it.
+// A release that cannot be applied gives an error, and is undone by the next Settle. It cannot be tried again.
 func (s *Store) Settle(wanted []string) error {
 	s.settling.Lock()
 	defer s.settling.Unlock()
@@ -93,7 +98,7 @@ func (s *Store) Settle(wanted []string) error {
 		return err
 	}
 	isUnwanted := func(release applied) bool { return !slices.Contains(wanted, release.Upload) }
-	for len(have) > 0 && isUnwanted(have[len(have)-1]) {
+	for len(have) > 0 && (isUnwanted(have[len(have)-1]) || have[len(have)-1].IsPartial) {
 		last := have[len(have)-1]
 		have = have[:len(have)-1]
 		if err := s.undo(last); err != nil {
@@ -112,7 +117,7 @@ func (s *Store) Settle(wanted []string) error {
 	if len(wanted) == 0 || len(have) > 0 && have[len(have)-1].Upload == wanted[len(wanted)-1] {
 		return nil
 	}
-	next := applied{wanted[len(wanted)-1], time.Now()}
+	next := applied{Upload: wanted[len(wanted)-1], At: time.Now(), IsPartial: true}
 	var changes []change
 	if err := load(s.path(next.Upload, "changes"), &changes); errors.Is(err, fs.ErrNotExist) {
 		return ErrNoUpload
@@ -121,8 +126,11 @@ func (s *Store) Settle(wanted []string) error {
 	}
 	if err := save(s.path("applied"), append(have, next)); err != nil {
 		return err
+	} else if err := s.apply(next.Upload, changes); err != nil {
+		return err
 	}
-	return s.apply(next.Upload, changes)
+	next.IsPartial = false
+	return save(s.path("applied"), append(have, next))
 }
 
 // forget lists only the releases in rest, and makes gone unusable. The next upload removes its folder, which can take long.

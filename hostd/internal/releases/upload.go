@@ -25,19 +25,25 @@ type upload struct {
 	Folder   string
 	Copied   map[string]stamp
 	Uploaded map[string]bool
+	// Replaced has the running release's paths that were not copied, because the upload has them too.
+	Replaced []string
 }
 
 // stamp tells whether a file has changed.
 type stamp struct {
 	Mode        fs.FileMode
 	Size, MTime int64
+	Link        string
 }
 
-func stampOf(info fs.FileInfo) stamp {
-	if !info.Mode().IsRegular() { // Only a file's copy gets its time.
+func stampOf(path string, info fs.FileInfo) stamp {
+	if info.Mode().IsRegular() { // Only a file's copy gets its time.
+		return stamp{Mode: info.Mode(), Size: info.Size(), MTime: info.ModTime().UnixNano()}
+	} else if info.Mode()&fs.ModeSymlink == 0 {
 		return stamp{Mode: info.Mode()}
 	}
-	return stamp{info.Mode(), info.Size(), info.ModTime().UnixNano()}
+	target, _ := os.Readlink(path) // A link that has gone since gets no target, and so counts as changed.
+	return stamp{Mode: info.Mode(), Link: target}
 }
 
 // Upload stores a tar archive whose entries are relative to folder, in place of any upload that has not been deployed. It returns the upload's ID.
@@ -50,7 +56,8 @@ func (s *Store) Upload(folder string, archive io.Reader) (id string, files int, 
 		return "", 0, err
 	}
 	var noted upload
-	unpacker := tarball.Unpacker{Dir: filepath.Join(root, folder), Before: func(path string) (bool, error) {
+	// A project in a private folder, such as one from mktemp, must still be open to a service that is not root.
+	unpacker := tarball.Unpacker{Dir: filepath.Join(root, folder), PlainFolders: true, Before: func(path string) (bool, error) {
 		name, isRemoval := strings.CutPrefix(filepath.Base(path), removalPrefix)
 		if isRemoval && (name == "" || name == "." || name == "..") {
 			return false, fmt.Errorf("%w: the entry %q names nothing to remove", tarball.ErrMalformed, filepath.Base(path))
@@ -79,6 +86,7 @@ func (s *Store) loadUpload(id string) (noted upload, err error) {
 }
 
 // ForBuild returns a folder that has what folder will have once the upload is deployed. A build must see it in folder's place.
+// folder must be a clean path from the root.
 func (s *Store) ForBuild(id, folder string) (string, error) {
 	s.staging.Lock()
 	defer s.staging.Unlock()
@@ -108,6 +116,11 @@ func (s *Store) ForBuild(id, folder string) (string, error) {
 	if err != nil {
 		return "", errors.Join(err, os.RemoveAll(s.path(id)))
 	}
+	for _, path := range slices.Backward(noted.Removed) { // A removed folder stays only if the app has files in it.
+		if noted.Copied[path].Mode.IsDir() && !noted.Uploaded[path] && syscall.Rmdir(s.path(id, "files", path)) == nil {
+			delete(noted.Copied, path)
+		}
+	}
 	return staged, save(s.path(id, "upload"), noted)
 }
 
@@ -133,10 +146,16 @@ func (s *Store) copyForBuild(id string, noted *upload, path string, info fs.File
 	_, isRemoved := slices.BinarySearch(noted.Removed, path)
 	switch staged, _ := os.Lstat(to); {
 	case info.IsDir() && staged != nil && !staged.IsDir():
+		noted.Replaced = append(noted.Replaced, path)
 		return filepath.SkipDir
 	case info.IsDir():
 		err = os.MkdirAll(to, 0o700)
-	case isRemoved || staged != nil:
+	case staged != nil && staged.IsDir() && leadsToFolder(from): // The upload's files go behind the link.
+		return nil
+	case staged != nil:
+		noted.Replaced = append(noted.Replaced, path)
+		return nil
+	case isRemoved:
 		return nil
 	case info.Mode().IsRegular():
 		err = copyFile(from, to, info.Size())
@@ -151,7 +170,7 @@ func (s *Store) copyForBuild(id string, noted *upload, path string, info fs.File
 	if err != nil {
 		return err
 	}
-	if noted.Copied[path], err = stampOf(info), takeOwner(to, info); info.Mode()&fs.ModeSymlink == 0 {
+	if noted.Copied[path], err = stampOf(from, info), takeOwner(to, info); info.Mode()&fs.ModeSymlink == 0 {
 		err = errors.Join(err, os.Chmod(to, info.Mode()), os.Chtimes(to, info.ModTime(), info.ModTime()))
 	}
 	return err

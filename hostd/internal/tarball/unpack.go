@@ -27,6 +27,8 @@ type Unpacker struct {
 	Dir string
 	// Exact keeps owners, times, special permissions, extended attributes and devices. Without it the files are the caller's, and are new.
 	Exact bool
+	// PlainFolders gives each new folder the mode 0755 in place of its own.
+	PlainFolders bool
 	// Before, if set, sees the path of each entry first, and returns false to leave the entry out.
 	Before func(path string) (bool, error)
 
@@ -118,7 +120,7 @@ func (u *Unpacker) makeFolder(path string, mode fs.FileMode) error {
 func (u *Unpacker) write(header *tar.Header, content io.Reader) (err error) {
 	path := header.Name
 	switch isFolder, isTop := header.Typeflag == tar.TypeDir, path == filepath.Clean(u.Dir); {
-	case isTop && isFolder:
+	case isFolder && (isTop || u.PlainFolders):
 		return u.makeFolder(path, 0o755)
 	case isTop:
 		return fmt.Errorf("%w: an entry that is not a folder has no name", ErrMalformed)
