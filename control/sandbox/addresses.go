@@ -107,7 +107,10 @@ func (s *Spec) cleanAddresses(prefix string, port *PortSettings) error {
 	for _, text := range *port.AllowFrom {
 		allowed, err := netip.ParsePrefix(strings.TrimSpace(text))
 		if one, oneErr := netip.ParseAddr(strings.TrimSpace(text)); oneErr == nil {
-			allowed, err = one.Unmap().Prefix(one.Unmap().BitLen())
+			allowed, err = one.Prefix(one.BitLen())
+		}
+		if mapped := allowed.Masked().Addr(); mapped.Is4In6() { // A client's address is compared in its IPv4 form.
+			allowed = netip.PrefixFrom(mapped.Unmap(), allowed.Bits()-96)
 		}
 		if err != nil {
 			return Invalid(prefix+"allow_from", "must list addresses or ranges such as 203.0.113.0/24, not %.80q", text)

@@ -91,6 +91,9 @@ func (u Upgrade) Over(spec Spec) (_ Spec, err error) {
 	}
 	for i, service := range u.Services {
 		err = cmp.Or(err, spec.putService(fmt.Sprintf("services[%d].", i), service))
+		if err == nil && slices.ContainsFunc(u.Services[:i], func(other Service) bool { return strings.EqualFold(other.Name, service.Name) }) {
+			err = Invalid("services", "lists %q twice", service.Name)
+		}
 	}
 	return spec, cmp.Or(err, checkEnv("env", u.Env), CheckReadyWait(u.WaitSeconds))
 }
