@@ -44,7 +44,7 @@ func (g *Gate) ServeShared(listener net.Listener, certificates func(*tls.ClientH
 			g.refuse(raw, sandbox.Errorf(sandbox.CodeInvalid, "the TLS handshake failed").Because(err))
 			return
 		}
-		defer client.Close()
+		defer tunnel.CloseWrite(client) // accept closes the socket.
 		_ = raw.SetDeadline(time.Time{})
 		state := client.ConnectionState()
 		app, err := g.connectByName(client, state.ServerName)
@@ -54,7 +54,7 @@ func (g *Gate) ServeShared(listener net.Listener, certificates func(*tls.ClientH
 			return
 		}
 		defer app.Close()
-		tunnel.Join(client, app)
+		tunnel.Join(securedConn{client, raw}, app)
 	})
 }
 
@@ -81,6 +81,15 @@ type openedConn struct {
 
 func (c openedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
+// securedConn is a client's TLS connection for tunnel.Join, which cannot find the socket under an openedConn.
+type securedConn struct {
+	*tls.Conn
+	socket net.Conn
+}
+
+// Close resets the connection. Only tunnel.Join calls it, for a stream that has been cut, which must not look whole to the client.
+func (c securedConn) Close() error { return tunnel.ResetUnlessEnded(c.socket).Close() }
+
 // A PostgreSQL client asks for TLS, or first for GSSAPI, before it begins a handshake. Each request is a length of 8 and a code.
 const (
 	postgresALPN           = "postgresql"
@@ -92,27 +101,25 @@ const (
 // negotiate reads what comes before a client's TLS handshake, and answers it.
 func negotiate(from *bufio.Reader, to io.Writer) (isPostgres bool, _ error) {
 	needsTLS := sandbox.Errorf(sandbox.CodeInvalid, "this port tells sandboxes apart by TLS server name; connect with sslmode=require, or use an edge port")
-	for range 3 {
+	for answers := map[uint32]string{askForTLS: "S", askForGSS: "N"}; ; {
 		if first, err := from.Peek(1); err != nil {
 			return isPostgres, errors.Join(needsTLS, err)
 		} else if first[0] == tlsHandshakeRecordType {
 			return isPostgres, nil
 		} else if first[0] != 0 {
-			break
+			return isPostgres, needsTLS
 		}
 		var request struct{ Length, Code uint32 }
-		if binary.Read(from, binary.BigEndian, &request) != nil {
-			break
+		if binary.Read(from, binary.BigEndian, &request) != nil || request.Length != 8 || answers[request.Code] == "" {
+			return isPostgres || request.Code>>16 == startupMajorVersion, needsTLS
 		}
-		isPostgres = request.Code>>16 == startupMajorVersion
-		answer, isKnown := map[uint32]string{askForTLS: "S", askForGSS: "N"}[request.Code]
-		if !isKnown || request.Length != 8 {
-			break
-		}
-		_, _ = io.WriteString(to, answer) // The next read meets any failure.
+		_, _ = io.WriteString(to, answers[request.Code]) // The next read meets any failure.
 		isPostgres = true
+		// Each request comes once, and only a handshake follows the one for TLS.
+		if delete(answers, askForGSS); request.Code == askForTLS {
+			clear(answers)
+		}
 	}
-	return isPostgres, needsTLS
 }
 
 // tellPostgres gives a PostgreSQL client the cause of a refusal, as an ErrorResponse. Other protocols have no way to be told.
