@@ -76,15 +76,28 @@ func TestEachGlobalOptionSetsItsField(t *testing.T) {
 		pages `+pages+`
 		cluster_tls {env.CERTIFICATES}
 		cluster_listen :7070
-		host_lease 1m`, "rouse_api"))
+		host_lease 1m
+		subdomains pr-* Demo
+		TCP_listen :5432 127.0.0.1:6379 {env.LISTEN}
+		edge_ports 20000-24095`, "rouse_api"))
 	want := App{
 		Domain: "https://preview.example.com", Redis: "unix:///run/redis.sock", APIKey: "k", HostSecret: "{env.ROUSE_HOST_SECRET}",
 		Hold: caddy.Duration(1500 * time.Millisecond), MaxHeldPerSandbox: 7, MaxHeld: 70, Pages: pages,
 		ClusterTLS: "{env.CERTIFICATES}", ClusterListen: ":7070", HostLease: caddy.Duration(time.Minute),
+		Subdomains: []string{"pr-*", "Demo"}, TCPListen: []string{":5432", "127.0.0.1:6379", "{env.LISTEN}"}, EdgePorts: "20000-24095",
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v\nwant %+v", got, want)
 	}
+}
+
+func TestGlobalBlockDeclaresAppsThatHaveNoSite(t *testing.T) {
+	const apps = "app db 5432 {\nimage postgres\nprotocol tcp\n}\nApp cache 6379 {\nimage redis\n}\nhold 1s"
+	got, _ := adapted(t, fmt.Sprintf(file, apps, "rouse_api"))
+	if len(got.Apps) != 2 || got.Apps[0].Sandbox.Ports[0].Protocol != "tcp" || got.Apps[1].Name != "cache" || got.Apps[1].Image != "redis" || got.Hold == 0 {
+		t.Errorf("got %+v", got)
+	}
+	wantRefusal(t, fmt.Sprintf(file, strings.Replace(apps, "tcp", "udp", 1), "rouse_api"), 7, "protocol")
 }
 
 func TestDirectivesRunAfterCaddysOwnHandlers(t *testing.T) {
@@ -110,6 +123,9 @@ func TestBadCaddyfileNamesItsLine(t *testing.T) {
 		"max_held 0": "above 0", "max_held_per_sandbox many": "whole number", "domain a_b": "host name", "redis localhost:6379": "redis://",
 		"api_key again": "twice", "cluster_listen 7070": "such as :7070", "cluster_tls " + t.TempDir(): "cluster_tls: ",
 		"pages " + filepath.Join(t.TempDir(), "missing"): "no such file", "pages " + writePages(t, "\xff"): "UTF-8", "pages " + writePages(t, "{{.Kind"): "unclosed",
+		"subdomains": "value", "subdomains pr-* a.b": "only letters", "subdomains a?b": "only letters", "tcp_listen": "value", "tcp_listen :1 :2-3": "such as :5432",
+		"tcp_listen udp/:53": "such as :5432", "tcp_listen :0": "such as :5432", "edge_ports :20000-24096": "4096", "edge_ports :2-1": "range", "edge_ports :1 :2": "one value",
+		"app": "name and a port", "app db 0": "port",
 	} {
 		wantRefusal(t, fmt.Sprintf(file, option, "rouse_api"), 5, mention)
 	}

@@ -58,11 +58,27 @@ func TestEachSiteOptionSetsItsField(t *testing.T) {
 		{"idle_timeout 0", "sandbox.idle_timeout_seconds", `0`},
 		{"idle_action pause", "sandbox.idle_action", `"pause"`},
 		{"busy_cpu 0.25", "sandbox.busy_cpu", `0.25`},
+		{"after_wake load 5s app web", "sandbox.after_wake.service", `"web"`},
+		{"network Shop", "sandbox.network", `"Shop"`},
+		{"volume /a /b\nvolume /c", "sandbox.volumes", `["/a","/b","/c"]`},
+		{"upgrade ON", "upgrade", `true`},
+		{"subdomain pr-1", "sandbox.ports", `[{"port":80,"subdomain":"pr-1"}]`},
+		{"protocol tcp\nvisibility public\nedge_port 20000", "sandbox.ports", `[{"edge_port":20000,"port":80,"protocol":"tcp","visibility":"public"}]`},
+		{
+			"edge_port Any\nallow_from 10.0.0.0/8 ::1\nanswer_wait 2m\nvisibility public\nprotocol tcp", "sandbox.ports",
+			`[{"allow_from":["10.0.0.0/8","::1"],"answer_wait_seconds":120,"edge_port":-1,"port":80,"protocol":"tcp","visibility":"public"}]`,
+		},
+		{
+			"schedule a \"30 2 * * *\" \"dump all\" Time_Zone Europe/Berlin user app service web timeout 5m\nschedule b @daily x", "sandbox.schedules",
+			`[{"cmd":"dump all","cron":"30 2 * * *","name":"a","service":"web","time_zone":"Europe/Berlin","timeout_seconds":300,"user":"app"},{"cmd":"x","cron":"@daily","name":"b"}]`,
+		},
 		// A setting that is left out is given its default, so that removing its line resets it.
 		{"cpu 1", "sandbox.idle_timeout_seconds", `300`},
 		{"cpu 1", "sandbox.idle_action", `"hibernate"`},
 		{"cpu 1", "sandbox.busy_cpu", `0`},
 		{"cpu 1", "sandbox.ignore", `[]`},
+		{"cpu 1", "sandbox.schedules", `[]`},
+		{"cpu 1", "sandbox.network", `""`},
 	} {
 		_, handlers := adapted(t, site(c.lines))
 		if got := field(t, handlers[0], c.path); got != c.want {
@@ -81,6 +97,9 @@ func TestBadSiteNamesItsLine(t *testing.T) {
 		"ignore path /a path /b": "each once", "ignore path /a method": "with a value", "ignore path /a status ok": "whole number",
 		"before_sleep save 1500ms": "whole seconds", "after_wake": "shell line", "visibility open": "public", "rewrite_host on": "no value",
 		"refuse_loopback on": "no value", "busy_cpu 100": "64", "busy_cpu half": "number", "ttl 1h": "unknown rouse_app option",
+		"volume data": "/data", "upgrade yes": "on or off", "subdomain a.b": "subdomain", "network a/b": "network", "edge_port some": "whole number", "edge_port 65536": "edge_port",
+		"allow_from": "ranges", "allow_from office": "203.0.113.0/24", "answer_wait 5": "duration", "schedule a @daily": "shell line", "schedule a 30 2 * * * x": "each once",
+		"schedule a daily x": "cron", "schedule a @daily x time_zone Berlin": "time_zone", "schedule a @daily x timeout 25h": "86400",
 	} {
 		wantRefusal(t, site("template base\n"+line), 11, mention)
 	}
@@ -89,4 +108,19 @@ func TestBadSiteNamesItsLine(t *testing.T) {
 	} {
 		wantRefusal(t, fmt.Sprintf(file, "", directive), 9, mention)
 	}
+}
+
+func TestEdgePortAndAllowFromNeedAPublicTCPPortByTheEndOfTheBlock(t *testing.T) {
+	for _, lines := range []string{"edge_port any\nprotocol tcp", "allow_from ::1\nvisibility public"} {
+		wantRefusal(t, site(lines), 12, "needs the protocol tcp and the visibility public")
+	}
+}
+
+func TestNameWithAPlaceholderDeclaresNoSandbox(t *testing.T) {
+	const block = "rouse_app pr-{http.request.host.labels.2} 80 {\n%s\n}"
+	_, handlers := adapted(t, fmt.Sprintf(file, "", fmt.Sprintf(block, "workspace team")))
+	if name := field(t, handlers[0], "name"); name != `"pr-{http.request.host.labels.2}"` {
+		t.Errorf("the name is %s", name)
+	}
+	wantRefusal(t, fmt.Sprintf(file, "", fmt.Sprintf(block, "image nginx")), 10, "placeholder")
 }
