@@ -132,6 +132,8 @@ func (a *App) Provision(ctx caddy.Context) error {
 	for _, site := range a.Apps {
 		if err := site.Provision(ctx); err != nil {
 			return fmt.Errorf("app %s: %w", site.Name, err)
+		} else if site.declaration == nil {
+			return fmt.Errorf("app %s declares nothing; give it a template or an image", site.Name)
 		}
 	}
 	if a.settings.tcpListen != "" {

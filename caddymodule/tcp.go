@@ -60,6 +60,12 @@ func newTCPListeners(s settings) (_ *tcpListeners, err error) {
 			return nil, fmt.Errorf("edge_ports %w", err)
 		}
 	}
+	// Caddy lets listeners share a port, and each would then get some of its clients.
+	for _, address := range t.shared {
+		if t.edgePorts.StartPort <= address.StartPort && address.StartPort <= t.edgePorts.EndPort {
+			return nil, fmt.Errorf("tcp_listen has the port %d, which is one of the edge_ports", address.StartPort)
+		}
+	}
 	return t, nil
 }
 

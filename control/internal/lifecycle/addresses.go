@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
@@ -43,12 +44,31 @@ func (s *Manager) settleAddresses(ctx context.Context, ports []sandbox.Port, bef
 			if len(free) == 0 {
 				return sandbox.Errorf(sandbox.CodeQuota, "all the edge ports from %d to %d are taken", rules.FirstEdgePort, rules.LastEdgePort)
 			}
-			ports[n].EdgePort = free[rand.N(len(free))] // A random one is seldom picked by two edges at once.
+			ports[n].EdgePort = s.edgePorts.pick(free)
 		case port.EdgePort < rules.FirstEdgePort || port.EdgePort > rules.LastEdgePort:
 			return sandbox.Invalid("edge_port", "must be between %d and %d, or -1 for any that is free, not %d", rules.FirstEdgePort, rules.LastEdgePort, port.EdgePort)
 		}
 	}
 	return nil
+}
+
+// portPicker hands out edge ports in turn. So one edge never picks a port twice at once, and a freed port is the last to get
+// a new owner. Each edge starts at a random port, so two edges seldom pick the same.
+type portPicker struct {
+	mu   sync.Mutex // guards last
+	last int
+}
+
+// pick takes ports in rising order.
+func (p *portPicker) pick(free []int) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	at, _ := slices.BinarySearch(free, p.last+1)
+	if p.last == 0 {
+		at = rand.N(len(free))
+	}
+	p.last = free[at%len(free)]
+	return p.last
 }
 
 // putPort is Change for a port with a subdomain or an edge port.

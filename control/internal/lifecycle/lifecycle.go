@@ -21,6 +21,7 @@ import (
 // and stores the result in Redis.
 type Manager struct {
 	addresses AddressRules
+	edgePorts portPicker
 	store     *store.Store
 	fleet     *fleet.Fleet
 	directory *directory.Directory
@@ -32,7 +33,7 @@ type Manager struct {
 
 // New returns a Manager that uses the same parts as deleter. onWake, if set, is told of each wake that a request has waited for.
 func New(deleter *Deleter, directory *directory.Directory, addresses AddressRules, onWake func(from sandbox.State, took time.Duration)) *Manager {
-	return &Manager{addresses, deleter.store, deleter.fleet, directory, deleter.mover, deleter, deleter.log, onWake}
+	return &Manager{addresses, portPicker{}, deleter.store, deleter.fleet, directory, deleter.mover, deleter, deleter.log, onWake}
 }
 
 // Act has the sandbox's host make a transition other than deletion.

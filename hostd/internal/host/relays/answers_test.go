@@ -1,7 +1,6 @@
 package relays
 
 import (
-	"strings"
 	"testing"
 )
 
@@ -44,6 +43,10 @@ func TestClientWaitsUntilItsAppHasAnswered(t *testing.T) {
 		"PostgreSQL is ready":              {[]string{">" + startup, "<" + notice + ready}, false},
 		"a notice within a query":          {[]string{">" + startup, "<" + ready, ">" + query, "<" + notice}, true},
 		"a notice between queries":         {[]string{">" + startup, "<" + ready, "<" + notice}, false},
+		"the first of two queries":         {[]string{">" + startup, "<" + ready, ">" + query + query, "<" + ready}, true},
+		"both of two queries":              {[]string{">" + startup, "<" + ready, ">" + query + query, "<" + ready, "<" + ready + notice}, false},
+		"a split startup":                  {[]string{">" + startup[:3], ">" + startup[3:10], ">" + startup[10:], "<" + notice}, true},
+		"a copy with two Syncs":            {[]string{">" + startup, "<" + ready, ">S\x00\x00\x00\x04", "<G\x00\x00\x00\x04", ">S\x00\x00\x00\x04", "<" + ready}, false},
 		"an open transaction":              {[]string{">" + startup, "<" + ready, ">" + query, "<" + ready[:5] + "T"}, false},
 		"after refusals of GSSAPI and TLS": {[]string{">" + gssRequest, "<N", ">" + tlsRequest, "<N", ">" + startup, "<" + notice}, true},
 		"PostgreSQL inside TLS":            {[]string{">" + tlsRequest, "<S", ">\x16\x03\x01 a handshake", "<\x16"}, false},
@@ -60,7 +63,7 @@ func FuzzAnswers(f *testing.F) {
 	f.Add("a notice", uint8(1), true)
 	f.Add("", uint8(4), false)
 	f.Fuzz(func(t *testing.T, text string, size uint8, isAnswered bool) {
-		text = strings.ReplaceAll(text, "Z", "z")[:min(len(text), 80)]
+		text = text[:min(len(text), 80)]
 		sent, steps := "N\x00\x00\x00"+string([]byte{byte(4 + len(text))})+text, []string{">" + startup, "<" + ready, ">" + query}
 		if isAnswered {
 			sent += ready

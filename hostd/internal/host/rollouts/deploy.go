@@ -125,8 +125,8 @@ func switchTo(t *instance.Turn, next manifest.Manifest, wait time.Duration) erro
 	t.Because(sandbox.ByRequest, "")
 	took, err := try(t, next, expected, cmp.Or(livePort(was, release.Service), release.Port))
 	if err == nil {
-		// One more is kept than can be rolled back, since the oldest stands for the state that the last rollback reaches.
-		release.ReadyMS, next.Releases = took.Milliseconds(), next.Releases[max(0, last-sandbox.KeptReleases):]
+		release.ReadyMS = took.Milliseconds()
+		next.Releases = latest(next.Releases)
 		err = t.Commit(next)
 	}
 	if err != nil {
@@ -134,6 +134,15 @@ func switchTo(t *instance.Turn, next manifest.Manifest, wait time.Duration) erro
 	}
 	t.Note(sandbox.EventDeploy, fmt.Sprintf("release %d is live", release.Number))
 	return nil
+}
+
+// latest returns the releases that can be rolled back, after one that cannot and that stands for the state which the last rollback reaches.
+func latest(releases []manifest.Release) []manifest.Release {
+	if len(releases) > sandbox.KeptReleases {
+		releases = slices.Clone(releases[len(releases)-sandbox.KeptReleases-1:])
+		releases[0].Replaced = nil
+	}
+	return releases
 }
 
 // livePort returns the port of the latest release of a service, or 0.
@@ -218,7 +227,7 @@ func (m *Manager) Rollback(ctx context.Context, id uuid.UUID, rollback hostapi.R
 // withoutRelease returns m as it was before its latest deploy.
 func withoutRelease(m manifest.Manifest) (_ manifest.Manifest, err error) {
 	last := len(m.Releases) - 1
-	if last < 0 || m.Releases[last].Replaced == nil || last == 0 && m.Releases[0].Number > 1 {
+	if last < 0 || m.Releases[last].Replaced == nil {
 		return m, sandbox.Errorf(sandbox.CodeNoRelease, "there is no earlier release to go back to; the last %d deploys can be rolled back", sandbox.KeptReleases)
 	}
 	undone := m.Releases[last]

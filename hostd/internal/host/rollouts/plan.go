@@ -55,6 +55,8 @@ func planUpgrade(m manifest.Manifest, upgrade sandbox.Upgrade, template *sandbox
 	if p.hasNewDisk {
 		if p.volumes = volumesOf(p.spec, upgrade.Volumes != nil, old, template); len(p.volumes) == 0 && upgrade.Volumes == nil {
 			return p, sandbox.Invalid("volumes", "is needed, because a new template starts with a new disk and the image names no VOLUME; list the folders to keep, or give an empty list to keep none")
+		} else if len(m.Releases) > 0 {
+			p.volumes = sandbox.OutermostFolders(append(p.volumes, agentapi.ReleasesDir))
 		}
 	}
 	p.changesNothing = !p.hasNewDisk && maps.Equal(p.env, m.Env) && reflect.DeepEqual(inOrder(p.spec), inOrder(m.Record.Spec))
@@ -70,11 +72,8 @@ func inOrder(spec sandbox.Spec) sandbox.Spec {
 // takeTemplate replaces what the sandbox had from its old template, and keeps what its user has set. If the old
 // template is not known, every value counts as the user's.
 func (p *plan) takeTemplate(old *sandbox.Template, next sandbox.Template) {
-	p.templateID, p.cwd, p.base = next.ID, next.Cwd, nil
-	if next.Image != nil {
-		p.base = &next
-	}
 	before := *cmp.Or(old, new(sandbox.Template))
+	p.templateID, p.cwd, p.base = next.ID, next.Cwd, withVolumesOf(before, next)
 	own := maps.Clone(p.env)
 	maps.DeleteFunc(own, func(name, value string) bool { inImage, found := before.Env[name]; return found && inImage == value })
 	p.env = sandbox.MergeEnv(next.Env, own)
@@ -92,6 +91,18 @@ func (p *plan) takeTemplate(old *sandbox.Template, next sandbox.Template) {
 	follow(&s.StopSignal, was.StopSignal, will.StopSignal)
 	follow(&s.StopTimeoutSeconds, was.StopTimeoutSeconds, will.StopTimeoutSeconds)
 	follow(&s.ReadyCmd, was.ReadyCmd, will.ReadyCmd)
+}
+
+// withVolumesOf returns next with the VOLUMEs of old too. Their data is now on its disk, and a later upgrade must keep it.
+func withVolumesOf(old, next sandbox.Template) *sandbox.Template {
+	if old.Image != nil && len(old.Image.Volumes) > 0 {
+		next.Image = new(*cmp.Or(next.Image, new(sandbox.ImageConfig)))
+		next.Image.Volumes = sandbox.OutermostFolders(slices.Concat(old.Image.Volumes, next.Image.Volumes))
+	}
+	if next.Image == nil {
+		return nil
+	}
+	return &next
 }
 
 // follow gives a setting the new image's value, if it has the old image's.

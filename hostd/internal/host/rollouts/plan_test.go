@@ -119,3 +119,14 @@ func TestUpgradeIsRefusedDuringACreateOrIfItWouldDropAllDataUnasked(t *testing.T
 		t.Errorf("with no volumes: %v; during a create: %v", unasked, early)
 	}
 }
+
+func TestVolumeOfAnEarlierImageOutlivesLaterUpgrades(t *testing.T) {
+	m := deployed(t, running(t, image("1", "/data")), "web", "a")
+	for _, next := range []*sandbox.Template{image("2"), {ID: "3", Name: "plain"}, image("4", "/logs")} {
+		p, err := planUpgrade(m, sandbox.Upgrade{}, next, nil)
+		must(t, err)
+		if m = p.over(m); !slices.Contains(p.volumes, "/data") || !slices.Contains(p.volumes, agentapi.ReleasesDir) {
+			t.Fatalf("the upgrade to %s keeps %q", next.ID, p.volumes)
+		}
+	}
+}

@@ -21,7 +21,7 @@ func TestEachRollbackRestoresTheServiceAndTheMetadata(t *testing.T) {
 	history := []manifest.Manifest{running(t, image("1"))}
 	for n, upload := range []string{"a", "b", "c"} {
 		m := deployed(t, history[n], "WEB", upload)
-		if s := serviceNamed(m.Record.Spec, "web"); s.Cmd != upload || s.Env[releaseEnv] != strconv.Itoa(n+1) || m.Record.Metadata["commit"] != upload || m.Releases[n].Number != n+1 {
+		if s := serviceNamed(m.Record.Spec, "web"); s.Cmd != upload || s.Env[sandbox.ReleaseEnv] != strconv.Itoa(n+1) || m.Record.Metadata["commit"] != upload || m.Releases[n].Number != n+1 {
 			t.Fatalf("after deploy %s: %+v", upload, m)
 		}
 		history = append(history, m)
@@ -48,8 +48,16 @@ func TestDeployAfterARollbackGetsANewNumberAndLeavesTheOldManifestAlone(t *testi
 
 func TestRollbackNeedsAnEarlierRelease(t *testing.T) {
 	never := running(t, image("1"))
-	oldest := deployed(t, deployed(t, never, "web", "a"), "web", "b")
-	oldest.Releases = oldest.Releases[1:]
+	oldest := never
+	for n := range sandbox.KeptReleases + 3 {
+		oldest = deployed(t, oldest, "web", strconv.Itoa(n))
+		oldest.Releases = latest(oldest.Releases)
+	}
+	for range sandbox.KeptReleases {
+		var err error
+		oldest, err = withoutRelease(oldest)
+		must(t, err)
+	}
 	for name, m := range map[string]manifest.Manifest{"no deploy": never, "a new service": deployed(t, never, "job", "a"), "the oldest that is kept": oldest} {
 		if _, err := withoutRelease(m); !sandbox.Is(err, sandbox.CodeNoRelease) {
 			t.Errorf("%s: got %v", name, err)
@@ -61,5 +69,13 @@ func TestUploadIsDeployedOnlyOnce(t *testing.T) {
 	m := deployed(t, deployed(t, running(t, image("1")), "web", "a"), "web", "b")
 	if _, err := withRelease(m, sandbox.Deploy{Upload: "a", Service: sandbox.Service{Name: "web", Cmd: "x"}}); !sandbox.Is(err, sandbox.CodeInvalid) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestFirstDeployCanBeRolledBackAgainAndAgain(t *testing.T) {
+	m, err := running(t, image("1")), error(nil)
+	for _, upload := range []string{"a", "b"} {
+		m, err = withoutRelease(deployed(t, m, "web", upload))
+		must(t, err)
 	}
 }
