@@ -84,6 +84,8 @@ type Terms struct {
 	ByOperator      bool   `json:"by_operator,omitempty"`
 	// TCP means that the connection is not HTTP, so a client that has spoken last is waiting for an answer.
 	TCP bool `json:"tcp,omitempty"`
+	// HandsOver means that the edge will give a host on its own machine the TCP client's socket, and leave the data path.
+	HandsOver bool `json:"hands_over,omitempty"`
 	// Client, if set, is the address of a TCP client on the internet, and Address is the sandbox's address by which it came, if any.
 	// The connection stays open while its port admits that client.
 	Client  netip.Addr `json:"client,omitzero"`

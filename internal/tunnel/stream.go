@@ -1,23 +1,31 @@
 package tunnel
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // AcceptStream is Accept for a protocol that may mark the end of its data by the end of the stream alone, and
-// so needs ResetUnlessEnded.
-func AcceptStream(w http.ResponseWriter) (net.Conn, error) {
+// so needs ResetUnlessEnded. clientHandsOver means that the client will call HandOver.
+func AcceptStream(w http.ResponseWriter, clientHandsOver bool) (net.Conn, error) {
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return nil, err
 	}
-	// A unix socket has no reset, so its client is handed one end of a TCP connection, if this host has a loopback address.
-	if local, ok := conn.(*net.UnixConn); ok {
+	if local, ok := conn.(*net.UnixConn); ok && clientHandsOver {
+		defer local.Close()
+		return takeOver(local)
+	} else if ok {
+		// A unix socket has no reset, so its client is handed one end of a TCP connection, if this host has a loopback address.
 		if ours, theirs, err := loopbackPair(); err == nil {
 			defer local.Close()
 			defer theirs.Close()
@@ -28,6 +36,32 @@ func AcceptStream(w http.ResponseWriter) (net.Conn, error) {
 	conn = ResetUnlessEnded(conn)
 	_, err = io.WriteString(conn, established)
 	return conn, closeOnError(conn, err)
+}
+
+// HandOver is Join for a tunnel that was opened with the promise to call it. A server on a unix socket is given visitor itself.
+func HandOver(visitor, tunnel net.Conn) {
+	local, isLocal := tunnel.(*net.UnixConn)
+	if socket, ok := visitor.(syscall.Conn); ok && isLocal {
+		_ = sendSocket(local, socket) // The caller's Close then ends the visitor's connection.
+	} else {
+		Join(visitor, tunnel)
+	}
+}
+
+func takeOver(local *net.UnixConn) (net.Conn, error) {
+	const patience = 10 * time.Second
+	_, _ = io.WriteString(local, established) // The read meets any failure too.
+	_ = local.SetDeadline(time.Now().Add(patience))
+	rights := make([]byte, unix.CmsgSpace(4))
+	_, size, _, _, err := local.ReadMsgUnix(make([]byte, len(established)), rights)
+	if err != nil || size == 0 {
+		return nil, cmp.Or(err, errors.New("no socket was handed over"))
+	}
+	visitor, err := receive(rights[:size])
+	if err != nil {
+		return nil, err
+	}
+	return ResetUnlessEnded(visitor), nil
 }
 
 func closeOnError(conn net.Conn, err error) error {

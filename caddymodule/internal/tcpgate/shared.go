@@ -64,13 +64,13 @@ func (g *Gate) connectByName(client net.Conn, name string) (net.Conn, error) {
 		c.ID, c.Port = target.ID, target.Port
 		return g.Edge.Connect(context.Background(), c)
 	} else if label, ok := g.Domain.Subdomain(name); ok {
-		return g.connectTo(client, sandbox.SubdomainAddress(label))
+		return g.connectTo(connectionFrom(client), sandbox.SubdomainAddress(label))
 	}
 	domain, err := sandbox.ParseHostName(name)
 	if err != nil {
 		return nil, sandbox.NotFound()
 	}
-	return g.connectTo(client, domain)
+	return g.connectTo(connectionFrom(client), domain)
 }
 
 // openedConn is a connection whose first bytes are in a reader.

@@ -65,8 +65,8 @@ func connectionFrom(client net.Conn) activator.Connection {
 }
 
 // connectTo connects a client on the internet to the port that has an address.
-func (g *Gate) connectTo(client net.Conn, address string) (net.Conn, error) {
-	ctx, c := context.Background(), connectionFrom(client)
+func (g *Gate) connectTo(c activator.Connection, address string) (net.Conn, error) {
+	ctx := context.Background()
 	c.Terms.Address = address
 	return g.connect(ctx, address, c, func() (preview.Target, error) {
 		record, err := g.Edge.FindDomain(ctx, address)
@@ -77,13 +77,15 @@ func (g *Gate) connectTo(client net.Conn, address string) (net.Conn, error) {
 // ServeEdgePort serves one of the edge ports until its listener is closed. It reads nothing, so the server may speak first.
 func (g *Gate) ServeEdgePort(listener net.Listener, port int) {
 	accept(listener, func(client net.Conn) {
-		app, err := g.connectTo(client, sandbox.EdgePortAddress(port))
+		c := connectionFrom(client)
+		_, c.Terms.HandsOver = client.(*net.TCPConn)
+		app, err := g.connectTo(c, sandbox.EdgePortAddress(port))
 		if err != nil {
 			g.refuse(client, err)
 			return
 		}
 		defer app.Close()
-		tunnel.Join(client, app)
+		tunnel.HandOver(client, app)
 	})
 }
 

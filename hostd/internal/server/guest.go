@@ -48,7 +48,7 @@ func connect(w http.ResponseWriter, r *http.Request, guest connections.Guest) er
 		}
 		accept := accepter(w)
 		if terms.TCP {
-			accept = func() (net.Conn, error) { return tunnel.AcceptStream(w) }
+			accept = func() (net.Conn, error) { return tunnel.AcceptStream(w, terms.HandsOver) }
 		}
 		return guest.Relay(r.Context(), port, wait, terms, accept)
 	}

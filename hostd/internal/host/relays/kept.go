@@ -5,6 +5,7 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rouse-proxy/rouse/hostd/internal/keptconn"
 	"github.com/rouse-proxy/rouse/internal/tunnel"
@@ -57,26 +58,30 @@ func (e *keptEnd) join(far watchedConn) {
 // deliveryError is pump's failure to write. What the guest sent before it stopped reading is still to be passed on.
 type deliveryError struct{ error }
 
-// splice passes on the rest of what the guest sends without copying it. It returns nil, having read nothing, if the bytes must be seen.
+// splice passes on the rest of what the guest sends without copying it. It returns nil, having read nothing, if the bytes must be seen or there is no pipe.
 func (e *keptEnd) splice(far watchedConn) error {
 	to := tunnel.PlainSocket(far.Conn)
 	if to == nil || far.relay.answers.needsBytes() {
 		return nil
 	}
-	pipe, err := keptconn.NewPipe()
-	if err != nil {
+	pipe := keptconn.NewPipe()
+	if pipe == nil {
 		return nil
 	}
 	defer pipe.Close()
-	for {
+	for told := time.Now(); ; {
 		if _, err := pipe.Fill(e.socket); err != nil {
 			return err
 		}
-		far.noteWrite(nil)
+		// Each telling wakes a goroutine, which costs more than the splice.
+		wasAwaited := !far.relay.AskedAt().IsZero()
+		if far.noteWrite(nil); wasAwaited || time.Since(told) > 10*time.Millisecond {
+			told = time.Now()
+			e.moved()
+		}
 		if err := pipe.Empty(to); err != nil {
 			return err
 		}
-		e.moved()
 	}
 }
 
