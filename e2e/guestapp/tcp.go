@@ -29,7 +29,7 @@ func serveTCP() {
 					log.Fatal(err)
 				}
 				open.Add(1)
-				go func() { defer open.Add(-1); defer conn.Close(); serve(conn) }()
+				go func() { serve(conn); _ = conn.Close(); open.Add(-1) }()
 			}
 		}()
 	}

@@ -20,7 +20,10 @@ import (
 )
 
 // Path takes a GET with a Query. It answers with the peer's declared ports or, if the query has a port, switches to Protocol.
-const Path, Protocol = "/v1/hosts/peers", "rouse-tcp"
+const Path = "/v1/hosts/peers"
+
+// Protocol is a connection's own bytes.
+const Protocol = "rouse-tcp"
 
 // Query names a peer. The host vouches for the workspace and the network, which are those of the sandbox Caller.
 type Query struct {

@@ -36,7 +36,7 @@ func (g Guest) needing(feature sandbox.Features) Guest {
 // As returns the guest with its file calls made as a user: a name or a UID, with an optional :GROUP. Empty means root.
 func (g Guest) As(user string) Guest {
 	if g.user = user; user != "" {
-		g.needs += " " + sandbox.FeatureUsers
+		return g.needing(sandbox.FeatureUsers)
 	}
 	return g
 }

@@ -26,7 +26,8 @@ func routesOf(c *cluster) (routes []apiRoute) {
 
 // call sends a request that its owner could send.
 func (r apiRoute) call(c *rig.Client, values *strings.Replacer) rig.Reply {
-	path, body := values.Replace(r.path), map[string]string{"move-file": `{"from": "/app", "to": "/b"}`, "fork-tree": `{"count": 1}`, "save-template": `{"name": "saved"}`}[r.id]
+	path, body := values.Replace(r.path), map[string]string{"move-file": `{"from": "/app", "to": "/b"}`, "fork-tree": `{"count": 1}`, "save-template": `{"name": "saved"}`,
+		"deploy": `{"service": {"name": "app", "cmd": "true"}}`}[r.id]
 	if strings.Contains(r.id, "exec") || r.id == "start-process" || r.id == "put-service" {
 		body = `{"cmd": "true"}`
 	} else if r.id == "create-preview-token" || r.id == "put-domain" {

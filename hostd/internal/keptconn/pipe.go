@@ -7,49 +7,31 @@ import (
 	"net"
 	"syscall"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 )
 
 // Pipe moves bytes from a Socket to another socket without copying them. io.Copy would do that too, but it could not
 // be interrupted by a Hold while the other socket is full.
-type Pipe struct {
-	out, in, held int
-	// widened is the latest socket whose buffer was raised. Each wake makes a new one.
-	widened *net.TCPConn
-}
+type Pipe struct{ out, in, held int }
 
-// A socket with a pipe has a larger receive buffer, which a fast guest needs. maxPipes bounds what all those cost this process.
-const pipeBytes, wideBufferBytes, maxPipes = 1 << 20, 4 << 20, 128
+const pipeBytes = 1 << 20
 
-var pipes = semaphore.NewWeighted(maxPipes)
-
-// NewPipe returns an empty pipe, which the caller must close, or nil if there are too many.
-func NewPipe() *Pipe {
+// NewPipe returns an empty pipe, which the caller must close.
+func NewPipe() (*Pipe, error) {
 	var ends [2]int
-	if !pipes.TryAcquire(1) {
-		return nil
-	} else if unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK) != nil {
-		pipes.Release(1)
-		return nil
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
+		return nil, err
 	}
 	_, _ = unix.FcntlInt(uintptr(ends[0]), unix.F_SETPIPE_SZ, pipeBytes) // A smaller pipe only takes more calls.
-	return &Pipe{out: ends[0], in: ends[1]}
+	return &Pipe{out: ends[0], in: ends[1]}, nil
 }
 
 // Close drops what the pipe holds.
-func (p *Pipe) Close() {
-	_, _ = unix.Close(p.out), unix.Close(p.in)
-	pipes.Release(1)
-}
+func (p *Pipe) Close() { _, _ = unix.Close(p.out), unix.Close(p.in) }
 
 // Fill is Socket.Read into an empty pipe.
 func (p *Pipe) Fill(from *Socket) (_ int, err error) {
 	p.held, err = from.receive(func(conn *net.TCPConn) (int, error) {
-		if conn != p.widened {
-			p.widened = conn
-			_ = control(conn, func(fd int) error { return setBuffer(fd, unix.SO_RCVBUFFORCE, wideBufferBytes) }) // It is only faster.
-		}
 		n, err := splice(conn, syscall.RawConn.Read, func(fd int) (int64, error) {
 			return unix.Splice(fd, nil, p.in, nil, pipeBytes, unix.SPLICE_F_NONBLOCK)
 		})

@@ -17,6 +17,9 @@ import (
 // bufferBytes bounds each of a socket's two queues, and so what a parked socket keeps in the daemon's memory.
 const bufferBytes = 512 << 10
 
+// wideBytes is the receive queue that a guest needs to send at its full speed. Raising a queue in mid-stream makes the guest send tiny packets.
+const wideBytes = 4 << 20
+
 // The queues of TCP_REPAIR_QUEUE, and the bits of tcp_info's options.
 const (
 	receiveQueue, sendQueue           = 1, 2
@@ -29,11 +32,11 @@ type window struct{ sendUpdatedAt, send, maxSend, receive, receiveUpdatedAt uint
 // state is a connection with no socket.
 type state struct {
 	// sendFrom is the sequence number of the first byte of unacknowledged, which is followed by unsent.
-	sendFrom, receiveFrom  int
-	unacknowledged, unsent []byte
-	options                []unix.TCPRepairOpt
-	timestamp              int
-	window                 window
+	sendFrom, receiveFrom   int
+	unacknowledged, unsent  []byte
+	options                 []unix.TCPRepairOpt
+	timestamp, receiveBytes int
+	window                  window
 }
 
 func control(conn *net.TCPConn, fn func(fd int) error) error {
@@ -101,9 +104,9 @@ func setBuffer(fd, option, bytes int) error {
 }
 
 // prepare sets what every kept socket needs. Keep-alives would end the connection to a paused virtual machine.
-func prepare(fd int) error {
+func prepare(fd, receiveBytes int) error {
 	return errors.Join(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 0),
-		setBuffer(fd, unix.SO_RCVBUFFORCE, bufferBytes), setBuffer(fd, unix.SO_SNDBUFFORCE, bufferBytes))
+		setBuffer(fd, unix.SO_RCVBUFFORCE, receiveBytes), setBuffer(fd, unix.SO_SNDBUFFORCE, bufferBytes))
 }
 
 func dropPackets(fd int) error {
@@ -148,6 +151,10 @@ func save(fd int, sentEnd bool) (*state, error) {
 		}
 	}
 	saved.timestamp = s.get(unix.TCP_TIMESTAMP)
+	s.do("get the buffer", func() (err error) {
+		saved.receiveBytes, err = unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
+		return err
+	})
 	s.getInto(unix.TCP_REPAIR_WINDOW, unsafe.Pointer(&saved.window), unsafe.Sizeof(saved.window))
 	s.set(unix.TCP_REPAIR_QUEUE, receiveQueue)
 	saved.receiveFrom = s.get(unix.TCP_QUEUE_SEQ)
@@ -193,7 +200,9 @@ func (saved *state) restore(gateway Namespace, ends Ends) (*net.TCPConn, error) 
 	file := os.NewFile(uintptr(s.fd), "restored socket")
 	defer file.Close()
 	s.set(unix.TCP_REPAIR, unix.TCP_REPAIR_ON)
-	s.do("set the buffers", func() error { return errors.Join(prepare(s.fd), setBuffer(s.fd, unix.SO_SNDBUFFORCE, 4*bufferBytes)) })
+	s.do("set the buffers", func() error {
+		return errors.Join(prepare(s.fd, saved.receiveBytes), setBuffer(s.fd, unix.SO_SNDBUFFORCE, 4*bufferBytes))
+	})
 	s.set(unix.TCP_REPAIR_QUEUE, sendQueue)
 	s.set(unix.TCP_QUEUE_SEQ, saved.sendFrom)
 	s.set(unix.TCP_REPAIR_QUEUE, receiveQueue)
@@ -237,6 +246,6 @@ func (saved *state) resume(fd int, sentEnd bool) error {
 	if s.write(saved.unsent); sentEnd {
 		s.do("end the stream", func() error { return unix.Shutdown(fd, unix.SHUT_WR) })
 	}
-	s.do("set the buffers", func() error { return prepare(fd) })
+	s.do("set the buffers", func() error { return prepare(fd, saved.receiveBytes) })
 	return s.err
 }

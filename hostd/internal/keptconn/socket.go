@@ -48,15 +48,19 @@ type Socket struct {
 	writeDone bool
 }
 
-// Keep takes over a connection to a guest.
-func Keep(conn *net.TCPConn) *Socket {
+// Keep takes over a connection to a guest. A wide one is faster in bulk, and can take more memory.
+func Keep(conn *net.TCPConn, wide bool) *Socket {
 	plain := func(address net.Addr) netip.AddrPort {
 		both := address.(*net.TCPAddr).AddrPort()
 		return netip.AddrPortFrom(both.Addr().Unmap(), both.Port())
 	}
 	s := &Socket{Ends: Ends{plain(conn.LocalAddr()), plain(conn.RemoteAddr())}, conn: conn}
 	s.changed.L = &s.mu
-	_ = control(conn, prepare) // The defaults only use more memory.
+	receiveBytes := bufferBytes
+	if wide {
+		receiveBytes = wideBytes
+	}
+	_ = control(conn, func(fd int) error { return prepare(fd, receiveBytes) }) // The defaults only use more memory.
 	return s
 }
 

@@ -148,7 +148,7 @@ func (f *forwarder) serveTCP() {
 		if err != nil {
 			return
 		}
-		relay := func(server net.Conn) error {
+		relay := func(server net.Conn) error { //nolint:unparam // The query has been read, so no other server can be asked.
 			_ = guest.SetDeadline(time.Now().Add(lookupTimeout))
 			f.running.Go(func() { _, _ = io.Copy(server, guest); _ = server.Close() })
 			_, _ = io.Copy(guest, server)

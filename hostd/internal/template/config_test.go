@@ -16,7 +16,7 @@ func TestImageConfiguration(t *testing.T) {
 		`{"Healthcheck": {"Test": ["CMD-SHELL", "check || exit 1"]}}`:         `{"ready_cmd":"check || exit 1"} null`,
 		`{"Healthcheck": {"Test": ["NONE"]}}`:                                 `{} null`,
 		`{"ExposedPorts": {"80/tcp": {}, "80": {}, "443": {}, "53/udp": {}}}`: `{"ports":[80,443]} ["exposed ports that are not TCP, or that a sandbox cannot have: \"53/udp\""]`,
-		`{"Volumes": {"/a": {}, "/b": {}}, "StopSignal": "SIGNOPE"}`:          `{} ["STOPSIGNAL, which is not a known signal: \"SIGNOPE\"","VOLUME, whose folders are on the sandbox's disk like all others: \"/a\" and 1 more"]`,
+		`{"Volumes": {"/a": {}, "/b": {}}, "StopSignal": "SIGNOPE"}`:          `{"volumes":["/a","/b"]} ["STOPSIGNAL, which is not a known signal: \"SIGNOPE\""]`,
 		`{"User": "a b"}`: `user must be a name or a UID, with an optional :GROUP, not "a b"`,
 	} {
 		var parsed v1.Config

@@ -49,9 +49,10 @@ func (f *liveFolder) readAhead(ctx context.Context, send []transfer.Entry, remov
 			return
 		}
 		there := stamp{header.FileInfo().Mode().Type(), header.Linkname}
-		if header.Typeflag == tar.TypeLink {
+		switch header.Typeflag {
+		case tar.TypeLink:
 			there = f.known[header.Linkname]
-		} else if header.Typeflag == tar.TypeReg {
+		case tar.TypeReg:
 			if there.Content, err = digest(io.NopCloser(archive), nil); err != nil {
 				return
 			}

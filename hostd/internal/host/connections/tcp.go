@@ -29,7 +29,7 @@ func (g Guest) connectDirectly(ctx context.Context, r *relays.Relay, wait time.D
 	if err != nil {
 		return err
 	}
-	r.Keep(guest.(*net.TCPConn))
+	r.Keep(guest.(*net.TCPConn), i.Relays.Len())
 	defer r.Close()
 	// The relay is listed before its client can send a byte, so that a sleep finds it.
 	if !i.Relays.AddIf(r, func() bool { record, run := i.RecordAndRun(); return run == g.run && r.AllowedBy(record) }) {

@@ -151,7 +151,7 @@ func (b *Book) accept(listener *net.TCPListener, name string, port int) {
 		query := b.query(name, port)
 		// A guest's own connections are not activity, so what a peer sends waits until the guest next wakes.
 		r := &relays.Relay{Outbound: true, Port: port, Terms: sandbox.Terms{Passive: true, Network: query.Network}}
-		r.Keep(conn)
+		r.Keep(conn, b.guest.Relays.Len())
 		if b.guest.Relays.Len() < relays.MaxOpen && b.guest.Relays.AddIf(r, func() bool { return b.life.Err() == nil }) {
 			go b.guest.serve(r, query)
 		} else {

@@ -14,6 +14,7 @@ import (
 // keptEnd copies between a socket that is kept through sleep and the far side of its relay.
 type keptEnd struct {
 	socket *keptconn.Socket
+	isWide bool
 	moved  func()
 	done   chan struct{}
 	// writing is set while bytes from the far side wait to be written to the socket, and ended once that side has sent all.
@@ -61,11 +62,11 @@ type deliveryError struct{ error }
 // splice passes on the rest of what the guest sends without copying it. It returns nil, having read nothing, if the bytes must be seen or there is no pipe.
 func (e *keptEnd) splice(far watchedConn) error {
 	to := tunnel.PlainSocket(far.Conn)
-	if to == nil || far.relay.answers.needsBytes() {
+	if !e.isWide || to == nil || far.relay.answers.needsBytes() {
 		return nil
 	}
-	pipe := keptconn.NewPipe()
-	if pipe == nil {
+	pipe, err := keptconn.NewPipe()
+	if err != nil {
 		return nil
 	}
 	defer pipe.Close()

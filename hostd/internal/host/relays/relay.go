@@ -64,9 +64,13 @@ func (r *Relay) Start(client, link net.Conn, asleep func() bool) {
 }
 
 // Keep makes the relay a direct connection to the guest, whose socket is kept through sleep. No bytes move until Join.
-func (r *Relay) Keep(guest *net.TCPConn) {
+// others is the number of relays that the sandbox has.
+func (r *Relay) Keep(guest *net.TCPConn, others int) {
+	// A connection that is fast in bulk takes a large buffer and a pipe, so only a sandbox's first few are.
+	const maxWide = 32
+	isWide := others < maxWide
 	r.Changed = make(chan struct{}, 1)
-	r.kept = &keptEnd{socket: keptconn.Keep(guest), moved: r.noteChange, done: make(chan struct{})}
+	r.kept = &keptEnd{socket: keptconn.Keep(guest, isWide), isWide: isWide, moved: r.noteChange, done: make(chan struct{})}
 	r.End = r.kept
 }
 
