@@ -56,7 +56,7 @@ func TestCaddyfileDeclaresAStackForRouseUp(t *testing.T) {
 	db.Write("/data/kept", "rows")
 	write("two", "upgrade on\nmemory_mb 256")
 	rig.Must(t, syscall.Kill(up.Pid(), syscall.SIGUSR1))
-	rig.Eventually(t, "it is upgraded", func() bool { return db.Record().Template == "two" })
+	rig.Eventually(t, "it is upgraded", func() bool { return strings.Contains(db.API("GET", "", "").Body, `"template":"two"`) })
 	dial(t, address).want("hello")
 	equal(t, "what it has", db.Sh("cat /version /data/kept")+db.Record().ID, "tworows"+id)
 
