@@ -6,6 +6,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/google/uuid"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/internal/peerapi"
@@ -40,10 +41,26 @@ func (p *Preview) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		}
 		return next.ServeHTTP(w, r)
 	}
-	return p.app.proxy(w, r, func(r *preview.Request, _ bool) error {
-		r.Target = target
-		return nil
-	})
+	return p.app.proxy(w, r, p.app.edge.finderOfID(target))
+}
+
+// finderOfID returns the finder for requests to a preview URL. Another sandbox may have taken over its ID's URLs.
+func (e *edge) finderOfID(target preview.Target) finder {
+	return func(r *preview.Request, stale bool) error {
+		if r.Target = target; !stale {
+			if successor, ok := e.targets.Load(target.ID); ok {
+				r.Target.ID = successor.(uuid.UUID)
+			}
+			return nil
+		}
+		e.targets.Delete(target.ID)
+		record, err := e.service.FindDomain(r.Context(), sandbox.AliasAddress(target.ID))
+		if err == nil {
+			r.Target.ID = record.ID
+			e.targets.Store(target.ID, record.ID)
+		}
+		return err
+	}
 }
 
 // API serves the REST API under /v1, the dashboard and the health probes. Requests for a

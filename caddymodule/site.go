@@ -115,7 +115,7 @@ func (s *Site) declare() (*control.Declaration, error) {
 		return nil, errors.New("a command is for the entry point, which is off")
 	}
 	request.Name, request.Persistent = s.Name, new(true)
-	// env goes in each service's environment, because that can be changed at a reload, and the sandbox's own environment cannot.
+	// env goes in each service's environment, because the record shows that, and so a reload can tell what has changed.
 	env, services := request.Env, request.Services
 	if request.Entrypoint {
 		services = append(slices.Clone(services), sandbox.Service{Name: sandbox.EntrypointService, Cmd: "the template's"})
@@ -213,7 +213,7 @@ func (s *Site) findNamed(r *preview.Request, stale bool) error {
 		id = record.ID
 		targets.Store(key, id)
 	}
-	r.Target, r.ByOperator = preview.Target{ID: id.(uuid.UUID), Port: s.Port}, true
+	r.Target, r.Name, r.ByOperator = preview.Target{ID: id.(uuid.UUID), Port: s.Port}, name, true
 	return nil
 }
 
@@ -239,7 +239,7 @@ func (s *Site) find(r *preview.Request, stale bool) error {
 			return forVisitors(err)
 		}
 	}
-	r.Target, r.ByOperator = preview.Target{ID: *id, Port: s.Port}, true
+	r.Target, r.Name, r.ByOperator = preview.Target{ID: *id, Port: s.Port}, s.Name, true
 	return nil
 }
 

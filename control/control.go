@@ -26,11 +26,11 @@ import (
 	"github.com/rouse-proxy/rouse/control/internal/library"
 	"github.com/rouse-proxy/rouse/control/internal/lifecycle"
 	"github.com/rouse-proxy/rouse/control/internal/moves"
-	"github.com/rouse-proxy/rouse/control/internal/seal"
 	"github.com/rouse-proxy/rouse/control/internal/store"
 	"github.com/rouse-proxy/rouse/control/internal/sweeper"
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/internal/seal"
 )
 
 // Config configures a Service.
@@ -62,6 +62,7 @@ type Service struct {
 	*directoryPart
 	*lifecyclePart
 	*rolloutsPart
+	*identitiesPart
 	*libraryPart
 	*declarePart
 	*hostsPart
@@ -78,6 +79,7 @@ type (
 	directoryPart   = directory.Directory
 	lifecyclePart   = lifecycle.Manager
 	rolloutsPart    = lifecycle.Rollouts
+	identitiesPart  = lifecycle.Identities
 	libraryPart     = library.Library
 	declarePart     = declare.Declarer
 	hostsPart       = hosts.Registry
@@ -113,7 +115,7 @@ func New(config Config) (*Service, error) {
 	deleter := lifecycle.NewDeleter(redis, s.fleet, mover, log)
 	addresses := lifecycle.AddressRules{Subdomains: config.Subdomains, FirstEdgePort: config.FirstEdgePort, LastEdgePort: config.LastEdgePort}
 	s.lifecyclePart = lifecycle.New(deleter, s.directoryPart, addresses, config.OnWake)
-	s.rolloutsPart = lifecycle.NewRollouts(s.lifecyclePart)
+	s.rolloutsPart, s.identitiesPart = lifecycle.NewRollouts(s.lifecyclePart), lifecycle.NewIdentities(s.lifecyclePart)
 	s.libraryPart = library.New(redis, s.fleet, s.directoryPart)
 	s.declarePart = declare.New(s.fleet, s.directoryPart, s.lifecyclePart, s.libraryPart, log, reportTime)
 	s.hostsPart = hosts.New(redis, s.fleet, tokens, inCluster)

@@ -118,7 +118,7 @@ func openHost(ctx context.Context, config Config, dir *rundir.Dir, templates *te
 	}
 	log.Info("using runtime "+runtime.Name(), "version", runtime.Version())
 	h, err := host.Open(ctx, host.Config{
-		Dir: dir.Data, Runtime: runtime, Templates: templates, Agent: agent, Edges: edges, Log: log, ColdBoot: config.ColdBoot,
+		Dir: dir.Data, Runtime: runtime, Templates: templates, Agent: agent, Edges: edges, Secret: config.Secret, Log: log, ColdBoot: config.ColdBoot,
 		CPUFeatures: instructionSets(cpuid.CPU.FeatureSet()),
 		Bucket:      bucket, CPU: config.CPU, DiskGB: config.DiskGB,
 		StorageKey: storageKey, ArchiveBelowMB: int64(cmp.Or(config.ArchiveBelowMB, defaultArchiveBelowMB)),

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
@@ -54,7 +56,7 @@ func idOf(token string) string {
 
 // pass returns the request's first token that opens its port, or why it is refused.
 func (g *Gate) pass(r Request, record *sandbox.Record) (token string, err error) {
-	if r.Domain != "" && record.PortAt(r.Domain) != r.Target.Port {
+	if r.Domain != "" && record.PortAt(r.Domain) != r.Target.Port || r.Name != "" && !strings.EqualFold(r.Name, record.Name) || record.Successor != uuid.Nil {
 		return "", sandbox.NotFound()
 	}
 	if r.ByOperator || record.IsPublic(r.Target.Port) {

@@ -25,6 +25,8 @@ type Request struct {
 	Target Target
 	// Domain is the custom domain, or the address of the subdomain, that led to Target, if any. The sandbox must still have it.
 	Domain string
+	// Name, if set, is the name that led to Target. The sandbox must still have it.
+	Name string
 	// ByOperator means that the operator's own configuration routed the request, so its port need not be public.
 	ByOperator bool
 	// FromTrustedProxy keeps the X-Forwarded-* headers that the request came with.

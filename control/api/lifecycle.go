@@ -25,6 +25,7 @@ type lifecycleView struct {
 	BeforeSleep      sandbox.Hook              `json:"before_sleep"`
 	AfterWake        sandbox.Hook              `json:"after_wake"`
 	Schedules        []sandbox.PlannedSchedule `json:"schedules,omitempty"`
+	ExpiresAt        time.Time                 `json:"expires_at,omitzero" doc:"When it is deleted unless it is used."`
 	VisitedAt        time.Time                 `json:"visited_at,omitzero" doc:"What delete_after_seconds counts from, once it sleeps."`
 
 	clocks sandbox.Clocks
@@ -62,6 +63,7 @@ func viewLifecycle(report sandbox.Report, obstacles []sandbox.Obstacle) lifecycl
 	view := lifecycleView{
 		clocks: r.Clocks, IdleSeconds: int64(report.Idle / time.Second), LastWake: r.LastWake, AwakeBecause: append([]sandbox.Obstacle{}, obstacles...),
 		Ignore: append([]sandbox.IgnoreRule{}, r.Ignore...), BeforeSleep: r.BeforeSleep, AfterWake: r.AfterWake, Schedules: r.Schedules, VisitedAt: r.VisitedAt,
+		ExpiresAt:        r.ExpiresAt(time.Now().Add(-report.Idle)),
 		KeepAwakeSeconds: int64(max(math.Ceil(time.Until(r.AwakeUntil).Seconds()), 0)),
 	}
 	if !r.DeadlineAt.IsZero() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -51,6 +52,10 @@ func addSandboxRoutes(a *api) {
 		func(ctx context.Context, in *byID) (*answer[sandboxView], error) {
 			return answerWithSandbox(ctx)(sandboxOf(ctx, in.ID).Get(ctx))
 		})
+	route(a, operation{id: "edit-sandbox", pattern: "PATCH " + sandboxPath, tag: tag, summary: "Change its name, metadata, environment, secrets or egress rules; it wakes nothing"},
+		func(ctx context.Context, in *withBody[sandbox.Edit]) (*answer[sandboxView], error) {
+			return answerWithSandbox(ctx)(sandboxOf(ctx, in.ID).Change(ctx, sandbox.Change{Edit: &in.Body}))
+		})
 	route(a, operation{id: "delete-sandbox", pattern: "DELETE " + sandboxPath, tag: tag, status: http.StatusNoContent, summary: "Delete a sandbox in any state, with its forks that have not been promoted"},
 		func(ctx context.Context, in *byID) (*struct{}, error) {
 			return nil, sandboxOf(ctx, in.ID).Delete(ctx)
@@ -65,7 +70,7 @@ func addSandboxRoutes(a *api) {
 		name := string(move.action)
 		route(a, operation{id: name + "-sandbox", pattern: "POST " + sandboxPath + "/" + name, tag: tag, summary: move.summary},
 			func(ctx context.Context, in *byID) (*answer[sandboxView], error) {
-				return answerWithSandbox(ctx)(sandboxOf(ctx, in.ID).Act(ctx, move.action))
+				return answerWithExpiry(ctx)(sandboxOf(ctx, in.ID).Act(ctx, move.action))
 			})
 	}
 	route(a, operation{
@@ -112,7 +117,7 @@ func list(ctx context.Context, in *listInput) (*answer[page[sandboxView]], error
 }
 
 func stop(ctx context.Context, in *withBody[stopRequest]) (*answer[sandboxView], error) {
-	return answerWithSandbox(ctx)(sandboxOf(ctx, in.ID).Stop(ctx, in.Body.DiscardMemory))
+	return answerWithExpiry(ctx)(sandboxOf(ctx, in.ID).Stop(ctx, in.Body.DiscardMemory))
 }
 
 func resume(ctx context.Context, in *withBody[resumeRequest]) (*answer[sandboxView], error) {
@@ -124,5 +129,16 @@ func resume(ctx context.Context, in *withBody[resumeRequest]) (*answer[sandboxVi
 func answerWithSandbox(ctx context.Context) func(sandbox.Record, error) (*answer[sandboxView], error) {
 	return func(record sandbox.Record, err error) (*answer[sandboxView], error) {
 		return answerWith(viewSandbox(ctx, record), err)
+	}
+}
+
+// answerWithExpiry is answerWithSandbox for a call that may have put the sandbox to sleep, and that counts as its last use.
+func answerWithExpiry(ctx context.Context) func(sandbox.Record, error) (*answer[sandboxView], error) {
+	return func(record sandbox.Record, err error) (*answer[sandboxView], error) {
+		view := viewSandbox(ctx, record)
+		if record.State != sandbox.Running {
+			view.ExpiresAt = record.ExpiresAt(time.Now())
+		}
+		return answerWith(view, err)
 	}
 }

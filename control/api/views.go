@@ -35,6 +35,9 @@ type sandboxView struct {
 	Ports         []portStateView       `json:"ports"`
 	Services      []serviceStateView    `json:"services"`
 	Egress        sandbox.Egress        `json:"egress"`
+	Secrets       []string              `json:"secrets,omitempty" doc:"The names of its secrets."`
+	Successor     string                `json:"successor,omitempty" doc:"The fork that has taken over its name and URLs."`
+	ExpiresAt     time.Time             `json:"expires_at,omitzero" doc:"When it is deleted unless it is used. Given by pause, hibernate and stop only."`
 	Network       string                `json:"network,omitempty"`
 	Volumes       []string              `json:"volumes,omitempty" doc:"The folders that an upgrade keeps, if they are not the image's VOLUMEs."`
 	BootMS        int64                 `json:"boot_ms"`
@@ -72,7 +75,7 @@ func viewSandbox(ctx context.Context, r sandbox.Record) sandboxView {
 		CPU: r.CPU, MemoryMB: r.MemoryMB, DiskGB: r.DiskGB, Metadata: map[string]string{},
 		Ports: viewPorts(ctx, r, nil), Services: viewServices(r, nil), BootMS: r.BootMS, BootMode: r.BootMode,
 		Egress: r.Egress, GuestIP: r.GuestIP, Host: r.Host, Runtime: r.Runtime, CreatedAt: r.CreatedAt, DeletedReason: r.DeletedReason,
-		FromSnapshot: r.SnapshotID, Archived: r.Archived, ReplicatedAt: r.ReplicatedAt, Network: r.Network, Volumes: r.Volumes,
+		FromSnapshot: r.SnapshotID, Archived: r.Archived, ReplicatedAt: r.ReplicatedAt, Network: r.Network, Volumes: r.Volumes, Secrets: r.SecretNames,
 	}
 	maps.Copy(view.Metadata, r.Metadata)
 	if r.LastError != "" {
@@ -80,6 +83,9 @@ func viewSandbox(ctx context.Context, r sandbox.Record) sandboxView {
 	}
 	if r.ParentID != uuid.Nil {
 		view.ParentID, view.TreeID, view.Promoted = new(r.ParentID.String()), r.TreeID, r.Promoted
+	}
+	if r.Successor != uuid.Nil {
+		view.Successor = r.Successor.String()
 	}
 	if r.State == sandbox.Deleted {
 		view.Usage, view.Durability, view.ReplicatedAt = &r.Meter, sandbox.LocalOnly, time.Time{}

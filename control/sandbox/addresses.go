@@ -48,6 +48,9 @@ func (s *Spec) Addresses() []string {
 	for _, port := range s.Ports {
 		all = append(all, port.Addresses()...)
 	}
+	for _, id := range s.Aliases {
+		all = append(all, AliasAddress(id))
+	}
 	slices.Sort(all)
 	return all
 }

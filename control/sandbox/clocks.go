@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"slices"
 	"strings"
 	"time"
 )
@@ -11,12 +12,32 @@ func (r *Record) IdleClock() (Action, time.Duration) {
 	switch {
 	case r.State == Deleted:
 		return "", 0
+	case !r.Persistent && r.RetentionSeconds > 0 && (r.State == Paused || r.State == Hibernated || r.State == Stopped):
+		return Delete, time.Duration(r.RetentionSeconds) * time.Second
 	case !r.Persistent:
 		return Delete, time.Duration(r.TTLSeconds) * time.Second
 	case r.State == Running:
 		return r.IdleAction, time.Duration(r.IdleTimeoutSeconds) * time.Second
 	}
 	return "", 0
+}
+
+// ExpiresAt returns when the sandbox, which was last used at usedAt, is deleted if nothing uses it again. The zero time is never.
+func (r *Record) ExpiresAt(usedAt time.Time) time.Time {
+	times := []time.Time{r.DeadlineAt}
+	if action, limit := r.IdleClock(); action == Delete {
+		times = append(times, usedAt.Add(limit))
+	}
+	if r.DeleteAfterSeconds > 0 && r.State != Running && !r.VisitedAt.IsZero() {
+		times = append(times, r.VisitedAt.Add(time.Duration(r.DeleteAfterSeconds)*time.Second))
+	}
+	for n := 1; n < len(times); n++ {
+		times[n] = slices.MaxFunc([]time.Time{times[n], r.AwakeUntil}, time.Time.Compare)
+	}
+	if times = slices.DeleteFunc(times, time.Time.IsZero); len(times) == 0 {
+		return time.Time{}
+	}
+	return slices.MinFunc(times, time.Time.Compare).UTC().Round(time.Second)
 }
 
 // NeverSleeps reports whether the sandbox is meant to run until it is told otherwise. Such a sandbox may never get a

@@ -49,3 +49,5 @@ func ParseRanges(field string, texts []string) ([]netip.Prefix, error) {
 	}
 	return ranges, nil
 }
+
+func (Egress) hasNames() bool { return false }

@@ -28,7 +28,7 @@ const (
 // Event is something that happened to a sandbox. Its JSON form is stored in Redis.
 type Event struct {
 	ID        string    `json:"id,omitempty" doc:"Orders events, and resumes a list or a stream."`
-	Type      string    `json:"type" enum:"state,sleep_failed,hook_failed,snapshot,moved,schedule,deploy,upgrade" doc:"A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, a move to another host, or the result of a scheduled run, a deploy or an upgrade."`
+	Type      string    `json:"type" enum:"state,sleep_failed,hook_failed,snapshot,moved,schedule,deploy,upgrade,egress_refused" doc:"A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, a move to another host, the result of a scheduled run, a deploy or an upgrade, or a name or an address that the egress rules refused."`
 	SandboxID uuid.UUID `json:"sandbox_id"`
 	At        time.Time `json:"at"`
 	From      State     `json:"from"`
@@ -43,14 +43,15 @@ type Event struct {
 
 // The types of event.
 const (
-	EventState       = "state"
-	EventSleepFailed = "sleep_failed"
-	EventHookFailed  = "hook_failed"
-	EventSnapshot    = "snapshot"
-	EventMoved       = "moved"
-	EventSchedule    = "schedule"
-	EventDeploy      = "deploy"
-	EventUpgrade     = "upgrade"
+	EventState         = "state"
+	EventSleepFailed   = "sleep_failed"
+	EventHookFailed    = "hook_failed"
+	EventSnapshot      = "snapshot"
+	EventMoved         = "moved"
+	EventSchedule      = "schedule"
+	EventDeploy        = "deploy"
+	EventUpgrade       = "upgrade"
+	EventEgressRefused = "egress_refused"
 )
 
 // Milliseconds returns d as the API gives a duration.

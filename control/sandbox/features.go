@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/uuid"
+
 	"github.com/rouse-proxy/rouse/internal/setting"
 )
 
@@ -43,19 +45,26 @@ const (
 	FeatureUpgrades Features = "upgrades"
 	// FeatureDeploys means that an agent packs and unpacks archives and keeps releases, and that a host switches between releases.
 	FeatureDeploys Features = "deploys"
+	// FeatureEdits means that a program knows secrets, take-overs, and changes of a name, metadata, env and egress.
+	FeatureEdits Features = "edits"
+	// FeatureEgressNames means that a program knows host names in egress rules.
+	FeatureEgressNames Features = "egress_names"
+	// FeatureBinaryInput means that an agent takes a command's stdin_base64, and reads ~ in a path as the user's home.
+	FeatureBinaryInput Features = "binary_input"
 )
 
 // settingsOfAgents are the features for settings that an edge and a host pass on, and that the agent obeys.
 const settingsOfAgents = FeatureUsers + " " + FeatureStopSignal + " " + FeatureReadiness + " " + FeaturePIDNamespace
 
 // settingsOfHosts are the features for settings that an edge passes on, and that the host obeys.
-const settingsOfHosts = FeatureRefuseLoopback + " " + FeatureTCP + " " + FeatureSubdomains + " " + FeatureSchedules + " " + FeatureUpgrades
+const settingsOfHosts = FeatureRefuseLoopback + " " + FeatureTCP + " " + FeatureSubdomains + " " + FeatureSchedules + " " + FeatureUpgrades +
+	" " + FeatureEdits + " " + FeatureEgressNames
 
 // The features of this release's programs.
 var (
 	EdgeFeatures  = (settingsOfHosts + " " + settingsOfAgents).withSettings(func(setting.Setting) bool { return true })
 	HostFeatures  = EdgeFeatures + " " + FeatureCleanStop + " " + FeatureRegistryLogin + " " + FeatureSaveTemplate + " " + FeatureChunks + " " + FeatureDeploys
-	AgentFeatures = FeatureVisitorAddress + " " + FeatureSaveTemplate + " " + FeatureDeploys + " " + settingsOfAgents
+	AgentFeatures = FeatureVisitorAddress + " " + FeatureSaveTemplate + " " + FeatureDeploys + " " + FeatureBinaryInput + " " + settingsOfAgents
 )
 
 // withSettings adds the settings that are newer than the first release, and for which inUse returns true. The name of such
@@ -109,6 +118,8 @@ func (s *Spec) Needs() Features {
 	}
 	note(FeatureSchedules, len(s.Schedules) > 0 || s.BeforeSleep.Service != "" || s.AfterWake.Service != "")
 	note(FeatureUpgrades, len(s.Volumes) > 0)
+	note(FeatureEdits, len(s.SecretNames)+len(s.Aliases) > 0 || s.Successor != uuid.Nil)
+	note(FeatureEgressNames, s.Egress.hasNames())
 	for _, service := range s.Services {
 		note(FeatureUsers, service.User != "")
 		note(FeatureStopSignal, service.StopSignal != "" || service.StopTimeoutSeconds != 0)
@@ -131,6 +142,12 @@ func (c *Change) Needs() Features {
 	}
 	for _, schedule := range valueOr(c.Clocks.Schedules, nil) {
 		changed.Schedules = append(changed.Schedules, PlannedSchedule{Schedule: schedule})
+	}
+	if c.Edit != nil || c.TakeOver != nil || c.PassOn != uuid.Nil {
+		changed.Successor = uuid.Max // Any value stands for FeatureEdits.
+	}
+	if c.Edit != nil && c.Edit.Egress != nil {
+		changed.Egress, _ = c.Edit.Egress.parse() // The change itself meets any error.
 	}
 	changed.BeforeSleep, changed.AfterWake = valueOr(c.Clocks.BeforeSleep, Hook{}), valueOr(c.Clocks.AfterWake, Hook{})
 	return changed.Needs().withSettings(func(declared setting.Setting) bool { return declared.IsGiven(c.Clocks) })

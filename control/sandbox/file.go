@@ -55,3 +55,6 @@ type Unpacked struct {
 	Files int   `json:"files" doc:"Its entries other than folders."`
 	Bytes int64 `json:"bytes"`
 }
+
+// InHome reports whether a path is ~, which is the user's home folder, or is under it.
+func InHome(path string) bool { return strings.HasPrefix(path+"/", "~/") }

@@ -43,10 +43,14 @@ type Exec struct {
 	Env            map[string]string `json:"env,omitempty"`
 	User           string            `json:"user,omitempty" doc:"A name or a UID, with an optional :GROUP. Default: root."`
 	Stdin          string            `json:"stdin,omitempty"`
+	StdinBase64    []byte            `json:"stdin_base64,omitempty" doc:"Input that is not text, in place of stdin."`
 	TimeoutSeconds float64           `json:"timeout_seconds,omitempty" doc:"Kill the command after this long; 0 is never."`
 	Service        string            `json:"service,omitempty" doc:"Run it with this service's environment, folder and user, unless those are given."`
 	Upload         string            `json:"upload,omitempty" doc:"Build this upload of a deploy: the command sees a copy of its folder, with the uploaded files in it."`
 }
+
+// Input returns the command's standard input, in whichever form it was given.
+func (e *Exec) Input() string { return e.Stdin + string(e.StdinBase64) }
 
 // Resolved returns the command with what it takes from its Service, which must be one of services.
 func (e Exec) Resolved(services []Service) (Exec, error) {
@@ -57,7 +61,7 @@ func (e Exec) Resolved(services []Service) (Exec, error) {
 	if at < 0 {
 		return e, Invalid("service", "%.80q is not one of the sandbox's services", e.Service)
 	}
-	if !path.IsAbs(e.Cwd) {
+	if !path.IsAbs(e.Cwd) && !InHome(e.Cwd) {
 		e.Cwd = path.Join(services[at].Cwd, e.Cwd)
 	}
 	e.Service, e.User, e.Env = "", cmp.Or(e.User, services[at].User), MergeEnv(services[at].Env, e.Env)
@@ -70,6 +74,8 @@ func (e *Exec) Check() error {
 	switch {
 	case e.Cmd != "" && e.Command != "":
 		err = Invalid("cmd", "and command cannot both be given")
+	case e.Stdin != "" && len(e.StdinBase64) > 0:
+		err = Invalid("stdin", "and stdin_base64 cannot both be given")
 	case e.Command != "":
 		err = checkCommand("command", e.Command)
 	case len(e.Args) > 0:

@@ -38,6 +38,11 @@ type Spec struct {
 	Egress   Egress            `json:"egress,omitzero"`
 	// Volumes are the folders that an upgrade keeps, if the user has named them.
 	Volumes []string `json:"volumes,omitempty"`
+	// SecretNames are sorted. Only the host has the values.
+	SecretNames []string `json:"secret_names,omitempty"`
+	// Aliases are the IDs whose preview URLs the sandbox has taken over, and Successor is the sandbox that has taken over its own.
+	Aliases   []uuid.UUID `json:"aliases,omitempty"`
+	Successor uuid.UUID   `json:"successor,omitzero"`
 	Clocks
 	Doors
 }
@@ -45,7 +50,7 @@ type Spec struct {
 // forCopy returns the spec without what belongs to one sandbox alone.
 func (s Spec) forCopy() Spec {
 	s.Name, s.Metadata, s.Doors, s.AwakeUntil = "", nil, Access{}, time.Time{}
-	s.Ports, s.Schedules = withoutAddresses(s.Ports), nil
+	s.Ports, s.Schedules, s.Aliases, s.Successor = withoutAddresses(s.Ports), nil, nil, uuid.Nil
 	return s
 }
 

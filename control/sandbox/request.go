@@ -26,12 +26,13 @@ const (
 // Request asks for a new sandbox. What it leaves out gets its default.
 type Request struct {
 	Template     string            `json:"template,omitempty"`
-	FromSnapshot string            `json:"from_snapshot,omitempty" doc:"A snapshot to copy. It wins over template."`
+	FromSnapshot string            `json:"from_snapshot,omitempty" doc:"The ID or the name of a snapshot to copy. It wins over template."`
 	Entrypoint   bool              `json:"entrypoint,omitempty" doc:"Run the template's entry point as a service."`
 	Overrides    Overrides         `json:"overrides,omitzero" doc:"Changes to the image's settings for its entry point. It needs entrypoint."`
 	Name         string            `json:"name,omitempty"`
 	Metadata     map[string]string `json:"metadata,omitempty"`
 	Env          map[string]string `json:"env,omitempty"`
+	Secrets      map[string]string `json:"secrets,omitempty" doc:"Variables like env, whose values are sealed and never shown."`
 	CPU          *float64          `json:"cpu,omitempty"`
 	MemoryMB     *int              `json:"memory_mb,omitempty"`
 	DiskGB       *int              `json:"disk_gb,omitempty" enum:"10,20,40"`
@@ -67,7 +68,7 @@ func (r Request) SpecFrom(snapshot Snapshot, now time.Time) (Spec, error) {
 func (r Request) over(spec Spec, now time.Time) (Spec, error) {
 	spec.Name, spec.Metadata = r.Name, r.Metadata
 	spec, err := spec.With(Change{Clocks: r.ClockChange, DiskGB: r.DiskGB}, now)
-	if err = cmp.Or(err, checkSandboxName(r.Name), checkMetadata(r.Metadata), checkEnv("env", r.Env), r.Overrides.Check("overrides.")); err != nil {
+	if err = cmp.Or(err, checkSandboxName(r.Name), checkMetadata(r.Metadata), checkEnv("env", r.Env), spec.editSecrets(r.Secrets, nil), r.Overrides.Check("overrides.")); err != nil {
 		return Spec{}, err
 	}
 	if r.Egress.Allow != nil || r.Egress.Deny != nil {
@@ -114,6 +115,10 @@ type Change struct {
 	PutService    *Service     `json:"put_service,omitempty"`
 	RemoveService string       `json:"remove_service,omitempty"`
 	Doors         AccessChange `json:"doors,omitzero"`
+	Edit          *Edit        `json:"edit,omitempty"`
+	// TakeOver gives the sandbox another's identity, and PassOn takes its own away in favour of the sandbox with that ID.
+	TakeOver *Identity `json:"take_over,omitempty"`
+	PassOn   uuid.UUID `json:"pass_on,omitzero"`
 }
 
 // With returns s after change, made at now. It shares no edited slice with s.
@@ -138,6 +143,15 @@ func (s Spec) With(change Change, now time.Time) (Spec, error) {
 	}
 	if err == nil && change.PutService != nil {
 		err = s.putService("", *change.PutService)
+	}
+	if err == nil && change.Edit != nil {
+		err = change.Edit.applyTo(&s)
+	}
+	if err == nil && change.TakeOver != nil {
+		err = s.takeOver(change.TakeOver)
+	}
+	if change.PassOn != uuid.Nil {
+		s.passOn(change.PassOn)
 	}
 	return s, err
 }

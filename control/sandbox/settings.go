@@ -25,6 +25,7 @@ type Clocks struct {
 	DeadlineAt          time.Time         `json:"deadline_at,omitzero"`
 	ArchiveAfterSeconds int64             `json:"archive_after_seconds,omitempty"`
 	DeleteAfterSeconds  int64             `json:"delete_after_seconds,omitempty"`
+	RetentionSeconds    int64             `json:"retention_seconds,omitempty"`
 	Network             string            `json:"network,omitempty"`
 	Schedules           []PlannedSchedule `json:"schedules,omitempty"`
 	Idleness
@@ -39,6 +40,7 @@ type ClockChange struct {
 	DeadlineSeconds     *int64      `json:"deadline_seconds,omitempty" since:"1" countdown:"DeadlineAt" range:"0,315360000" caddyfile:"-" doc:"Delete this long from now, whatever the sandbox is doing; 0 removes the deadline."`
 	ArchiveAfterSeconds *int64      `json:"archive_after_seconds,omitempty" range:"0,315360000" doc:"After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full."`
 	DeleteAfterSeconds  *int64      `json:"delete_after_seconds,omitempty" range:"0,315360000" caddyfile:"-" doc:"Delete a sleeper that no request or call has used for this long; 0 is never."`
+	RetentionSeconds    *int64      `json:"retention_seconds,omitempty" range:"0,315360000" caddyfile:"-" doc:"How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL."`
 	Network             *string     `json:"network,omitempty" doc:"Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it."`
 	Schedules           *[]Schedule `json:"schedules,omitempty" doc:"Commands for which the sandbox is woken. The list replaces the one that it has."`
 	IdlenessChange

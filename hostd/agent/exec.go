@@ -49,7 +49,7 @@ func (a *agent) runToEnd(ctx context.Context, req sandbox.Exec, stdout, stderr i
 		return sandbox.Exit{}, err
 	}
 	started()
-	go p.feed(req.Stdin)
+	go p.feed(req.Input())
 	exit := p.wait(ctx, req.TimeoutSeconds)
 	a.syncVM()
 	return exit, nil

@@ -17,7 +17,15 @@ import (
 )
 
 // pathOf returns the file that a request names. A relative path starts at /.
-func pathOf(r *http.Request) string { return filepath.Join("/", r.URL.Query().Get("path")) }
+func pathOf(r *http.Request) string { return pathIn(r, "path") }
+
+func pathIn(r *http.Request, parameter string) string {
+	path := r.URL.Query().Get(parameter)
+	if sandbox.InHome(path) {
+		path = homeOf(r.URL.Query().Get("user")) + path[1:]
+	}
+	return filepath.Join("/", path)
+}
 
 func readFile(w http.ResponseWriter, r *http.Request) error {
 	path := pathOf(r)

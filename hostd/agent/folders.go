@@ -81,7 +81,7 @@ func makeFolder(w http.ResponseWriter, r *http.Request) error {
 }
 
 func moveFile(w http.ResponseWriter, r *http.Request) error {
-	from, to := pathOf(r), filepath.Join("/", r.URL.Query().Get("to"))
+	from, to := pathOf(r), pathIn(r, "to")
 	if _, err := os.Lstat(from); err != nil {
 		return fileError(from, err)
 	}

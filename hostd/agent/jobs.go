@@ -97,7 +97,7 @@ func (a *agent) startJob(w http.ResponseWriter, r *http.Request) (err error) {
 	j.info = sandbox.Process{PID: j.pid, Cmd: fmt.Sprintf("%.500s", line), PTY: req.PTY != nil, StartedAt: time.Now().UTC()}
 	life, kill := context.WithCancel(context.Background())
 	j.kill = kill
-	j.input <- sandbox.Input{Data: []byte(req.Stdin)}
+	j.input <- sandbox.Input{Data: []byte(req.Input())}
 	go j.feedInput()
 	go func() {
 		defer close(j.ended)

@@ -65,7 +65,9 @@ func (c *children) run(cmd command) (*process, error) {
 		return nil, err
 	}
 	dir := cmd.cwd
-	if !filepath.IsAbs(dir) {
+	if sandbox.InHome(dir) {
+		dir = filepath.Join(homeOf(cmd.user), dir[1:])
+	} else if !filepath.IsAbs(dir) {
 		dir = filepath.Join("/", cmd.defaults.cwd, dir)
 	}
 	env := map[string]string{"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "PWD": dir}

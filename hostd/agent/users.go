@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"os"
@@ -121,6 +122,12 @@ func (a account) useFiles(fn func() error) error {
 		return err
 	}
 	return fn()
+}
+
+// homeOf returns a user's home folder. The call that it is for refuses a user who does not exist.
+func homeOf(user string) string {
+	found, _ := findAccount(cmp.Or(user, "0"))
+	return cmp.Or(found.home, "/")
 }
 
 func callerOf(r *http.Request) (account, error) { return findAccount(r.URL.Query().Get("user")) }

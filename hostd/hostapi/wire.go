@@ -11,8 +11,9 @@ import (
 
 // Create asks a host for a new sandbox. Env stays on the host and out of Redis.
 type Create struct {
-	Record sandbox.Record    `json:"record"`
-	Env    map[string]string `json:"env,omitempty"`
+	Record  sandbox.Record    `json:"record"`
+	Env     map[string]string `json:"env,omitempty"`
+	Secrets map[string]string `json:"secrets,omitempty"`
 	// Entrypoint adds the template's entry point as a service. Only an edge of the first release sets it; later ones add the service themselves.
 	Entrypoint bool `json:"entrypoint,omitempty"`
 	// Template, if set, is the template that the record names and the host lacks. The host fetches it from object storage.
@@ -29,6 +30,8 @@ type Fork struct {
 type Promote struct {
 	TreeID          string `json:"tree_id,omitempty" doc:"If given, it must be the fork's."`
 	CleanupSiblings bool   `json:"cleanup_siblings,omitempty" doc:"Delete the other forks of its tree that have not been promoted."`
+	// TakeOver is for the edge, and is never sent to a host.
+	TakeOver bool `json:"take_over,omitempty" doc:"Take over the parent's name, ports, domains and preview URLs. The parent stays, and only its ID leads to it."`
 }
 
 // TakeSnapshot asks for a snapshot with this UUID.

@@ -3,6 +3,8 @@ package activator
 import (
 	"context"
 	"net"
+	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -20,6 +22,8 @@ type Connection struct {
 	Terms sandbox.Terms
 	// Workspace, if set, is the only one that the sandbox may be in.
 	Workspace string
+	// Names, if there are any, are those of which the sandbox must have one, in lower case.
+	Names []string
 }
 
 // Connect holds a connection and wakes its sandbox as for any other visit, and connects to the port.
@@ -28,7 +32,7 @@ func (a *Activator) Connect(ctx context.Context, c Connection) (net.Conn, error)
 	// The demand names no port, because the wait for one that requests share would cost the app an empty connection.
 	v := &Visit{Context: ctx, Demand: sandbox.Demand{Cause: sandbox.Cause{Kind: sandbox.CauseConnection, Name: c.From, Port: c.Port}}}
 	v.Allow = func(record *sandbox.Record) error {
-		if !c.Terms.Allow(record, c.Port) || c.Workspace != "" && c.Workspace != record.Workspace {
+		if !c.Terms.Allow(record, c.Port) || c.Workspace != "" && c.Workspace != record.Workspace || c.Names != nil && !slices.Contains(c.Names, strings.ToLower(record.Name)) {
 			return sandbox.NotFound()
 		}
 		return nil

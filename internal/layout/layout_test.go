@@ -76,7 +76,7 @@ func TestPackagesImportOnlyTheLayersBelowThem(t *testing.T) {
 	layers := map[string][]string{
 		"@hostd/internal/host/": {"lifecycle compaction rollouts", "connections replication schedules", "transition", "library", "instance", "peers", "budget pace claims relays"},
 		"@control/internal/": {
-			"session dashboard", "declare sweeper", "lifecycle library hosts", "moves", "directory", "fleet", "placement", "access idempotency", "store seal",
+			"session dashboard", "declare sweeper", "lifecycle library hosts", "moves", "directory", "fleet", "placement", "access idempotency", "store",
 		},
 	}
 	forbidden := map[string][]string{

@@ -32,6 +32,9 @@ func (g *Gate) ServePeers(w http.ResponseWriter, r *http.Request) error {
 		return sandbox.NotFound()
 	}
 	c := activator.Connection{Port: query.Port, From: "the peer " + query.Caller, Workspace: query.Workspace, Terms: sandbox.Terms{Network: query.Network}}
+	if _, isID := sandbox.ParseID(query.Name); !isID {
+		c.Names = namesOf(query)
+	}
 	app, err := g.connect(ctx, [3]string{query.Workspace, query.Network, query.Name}, c, func() (preview.Target, error) {
 		peer, err := g.findPeer(ctx, query)
 		return preview.Target{ID: peer.ID}, err
@@ -55,7 +58,7 @@ func (g *Gate) ServePeers(w http.ResponseWriter, r *http.Request) error {
 
 // findPeer returns the sandbox that a name means in a network: the one called NETWORK-NAME, as Compose's services are, or else NAME.
 func (g *Gate) findPeer(ctx context.Context, query peerapi.Query) (sandbox.Record, error) {
-	for _, name := range []string{query.Network + "-" + query.Name, query.Name} {
+	for _, name := range namesOf(query) {
 		record, err := g.Edge.Live(ctx, query.Workspace, name)
 		if err == nil && query.Network != "" && record.Network == query.Network {
 			return record, nil
@@ -64,4 +67,8 @@ func (g *Gate) findPeer(ctx context.Context, query peerapi.Query) (sandbox.Recor
 		}
 	}
 	return sandbox.Record{}, sandbox.NotFound()
+}
+
+func namesOf(query peerapi.Query) []string {
+	return []string{query.Network + "-" + query.Name, query.Name}
 }

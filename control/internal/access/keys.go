@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rouse-proxy/rouse/control/internal/seal"
 	"github.com/rouse-proxy/rouse/control/internal/store"
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/seal"
 )
 
 // Keyring checks and manages API keys, sandbox tokens and quotas.

@@ -3,6 +3,7 @@ package directory
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -120,6 +121,32 @@ func (s *Directory) Snapshot(ctx context.Context, workspace, ref string) (sandbo
 		return sandbox.Snapshot{}, sandbox.NoSnapshot()
 	}
 	return snapshot, s.fleet.ConfirmMissing(ctx, began, err)
+}
+
+// SnapshotNamed is Snapshot for a ref that may also be a name, in any letter case. Names need not be unique, and one that is not is refused.
+func (s *Directory) SnapshotNamed(ctx context.Context, workspace, ref string) (found sandbox.Snapshot, _ error) {
+	if _, isID := sandbox.ParseSnapshotID(ref); isID {
+		return s.Snapshot(ctx, workspace, ref)
+	}
+	began := time.Now()
+	for cursor, more := "", true; more; more = cursor != "" {
+		page, next, err := s.store.Snapshots(ctx, workspace, uuid.Nil, cursor, 500)
+		if cursor = next; err != nil {
+			return found, err
+		}
+		for _, snapshot := range page {
+			if snapshot.Name == "" || !strings.EqualFold(strings.TrimSpace(snapshot.Name), strings.TrimSpace(ref)) {
+				continue
+			} else if found.ID != "" {
+				return found, sandbox.Invalid("from_snapshot", "%.80q is the name of both %s and %s; give an ID", ref, found.ID, snapshot.ID)
+			}
+			found = snapshot
+		}
+	}
+	if found.ID == "" {
+		return found, s.fleet.ConfirmMissing(ctx, began, sandbox.NoSnapshot())
+	}
+	return found, nil
 }
 
 // Snapshots returns a page of a workspace's snapshots, oldest first. Unless of is uuid.Nil, it lists only

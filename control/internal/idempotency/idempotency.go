@@ -12,10 +12,10 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/rouse-proxy/rouse/control/internal/seal"
 	"github.com/rouse-proxy/rouse/control/internal/store"
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/internal/retry"
+	"github.com/rouse-proxy/rouse/internal/seal"
 )
 
 // Keeper keeps the outcomes of requests in Redis.

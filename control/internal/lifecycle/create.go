@@ -29,7 +29,7 @@ func (s *Manager) Create(ctx context.Context, workspace string, request sandbox.
 		return sandbox.Record{}, err
 	}
 	defer s.keepReserved(ctx, reserved)()
-	create := hostapi.Create{Record: reserved[0], Env: request.Env, Template: plan.fetches[reserved[0].Host]}
+	create := hostapi.Create{Record: reserved[0], Env: request.Env, Secrets: request.Secrets, Template: plan.fetches[reserved[0].Host]}
 	report, err := s.mover.OnHost(ctx, reserved[0], func(host *hostapi.Client) (sandbox.Report, error) {
 		if id, ok := sandbox.ParseSnapshotID(plan.record.SnapshotID); ok && plan.snapshotTravels {
 			if _, err := host.AdoptSnapshot(ctx, id); err != nil {
@@ -62,7 +62,7 @@ func (s *Manager) plan(ctx context.Context, workspace string, request sandbox.Re
 	var snapshot sandbox.Snapshot
 	if request.FromSnapshot == "" {
 		p.record.Spec, err = request.Spec(time.Now())
-	} else if snapshot, err = s.directory.Snapshot(ctx, workspace, request.FromSnapshot); err == nil {
+	} else if snapshot, err = s.directory.SnapshotNamed(ctx, workspace, request.FromSnapshot); err == nil {
 		p.record.SnapshotID, p.snapshotTravels = snapshot.ID, snapshot.Durability == sandbox.Replicated
 		p.record.Spec, err = request.SpecFrom(snapshot, time.Now())
 	}

@@ -87,10 +87,12 @@ func (s *Manager) AcceptRollback(ctx context.Context, workspace, ref string) err
 	return err
 }
 
-// Change edits a sandbox's clocks, ports or services.
+// Change edits a sandbox's settings.
 func (s *Manager) Change(ctx context.Context, workspace, ref string, change sandbox.Change) (sandbox.Report, error) {
 	if port := change.PutPort; port != nil && (port.Subdomain != "" || port.EdgePort != 0) {
 		return s.putPort(ctx, workspace, ref, change)
+	} else if change.Edit != nil && change.Edit.Name != nil {
+		return NewIdentities(s).rename(ctx, workspace, ref, change)
 	}
 	return s.change(ctx, workspace, ref, change)
 }

@@ -25,6 +25,9 @@ func (g Guest) forCommand(ctx context.Context, exec *sandbox.Exec) (_ Guest, err
 	if exec.Upload != "" {
 		g = g.needing(sandbox.FeatureDeploys)
 	}
+	if len(exec.StdinBase64) > 0 || sandbox.InHome(exec.Cwd) {
+		g = g.needing(sandbox.FeatureBinaryInput)
+	}
 	return g.As(exec.User), err
 }
 

@@ -51,9 +51,10 @@ func (g Guest) use(ctx context.Context, fn func(context.Context, sandbox.Claim) 
 	if demand.Request = demand.String(); s.token != nil {
 		demand.Epoch = s.token.Epoch
 	}
+	_, isID := sandbox.ParseID(ref)
 	try := func(id uuid.UUID) error {
 		return s.edge.config.Gate.Use(ctx, id, demand, func(record *sandbox.Record) error {
-			if record.Workspace != s.key.Workspace || s.token != nil && s.token.SandboxID != id {
+			if record.Workspace != s.key.Workspace || s.token != nil && s.token.SandboxID != id || !isID && !strings.EqualFold(record.Name, ref) {
 				return sandbox.NotFound()
 			} else if g.see != nil {
 				g.see(record)

@@ -6,8 +6,7 @@ import (
 	"github.com/google/uuid"
 )
 
-// names remembers which sandbox had a name, so that a warm call by name needs no Redis. A sandbox keeps its name for life,
-// so a stale entry can only lead to a deleted sandbox.
+// names remembers which sandbox had a name, so that a warm call by name needs no Redis. Each use checks that it still has it.
 type names struct {
 	mu  sync.RWMutex
 	ids map[[2]string]uuid.UUID

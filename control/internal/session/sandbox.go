@@ -121,7 +121,13 @@ func (s Sandbox) Fork(ctx context.Context, count int, request sandbox.ForkReques
 
 // Promote makes a fork a sandbox in its own right. The report's Forks are the siblings that were deleted.
 func (s Sandbox) Promote(ctx context.Context, promote hostapi.Promote) (sandbox.Report, error) {
-	return s.service.Promote(ctx, s.workspace, s.ref, promote)
+	takesOver := promote.TakeOver
+	promote.TakeOver = false
+	report, err := s.service.Promote(ctx, s.workspace, s.ref, promote)
+	if err == nil && takesOver {
+		report.Record, err = s.service.TakeOver(ctx, s.workspace, report.Record.ID.String())
+	}
+	return report, err
 }
 
 // IssueToken returns a token for the sandbox's Guest at its present epoch, and the token's text.

@@ -17,7 +17,7 @@ func (s *Session) warnOfCreate(request sandbox.Request, record sandbox.Record) {
 	if asked := strings.TrimSpace(request.Template); request.FromSnapshot != "" && asked != "" && !strings.EqualFold(asked, record.Template) && asked != record.TemplateID {
 		s.warn("template %+.80q was ignored: a copy of a snapshot has the snapshot's template, %+q", asked, record.Template)
 	}
-	if request.FromSnapshot != "" && len(request.Env) > 0 && record.BootMode == sandbox.BootSnapshot {
+	if request.FromSnapshot != "" && len(request.Env)+len(request.Secrets) > 0 && record.BootMode == sandbox.BootSnapshot {
 		s.warn("env applies only to new processes: those that came with the snapshot's memory keep their environments")
 	}
 	s.warnOfIdleClocks(request.ClockChange, record)
@@ -44,6 +44,8 @@ func (s *Session) warnOfNothingRemoved(change sandbox.Change, record sandbox.Rec
 		s.warn("the sandbox had no service %+.80q, so nothing was removed", change.RemoveService)
 	case change.RemovePort != 0 && record.SettingsOf(change.RemovePort) == sandbox.PortSettings{}:
 		s.warn("port %d was not declared, so nothing was removed", change.RemovePort)
+	case change.Edit != nil && slices.ContainsFunc(change.Edit.RemoveSecrets, func(name string) bool { return !slices.Contains(record.SecretNames, name) }):
+		s.warn("the sandbox did not have every secret that was to be removed; their names match in letter case")
 	case access.Domain != "" && access.Port == 0 && record.Domains[access.Domain] == 0:
 		s.warn("the sandbox did not have the domain %s, so nothing was removed", access.Domain)
 	case access.RevokeToken != "":

@@ -28,7 +28,7 @@ local generation, version, idle, alarm = tonumber(ARGV[9]), tonumber(ARGV[10]), 
 local idle_limit, life, memory_mb, batch, final = ARGV[13], ARGV[14], ARGV[15], tonumber(ARGV[16]), ARGV[17] == '1'
 local loads, awake, leases = unpack(KEYS, 11, 13)
 local host, weight, room = unpack(ARGV, 19, 21)
-local old = redis.call('HMGET', hash, 'generation', 'version', 'deleted', 'state', 'domains', 'host', 'weight', 'tags')
+local old = redis.call('HMGET', hash, 'generation', 'version', 'deleted', 'state', 'domains', 'host', 'weight', 'tags', 'names')
 local deleted = state == 'deleted'
 if not old[1] and cursor == '' then return 0 end
 if old[6] and old[6] ~= host and (generation < tonumber(old[1]) or old[3] and not deleted) then return {'overruled'} end
@@ -36,7 +36,14 @@ if source == 'lost' and (redis.call('ZSCORE', leases, host) ~= '0' or old[1] ~= 
 
 local function store()
 	local domains = deleted and '' or ARGV[18]
-	redis.call('HSET', hash, 'record', record, 'state', state, 'generation', ARGV[9], 'version', ARGV[10], 'domains', domains, 'host', host, 'weight', weight, 'tags', tags)
+	redis.call('HSET', hash, 'record', record, 'state', state, 'generation', ARGV[9], 'version', ARGV[10], 'domains', domains, 'host', host, 'weight', weight, 'tags', tags, 'names', name)
+	-- An edit can change the name.
+	if old[9] and old[9] ~= name then
+		for had in old[9]:gmatch('%S+') do
+			if had ~= name and redis.call('HGET', names, had) == id then redis.call('HDEL', names, had) end
+		end
+	end
+	if old[1] and name ~= '' and not deleted then redis.call('HSETNX', names, name, id) end
 	-- A deploy can change the metadata, and an upgrade the size.
 	if old[8] and old[8] ~= tags then
 		for tag in old[8]:gmatch('%S+') do redis.call('ZREM', index, tag .. '|' .. cursor) end

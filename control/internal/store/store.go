@@ -40,7 +40,7 @@ const (
 // eventsChannel carries the name of each workspace that has a new event.
 const eventsChannel = prefix + "events"
 
-// sandboxKey is a hash: record, state, host, weight, domains, tags, generation, version, event_version, deleted, active_at, idle_limit, alarm_at, purge_at.
+// sandboxKey is a hash: record, state, host, weight, domains, names, tags, generation, version, event_version, deleted, active_at, idle_limit, alarm_at, purge_at.
 func sandboxKey(id uuid.UUID) string { return prefix + "sandbox:" + id.String() }
 
 // sandboxEventsKey and workspaceEventsKey are streams with one field, event.

@@ -52,6 +52,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/replica"
 	"github.com/rouse-proxy/rouse/internal/peerapi"
 	"github.com/rouse-proxy/rouse/internal/retry"
+	"github.com/rouse-proxy/rouse/internal/seal"
 )
 
 const (
@@ -69,6 +70,8 @@ type Config struct {
 	Templates library.TemplateStore
 	// Edges connects guests to their peers.
 	Edges *peerapi.Client
+	// Secret is shared with the edges and the other hosts, and seals the sandboxes' secrets.
+	Secret string
 	// Agent is the path of the agent for new boots.
 	Agent string
 	// CPUFeatures are this machine's instruction sets.
@@ -116,9 +119,13 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	sealer, err := seal.New(config.Secret)
+	if err != nil {
+		return nil, err
+	}
 	h := &Host{Config: config, budget: &budget.Budget{Dir: config.Dir, MemoryMB: config.MemoryMB}}
 	h.Registry = instance.NewRegistry(instance.Config{
-		HostID: id, Dir: h.Dir, PauseLimit: h.PauseLimit, CallTimeout: h.CallTimeout, Replicates: h.Bucket != nil, Log: h.Log,
+		HostID: id, Dir: h.Dir, PauseLimit: h.PauseLimit, CallTimeout: h.CallTimeout, Replicates: h.Bucket != nil, Sealer: sealer, Log: h.Log,
 	})
 	if err := errors.Join(h.loadSandboxes(), h.loadDrain()); err != nil {
 		return nil, err

@@ -48,6 +48,9 @@ type Manifest struct {
 	CPUFeatures sandbox.Features `json:"cpu_features,omitempty"`
 	// Image is set only while the disk is exactly as it was when the image was taken.
 	Image Image `json:"image,omitempty"`
+	// Secrets has each secret's value, sealed with the host secret. EnvChanges counts the edits of those and of Env.
+	Secrets    map[string][]byte `json:"secrets,omitempty"`
+	EnvChanges int               `json:"env_changes,omitempty"`
 	// Connections are the direct connections that the guest has in Image. A wake ends those that the host no longer has.
 	Connections []keptconn.Ends `json:"connections,omitempty"`
 	// Peers has the ports of each name that the guest has looked up in its network since it booted.

@@ -68,6 +68,11 @@ func (s *Sandbox) Info(ctx context.Context) (SandboxInfo, error) {
 	return ask[SandboxInfo](ctx, s.client, call{method: http.MethodGet, path: s.path("")})
 }
 
+// Edit changes the sandbox's name, metadata, environment, secrets or egress rules.
+func (s *Sandbox) Edit(ctx context.Context, edit Edit) (SandboxInfo, error) {
+	return ask[SandboxInfo](ctx, s.client, call{method: http.MethodPatch, path: s.path(""), json: edit, harmless: edit.Name == ""})
+}
+
 // Delete deletes the sandbox, in any state, with its forks that are not promoted.
 func (s *Sandbox) Delete(ctx context.Context) error {
 	return s.client.tell(ctx, call{method: http.MethodDelete, path: s.path(""), harmless: true})

@@ -59,6 +59,9 @@ type ClockChange struct {
 	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
 	Persistent *bool `json:"persistent,omitempty"`
 
+	// RetentionSeconds How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+	RetentionSeconds *int `json:"retention_seconds,omitempty"`
+
 	// Schedules Commands for which the sandbox is woken. The list replaces the one that it has.
 	Schedules []Schedule `json:"schedules,omitzero"`
 
@@ -112,6 +115,27 @@ type Domains struct {
 	Domains []Domain `json:"domains"`
 }
 
+// Edit defines model for Edit.
+type Edit struct {
+	// Egress The rules that replace the sandbox's.
+	Egress *EgressRequest `json:"egress,omitempty"`
+
+	// Env Variables to add or replace. A change of env or secrets restarts the services.
+	Env map[string]string `json:"env,omitzero"`
+
+	// Metadata Labels to add or replace.
+	Metadata map[string]string `json:"metadata,omitzero"`
+
+	// Name Empty text removes the name.
+	Name           string   `json:"name,omitzero"`
+	RemoveEnv      []string `json:"remove_env,omitzero"`
+	RemoveMetadata []string `json:"remove_metadata,omitzero"`
+	RemoveSecrets  []string `json:"remove_secrets,omitzero"`
+
+	// Secrets Variables to add or replace, whose values are sealed and never shown.
+	Secrets map[string]string `json:"secrets,omitzero"`
+}
+
 // Egress defines model for Egress.
 type Egress struct {
 	Allow []string `json:"allow,omitzero"`
@@ -138,7 +162,7 @@ type Event struct {
 	SandboxID string `json:"sandbox_id"`
 	To        string `json:"to"`
 
-	// Type is one of state, sleep_failed, hook_failed, snapshot, moved, schedule, deploy, upgrade. A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, a move to another host, or the result of a scheduled run, a deploy or an upgrade.
+	// Type is one of state, sleep_failed, hook_failed, snapshot, moved, schedule, deploy, upgrade, egress_refused. A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, a move to another host, the result of a scheduled run, a deploy or an upgrade, or a name or an address that the egress rules refused.
 	Type string `json:"type"`
 
 	// Version Rises with each of the sandbox's events, apart from the loss of its host.
@@ -166,6 +190,9 @@ type Exec struct {
 	// Service Run it with this service's environment, folder and user, unless those are given.
 	Service string `json:"service,omitzero"`
 	Stdin   string `json:"stdin,omitzero"`
+
+	// StdinBase64 Input that is not text, in place of stdin.
+	StdinBase64 []byte `json:"stdin_base64,omitzero"`
 
 	// TimeoutSeconds Kill the command after this long; 0 is never.
 	TimeoutSeconds *float64 `json:"timeout_seconds,omitempty"`
@@ -383,6 +410,9 @@ type Lifecycle struct {
 	// DeleteAfterSeconds Delete a sleeper that no request or call has used for this long; 0 is never.
 	DeleteAfterSeconds *int `json:"delete_after_seconds,omitempty"`
 
+	// ExpiresAt When it is deleted unless it is used.
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+
 	// IdleAction How a persistent sandbox sleeps.
 	IdleAction  string `json:"idle_action"`
 	IdleSeconds int    `json:"idle_seconds"`
@@ -399,8 +429,11 @@ type Lifecycle struct {
 	Network string `json:"network,omitzero"`
 
 	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
-	Persistent bool              `json:"persistent"`
-	Schedules  []PlannedSchedule `json:"schedules,omitzero"`
+	Persistent bool `json:"persistent"`
+
+	// RetentionSeconds How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+	RetentionSeconds *int              `json:"retention_seconds,omitempty"`
+	Schedules        []PlannedSchedule `json:"schedules,omitzero"`
 
 	// TTLSeconds A sandbox that is not persistent is deleted after this long without activity.
 	TTLSeconds int `json:"ttl_seconds"`
@@ -708,6 +741,9 @@ type ProcessRequest struct {
 	Service string `json:"service,omitzero"`
 	Stdin   string `json:"stdin,omitzero"`
 
+	// StdinBase64 Input that is not text, in place of stdin.
+	StdinBase64 []byte `json:"stdin_base64,omitzero"`
+
 	// TimeoutSeconds Kill the command after this long; 0 is never.
 	TimeoutSeconds *float64 `json:"timeout_seconds,omitempty"`
 
@@ -722,6 +758,9 @@ type ProcessRequest struct {
 type Promote struct {
 	// CleanupSiblings Delete the other forks of its tree that have not been promoted.
 	CleanupSiblings *bool `json:"cleanup_siblings,omitempty"`
+
+	// TakeOver Take over the parent's name, ports, domains and preview URLs. The parent stays, and only its ID leads to it.
+	TakeOver *bool `json:"take_over,omitempty"`
 
 	// TreeID If given, it must be the fork's.
 	TreeID string `json:"tree_id,omitzero"`
@@ -876,7 +915,7 @@ type RunRequest struct {
 	Entrypoint *bool             `json:"entrypoint,omitempty"`
 	Env        map[string]string `json:"env,omitzero"`
 
-	// FromSnapshot A snapshot to copy. It wins over template.
+	// FromSnapshot The ID or the name of a snapshot to copy. It wins over template.
 	FromSnapshot string `json:"from_snapshot,omitzero"`
 
 	// IdleAction is one of hibernate, pause, stop. How a persistent sandbox sleeps.
@@ -904,12 +943,18 @@ type RunRequest struct {
 	Persistent *bool  `json:"persistent,omitempty"`
 	Ports      []Port `json:"ports,omitzero"`
 
+	// RetentionSeconds How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+	RetentionSeconds *int `json:"retention_seconds,omitempty"`
+
 	// Schedules Commands for which the sandbox is woken. The list replaces the one that it has.
-	Schedules      []Schedule `json:"schedules,omitzero"`
-	Services       []Service  `json:"services,omitzero"`
-	Stdin          string     `json:"stdin,omitzero"`
-	Template       string     `json:"template,omitzero"`
-	TimeoutSeconds *float64   `json:"timeout_seconds,omitempty"`
+	Schedules []Schedule `json:"schedules,omitzero"`
+
+	// Secrets Variables like env, whose values are sealed and never shown.
+	Secrets        map[string]string `json:"secrets,omitzero"`
+	Services       []Service         `json:"services,omitzero"`
+	Stdin          string            `json:"stdin,omitzero"`
+	Template       string            `json:"template,omitzero"`
+	TimeoutSeconds *float64          `json:"timeout_seconds,omitempty"`
 
 	// TTLSeconds A sandbox that is not persistent is deleted after this long without activity.
 	TTLSeconds *int `json:"ttl_seconds,omitempty"`
@@ -930,9 +975,12 @@ type SandboxInfo struct {
 	DiskGB        int       `json:"disk_gb"`
 
 	// Durability is one of local_only, replicating, replicated.
-	Durability   string            `json:"durability"`
-	Egress       Egress            `json:"egress"`
-	Epoch        int               `json:"epoch"`
+	Durability string `json:"durability"`
+	Egress     Egress `json:"egress"`
+	Epoch      int    `json:"epoch"`
+
+	// ExpiresAt When it is deleted unless it is used. Given by pause, hibernate and stop only.
+	ExpiresAt    time.Time         `json:"expires_at,omitzero"`
 	FromSnapshot string            `json:"from_snapshot,omitzero"`
 	GuestIP      string            `json:"guest_ip"`
 	Host         string            `json:"host"`
@@ -951,15 +999,21 @@ type SandboxInfo struct {
 	Ready      bool        `json:"ready"`
 
 	// ReplicatedAt When its latest replica was made, which is what accept_rollback goes back to.
-	ReplicatedAt time.Time      `json:"replicated_at,omitzero"`
-	Runtime      string         `json:"runtime"`
-	Services     []ServiceState `json:"services"`
+	ReplicatedAt time.Time `json:"replicated_at,omitzero"`
+	Runtime      string    `json:"runtime"`
+
+	// Secrets The names of its secrets.
+	Secrets  []string       `json:"secrets,omitzero"`
+	Services []ServiceState `json:"services"`
 
 	// State is one of creating, running, paused, hibernated, stopped, failed, deleted.
 	State string `json:"state"`
 
 	// Status A copy of state.
-	Status     string `json:"status"`
+	Status string `json:"status"`
+
+	// Successor The fork that has taken over its name and URLs.
+	Successor  string `json:"successor,omitzero"`
 	Template   string `json:"template"`
 	TemplateID string `json:"template_id"`
 	TreeID     string `json:"tree_id,omitzero"`
@@ -1004,7 +1058,7 @@ type SandboxRequest struct {
 	Entrypoint *bool             `json:"entrypoint,omitempty"`
 	Env        map[string]string `json:"env,omitzero"`
 
-	// FromSnapshot A snapshot to copy. It wins over template.
+	// FromSnapshot The ID or the name of a snapshot to copy. It wins over template.
 	FromSnapshot string `json:"from_snapshot,omitzero"`
 
 	// IdleAction is one of hibernate, pause, stop. How a persistent sandbox sleeps.
@@ -1032,10 +1086,16 @@ type SandboxRequest struct {
 	Persistent *bool  `json:"persistent,omitempty"`
 	Ports      []Port `json:"ports,omitzero"`
 
+	// RetentionSeconds How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+	RetentionSeconds *int `json:"retention_seconds,omitempty"`
+
 	// Schedules Commands for which the sandbox is woken. The list replaces the one that it has.
 	Schedules []Schedule `json:"schedules,omitzero"`
-	Services  []Service  `json:"services,omitzero"`
-	Template  string     `json:"template,omitzero"`
+
+	// Secrets Variables like env, whose values are sealed and never shown.
+	Secrets  map[string]string `json:"secrets,omitzero"`
+	Services []Service         `json:"services,omitzero"`
+	Template string            `json:"template,omitzero"`
 
 	// TTLSeconds A sandbox that is not persistent is deleted after this long without activity.
 	TTLSeconds *int `json:"ttl_seconds,omitempty"`

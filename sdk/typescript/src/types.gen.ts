@@ -67,6 +67,11 @@ export interface components {
             network?: string;
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent?: boolean;
+            /**
+             * Format: int64
+             * @description How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+             */
+            retention_seconds?: number;
             /** @description Commands for which the sandbox is woken. The list replaces the one that it has. */
             schedules?: components["schemas"]["Schedule"][];
             /**
@@ -115,6 +120,27 @@ export interface components {
         Domains: {
             domains: components["schemas"]["Domain"][];
         };
+        Edit: {
+            /** @description The rules that replace the sandbox's. */
+            egress?: components["schemas"]["EgressRequest"];
+            /** @description Variables to add or replace. A change of env or secrets restarts the services. */
+            env?: {
+                [key: string]: string;
+            };
+            /** @description Labels to add or replace. */
+            metadata?: {
+                [key: string]: string;
+            };
+            /** @description Empty text removes the name. */
+            name?: string;
+            remove_env?: string[];
+            remove_metadata?: string[];
+            remove_secrets?: string[];
+            /** @description Variables to add or replace, whose values are sealed and never shown. */
+            secrets?: {
+                [key: string]: string;
+            };
+        };
         Egress: {
             allow?: string[];
             deny?: string[];
@@ -138,10 +164,10 @@ export interface components {
             sandbox_id: string;
             to: string;
             /**
-             * @description A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, a move to another host, or the result of a scheduled run, a deploy or an upgrade.
+             * @description A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, a move to another host, the result of a scheduled run, a deploy or an upgrade, or a name or an address that the egress rules refused.
              * @enum {string}
              */
-            type: "state" | "sleep_failed" | "hook_failed" | "snapshot" | "moved" | "schedule" | "deploy" | "upgrade";
+            type: "state" | "sleep_failed" | "hook_failed" | "snapshot" | "moved" | "schedule" | "deploy" | "upgrade" | "egress_refused";
             /**
              * Format: int64
              * @description Rises with each of the sandbox's events, apart from the loss of its host.
@@ -165,6 +191,8 @@ export interface components {
             /** @description Run it with this service's environment, folder and user, unless those are given. */
             service?: string;
             stdin?: string;
+            /** @description Input that is not text, in place of stdin. */
+            stdin_base64?: string;
             /**
              * Format: double
              * @description Kill the command after this long; 0 is never.
@@ -371,6 +399,11 @@ export interface components {
              * @description Delete a sleeper that no request or call has used for this long; 0 is never.
              */
             delete_after_seconds?: number;
+            /**
+             * Format: date-time
+             * @description When it is deleted unless it is used.
+             */
+            expires_at?: string;
             /** @description How a persistent sandbox sleeps. */
             idle_action: string;
             /** Format: int64 */
@@ -391,6 +424,11 @@ export interface components {
             network?: string;
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent: boolean;
+            /**
+             * Format: int64
+             * @description How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+             */
+            retention_seconds?: number;
             schedules?: components["schemas"]["PlannedSchedule"][];
             /**
              * Format: int64
@@ -682,6 +720,8 @@ export interface components {
             /** @description Run it with this service's environment, folder and user, unless those are given. */
             service?: string;
             stdin?: string;
+            /** @description Input that is not text, in place of stdin. */
+            stdin_base64?: string;
             /**
              * Format: double
              * @description Kill the command after this long; 0 is never.
@@ -695,6 +735,8 @@ export interface components {
         Promote: {
             /** @description Delete the other forks of its tree that have not been promoted. */
             cleanup_siblings?: boolean;
+            /** @description Take over the parent's name, ports, domains and preview URLs. The parent stays, and only its ID leads to it. */
+            take_over?: boolean;
             /** @description If given, it must be the fork's. */
             tree_id?: string;
         };
@@ -855,7 +897,7 @@ export interface components {
             env?: {
                 [key: string]: string;
             };
-            /** @description A snapshot to copy. It wins over template. */
+            /** @description The ID or the name of a snapshot to copy. It wins over template. */
             from_snapshot?: string;
             /**
              * @description How a persistent sandbox sleeps.
@@ -887,8 +929,17 @@ export interface components {
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent?: boolean;
             ports?: components["schemas"]["Port"][];
+            /**
+             * Format: int64
+             * @description How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+             */
+            retention_seconds?: number;
             /** @description Commands for which the sandbox is woken. The list replaces the one that it has. */
             schedules?: components["schemas"]["Schedule"][];
+            /** @description Variables like env, whose values are sealed and never shown. */
+            secrets?: {
+                [key: string]: string;
+            };
             services?: components["schemas"]["Service"][];
             stdin?: string;
             template?: string;
@@ -920,6 +971,11 @@ export interface components {
             egress: components["schemas"]["Egress"];
             /** Format: int64 */
             epoch: number;
+            /**
+             * Format: date-time
+             * @description When it is deleted unless it is used. Given by pause, hibernate and stop only.
+             */
+            expires_at?: string;
             from_snapshot?: string;
             guest_ip: string;
             host: string;
@@ -944,11 +1000,15 @@ export interface components {
              */
             replicated_at?: string;
             runtime: string;
+            /** @description The names of its secrets. */
+            secrets?: string[];
             services: components["schemas"]["ServiceState"][];
             /** @enum {string} */
             state: "creating" | "running" | "paused" | "hibernated" | "stopped" | "failed" | "deleted";
             /** @description A copy of state. */
             status: string;
+            /** @description The fork that has taken over its name and URLs. */
+            successor?: string;
             template: string;
             template_id: string;
             tree_id?: string;
@@ -998,7 +1058,7 @@ export interface components {
             env?: {
                 [key: string]: string;
             };
-            /** @description A snapshot to copy. It wins over template. */
+            /** @description The ID or the name of a snapshot to copy. It wins over template. */
             from_snapshot?: string;
             /**
              * @description How a persistent sandbox sleeps.
@@ -1030,8 +1090,17 @@ export interface components {
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent?: boolean;
             ports?: components["schemas"]["Port"][];
+            /**
+             * Format: int64
+             * @description How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+             */
+            retention_seconds?: number;
             /** @description Commands for which the sandbox is woken. The list replaces the one that it has. */
             schedules?: components["schemas"]["Schedule"][];
+            /** @description Variables like env, whose values are sealed and never shown. */
+            secrets?: {
+                [key: string]: string;
+            };
             services?: components["schemas"]["Service"][];
             template?: string;
             /**
@@ -1350,6 +1419,7 @@ export type Credentials = components['schemas']['Credentials'];
 export type Deploy = components['schemas']['Deploy'];
 export type Domain = components['schemas']['Domain'];
 export type Domains = components['schemas']['Domains'];
+export type Edit = components['schemas']['Edit'];
 export type Egress = components['schemas']['Egress'];
 export type EgressRequest = components['schemas']['EgressRequest'];
 export type Event = components['schemas']['Event'];

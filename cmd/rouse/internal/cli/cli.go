@@ -23,7 +23,7 @@ func Commands() []*cobra.Command {
 	sandbox.AddCommand(createCommand(), listCommand(), getCommand(), deleteCommand(), execCommand(), shellCommand(), cpCommand(), urlCommand(), shareCommand())
 	sandbox.AddCommand(logsCommand(), eventsCommand(), lifecycleCommand(), setTTLCommand(), setPersistentCommand())
 	sandbox.AddCommand(forkCommand(), forkTreeCommand(), saveTemplateCommand(), promoteCommand(), snapshotCommand())
-	sandbox.AddCommand(forwardCommand(), scheduleCommand(), upgradeCommand(), releasesCommand())
+	sandbox.AddCommand(editCommand(), forwardCommand(), scheduleCommand(), upgradeCommand(), releasesCommand())
 	sandbox.AddCommand(transitionCommands()...)
 	return []*cobra.Command{sandbox, deployCommand(), rollbackCommand(), composeCommand(), snapshotsCommand(), templateCommand(), keyCommand(), hostCommand(), envCommand()}
 }

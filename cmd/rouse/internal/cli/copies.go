@@ -46,8 +46,13 @@ func saveTemplateCommand() *cobra.Command {
 
 func forkTreeCommand() *cobra.Command {
 	var request rouse.TreeRequest
-	cmd := printing("fork-tree SANDBOX COUNT", "Makes several copies of one instant, and prints their IDs", func(r run) (err error) {
-		if request.Count, err = parseWhole(r.args[1]); err != nil {
+	var value func(run) (string, error)
+	cmd := printing("fork-tree SANDBOX [COUNT]", "Makes several copies of one instant, and prints their IDs", func(r run) error {
+		count, err := value(r)
+		if err == nil {
+			request.Count, err = parseWhole(count)
+		}
+		if err != nil {
 			return err
 		}
 		tree, err := r.sandbox().ForkTree(r.ctx, request)
@@ -60,6 +65,7 @@ func forkTreeCommand() *cobra.Command {
 		}
 		return r.show(tree, rows...)
 	})
+	value = valueFlag(cmd, "count", "int", "")
 	pairsFlag(cmd.Flags(), &request.Metadata, "metadata", "m", "a label for each")
 	diskFlag(cmd.Flags(), &request.DiskGB)
 	return cmd
@@ -79,6 +85,7 @@ func promoteCommand() *cobra.Command {
 		return r.show(done, rows...)
 	})
 	optional(cmd.Flags(), &request.CleanupSiblings, "cleanup-siblings", "bool", parseBool, "delete the other forks of its tree")
+	optional(cmd.Flags(), &request.TakeOver, "take-over", "bool", parseBool, "take over its parent's name, ports, domains and preview URLs")
 	return cmd
 }
 

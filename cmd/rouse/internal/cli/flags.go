@@ -81,12 +81,12 @@ func parseNumber(text string) (float64, error) {
 	return number, nil
 }
 
-// pairsFlag adds a flag for NAME=VALUE that may be repeated. For --env, a NAME with no value takes its value
+// pairsFlag adds a flag for NAME=VALUE that may be repeated. For --env and --secret, a NAME with no value takes its value
 // from this process's environment.
 func pairsFlag(flags *pflag.FlagSet, field *map[string]string, name, short, usage string) {
 	flags.VarP(parsed{"NAME=VALUE", func(text string) error {
 		key, value, found := strings.Cut(text, "=")
-		if !found && name == "env" {
+		if !found && (name == "env" || name == "secret") {
 			value, found = os.LookupEnv(key)
 		}
 		if !found {
@@ -107,6 +107,7 @@ func machineFlags(flags *pflag.FlagSet, request *rouse.SandboxRequest) {
 	optional(flags, &request.MemoryMB, "memory-mb", "int", parseWhole, "memory (default 512)")
 	diskFlag(flags, &request.DiskGB)
 	pairsFlag(flags, &request.Env, "env", "e", "an environment variable")
+	secretFlag(flags, &request.Secrets)
 	volumeFlag(flags, &request.Volumes)
 }
 

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"reflect"
 	"time"
 
@@ -18,6 +20,9 @@ func transitionCommands() []*cobra.Command {
 				info, err := act(r.client.Sandbox(ref), r.ctx)
 				if err != nil {
 					return err
+				}
+				if !info.ExpiresAt.IsZero() && !r.json {
+					fmt.Fprintf(os.Stderr, "Unless it is used, %s is deleted at %s. `rouse sandbox lifecycle` changes that.\n", plain(label(info)), info.ExpiresAt.Local().Format(timeFormat))
 				}
 				return r.say(info, "%s is %s", label(info), info.State)
 			})
@@ -58,24 +63,49 @@ func lifecycleCommand() *cobra.Command {
 	return cmd
 }
 
+// valueFlag adds a flag that stands for a command's second argument, as PandaStack's command line has it. The function that it returns gives the value.
+func valueFlag(cmd *cobra.Command, name, kind, otherwise string) func(run) (string, error) {
+	var given *string
+	addFlag(cmd.Flags(), name, kind, "the same as the second argument", func(text string) error { given = &text; return nil })
+	return func(r run) (string, error) {
+		switch {
+		case len(r.args) > 1 && (given == nil || kind == "bool" && *given == "true"): // As in --persistent false.
+			return r.args[1], nil
+		case len(r.args) == 1 && given != nil:
+			return *given, nil
+		case len(r.args) == 1 && otherwise != "":
+			return otherwise, nil
+		}
+		return "", fmt.Errorf("give either the second argument or --%s", name)
+	}
+}
+
 func setTTLCommand() *cobra.Command {
-	return printing("set-ttl SANDBOX TIME", "Sets how long a sandbox that is not persistent may be idle", func(r run) error {
-		seconds, err := parseSeconds(r.args[1])
-		if err != nil {
+	var value func(run) (string, error)
+	cmd := printing("set-ttl SANDBOX [TIME]", "Sets how long a sandbox that is not persistent may be idle", func(r run) error {
+		text, err := value(r)
+		seconds, parseErr := parseSeconds(text)
+		if err = cmp.Or(err, parseErr); err != nil {
 			return err
 		}
 		return r.clocks(rouse.ClockChange{TTLSeconds: &seconds})
 	})
+	value = valueFlag(cmd, "ttl", "time", "")
+	return cmd
 }
 
 func setPersistentCommand() *cobra.Command {
-	return printing("set-persistent SANDBOX [true|false]", "Makes an idle sandbox sleep, or with false, expire", func(r run) error {
-		persistent, err := parseBool(append(r.args, "true")[1])
-		if err != nil {
+	var value func(run) (string, error)
+	cmd := printing("set-persistent SANDBOX [true|false]", "Makes an idle sandbox sleep, or with false, expire", func(r run) error {
+		text, err := value(r)
+		persistent, parseErr := parseBool(text)
+		if err = cmp.Or(err, parseErr); err != nil {
 			return err
 		}
 		return r.clocks(rouse.ClockChange{Persistent: &persistent})
 	})
+	value = valueFlag(cmd, "persistent", "bool", "true")
+	return cmd
 }
 
 // clocks applies a change and shows the sandbox's clocks. An empty change is not sent, because a change counts as activity.
@@ -98,6 +128,9 @@ func (r run) clocks(change rouse.ClockChange) (err error) {
 	rows := fields("Persistent", fmt.Sprint(l.Persistent), "When idle", whenIdle, "Idle for", span(l.IdleSeconds))
 	if l.DeadlineSeconds != nil {
 		rows = append(rows, []string{"Deadline", "in " + span(*l.DeadlineSeconds)})
+	}
+	if !l.ExpiresAt.IsZero() {
+		rows = append(rows, []string{"Expires", l.ExpiresAt.Local().Format(timeFormat) + ", unless it is used"})
 	}
 	if seconds := valueOf(l.DeleteAfterSeconds); seconds > 0 {
 		rows = append(rows, []string{"Deleted", "after " + span(seconds) + " with no visit"})

@@ -18,6 +18,7 @@ func createCommand() *cobra.Command {
 	var public, private, tcp []int
 	var services map[string]string
 	var overrides rouse.Overrides
+	var egress rouse.EgressRequest
 	var program, readyPath, subdomain string
 	cmd := printing("create [NAME]", "Creates a sandbox, and prints its ID once it runs", func(r run) error {
 		if err := putSettings(&request); err != nil {
@@ -47,6 +48,9 @@ func createCommand() *cobra.Command {
 				StopSignal: overrides.StopSignal, StopTimeoutSeconds: overrides.StopTimeoutSeconds,
 			})
 		}
+		if egress.Allow != nil || egress.Deny != nil {
+			request.Egress = &egress
+		}
 		if program != "" {
 			overrides.Entrypoint = []string{program}
 		}
@@ -69,7 +73,7 @@ func createCommand() *cobra.Command {
 	cmd.Example = `  rouse sandbox create site --persistent --public 8000 --service 'web=httpd -f -p 8000 -h /home'`
 	flags := cmd.Flags()
 	machineFlags(flags, &request)
-	flags.StringVar(&request.FromSnapshot, "from-snapshot", "", "the ID of a snapshot to copy")
+	flags.StringVar(&request.FromSnapshot, "from-snapshot", "", "the ID or the name of a snapshot to copy")
 	optional(flags, &request.Entrypoint, "entrypoint", "bool", parseBool, "run the template's entry point as a service")
 	pairsFlag(flags, &services, "service", "", "a command to keep running")
 	flags.StringVar(&program, "program", "", "run this in place of the image's ENTRYPOINT and CMD")
@@ -84,6 +88,7 @@ func createCommand() *cobra.Command {
 	flags.IntSliceVar(&private, "port", nil, "ports that need a share link")
 	flags.IntSliceVar(&tcp, "tcp", nil, "ports that do not speak HTTP, for its network; rouse sandbox url can open them to all")
 	subdomainFlag(flags, &subdomain)
+	egressFlags(flags, &egress)
 	pairsFlag(flags, &request.Metadata, "metadata", "m", "a label")
 	putSettings = settingFlags(flags)
 	return cmd
@@ -121,7 +126,7 @@ func getCommand() *cobra.Command {
 			return err
 		}
 		rows := fields("ID", s.ID, "Name", s.Name, "State", s.State, "Deleted by", s.DeletedReason, "Last error", valueOf(s.LastError),
-			"Persistent", fmt.Sprint(s.Persistent), "Template", s.Template, "Size", sizeOf(s), "Volumes", strings.Join(s.Volumes, ", "), "Network", s.Network,
+			"Persistent", fmt.Sprint(s.Persistent), "Template", s.Template, "Size", sizeOf(s), "Volumes", strings.Join(s.Volumes, ", "), "Network", s.Network, "Secrets", strings.Join(s.Secrets, ", "),
 			"Host", s.Host, "Runtime", s.Runtime, "Durability", s.Durability, "Created", age(s.CreatedAt), "Fork of", valueOf(s.ParentID), "Metadata", pairs(s.Metadata))
 		for _, port := range s.Ports {
 			rows = append(rows, []string{fmt.Sprint("Port ", port.Port), fmt.Sprintf("%s (%s)", cmp.Or(port.URL, port.Protocol), port.Visibility)})

@@ -126,6 +126,9 @@ func prepare(ctx context.Context, client *rouse.Client, o Options, info rouse.Sa
 			fmt.Fprintln(log, "Warning: --volume changes an app that exists only with --upgrade.")
 		}
 	}
+	if err == nil && want.Secrets != nil {
+		_, err = s.Edit(ctx, rouse.Edit{Secrets: want.Secrets})
+	}
 	if err != nil {
 		return info, err
 	}

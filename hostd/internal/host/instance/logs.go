@@ -47,6 +47,10 @@ func (i *Instance) AddLogs(lines []sandbox.LogLine) {
 	if len(lines) == 0 {
 		return
 	}
+	redact := i.Registry.Redactor(new(i.Manifest()))
+	for n := range lines {
+		lines[n].Line = redact(lines[n].Line)
+	}
 	i.Logs.Lock()
 	defer i.Logs.Unlock()
 	if i.Life.Err() == nil {

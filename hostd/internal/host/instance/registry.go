@@ -15,6 +15,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 	"github.com/rouse-proxy/rouse/internal/notify"
+	"github.com/rouse-proxy/rouse/internal/seal"
 )
 
 // Parallelism bounds the transitions of one batch, such as the starts of a fork tree or the hibernations of a shutdown.
@@ -31,6 +32,7 @@ type Config struct {
 	CallTimeout time.Duration
 	// Replicates is set if the host has object storage.
 	Replicates bool
+	Sealer     seal.Sealer
 	Log        *slog.Logger
 }
 

@@ -145,7 +145,7 @@ func (t *Turn) addEvent(e Event, from sandbox.State) {
 	record := &t.manifest.Record
 	t.events = append(t.events[max(0, len(t.events)+1-maxUnreported):], sandbox.Event{
 		Type: e.Type, SandboxID: t.ID, At: time.Now().UTC(), From: from, To: record.State, Epoch: record.Epoch, Version: record.Version,
-		Reason: cmp.Or(sandbox.Reason(record.DeletedReason), t.Cause.Reason), Detail: cmp.Or(e.Detail, t.Cause.Detail),
+		Reason: cmp.Or(sandbox.Reason(record.DeletedReason), t.Cause.Reason), Detail: t.Registry.Redactor(&t.manifest)(cmp.Or(e.Detail, t.Cause.Detail)),
 		DurationMS: sandbox.Milliseconds(time.Since(t.Cause.began)),
 	})
 	t.Cause.began = time.Now()

@@ -92,7 +92,7 @@ func (m *Manager) fork(parent *instance.Instance, records []sandbox.Record, requ
 		// The forks are listed within the parent's turn, so a deletion of the parent finds them.
 		for _, record := range records {
 			record.Spec = spec
-			child := m.addCopy(from, record, nil)
+			child := m.addCopy(from, record, nil, nil)
 			child.Queued.Store(true)
 			children = append(children, child)
 		}

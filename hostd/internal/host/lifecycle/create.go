@@ -33,7 +33,7 @@ func (m *Manager) Create(ctx context.Context, create hostapi.Create) (sandbox.Re
 		if err := from.Manifest.Record.RequireOfAgent(record.Needs()); err != nil && from.Manifest.Image != nil {
 			return sandbox.Report{}, sandbox.Errorf(sandbox.CodeUnsupported, "the snapshot's memory holds an agent of an earlier release: %v", err)
 		}
-		return m.createOnce(ctx, m.addCopy(from, record, create.Env), &from)
+		return m.createOnce(ctx, m.addCopy(from, record, create.Env, create.Secrets), &from)
 	}
 	if create.Template != nil {
 		if err := m.replication.Shared.AdoptTemplate(*create.Template); err != nil {
@@ -76,18 +76,22 @@ func (m *Manager) addFromTemplate(create hostapi.Create) (*instance.Instance, er
 	if template.Image != nil {
 		first.Base = &template
 	}
+	m.registry.EditSecrets(&first, create.Secrets)
 	return m.registry.Add(first), nil
 }
 
 // addCopy lists a new sandbox that is to be copied from a source.
-func (m *Manager) addCopy(from library.Source, record sandbox.Record, env map[string]string) *instance.Instance {
+func (m *Manager) addCopy(from library.Source, record sandbox.Record, env, secrets map[string]string) *instance.Instance {
 	record = m.firstStatus(record)
 	record.TemplateID = from.Manifest.Record.TemplateID
 	defer m.library.Templates.Hold()()
 	source := from.Manifest
-	return m.registry.Add(manifest.Manifest{
+	first := manifest.Manifest{
 		Record: record, Env: sandbox.MergeEnv(source.Env, env), Cwd: source.Cwd, Base: source.Base, Releases: source.Releases, LastRelease: source.LastRelease,
-	})
+		Secrets: source.Secrets, EnvChanges: source.EnvChanges,
+	}
+	m.registry.EditSecrets(&first, secrets)
+	return m.registry.Add(first)
 }
 
 // checkCopy refuses a disk size that a copy of a sandbox could not start with.

@@ -39,6 +39,11 @@ func (m *Manager) Inspect(ctx context.Context, id uuid.UUID) (inspection hostapi
 		defer cancel()
 		if inside, err := r.Agent.Inspect(ctx); err == nil {
 			inspection.Inside = &inside
+			redact := i.Registry.Redactor(new(i.Manifest()))
+			for name, status := range inside.Services {
+				status.LastExit = redact(status.LastExit)
+				inside.Services[name] = status
+			}
 		}
 	}
 	return inspection, nil

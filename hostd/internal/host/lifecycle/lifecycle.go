@@ -4,6 +4,8 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"time"
 
 	"github.com/google/uuid"
@@ -15,6 +17,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/host/library"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/replication"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/transition"
+	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 	"github.com/rouse-proxy/rouse/internal/notify"
 )
 
@@ -57,6 +60,11 @@ func (m *Manager) Change(ctx context.Context, id uuid.UUID, change sandbox.Chang
 		if changed.Record.Spec, err = changed.Record.With(change, time.Now()); err != nil {
 			return err
 		}
+		if change.Edit != nil {
+			if err := editEnv(t, &changed, change.Edit); err != nil {
+				return err
+			}
+		}
 		if change.Clocks.DeleteAfterSeconds != nil {
 			changed.Record.VisitedAt = time.Now().UTC() // The copy in object storage needs it too.
 		}
@@ -71,7 +79,7 @@ func (m *Manager) Change(ctx context.Context, id uuid.UUID, change sandbox.Chang
 		}
 		// AgentOutdated is set before any edge sees the new record, so that DialEarly refuses to connect to a
 		// server that is about to be replaced.
-		if change.PutService != nil || change.RemoveService != "" {
+		if change.PutService != nil || change.RemoveService != "" || changed.EnvChanges != t.Manifest().EnvChanges {
 			t.AgentOutdated.Store(true)
 		}
 		t.Visited.Store(true)
@@ -83,9 +91,31 @@ func (m *Manager) Change(ctx context.Context, id uuid.UUID, change sandbox.Chang
 			notify.Send(r.SettingsChanged)
 		}
 		t.Claims.Ask(hostapi.Notice{Update: &changed.Record}, 0)
-		if err := transition.ApplySettings(t); err != nil {
+		if change.Edit != nil && change.Edit.Egress != nil {
+			err = transition.ApplyEgress(t)
+		}
+		if err := errors.Join(err, transition.ApplySettings(t)); err != nil {
 			return sandbox.Errorf(sandbox.CodeBadGateway, "the change is saved, but the sandbox did not take it; it applies at the next wake").Because(err)
 		}
 		return nil
 	})
+}
+
+// editEnv gives m the edit's env and secrets. Setting what the sandbox already has restarts nothing.
+func editEnv(t *instance.Turn, m *manifest.Manifest, edit *sandbox.Edit) error {
+	whole := func() map[string]string {
+		secrets, _ := t.Registry.OpenSecrets(m)
+		return sandbox.MergeEnv(m.Env, secrets)
+	}
+	before := whole()
+	if len(edit.RemoveSecrets)+len(edit.Secrets) > 0 {
+		t.RefreshLogs() // Lines that have the old values must be collected while those can still be hidden.
+	}
+	m.Env = sandbox.Edited(m.Env, edit.Env, edit.RemoveEnv)
+	t.Registry.EditSecrets(m, edit.Secrets)
+	if maps.Equal(before, whole()) {
+		return nil
+	}
+	m.EnvChanges++
+	return sandbox.CheckEnvSize(whole())
 }

@@ -62,6 +62,7 @@ func (e expectation) await(t *instance.Turn) error {
 		var ends int
 		for _, name := range e.services {
 			status := inside.Services[name]
+			status.LastExit = t.Registry.Redactor(new(t.Manifest()))(status.LastExit)
 			if ends += status.Restarts; status.Restarts >= maxEnds {
 				return fmt.Errorf("the command keeps ending, and must stay in the foreground: %.2500s", status.LastExit)
 			} else if !status.Running {

@@ -3,6 +3,8 @@ package transition
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -12,8 +14,19 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 )
 
-func agentConfig(m manifest.Manifest) agentapi.Config {
-	config := agentapi.Config{Env: m.Env, Cwd: m.Cwd, Services: m.Record.Services}
+// envChangesEnv restarts the services after an edit of the environment, since an agent restarts a service whose settings change.
+const envChangesEnv = "ROUSE_ENV_CHANGES"
+
+func agentConfig(i *instance.Instance, m manifest.Manifest) agentapi.Config {
+	secrets, lost := i.Registry.OpenSecrets(&m)
+	if len(lost) > 0 {
+		line := fmt.Sprintf("the secrets %q are missing, because they were sealed with another host secret; set them again", lost)
+		i.AddLogs([]sandbox.LogLine{{Time: time.Now().UTC(), Service: "secrets", Stream: "system", Line: line}})
+	}
+	config := agentapi.Config{Env: sandbox.Edited(m.Env, secrets, nil), Cwd: m.Cwd, Services: slices.Clone(m.Record.Services)}
+	for n := 0; n < len(config.Services) && m.EnvChanges > 0; n++ {
+		config.Services[n].Env = sandbox.MergeEnv(config.Services[n].Env, map[string]string{envChangesEnv: strconv.Itoa(m.EnvChanges)})
+	}
 	if m.Releases != nil {
 		config.Releases = []string{}
 	}
@@ -28,7 +41,7 @@ func Configure(ctx context.Context, t *instance.Turn) error { return ConfigureAs
 
 // ConfigureAs is Configure with a manifest that is not yet the sandbox's.
 func ConfigureAs(ctx context.Context, t *instance.Turn, m manifest.Manifest) error {
-	config, r := agentConfig(m), t.Run()
+	config, r := agentConfig(t.Instance, m), t.Run()
 	config.Switching = m.LastRelease > t.Manifest().LastRelease
 	t.Relays.Opening.Lock()
 	defer t.Relays.Opening.Unlock()

@@ -85,7 +85,7 @@ func (d *Driver) Act(t *instance.Turn, act hostapi.Act) error {
 func (d *Driver) guest(i *instance.Instance, m manifest.Manifest) machine.Guest {
 	return machine.Guest{
 		ID: i.ID, Dir: i.Dir, CPU: m.Record.CPU, MemoryMB: m.Record.MemoryMB, DiskGB: m.Record.DiskGB, Egress: m.Record.Egress,
-		Rootfs: d.Library.Templates.Store.Layers(m.Record.TemplateID), Agent: d.Library.Agents.Path(m.Agent), Secret: m.Secret, Config: agentConfig(m),
+		Rootfs: d.Library.Templates.Store.Layers(m.Record.TemplateID), Agent: d.Library.Agents.Path(m.Agent), Secret: m.Secret, Config: agentConfig(i, m),
 		OnNetwork: func(gateway machine.Gateway) { openLink(i, gateway, d.Edges, m.Peers) },
 		ResolvePeer: func(ctx context.Context, name string) (netip.Addr, error) {
 			if link := i.Link.Load(); link != nil {

@@ -54,7 +54,7 @@ class Event(BaseModel):
     to: str
     type: str
     """
-    A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, a move to another host, or the result of a scheduled run, a deploy or an upgrade.
+    A change of state, a sleep that did not happen, a hook that failed, a snapshot taken for a user or for forks, a move to another host, the result of a scheduled run, a deploy or an upgrade, or a name or an address that the egress rules refused.
     """
     version: int
     """
@@ -711,6 +711,10 @@ class Lifecycle(BaseModel):
     """
     Delete a sleeper that no request or call has used for this long; 0 is never.
     """
+    expires_at: AwareDatetime | None = None
+    """
+    When it is deleted unless it is used.
+    """
     idle_action: str
     """
     How a persistent sandbox sleeps.
@@ -733,6 +737,10 @@ class Lifecycle(BaseModel):
     persistent: bool
     """
     A persistent sandbox has no TTL, sleeps when idle and wakes on request.
+    """
+    retention_seconds: int | None = None
+    """
+    How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
     """
     schedules: list[PlannedSchedule] | None = None
     ttl_seconds: int
@@ -759,6 +767,10 @@ class SandboxInfo(BaseModel):
     durability: str
     egress: Egress
     epoch: int
+    expires_at: AwareDatetime | None = None
+    """
+    When it is deleted unless it is used. Given by pause, hibernate and stop only.
+    """
     from_snapshot: str | None = None
     guest_ip: str
     host: str
@@ -781,11 +793,19 @@ class SandboxInfo(BaseModel):
     When its latest replica was made, which is what accept_rollback goes back to.
     """
     runtime: str
+    secrets: list[str] | None = None
+    """
+    The names of its secrets.
+    """
     services: list[ServiceState]
     state: str
     status: str
     """
     A copy of state.
+    """
+    successor: str | None = None
+    """
+    The fork that has taken over its name and URLs.
     """
     template: str
     template_id: str

@@ -41,6 +41,10 @@ class Exec(TypedDict):
     Run it with this service's environment, folder and user, unless those are given.
     """
     stdin: NotRequired[str]
+    stdin_base64: NotRequired[str]
+    """
+    Input that is not text, in place of stdin.
+    """
     timeout_seconds: NotRequired[float]
     """
     Kill the command after this long; 0 is never.
@@ -228,6 +232,10 @@ class Promote(TypedDict):
     cleanup_siblings: NotRequired[bool]
     """
     Delete the other forks of its tree that have not been promoted.
+    """
+    take_over: NotRequired[bool]
+    """
+    Take over the parent's name, ports, domains and preview URLs. The parent stays, and only its ID leads to it.
     """
     tree_id: NotRequired[str]
     """
@@ -478,6 +486,10 @@ class ClockChange(TypedDict):
     """
     A persistent sandbox has no TTL, sleeps when idle and wakes on request.
     """
+    retention_seconds: NotRequired[int]
+    """
+    How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+    """
     schedules: NotRequired[list[Schedule]]
     """
     Commands for which the sandbox is woken. The list replaces the one that it has.
@@ -515,6 +527,32 @@ class Deploy(TypedDict):
     """
 
 
+class Edit(TypedDict):
+    egress: NotRequired[EgressRequest]
+    """
+    The rules that replace the sandbox's.
+    """
+    env: NotRequired[dict[str, str]]
+    """
+    Variables to add or replace. A change of env or secrets restarts the services.
+    """
+    metadata: NotRequired[dict[str, str]]
+    """
+    Labels to add or replace.
+    """
+    name: NotRequired[str]
+    """
+    Empty text removes the name.
+    """
+    remove_env: NotRequired[list[str]]
+    remove_metadata: NotRequired[list[str]]
+    remove_secrets: NotRequired[list[str]]
+    secrets: NotRequired[dict[str, str]]
+    """
+    Variables to add or replace, whose values are sealed and never shown.
+    """
+
+
 class ProcessRequest(TypedDict):
     args: NotRequired[list[str]]
     cmd: NotRequired[str]
@@ -536,6 +574,10 @@ class ProcessRequest(TypedDict):
     Run it with this service's environment, folder and user, unless those are given.
     """
     stdin: NotRequired[str]
+    stdin_base64: NotRequired[str]
+    """
+    Input that is not text, in place of stdin.
+    """
     timeout_seconds: NotRequired[float]
     """
     Kill the command after this long; 0 is never.
@@ -586,7 +628,7 @@ class RunRequest(TypedDict):
     env: NotRequired[dict[str, str]]
     from_snapshot: NotRequired[str]
     """
-    A snapshot to copy. It wins over template.
+    The ID or the name of a snapshot to copy. It wins over template.
     """
     idle_action: NotRequired[Literal["hibernate", "pause", "stop"]]
     """
@@ -620,9 +662,17 @@ class RunRequest(TypedDict):
     A persistent sandbox has no TTL, sleeps when idle and wakes on request.
     """
     ports: NotRequired[list[Port]]
+    retention_seconds: NotRequired[int]
+    """
+    How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+    """
     schedules: NotRequired[list[Schedule]]
     """
     Commands for which the sandbox is woken. The list replaces the one that it has.
+    """
+    secrets: NotRequired[dict[str, str]]
+    """
+    Variables like env, whose values are sealed and never shown.
     """
     services: NotRequired[list[Service]]
     stdin: NotRequired[str]
@@ -667,7 +717,7 @@ class SandboxRequest(TypedDict):
     env: NotRequired[dict[str, str]]
     from_snapshot: NotRequired[str]
     """
-    A snapshot to copy. It wins over template.
+    The ID or the name of a snapshot to copy. It wins over template.
     """
     idle_action: NotRequired[Literal["hibernate", "pause", "stop"]]
     """
@@ -701,9 +751,17 @@ class SandboxRequest(TypedDict):
     A persistent sandbox has no TTL, sleeps when idle and wakes on request.
     """
     ports: NotRequired[list[Port]]
+    retention_seconds: NotRequired[int]
+    """
+    How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+    """
     schedules: NotRequired[list[Schedule]]
     """
     Commands for which the sandbox is woken. The list replaces the one that it has.
+    """
+    secrets: NotRequired[dict[str, str]]
+    """
+    Variables like env, whose values are sealed and never shown.
     """
     services: NotRequired[list[Service]]
     template: NotRequired[str]
