@@ -74,6 +74,7 @@ func New(config Config) http.Handler {
 	addPreviewRoutes(a)
 	addExecRoutes(a)
 	addProcessRoutes(a)
+	addCodeRoutes(a)
 	addFileRoutes(a)
 	addRolloutRoutes(a)
 	addCopyRoutes(a)
