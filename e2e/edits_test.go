@@ -95,13 +95,13 @@ func TestHomePathsBinaryInputAndSnapshotNames(t *testing.T) {
 	c := startCLI(t)
 	s := c.Create(`"name": "box", "memory_mb": 128`)
 	addUser(s)
-	s.API("PUT", "/fs?path=~/x&user=app", "mine").Want(200)
-	s.API("POST", "/fs/move?user=app", `{"from": "~/x", "to": "~/y"}`).Want(200)
-	equal(t, "the file", s.Exec(`{"cmd": "cat y; pwd", "cwd": "~", "user": "app"}`).Stdout, "mine/home/app\n")
+	s.API("PUT", "/fs?path=~/x&user=ada", "mine").Want(200)
+	s.API("POST", "/fs/move?user=ada", `{"from": "~/x", "to": "~/y"}`).Want(200)
+	equal(t, "the file", s.Exec(`{"cmd": "cat y; pwd", "cwd": "~", "user": "ada"}`).Stdout, "mine/home/ada\n")
 	equal(t, "the input", s.Exec(`{"cmd": "od -An -tx1", "stdin_base64": "/wA="}`).Stdout, " ff 00\n")
 
 	c.run("sandbox snapshot box Ready")
-	equal(t, "the copy's file", c.Create(`"from_snapshot": "ready"`).Sh("cat /home/app/y"), "mine")
+	equal(t, "the copy's file", c.Create(`"from_snapshot": "ready"`).Sh("cat /home/ada/y"), "mine")
 	c.run("sandbox snapshot box ready")
 	c.fails("give an ID", "sandbox create --from-snapshot ready")
 

@@ -3,6 +3,7 @@ package directory
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -98,7 +99,7 @@ func (s *Directory) FindDomain(ctx context.Context, domain string) (sandbox.Reco
 		return sandbox.Record{}, s.fleet.ConfirmMissing(ctx, began, err)
 	}
 	record, err := s.Locate(ctx, id)
-	if err == nil && record.PortAt(domain) == 0 {
+	if err == nil && !slices.Contains(record.Addresses(), domain) {
 		return sandbox.Record{}, sandbox.NotFound()
 	}
 	return record, err
