@@ -95,7 +95,7 @@ func lifetime(seconds *int64, most int64) (time.Time, error) {
 func addTokenRoutes(a *api) {
 	route(a, operation{
 		id: "create-token", pattern: "POST " + sandboxPath + "/token", tag: "Access", status: http.StatusCreated, creates: again,
-		summary: "Get a bearer for this sandbox's exec, process and file routes, which is void once it hibernates, stops or restarts",
+		summary: "Get a bearer for this sandbox's exec, process, code and file routes, which is void once it hibernates, stops or restarts",
 	}, func(ctx context.Context, in *withBody[tokenRequest]) (*answer[tokenView], error) {
 		expires, err := lifetime(in.Body.TTLSeconds, 24*60*60)
 		if err != nil {

@@ -74,7 +74,10 @@ func addCopyRoutes(a *api) {
 			snapshot, err := sandboxOf(ctx, in.ID).TakeSnapshot(ctx, in.Body.Name)
 			return &answer[snapshotView]{viewSnapshot(snapshot)}, err
 		})
-	route(a, operation{id: "list-snapshots", pattern: "GET /v1/snapshots", tag: tag, summary: "List snapshots, oldest first"}, listSnapshots)
+	stream(a, operation{
+		id: "list-snapshots", pattern: "GET /v1/snapshots", tag: tag, summary: "List snapshots, oldest first",
+		answers: map[string]any{"application/json": page[snapshotView]{}},
+	}, listSnapshots)
 	route(a, operation{id: "get-snapshot", pattern: "GET /v1/snapshots/{snapshot_id}", tag: tag, summary: "Get a snapshot"},
 		func(ctx context.Context, in *snapshotInput) (*answer[snapshotView], error) {
 			snapshot, err := workspaceOf(ctx).Snapshot(ctx, in.ID)
@@ -105,17 +108,26 @@ func optionalID(field, text string) (uuid.UUID, error) {
 	return id, nil
 }
 
-func listSnapshots(ctx context.Context, in *listSnapshotsInput) (*answer[page[snapshotView]], error) {
+func listSnapshots(w http.ResponseWriter, r *http.Request, in *listSnapshotsInput) error {
 	of, err := optionalID("sandbox_id", in.SandboxID)
 	if err != nil {
-		return nil, err
+		return err
+	} else if fromPandaStack(r) {
+		return listSnapshotsForPandaStack(w, r, of)
 	}
-	snapshots, next, err := workspaceOf(ctx).Snapshots(ctx, of, in.Cursor, in.Limit)
-	var views []snapshotView
+	views, next, err := viewSnapshots(r.Context(), of, in.Cursor, in.Limit)
+	if err == nil {
+		writeJSON(w, pageOf(views, next).Body)
+	}
+	return err
+}
+
+func viewSnapshots(ctx context.Context, of uuid.UUID, cursor string, limit int) (views []snapshotView, next string, _ error) {
+	snapshots, next, err := workspaceOf(ctx).Snapshots(ctx, of, cursor, limit)
 	for _, snapshot := range snapshots {
 		views = append(views, viewSnapshot(snapshot))
 	}
-	return pageOf(views, next), err
+	return views, next, err
 }
 
 func forkTree(ctx context.Context, in *withBody[treeRequest]) (*answer[treeView], error) {

@@ -118,7 +118,7 @@ func logs(w http.ResponseWriter, r *http.Request, in *logsInput) error {
 	if err := sandboxOf(ctx, in.ID).Logs(ctx, query, func(past []sandbox.LogLine) { lines = past }); err != nil {
 		return err
 	}
-	if !accepts(r, "text/plain") || accepts(r, "application/json") {
+	if (!accepts(r, "text/plain") || accepts(r, "application/json")) && !fromPandaStack(r) {
 		writeJSON(w, pageOf(lines, "").Body)
 		return nil
 	}

@@ -69,6 +69,102 @@ type ClockChange struct {
 	TTLSeconds *int `json:"ttl_seconds,omitempty"`
 }
 
+// CodeContext defines model for CodeContext.
+type CodeContext struct {
+	Cwd      string `json:"cwd"`
+	ID       string `json:"id"`
+	Language string `json:"language"`
+	User     string `json:"user"`
+}
+
+// CodeContextPage defines model for CodeContextPage.
+type CodeContextPage struct {
+	Items      []CodeContext `json:"items"`
+	NextCursor *string       `json:"next_cursor"`
+}
+
+// CodeContextRequest defines model for CodeContextRequest.
+type CodeContextRequest struct {
+	// Cwd Default: the user's home.
+	Cwd string `json:"cwd,omitzero"`
+
+	// Language python or javascript. Default: python.
+	Language string `json:"language,omitzero"`
+
+	// User A name or a UID in /etc/passwd. Default: user if the sandbox has it, or else root.
+	User string `json:"user,omitzero"`
+}
+
+// CodeEnd defines model for CodeEnd.
+type CodeEnd struct {
+	// ExecutionCount The run's number in its context, or 0 if it did not start.
+	ExecutionCount int `json:"execution_count"`
+}
+
+// CodeError defines model for CodeError.
+type CodeError struct {
+	Name string `json:"name"`
+
+	// TimedOut The run reached timeout_seconds.
+	TimedOut  *bool  `json:"timed_out,omitempty"`
+	Traceback string `json:"traceback"`
+	Value     string `json:"value"`
+}
+
+// CodeExecution defines model for CodeExecution.
+type CodeExecution struct {
+	Error *CodeError `json:"error,omitempty"`
+
+	// ExecutionCount The run's number in its context, or 0 if it did not start.
+	ExecutionCount int          `json:"execution_count"`
+	Results        []CodeResult `json:"results"`
+	Stderr         string       `json:"stderr"`
+	Stdout         string       `json:"stdout"`
+
+	// Truncated Output stops at 7 MiB or 1,000 results.
+	Truncated bool `json:"truncated"`
+}
+
+// CodeResult defines model for CodeResult.
+type CodeResult struct {
+	HTML string `json:"html,omitzero"`
+
+	// IsMain It is the value of the last expression.
+	IsMain     bool   `json:"is_main"`
+	Javascript string `json:"javascript,omitzero"`
+	Jpeg       []byte `json:"jpeg,omitzero"`
+	JSON       any    `json:"json,omitempty"`
+	Latex      string `json:"latex,omitzero"`
+	Markdown   string `json:"markdown,omitzero"`
+	Pdf        []byte `json:"pdf,omitzero"`
+	Png        []byte `json:"png,omitzero"`
+	Svg        string `json:"svg,omitzero"`
+
+	// Table A data frame, as an object with a list of values for each column.
+	Table any `json:"table,omitempty"`
+
+	// TableRows The rows that the data frame has. table has only the first 100,000 cells.
+	TableRows *int   `json:"table_rows,omitempty"`
+	Text      string `json:"text,omitzero"`
+}
+
+// CodeRun defines model for CodeRun.
+type CodeRun struct {
+	Code string `json:"code"`
+
+	// Context The ID of a context, in place of language.
+	Context string `json:"context,omitzero"`
+
+	// Env Variables for this run alone.
+	Env map[string]string `json:"env,omitzero"`
+
+	// Language python or javascript, for that language's default context. Default: python.
+	Language string `json:"language,omitzero"`
+
+	// TimeoutSeconds Interrupt the code after this long; 0 is never.
+	TimeoutSeconds *float64 `json:"timeout_seconds,omitempty"`
+}
+
 // CreateKeyRequest defines model for CreateKeyRequest.
 type CreateKeyRequest struct {
 	Name      string `json:"name,omitzero"`
@@ -844,6 +940,28 @@ type Release struct {
 type Releases struct {
 	// Releases The live one is first.
 	Releases []Release `json:"releases"`
+}
+
+// ReplExecution defines model for ReplExecution.
+type ReplExecution struct {
+	DurationMS int `json:"duration_ms"`
+
+	// Error The traceback.
+	Error string `json:"error,omitzero"`
+
+	// ExitCode 1 after an error.
+	ExitCode int `json:"exit_code"`
+
+	// Results Each result by media type. Images are in base64.
+	Results []map[string]string `json:"results"`
+	Stderr  string              `json:"stderr"`
+	Stdout  string              `json:"stdout"`
+}
+
+// ReplRun defines model for ReplRun.
+type ReplRun struct {
+	Code      string `json:"code"`
+	TimeoutMS *int   `json:"timeout_ms,omitempty"`
 }
 
 // Result defines model for Result.

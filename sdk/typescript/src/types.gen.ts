@@ -80,6 +80,88 @@ export interface components {
              */
             ttl_seconds?: number;
         };
+        CodeContext: {
+            cwd: string;
+            id: string;
+            language: string;
+            user: string;
+        };
+        CodeContextPage: {
+            items: components["schemas"]["CodeContext"][];
+            next_cursor: string | null;
+        };
+        CodeContextRequest: {
+            /** @description Default: the user's home. */
+            cwd?: string;
+            /** @description python or javascript. Default: python. */
+            language?: string;
+            /** @description A name or a UID in /etc/passwd. Default: user if the sandbox has it, or else root. */
+            user?: string;
+        };
+        CodeEnd: {
+            /**
+             * Format: int64
+             * @description The run's number in its context, or 0 if it did not start.
+             */
+            execution_count: number;
+        };
+        CodeError: {
+            name: string;
+            /** @description The run reached timeout_seconds. */
+            timed_out?: boolean;
+            traceback: string;
+            value: string;
+        };
+        CodeExecution: {
+            error?: components["schemas"]["CodeError"];
+            /**
+             * Format: int64
+             * @description The run's number in its context, or 0 if it did not start.
+             */
+            execution_count: number;
+            results: components["schemas"]["CodeResult"][];
+            stderr: string;
+            stdout: string;
+            /** @description Output stops at 7 MiB or 1,000 results. */
+            truncated: boolean;
+        };
+        CodeResult: {
+            html?: string;
+            /** @description It is the value of the last expression. */
+            is_main: boolean;
+            javascript?: string;
+            jpeg?: string;
+            json?: unknown;
+            latex?: string;
+            markdown?: string;
+            pdf?: string;
+            png?: string;
+            svg?: string;
+            /** @description A data frame, as an object with a list of values for each column. */
+            table?: unknown;
+            /**
+             * Format: int64
+             * @description The rows that the data frame has. table has only the first 100,000 cells.
+             */
+            table_rows?: number;
+            text?: string;
+        };
+        CodeRun: {
+            code: string;
+            /** @description The ID of a context, in place of language. */
+            context?: string;
+            /** @description Variables for this run alone. */
+            env?: {
+                [key: string]: string;
+            };
+            /** @description python or javascript, for that language's default context. Default: python. */
+            language?: string;
+            /**
+             * Format: double
+             * @description Interrupt the code after this long; 0 is never.
+             */
+            timeout_seconds?: number;
+        };
         CreateKeyRequest: {
             name?: string;
             operator?: boolean;
@@ -820,6 +902,28 @@ export interface components {
             /** @description The live one is first. */
             releases: components["schemas"]["Release"][];
         };
+        ReplExecution: {
+            /** Format: int64 */
+            duration_ms: number;
+            /** @description The traceback. */
+            error?: string;
+            /**
+             * Format: int64
+             * @description 1 after an error.
+             */
+            exit_code: number;
+            /** @description Each result by media type. Images are in base64. */
+            results: {
+                [key: string]: string;
+            }[];
+            stderr: string;
+            stdout: string;
+        };
+        ReplRun: {
+            code: string;
+            /** Format: int64 */
+            timeout_ms?: number;
+        };
         Result: {
             /**
              * Format: int64
@@ -1414,6 +1518,14 @@ export interface components {
 export type Capacity = components['schemas']['Capacity'];
 export type ChunkEvent = components['schemas']['ChunkEvent'];
 export type ClockChange = components['schemas']['ClockChange'];
+export type CodeContext = components['schemas']['CodeContext'];
+export type CodeContextPage = components['schemas']['CodeContextPage'];
+export type CodeContextRequest = components['schemas']['CodeContextRequest'];
+export type CodeEnd = components['schemas']['CodeEnd'];
+export type CodeError = components['schemas']['CodeError'];
+export type CodeExecution = components['schemas']['CodeExecution'];
+export type CodeResult = components['schemas']['CodeResult'];
+export type CodeRun = components['schemas']['CodeRun'];
 export type CreateKeyRequest = components['schemas']['CreateKeyRequest'];
 export type Credentials = components['schemas']['Credentials'];
 export type Deploy = components['schemas']['Deploy'];
@@ -1465,6 +1577,8 @@ export type PutServiceRequest = components['schemas']['PutServiceRequest'];
 export type Quotas = components['schemas']['Quotas'];
 export type Release = components['schemas']['Release'];
 export type Releases = components['schemas']['Releases'];
+export type ReplExecution = components['schemas']['ReplExecution'];
+export type ReplRun = components['schemas']['ReplRun'];
 export type Result = components['schemas']['Result'];
 export type ResumeRequest = components['schemas']['ResumeRequest'];
 export type Rollback = components['schemas']['Rollback'];

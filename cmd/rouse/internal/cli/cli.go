@@ -20,7 +20,7 @@ import (
 func Commands() []*cobra.Command {
 	sandbox := group("sandbox", "Creates, uses and deletes sandboxes")
 	sandbox.Long = "SANDBOX is a name or an ID.\n\n" + serverHelp
-	sandbox.AddCommand(createCommand(), listCommand(), getCommand(), deleteCommand(), execCommand(), shellCommand(), cpCommand(), urlCommand(), shareCommand())
+	sandbox.AddCommand(createCommand(), listCommand(), getCommand(), deleteCommand(), execCommand(), codeCommand(), shellCommand(), cpCommand(), urlCommand(), shareCommand())
 	sandbox.AddCommand(logsCommand(), eventsCommand(), lifecycleCommand(), setTTLCommand(), setPersistentCommand())
 	sandbox.AddCommand(forkCommand(), forkTreeCommand(), saveTemplateCommand(), promoteCommand(), snapshotCommand())
 	sandbox.AddCommand(editCommand(), forwardCommand(), scheduleCommand(), upgradeCommand(), releasesCommand())

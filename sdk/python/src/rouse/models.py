@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from pydantic import AwareDatetime, BaseModel, Field
 
 
@@ -23,6 +25,60 @@ class ChunkEvent(BaseModel):
     """
     The chunk's bytes, if they are not UTF-8.
     """
+
+
+class CodeContext(BaseModel):
+    cwd: str
+    id: str
+    language: str
+    user: str
+
+
+class CodeContextPage(BaseModel):
+    items: list[CodeContext]
+    next_cursor: str | None
+
+
+class CodeEnd(BaseModel):
+    execution_count: int
+    """
+    The run's number in its context, or 0 if it did not start.
+    """
+
+
+class CodeError(BaseModel):
+    name: str
+    timed_out: bool | None = None
+    """
+    The run reached timeout_seconds.
+    """
+    traceback: str
+    value: str
+
+
+class CodeResult(BaseModel):
+    html: str | None = None
+    is_main: bool
+    """
+    It is the value of the last expression.
+    """
+    javascript: str | None = None
+    jpeg: str | None = None
+    json_: Any | None = Field(None, alias="json")
+    latex: str | None = None
+    markdown: str | None = None
+    pdf: str | None = None
+    png: str | None = None
+    svg: str | None = None
+    table: Any | None = None
+    """
+    A data frame, as an object with a list of values for each column.
+    """
+    table_rows: int | None = None
+    """
+    The rows that the data frame has. table has only the first 100,000 cells.
+    """
+    text: str | None = None
 
 
 class Domain(BaseModel):
@@ -488,6 +544,24 @@ class Releases(BaseModel):
     """
 
 
+class ReplExecution(BaseModel):
+    duration_ms: int
+    error: str | None = None
+    """
+    The traceback.
+    """
+    exit_code: int
+    """
+    1 after an error.
+    """
+    results: list[dict[str, str]]
+    """
+    Each result by media type. Images are in base64.
+    """
+    stderr: str
+    stdout: str
+
+
 class Result(BaseModel):
     exit_code: int
     """
@@ -685,6 +759,21 @@ class WrittenFile(BaseModel):
     path_base64: str | None = None
     """
     The bytes of path, if they are not UTF-8.
+    """
+
+
+class CodeExecution(BaseModel):
+    error: CodeError | None = None
+    execution_count: int
+    """
+    The run's number in its context, or 0 if it did not start.
+    """
+    results: list[CodeResult]
+    stderr: str
+    stdout: str
+    truncated: bool
+    """
+    Output stops at 7 MiB or 1,000 results.
     """
 
 

@@ -5,6 +5,41 @@ from __future__ import annotations
 from typing import Literal, NotRequired, TypedDict
 
 
+class CodeContextRequest(TypedDict):
+    cwd: NotRequired[str]
+    """
+    Default: the user's home.
+    """
+    language: NotRequired[str]
+    """
+    python or javascript. Default: python.
+    """
+    user: NotRequired[str]
+    """
+    A name or a UID in /etc/passwd. Default: user if the sandbox has it, or else root.
+    """
+
+
+class CodeRun(TypedDict):
+    code: str
+    context: NotRequired[str]
+    """
+    The ID of a context, in place of language.
+    """
+    env: NotRequired[dict[str, str]]
+    """
+    Variables for this run alone.
+    """
+    language: NotRequired[str]
+    """
+    python or javascript, for that language's default context. Default: python.
+    """
+    timeout_seconds: NotRequired[float]
+    """
+    Interrupt the code after this long; 0 is never.
+    """
+
+
 class CreateKeyRequest(TypedDict):
     name: NotRequired[str]
     operator: NotRequired[bool]
@@ -300,6 +335,11 @@ class Quotas(TypedDict):
     Sandboxes that are not deleted.
     """
     snapshots: NotRequired[int | None]
+
+
+class ReplRun(TypedDict):
+    code: str
+    timeout_ms: NotRequired[int]
 
 
 class ResumeRequest(TypedDict):
