@@ -34,7 +34,7 @@ type sandboxView struct {
 	Metadata      map[string]string     `json:"metadata"`
 	Ports         []portStateView       `json:"ports"`
 	Services      []serviceStateView    `json:"services"`
-	Egress        sandbox.Egress        `json:"egress"`
+	Egress        egressView            `json:"egress"`
 	Secrets       []string              `json:"secrets,omitempty" doc:"The names of its secrets."`
 	Successor     string                `json:"successor,omitempty" doc:"The fork that has taken over its name and URLs."`
 	ExpiresAt     time.Time             `json:"expires_at,omitzero" doc:"When it is deleted unless it is used. Given by pause, hibernate and stop only."`
@@ -53,6 +53,11 @@ type sandboxView struct {
 	LastError     *string               `json:"last_error"`
 	DeletedReason sandbox.DeletedReason `json:"deleted_reason,omitempty"`
 	Usage         *sandbox.Meter        `json:"usage,omitempty" doc:"All that a deleted sandbox used."`
+}
+
+type egressView struct {
+	Allow []string `json:"allow,omitempty"`
+	Deny  []string `json:"deny,omitempty"`
 }
 
 type portStateView struct {
@@ -74,7 +79,7 @@ func viewSandbox(ctx context.Context, r sandbox.Record) sandboxView {
 		Ready: r.State == sandbox.Running, Persistent: r.Persistent, Epoch: r.Epoch, Durability: cmp.Or(r.Durability, sandbox.LocalOnly),
 		CPU: r.CPU, MemoryMB: r.MemoryMB, DiskGB: r.DiskGB, Metadata: map[string]string{},
 		Ports: viewPorts(ctx, r, nil), Services: viewServices(r, nil), BootMS: r.BootMS, BootMode: r.BootMode,
-		Egress: r.Egress, GuestIP: r.GuestIP, Host: r.Host, Runtime: r.Runtime, CreatedAt: r.CreatedAt, DeletedReason: r.DeletedReason,
+		Egress: egressView(r.Egress.Entries()), GuestIP: r.GuestIP, Host: r.Host, Runtime: r.Runtime, CreatedAt: r.CreatedAt, DeletedReason: r.DeletedReason,
 		FromSnapshot: r.SnapshotID, Archived: r.Archived, ReplicatedAt: r.ReplicatedAt, Network: r.Network, Volumes: r.Volumes, Secrets: r.SecretNames,
 	}
 	maps.Copy(view.Metadata, r.Metadata)

@@ -133,18 +133,15 @@ func (c *Cell) Make() error {
 func (c *Cell) MakeNetwork(link network.Link) error { return c.block.Network.Create(c.Dir, link) }
 
 // Connect lets the guest reach what its policy allows. Unless Attach then finds a machine, the caller must call Disconnect.
-func (c *Cell) Connect() error {
-	if err := c.block.Network.Route(c.Dir, c.Guest.Egress); err != nil {
-		return err
-	}
-	return c.openGateway()
-}
+func (c *Cell) Connect() error { return c.openGateway(false) }
 
-func (c *Cell) openGateway() (err error) {
+// openGateway opens the gateway unless it is open. running means that an earlier daemon started the machine.
+func (c *Cell) openGateway(running bool) (err error) {
 	if c.gateway != nil {
 		return nil
 	}
-	if c.gateway, err = c.block.Network.Open(c.Dir, c.Guest.Egress, c.Guest.ResolvePeer); err == nil && c.Guest.OnNetwork != nil {
+	guest := network.Guest{Egress: c.Guest.Egress, Peers: c.Guest.ResolvePeer, Refused: c.Guest.OnRefusal, Running: running}
+	if c.gateway, err = c.block.Network.Open(c.Dir, guest); err == nil && c.Guest.OnNetwork != nil {
 		c.Guest.OnNetwork(c.gateway)
 	}
 	return err

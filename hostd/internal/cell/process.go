@@ -43,7 +43,7 @@ func (c *Cell) Attach() (*Process, error) {
 	if !slices.Contains(c.Group.Pids(), pid) {
 		return nil, pidfd.Close()
 	}
-	if err := c.openGateway(); err != nil {
+	if err := c.openGateway(true); err != nil {
 		return nil, errors.Join(err, pidfd.Close())
 	}
 	return &Process{Cell: c, pidfd: pidfd}, nil

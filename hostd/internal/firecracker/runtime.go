@@ -125,7 +125,10 @@ func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image machine.
 	clearance := make(chan error, 1)
 	go func() { clearance <- cleared() }()
 	vm, err := j.start(ctx, image.IsBoot())
-	if err = cmp.Or(<-clearance, err); err != nil {
+	if err = cmp.Or(<-clearance, err); err == nil {
+		err = j.RestoreLookups(image)
+	}
+	if err != nil {
 		err = fmt.Errorf("%w: %w", machine.ErrNeverRan, err)
 	} else if image.IsBoot() {
 		err = vm.boot(ctx)

@@ -103,6 +103,9 @@ func (vm *microVM) Snapshot(ctx context.Context, image string) error {
 			err = collect(filepath.Join(vm.jail.exchange(), capturePrefix+name), filepath.Join(image, name))
 		}
 	}
+	if err == nil {
+		err = vm.SaveLookups(image)
+	}
 	return errors.Join(err, vm.clearExchange(capturePrefix))
 }
 

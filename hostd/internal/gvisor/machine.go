@@ -88,7 +88,10 @@ func (s *sentry) Snapshot(ctx context.Context, image string) error {
 	if err := errors.Join(s.MakeRoomForSnapshot(), s.Group.LimitCPU(s.place.boostedCPU())); err != nil {
 		return err
 	}
-	return s.place.checkpoint(ctx, image)
+	if err := s.place.checkpoint(ctx, image); err != nil {
+		return err
+	}
+	return s.SaveLookups(image)
 }
 
 // heapPerDeletedByte is the memory that the sentry takes, in a checkpoint and again in the restore, for each byte of an open deleted file.

@@ -87,11 +87,20 @@ func (r *Runtime) Start(ctx context.Context, guest machine.Guest, image machine.
 		return nil, fmt.Errorf("%w: %w", machine.ErrNeverRan, err)
 	}
 	defer p.closeStartResources()
-	clearance := begin(cleared)
+	connected := make(chan struct{})
+	clearance := begin(func() error {
+		if err := cleared(); err != nil {
+			return err
+		}
+		<-connected
+		return p.RestoreLookups(image)
+	})
 	var steps errgroup.Group
 	steps.Go(func() error { return p.takeRoot(ctx, image.IsBoot()) })
 	prepare := func(also error) error {
-		return errors.Join(also, p.Connect(), p.Group.LimitCPU(p.boostedCPU()), steps.Wait())
+		err := p.Connect()
+		close(connected)
+		return errors.Join(also, err, p.Group.LimitCPU(p.boostedCPU()), steps.Wait())
 	}
 	switch {
 	case image.IsBoot():

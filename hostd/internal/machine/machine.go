@@ -44,6 +44,8 @@ type Guest struct {
 	OnNetwork func(Gateway)
 	// ResolvePeer, if set, answers the guest's lookups of its peers; see network.PeerResolver.
 	ResolvePeer func(ctx context.Context, name string) (netip.Addr, error)
+	// OnRefusal, if set, is told of a lookup that the egress rules have refused. It must not block.
+	OnRefusal func(detail string)
 }
 
 // Gateway is the host's side of a machine's link. *network.Gateway documents each method.
@@ -51,6 +53,7 @@ type Gateway interface {
 	DialKept(ctx context.Context, port int) (*net.TCPConn, error)
 	ListenAsPeer(address netip.AddrPort) (*net.TCPListener, error)
 	Inside(fn func() error) error
+	SetEgress(rules sandbox.Egress) error
 }
 
 // Image is a memory image to restore. The zero Image means a boot.

@@ -4,13 +4,14 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"net"
 	"net/netip"
 	"sync"
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/rouse-proxy/rouse/hostd/internal/egress"
 )
 
 const (
@@ -42,6 +43,7 @@ func SystemResolvers() []netip.AddrPort {
 type forwarder struct {
 	servers []netip.AddrPort
 	peers   PeerResolver
+	guard   *egress.Guard
 	udp     net.PacketConn
 	tcp     net.Listener
 	slots   chan struct{}
@@ -50,8 +52,8 @@ type forwarder struct {
 	running sync.WaitGroup
 }
 
-func forwardDNS(gateway *Namespace, servers []netip.AddrPort, peers PeerResolver) (*forwarder, error) {
-	f := &forwarder{servers: servers, peers: peers}
+// listen opens the forwarder's sockets in the gateway, and starts it.
+func (f *forwarder) listen(gateway *Namespace) error {
 	err := gateway.inside(func() (err error) {
 		if f.udp, err = net.ListenPacket("udp4", GatewayIP+":53"); err != nil {
 			return err
@@ -61,11 +63,10 @@ func forwardDNS(gateway *Namespace, servers []netip.AddrPort, peers PeerResolver
 		}
 		return nil
 	})
-	if err != nil {
-		return nil, err
+	if err == nil {
+		f.start()
 	}
-	f.start()
-	return f, nil
+	return err
 }
 
 // start serves the forwarder's two sockets until close is called.
@@ -96,24 +97,74 @@ func (f *forwarder) spawn(lookup func()) bool {
 	return true
 }
 
-// forward runs ask against each server in turn until it succeeds.
-func (f *forwarder) forward(network string, ask func(server net.Conn) error) {
+// exchange sends a message to each server in turn, and returns the first answer, or nil.
+func (f *forwarder) exchange(network string, query []byte) []byte {
 	for _, server := range f.servers {
-		if f.try(network, server, ask) == nil {
-			return
+		if answer, err := f.try(network, server, query); err == nil {
+			return answer
 		}
 	}
+	return nil
 }
 
-func (f *forwarder) try(network string, server netip.AddrPort, ask func(net.Conn) error) error {
+func (f *forwarder) try(network string, server netip.AddrPort, query []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(f.life, lookupTimeout)
 	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, network, server.String())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	return ask(conn)
+	framed := &dns.Conn{Conn: conn, UDPSize: dns.DefaultMsgSize}
+	if _, err := framed.Write(query); err != nil {
+		return nil, err
+	}
+	return framed.ReadMsgHeader(nil)
+}
+
+// answer returns the answer to one of the guest's messages, or nil.
+func (f *forwarder) answer(network string, packet []byte) []byte {
+	query := new(dns.Msg)
+	if query.Unpack(packet) != nil || query.Response || len(query.Question) != 1 {
+		return nil
+	}
+	reply := f.answerForPeer(query)
+	switch {
+	case reply != nil:
+	case len(f.servers) == 0:
+		reply = new(dns.Msg).SetRcode(query, dns.RcodeNameError)
+	case f.guard.Filters():
+		reply = f.guard.Answer(query, func(own *dns.Msg) *dns.Msg {
+			packed, _ := own.Pack() // Its name has just been unpacked.
+			return unpack(f.exchange(network, packed))
+		})
+	default:
+		answer := f.exchange(network, packet)
+		f.guard.Observe(query.Question[0], unpack(answer))
+		return answer
+	}
+	reply.RecursionAvailable = true
+	reply.Truncate(sizeLimit(network, query))
+	answer, _ := reply.Pack() // The guest asks again, or gives up.
+	return answer
+}
+
+// unpack returns nil for a packet that is not a message.
+func unpack(packet []byte) *dns.Msg {
+	if message := new(dns.Msg); message.Unpack(packet) == nil {
+		return message
+	}
+	return nil
+}
+
+// sizeLimit returns the size of the largest answer that the sender of a query takes.
+func sizeLimit(network string, query *dns.Msg) int {
+	if network == "tcp" {
+		return dns.MaxMsgSize
+	} else if options := query.IsEdns0(); options != nil {
+		return min(int(options.UDPSize()), dns.DefaultMsgSize)
+	}
+	return dns.MinMsgSize
 }
 
 func (f *forwarder) serveUDP() {
@@ -125,37 +176,42 @@ func (f *forwarder) serveUDP() {
 		}
 		query := bytes.Clone(buf[:n])
 		f.spawn(func() {
-			answer := f.answerItself(query)
-			if answer == nil {
-				f.forward("udp", func(server net.Conn) (err error) {
-					if _, err = server.Write(query); err == nil {
-						answer, err = (&dns.Conn{Conn: server, UDPSize: dns.DefaultMsgSize}).ReadMsgHeader(nil)
-					}
-					return err
-				})
-			}
-			if answer != nil {
+			if answer := f.answer("udp", query); answer != nil {
 				_, _ = f.udp.WriteTo(answer, guest) // If the answer is lost, the guest asks again.
 			}
 		})
 	}
 }
 
-// serveTCP relays whole streams, because a connection may carry several queries at once, or an answer of several messages.
 func (f *forwarder) serveTCP() {
 	for {
 		guest, err := f.tcp.Accept()
 		if err != nil {
 			return
 		}
-		relay := func(server net.Conn) error { //nolint:unparam // The query has been read, so no other server can be asked.
-			_ = guest.SetDeadline(time.Now().Add(lookupTimeout))
-			f.running.Go(func() { _, _ = io.Copy(server, guest); _ = server.Close() })
-			_, _ = io.Copy(guest, server)
-			return nil
-		}
-		if !f.spawn(func() { f.forward("tcp", relay); _ = guest.Close() }) {
+		if !f.spawn(func() { f.serveStream(&dns.Conn{Conn: guest}) }) {
 			_ = guest.Close()
+		}
+	}
+}
+
+// serveStream answers a connection's queries one at a time, so each of them meets the rules of its moment.
+func (f *forwarder) serveStream(guest *dns.Conn) {
+	defer guest.Close()
+	defer context.AfterFunc(f.life, func() { _ = guest.Close() })()
+	for {
+		_ = guest.SetDeadline(time.Now().Add(lookupTimeout))
+		query, err := guest.ReadMsgHeader(nil)
+		if err != nil {
+			return
+		}
+		answer := f.answer("tcp", query)
+		if answer == nil {
+			return
+		}
+		_ = guest.SetDeadline(time.Now().Add(lookupTimeout))
+		if _, err := guest.Write(answer); err != nil {
+			return
 		}
 	}
 }

@@ -1,14 +1,19 @@
 package network
 
 import (
+	"context"
 	"net"
 	"net/netip"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/egress"
 )
 
 // listenDNS opens a UDP and a TCP socket on one loopback port.
@@ -35,7 +40,16 @@ func startResolver(t *testing.T, handler dns.HandlerFunc) netip.AddrPort {
 }
 
 func startForwarder(t *testing.T, servers ...netip.AddrPort) *forwarder {
-	f := &forwarder{servers: servers}
+	guard, err := egress.NewGuard(egress.Config{Router: &routeTable{noUplink: true}, File: filepath.Join(t.TempDir(), lookupsFile)}, sandbox.Egress{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	f := &forwarder{servers: servers, guard: guard, peers: func(_ context.Context, name string) (netip.Addr, error) {
+		if name != "db" {
+			return netip.Addr{}, sandbox.NotFound()
+		}
+		return PeerAddress(name), nil
+	}}
 	f.udp, f.tcp, _ = listenDNS(t)
 	f.start()
 	t.Cleanup(f.close)
@@ -94,5 +108,61 @@ func TestLookupsAreBoundedAndEndAtClose(t *testing.T) {
 	}
 	if took := time.Since(began); took >= lookupTimeout {
 		t.Errorf("refusing and closing took %v, so one of them waited for lookups to time out", took)
+	}
+}
+
+func TestRulesApplyOverBothTransportsAndToOpenStreams(t *testing.T) {
+	asked := make(chan string, 100)
+	f := startForwarder(t, startResolver(t, func(w dns.ResponseWriter, query *dns.Msg) {
+		asked <- query.Question[0].Name
+		answer := new(dns.Msg).SetReply(query)
+		answer.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: query.Question[0].Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.IPv4(203, 0, 113, 1)}}
+		_ = w.WriteMsg(answer)
+	}))
+	for _, network := range []string{"udp", "tcp"} {
+		setNames(t, f)
+		conn := sendQuery(t, f, network)
+		if _, err := conn.ReadMsg(); err != nil || <-asked != "example.test." {
+			t.Fatalf("over %s, with no rules: %v", network, err)
+		}
+		setNames(t, f, "allowed.test")
+		for name, want := range map[string]int{"example.test.": 0, "other.internal.": 0, "Allowed.Test.": 1, "db.": 1, "db.internal.": 1} {
+			_ = conn.WriteMsg(new(dns.Msg).SetQuestion(name, dns.TypeA)) // The read meets any failure too.
+			if answer, err := conn.ReadMsg(); err != nil || len(answer.Answer) != want || (answer.Rcode == dns.RcodeNameError) != (want == 0) {
+				t.Errorf("over %s, %s gave %v, %v", network, name, answer, err)
+			}
+		}
+		twoQuestions := new(dns.Msg).SetQuestion("allowed.test.", dns.TypeA)
+		twoQuestions.Question = append(twoQuestions.Question, dns.Question{Name: "example.test.", Qtype: dns.TypeA, Qclass: dns.ClassINET})
+		packed, _ := twoQuestions.Pack()
+		if f.answer(network, packed) != nil || f.answer(network, packed[:len(packed)-8]) != nil {
+			t.Errorf("over %s, a malformed query was answered", network)
+		}
+		if len(asked) != 1 || <-asked != "allowed.test." {
+			t.Fatalf("over %s, the resolver was not asked for just the allowed name", network)
+		}
+	}
+}
+
+func setNames(t *testing.T, f *forwarder, allow ...string) {
+	t.Helper()
+	if err := f.guard.SetRules(sandbox.Egress{Written: sandbox.EgressRequest{Allow: allow}}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestFilteredAnswerThatIsTooLargeForUDPIsTruncated(t *testing.T) {
+	f := startForwarder(t, startResolver(t, func(w dns.ResponseWriter, query *dns.Msg) {
+		answer := new(dns.Msg).SetReply(query)
+		for range 4 {
+			answer.Answer = append(answer.Answer, &dns.TXT{Hdr: dns.RR_Header{Name: "example.test.", Rrtype: dns.TypeTXT, Class: dns.ClassINET}, Txt: []string{strings.Repeat("x", 250)}})
+		}
+		_ = w.WriteMsg(answer)
+	}))
+	setNames(t, f, "example.test")
+	for network, records := range map[string]int{"udp": 1, "tcp": 4} {
+		if answer, err := sendQuery(t, f, network).ReadMsg(); err != nil || len(answer.Answer) != records || answer.Truncated != (network == "udp") {
+			t.Errorf("over %s the answer is %v, with the error %v", network, answer, err)
+		}
 	}
 }

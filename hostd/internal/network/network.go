@@ -8,27 +8,25 @@
 package network
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
 
 	"github.com/coreos/go-iptables/iptables"
 
-	"github.com/vishvananda/netlink"
-
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/disk"
+	"github.com/rouse-proxy/rouse/hostd/internal/egress"
 	"github.com/rouse-proxy/rouse/hostd/internal/spare"
 )
 
-// The namespaces in a machine's run folder.
+// The files in a machine's run folder: two namespaces, and the addresses that its guest has looked up.
 const (
 	gatewayFile = "gateway.net"
 	guestFile   = "guest.net"
+	lookupsFile = "lookups.jsonl"
 )
 
 // GatewayPath returns the gateway's namespace in a machine's run folder.
@@ -45,7 +43,7 @@ type Config struct {
 	Resolvers []netip.AddrPort
 }
 
-func (c Config) allowsEgress() bool { return anyOpen(routesFor(c.Egress, sandbox.Egress{})) }
+func (c Config) allowsEgress() bool { return egress.Possible(c.Egress) }
 
 // Network is the host's side of its sandboxes' networks.
 type Network struct {
@@ -117,19 +115,6 @@ func (n *Network) Create(dir string, link Link) error {
 	return nil
 }
 
-// Route applies a sandbox's egress policy to the network that Create made.
-func (n *Network) Route(dir string, egress sandbox.Egress) error {
-	if n.tables == nil {
-		return nil
-	}
-	gateway, err := openNamespace(GatewayPath(dir))
-	if err != nil {
-		return err
-	}
-	defer gateway.Close()
-	return gateway.inside(func() error { return applyRoutes(routesFor(n.config.Egress, egress)) })
-}
-
 // Remove frees as much of a sandbox's network as exists.
 func Remove(dir string) error {
 	if gateway, err := openNamespace(GatewayPath(dir)); err == nil {
@@ -139,54 +124,4 @@ func Remove(dir string) error {
 		return err
 	}
 	return errors.Join(disk.Detach(GuestPath(dir)), disk.Detach(GatewayPath(dir)))
-}
-
-// Gateway is a daemon's handle on the network of a running machine.
-type Gateway struct {
-	namespace *Namespace
-	dns       *forwarder
-}
-
-// Open opens the network that Create made, and serves its DNS. peers, which may be nil, resolves the names of the
-// guest's peers. A guest that may reach nothing gets no other name resolved.
-func (n *Network) Open(dir string, egress sandbox.Egress, peers PeerResolver) (*Gateway, error) {
-	namespace, err := openNamespace(GatewayPath(dir))
-	if err != nil {
-		return nil, err
-	}
-	g, servers := &Gateway{namespace: namespace}, n.config.Resolvers
-	if !anyOpen(routesFor(n.config.Egress, egress)) {
-		servers = nil
-	}
-	if g.dns, err = forwardDNS(namespace, servers, peers); err != nil {
-		return nil, errors.Join(fmt.Errorf("serve DNS: %w", err), namespace.Close())
-	}
-	return g, nil
-}
-
-// Dial connects to a TCP port of the guest.
-func (g *Gateway) Dial(ctx context.Context, port int) (net.Conn, error) {
-	conn, err := g.namespace.dial(ctx, netip.AddrPort{}, port)
-	if err != nil {
-		return nil, err
-	}
-	return conn, nil
-}
-
-// Traffic returns the bytes that have gone to the guest and come from it.
-func (g *Gateway) Traffic() (in, out int64) {
-	_ = g.namespace.inside(func() error { // A link that has gone counts nothing.
-		link, err := netlink.LinkByName(GuestDevice)
-		if err == nil && link.Attrs().Statistics != nil {
-			in, out = int64(link.Attrs().Statistics.TxBytes), int64(link.Attrs().Statistics.RxBytes)
-		}
-		return err
-	})
-	return in, out
-}
-
-// Close lets go of the network without removing it.
-func (g *Gateway) Close() {
-	g.dns.close()
-	_ = g.namespace.Close()
 }

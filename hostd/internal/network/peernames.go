@@ -17,31 +17,23 @@ type PeerResolver func(ctx context.Context, name string) (netip.Addr, error)
 // peerTTL is in seconds. A peer's address never changes, but only a lookup opens the ports that the peer has declared since the last.
 const peerTTL = 5
 
-// answerItself returns the answer to a query for a peer, or to any query that there is no server for. Otherwise it returns nil.
-func (f *forwarder) answerItself(packet []byte) []byte {
-	var query, reply dns.Msg
-	if query.Unpack(packet) != nil || len(query.Question) != 1 {
-		return nil
-	}
+// answerForPeer returns the answer to a query for a peer, and nil for any other query. Egress rules do not apply to peers.
+func (f *forwarder) answerForPeer(query *dns.Msg) *dns.Msg {
 	question := query.Question[0]
 	name, isInternal := strings.CutSuffix(strings.ToLower(strings.TrimSuffix(question.Name, ".")), ".internal")
-	address, err := netip.Addr{}, sandbox.NotFound()
-	if f.peers != nil && (isInternal || !strings.Contains(name, ".")) {
-		ctx, cancel := context.WithTimeout(f.life, lookupTimeout)
-		defer cancel()
-		address, err = f.peers(ctx, name)
-	}
-	switch reply.SetReply(&query).RecursionAvailable = true; {
-	case err == nil && question.Qtype == dns.TypeA:
-		reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: question.Name, Rrtype: dns.TypeA, Class: dns.ClassINET, Ttl: peerTTL}, A: address.AsSlice()}}
-	case err == nil:
-	case !sandbox.Is(err, sandbox.CodeNotFound):
-		reply.Rcode = dns.RcodeServerFailure
-	case len(f.servers) > 0:
+	if f.peers == nil || !isInternal && strings.Contains(name, ".") {
 		return nil
-	default:
-		reply.Rcode = dns.RcodeNameError
 	}
-	answer, _ := reply.Pack() // The name has just been unpacked.
-	return answer
+	ctx, cancel := context.WithTimeout(f.life, lookupTimeout)
+	defer cancel()
+	reply := new(dns.Msg).SetReply(query)
+	switch address, err := f.peers(ctx, name); {
+	case sandbox.Is(err, sandbox.CodeNotFound):
+		return nil
+	case err != nil:
+		reply.Rcode = dns.RcodeServerFailure
+	case question.Qtype == dns.TypeA:
+		reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: question.Name, Rrtype: dns.TypeA, Class: dns.ClassINET, Ttl: peerTTL}, A: address.AsSlice()}}
+	}
+	return reply
 }

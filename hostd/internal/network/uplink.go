@@ -80,33 +80,6 @@ func (n *Network) claimAddress(gateway *Namespace) (netip.Prefix, error) {
 	return netip.Prefix{}, fmt.Errorf("no address is free in %s", uplinkPool)
 }
 
-// applyRoutes makes the gateway's routing table the sandbox's policy. The caller's thread is in the gateway.
-func applyRoutes(routes map[netip.Prefix]bool) error {
-	handle, err := netlink.NewHandle(unix.NETLINK_ROUTE)
-	if err != nil {
-		return err
-	}
-	defer handle.Close()
-	link, err := handle.LinkByName(uplink)
-	if err != nil {
-		return err
-	}
-	for prefix, open := range routes {
-		// The priority puts these routes behind the guest link's own route, in case one of them has the same prefix.
-		route := &netlink.Route{Dst: ipNet(prefix), Type: unix.RTN_UNREACHABLE, Priority: 1}
-		if open {
-			route = &netlink.Route{Dst: ipNet(prefix), LinkIndex: link.Attrs().Index, Gw: net.ParseIP(hostHop), Flags: unix.RTNH_F_ONLINK, Priority: 1}
-		}
-		if prefix.Bits() > linkBits && guestLink.Contains(prefix.Addr()) {
-			continue // This route would cut the host off from the guest.
-		}
-		if err := handle.RouteAdd(route); err != nil {
-			return fmt.Errorf("route %s: %w", prefix, err)
-		}
-	}
-	return nil
-}
-
 // removeUplink deletes the gateway's uplink now. The kernel would delete it with the namespace, but only once the
 // namespace's last socket has closed.
 func removeUplink(gateway *Namespace) error {

@@ -240,8 +240,11 @@ type Egress struct {
 
 // EgressRequest defines model for EgressRequest.
 type EgressRequest struct {
+	// Allow Host names, wildcards such as *.example.com, IPv4 addresses and ranges. If there are any, all else is closed.
 	Allow []string `json:"allow,omitzero"`
-	Deny  []string `json:"deny,omitzero"`
+
+	// Deny Host names, wildcards, IPv4 addresses and ranges.
+	Deny []string `json:"deny,omitzero"`
 }
 
 // Event defines model for Event.

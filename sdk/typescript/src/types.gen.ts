@@ -228,7 +228,9 @@ export interface components {
             deny?: string[];
         };
         EgressRequest: {
+            /** @description Host names, wildcards such as *.example.com, IPv4 addresses and ranges. If there are any, all else is closed. */
             allow?: string[];
+            /** @description Host names, wildcards, IPv4 addresses and ranges. */
             deny?: string[];
         };
         Event: {

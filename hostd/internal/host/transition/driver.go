@@ -87,6 +87,7 @@ func (d *Driver) guest(i *instance.Instance, m manifest.Manifest) machine.Guest 
 		ID: i.ID, Dir: i.Dir, CPU: m.Record.CPU, MemoryMB: m.Record.MemoryMB, DiskGB: m.Record.DiskGB, Egress: m.Record.Egress,
 		Rootfs: d.Library.Templates.Store.Layers(m.Record.TemplateID), Agent: d.Library.Agents.Path(m.Agent), Secret: m.Secret, Config: agentConfig(i, m),
 		OnNetwork: func(gateway machine.Gateway) { openLink(i, gateway, d.Edges, m.Peers) },
+		OnRefusal: func(detail string) { noteRefusal(i, detail) },
 		ResolvePeer: func(ctx context.Context, name string) (netip.Addr, error) {
 			if link := i.Link.Load(); link != nil {
 				return link.Peers.Resolve(ctx, name)

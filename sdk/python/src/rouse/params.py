@@ -56,7 +56,13 @@ class Credentials(TypedDict):
 
 class EgressRequest(TypedDict):
     allow: NotRequired[list[str]]
+    """
+    Host names, wildcards such as *.example.com, IPv4 addresses and ranges. If there are any, all else is closed.
+    """
     deny: NotRequired[list[str]]
+    """
+    Host names, wildcards, IPv4 addresses and ranges.
+    """
 
 
 class Exec(TypedDict):

@@ -1,4 +1,4 @@
-package network
+package egress
 
 import (
 	"net/netip"
@@ -6,15 +6,6 @@ import (
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
-
-// reachable looks an address up as the kernel would.
-func reachable(routes map[netip.Prefix]bool, address string) bool {
-	for bits := 32; ; bits-- {
-		if open, ok := routes[netip.PrefixFrom(netip.MustParseAddr(address), bits).Masked()]; ok {
-			return open
-		}
-	}
-}
 
 func TestRoutesFollowBothPolicies(t *testing.T) {
 	allow := func(ranges ...string) sandbox.Egress { return sandbox.Egress{Allow: prefixes(ranges...)} }
@@ -35,16 +26,16 @@ func TestRoutesFollowBothPolicies(t *testing.T) {
 		"everything is not the private":   {allow("0.0.0.0/0"), none, []string{"203.0.113.1"}, []string{"10.0.0.1", "169.254.169.254"}},
 		"the operator keeps to one range": {both("203.0.113.0/24", "0.0.0.0/0"), allow("0.0.0.0/0"), []string{"203.0.113.1"}, []string{"198.51.100.1"}},
 	} {
-		routes := routesFor(c.operator, c.tenant)
+		routes := newPolicy(c.operator, c.tenant).routes
 		for want, addresses := range map[bool][]string{true: c.open, false: c.closed} {
 			for _, address := range addresses {
-				if reachable(routes, address) != want {
+				if routes.Reach(netip.MustParseAddr(address)) != want {
 					t.Errorf("%s: want %s reachable: %v", name, address, want)
 				}
 			}
 		}
 	}
-	if anyOpen(routesFor(deny("0.0.0.0/0"), none)) || anyOpen(routesFor(none, deny("0.0.0.0/0"))) {
+	if Possible(deny("0.0.0.0/0")) || newPolicy(none, deny("0.0.0.0/0")).reachesAny {
 		t.Error("denying everything leaves a route open")
 	}
 }
