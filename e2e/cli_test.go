@@ -249,6 +249,10 @@ func TestCLICopiesFolders(t *testing.T) {
 	c.run("sandbox cp src/a/. box:/flat")
 	c.run("sandbox cp src/link box:new/")
 	equal(t, "the places", c.named("box").Sh("cmp /flat/b/big /new/link && echo same"), "same")
+	c.run("sandbox cp --exclude b/ --exclude *ink --exclude /a?b* src box:/some")
+	c.run("sandbox cp --exclude outside --exclude empty box:/some some")
+	equal(t, "what was not excluded", c.sh("cd some; find . | sort | xargs"), c.sh("echo . ./a ./nothing"))
+	c.fails("cannot exclude", "sandbox cp --exclude !a src box:/some")
 	c.stdin = "piped"
 	c.run("sandbox cp - box:/note")
 	equal(t, "standard output", c.run("sandbox cp box:/note -"), "piped")

@@ -18,6 +18,7 @@ import (
 
 func cpCommand() *cobra.Command {
 	var user string
+	var exclude []string
 	cmd := command("cp FROM TO", "Copies a file or a folder to or from a sandbox", func(r run) error {
 		source, from := splitPlace(r.args[0])
 		target, to := splitPlace(r.args[1])
@@ -27,15 +28,19 @@ func cpCommand() *cobra.Command {
 		case from == "" || to == "":
 			return errors.New("a path is empty")
 		case source == "":
-			return r.upload(from, r.client.Sandbox(target).As(user), to)
+			return r.upload(from, r.client.Sandbox(target).As(user), to, exclude)
 		}
-		return r.download(r.client.Sandbox(source).As(user), from, to)
+		return r.download(r.client.Sandbox(source).As(user), from, to, exclude)
 	})
 	cmd.Long = `Copies a file or a folder. One side is SANDBOX:PATH, and - is standard input or output.
 
-If TO is a folder, or ends in a slash, the copy goes inside it. FOLDER/. means the folder's contents.`
-	cmd.Example = "  rouse sandbox cp src site:/home\n  rouse sandbox cp site:/etc/hosts -"
+If TO is a folder, or ends in a slash, the copy goes inside it. FOLDER/. means the folder's contents.
+
+--exclude takes a pattern with *, ? and **, as in a .gitignore. node_modules matches at any depth,
+/dist only at the top of the folder, and cache/ only folders.`
+	cmd.Example = "  rouse sandbox cp src site:/home\n  rouse sandbox cp --exclude node_modules --exclude '*.log' site:/app .\n  rouse sandbox cp site:/etc/hosts -"
 	userFlag(cmd.Flags(), &user, "the owner of new files in the sandbox, whose permissions apply")
+	cmd.Flags().StringArrayVar(&exclude, "exclude", nil, "leave out what matches this `pattern` in a folder; can be repeated")
 	return cmd
 }
 
@@ -55,7 +60,7 @@ func inside(folder, from string) string {
 	return folder
 }
 
-func (r run) upload(from string, s *rouse.Sandbox, to string) error {
+func (r run) upload(from string, s *rouse.Sandbox, to string, exclude []string) error {
 	if from == "-" {
 		// A read of this pipe ends at Ctrl-C, which a read of standard input does not.
 		input, feed := io.Pipe()
@@ -66,7 +71,7 @@ func (r run) upload(from string, s *rouse.Sandbox, to string) error {
 		defer context.AfterFunc(r.ctx, func() { feed.CloseWithError(r.ctx.Err()) })()
 		return s.Upload(r.ctx, to, input, 0)
 	}
-	entries, err := transfer.Scan(from, nil)
+	entries, err := transfer.ScanExcluding(from, exclude)
 	if err != nil {
 		return err
 	}
@@ -79,7 +84,7 @@ func (r run) upload(from string, s *rouse.Sandbox, to string) error {
 	return transfer.Upload(r.ctx, s, from, to, entries)
 }
 
-func (r run) download(s *rouse.Sandbox, from, to string) error {
+func (r run) download(s *rouse.Sandbox, from, to string, exclude []string) error {
 	there, err := os.Stat(to)
 	if out := os.Stdout; to == "-" || err == nil && !there.IsDir() && !there.Mode().IsRegular() {
 		// A device or a pipe is written to, and not replaced.
@@ -102,5 +107,5 @@ func (r run) download(s *rouse.Sandbox, from, to string) error {
 	} else if linked, err := filepath.EvalSymlinks(to); err == nil {
 		to = linked
 	}
-	return transfer.Download(r.ctx, s, from, to)
+	return transfer.Download(r.ctx, s, from, to, exclude)
 }

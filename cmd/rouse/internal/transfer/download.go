@@ -1,8 +1,6 @@
 package transfer
 
 import (
-	"archive/tar"
-	"bufio"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -21,8 +19,13 @@ import (
 	"github.com/rouse-proxy/rouse/sdk/go/rouse"
 )
 
-// Download copies a file or a folder to dest. Whatever names and links the guest gives, it writes nowhere else.
-func Download(ctx context.Context, s *rouse.Sandbox, source, dest string) error {
+// Download copies a file or a folder to dest, without what the patterns in exclude match. Whatever names and links the
+// guest gives, it writes nowhere else.
+func Download(ctx context.Context, s *rouse.Sandbox, source, dest string, exclude []string) error {
+	excludes, err := rouse.ParseExcludes(exclude)
+	if err != nil {
+		return err
+	}
 	top, err := s.Stat(ctx, source)
 	if err != nil {
 		return err
@@ -44,14 +47,12 @@ func Download(ctx context.Context, s *rouse.Sandbox, source, dest string) error 
 	bar := progress.New("")
 	defer bar.End()
 	if top.IsDir {
-		if archive, err := s.Pack(ctx, source); err == nil {
-			defer archive.Close()
-			return unpack(tar.NewReader(bufio.NewReaderSize(archive, 256<<10)), source, root, bar)
-		} else if !LacksArchives(err) {
+		err := s.DownloadFolder(ctx, source, dest, rouse.FolderOptions{Exclude: exclude, Progress: bar, OnSpecial: warnOfSpecial})
+		if !LacksArchives(err) {
 			return err
 		}
 	}
-	entries, err := list(ctx, s, source, entryOf(".", top))
+	entries, err := list(ctx, s, source, entryOf(".", top), excludes)
 	if err != nil {
 		return err
 	}
@@ -85,8 +86,8 @@ func entryOf(relative string, found rouse.FileEntry) Entry {
 	return Entry{Path: relative, Mode: fs.FileMode(permissions).Perm(), Size: found.Size}
 }
 
-// list returns top and all that is under it, parents first.
-func list(ctx context.Context, s *rouse.Sandbox, source string, top Entry) ([]Entry, error) {
+// list returns top and all that is under it and not excluded, parents first.
+func list(ctx context.Context, s *rouse.Sandbox, source string, top Entry, excludes rouse.Excludes) ([]Entry, error) {
 	entries := []Entry{top}
 	for i := 0; i < len(entries); i++ {
 		if !entries[i].Mode.IsDir() {
@@ -98,38 +99,12 @@ func list(ctx context.Context, s *rouse.Sandbox, source string, top Entry) ([]En
 			} else if found.Name == "." || !filepath.IsLocal(found.Name) || strings.Contains(found.Name, "/") {
 				return nil, fmt.Errorf("the sandbox lists %q, which is not a file's name", found.Name)
 			}
-			entries = append(entries, entryOf(path.Join(entries[i].Path, found.Name), found))
+			if entry := entryOf(path.Join(entries[i].Path, found.Name), found); !excludes.Match(entry.Path, entry.Mode.IsDir()) {
+				entries = append(entries, entry)
+			}
 		}
 	}
 	return entries, nil
-}
-
-// unpack writes the entries of a folder's archive under root.
-func unpack(archive *tar.Reader, source string, root *os.Root, bar *progress.Bar) error {
-	for {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("%s: %w", source, err)
-		}
-		name, mode := path.Clean(header.Name), fs.FileMode(header.Mode).Perm()
-		switch header.Typeflag {
-		case tar.TypeDir:
-			err = root.MkdirAll(name, mode|0o700)
-		case tar.TypeReg:
-			err = place(root, name, func(at string) error { return create(root, at, mode, io.TeeReader(archive, bar)) })
-		case tar.TypeSymlink:
-			err = place(root, name, func(at string) error { return root.Symlink(header.Linkname, at) })
-		case tar.TypeLink:
-			err = place(root, name, func(at string) error { return root.Link(header.Linkname, at) })
-		default:
-			warnOfSpecial(path.Join(source, name))
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", path.Join(source, name), err)
-		}
-	}
 }
 
 // fetch downloads one file or link.

@@ -69,6 +69,21 @@ func Scan(root string, skip func(path string, isDir bool) (bool, error)) (entrie
 	return entries, err
 }
 
+// ScanExcluding is Scan without what the patterns in exclude match.
+func ScanExcluding(root string, exclude []string) ([]Entry, error) {
+	excludes, err := rouse.ParseExcludes(exclude)
+	if err != nil {
+		return nil, err
+	}
+	return Scan(root, func(path string, isDir bool) (bool, error) {
+		excluded := excludes.Match(path, isDir)
+		if excluded && isDir {
+			return true, fs.SkipDir
+		}
+		return excluded, nil
+	})
+}
+
 func warnOfSpecial(file string) {
 	fmt.Fprintf(os.Stderr, "Left out %q, which is not a file, a folder or a link.\n", file)
 }
