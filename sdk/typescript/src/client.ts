@@ -1,8 +1,9 @@
-import { RouseError } from "./errors.js";
+import { DisconnectedError, RouseError } from "./errors.js";
+import type { Bytes } from "./files.js";
 import { HTTP, type Secret, segment } from "./http.js";
 import { Sandbox } from "./sandbox.js";
-import { type Stream, followEvents } from "./streams.js";
-import type { Event, SandboxInfo, SandboxRequest, Snapshot } from "./types.gen.js";
+import { type Stream, followEvents, messages } from "./streams.js";
+import type { Event, PullRequest, Quotas, SandboxInfo, SandboxRequest, Snapshot, Template, WorkspaceQuotas } from "./types.gen.js";
 
 const defaultURL = "http://127.0.0.1:8080";
 
@@ -67,5 +68,44 @@ export class Client {
   /** Yields the workspace's new events, or those after an ID, across lost connections. */
   followEvents(query: { after?: string } = {}): Promise<Stream<Event>> {
     return followEvents(this.#http, "/v1/events", query.after, () => false);
+  }
+
+  /** Yields the templates that the workspace may use. A shared template has an empty workspace. */
+  templates(): AsyncGenerator<Template, void> {
+    return this.#http.pages("/v1/templates");
+  }
+
+  template(idOrName: string): Promise<Template> {
+    return this.#http.ask("GET", "/v1/templates" + segment(idOrName));
+  }
+
+  /** Makes a template from a tar file: a `docker save` archive, an OCI layout or a root filesystem. */
+  uploadTemplate(name: string, archive: Bytes, options: { shared?: boolean } = {}): Promise<Template> {
+    return this.#http.ask("PUT", "/v1/templates" + segment(name), { query: options, upload: archive as BodyInit });
+  }
+
+  /** Makes a template from an image in a registry. onProgress is given the bytes fetched and their total. */
+  async pullTemplate(request: PullRequest, onProgress?: (done: number, total: number) => unknown): Promise<Template> {
+    const response = await this.#http.send("POST", "/v1/templates", { json: request, accept: "text/event-stream" });
+    for await (const [name, data] of messages<Template & { done: number; total: number }>(response)) {
+      if (name === "template") return data;
+      if (name === "progress") await onProgress?.(data.done, data.total);
+    }
+    throw new DisconnectedError("the answer ended before the pull did");
+  }
+
+  /** Removes a template that no sandbox or snapshot uses. */
+  removeTemplate(idOrName: string): Promise<void> {
+    return this.#http.tell("DELETE", "/v1/templates" + segment(idOrName));
+  }
+
+  /** Returns the limits of the key's workspace, and what it uses. Naming a workspace needs an operator's key. */
+  quotas(workspace?: string): Promise<WorkspaceQuotas> {
+    return this.#http.ask("GET", "/v1/quotas" + (workspace === undefined ? "" : segment(workspace)));
+  }
+
+  /** Replaces all of a workspace's limits, so one that is left out is no limit. It needs an operator's key. */
+  setQuotas(workspace: string, limits: Quotas): Promise<WorkspaceQuotas> {
+    return this.#http.ask("PUT", "/v1/quotas" + segment(workspace), { json: limits, harmless: true });
   }
 }

@@ -55,6 +55,14 @@ export function refusal(problem: Partial<Problem> | null, status = 0, retryAfter
   return new (kinds[problem.status ?? status] ?? APIError)(problem, retryAfter);
 }
 
+/** Returns disconnected, for a call that fails with its signal's reason if that is why it was cut. */
+export function disconnectedUnless(signal: AbortSignal | undefined): (cause: unknown) => never {
+  return (cause) => {
+    signal?.throwIfAborted();
+    disconnected(cause);
+  };
+}
+
 export function disconnected(cause: unknown): never {
   const reason = cause instanceof Error && cause.cause instanceof Error ? cause.cause : cause;
   throw new DisconnectedError(`no answer from Rouse: ${String(reason)}`, { cause: reason });

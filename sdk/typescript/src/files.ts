@@ -1,4 +1,5 @@
-import { disconnected } from "./errors.js";
+import { RouseError, disconnected } from "./errors.js";
+import { Excludes } from "./excludes.js";
 import type { HTTP, Query } from "./http.js";
 import { exact, inBase64 } from "./names.js";
 import { type Stream, openStream } from "./streams.js";
@@ -6,6 +7,15 @@ import type { FileChange, FileEntry, Unpacked, WrittenFile } from "./types.gen.j
 
 /** What can be uploaded. A stream is not tried again. */
 export type Bytes = Uint8Array | Blob | ReadableStream<Uint8Array>;
+
+export interface FolderOptions {
+  /** What to leave out: patterns as a .gitignore has them, with *, ? and **. */
+  exclude?: string | readonly string[];
+}
+
+function needNode(call: string): void {
+  if (!globalThis.process?.versions?.node) throw new RouseError(`${call} needs Node; in a browser, use pack and unpack`);
+}
 
 /** Sends content as the body of a PUT. */
 export async function put<T>(http: HTTP, files: Files, path: string, query: Query, content: string | Bytes): Promise<T> {
@@ -69,6 +79,21 @@ export class Files {
   /** Writes the entries of a tar archive into a folder. It replaces files and merges folders. */
   unpack(folder: string, archive: Bytes): Promise<Unpacked> {
     return put(this.#http, this, this.#path + "/archive", { path: folder, user: this.#user }, archive);
+  }
+
+  /** Copies what is in a local folder into a folder of the sandbox. It replaces files and merges folders, and is not tried again. */
+  async uploadFolder(local: string, folder: string, options: FolderOptions = {}): Promise<Unpacked> {
+    needNode("uploadFolder");
+    const { sendFolder } = await import("./folder-upload.js");
+    return sendFolder(local, new Excludes(options.exclude), (archive) => this.unpack(folder, archive));
+  }
+
+  /** The reverse of uploadFolder. Whatever names and links the guest sends, it writes only inside local. */
+  async downloadFolder(folder: string, local: string, options: FolderOptions = {}): Promise<void> {
+    needNode("downloadFolder");
+    const excludes = new Excludes(options.exclude);
+    const { receiveFolder } = await import("./folder-download.js");
+    await receiveFolder(await this.pack(folder), local, excludes, (name) => this.download(`${folder}/${name}`));
   }
 
   stat(path: string): Promise<FileEntry> {

@@ -8,13 +8,15 @@ import type { ChunkEvent, Exec, Exit, Process, Result, Terminal } from "./types.
 /** A line for /bin/sh, or a program and its arguments. */
 export type Command = string | readonly string[];
 
-export interface CommandOptions extends Omit<Exec, "cmd" | "command" | "args"> {
+export interface CommandOptions extends Omit<Exec, "cmd" | "command" | "args" | "stdin"> {
+  stdin?: string | Uint8Array;
   /** Aborting kills a command that exec or stream is running. */
   signal?: AbortSignal;
 }
 
-function callFor(command: Command, { signal, ...options }: CommandOptions): Call {
-  return { signal, json: { ...options, ...(typeof command === "string" ? { cmd: command } : { command: command[0], args: command.slice(1) }) } };
+function callFor(command: Command, { signal, stdin, ...options }: CommandOptions): Call {
+  const input = ArrayBuffer.isView(stdin) ? { stdin_base64: btoa(Array.from(stdin, (byte) => String.fromCharCode(byte)).join("")) } : { stdin };
+  return { signal, json: { ...options, ...input, ...(typeof command === "string" ? { cmd: command } : { command: command[0], args: command.slice(1) }) } };
 }
 
 function bytesOf({ chunk, chunk_base64 }: ChunkEvent): Uint8Array {
@@ -43,14 +45,9 @@ export class Guest {
   /** Runs a command and passes on its output as it comes. If onOutput throws, the command is killed. */
   async stream(command: Command, onOutput: (output: Output) => unknown, options: CommandOptions = {}): Promise<Exit> {
     const response = await this.http.send("POST", this.path + "/exec/stream", callFor(command, options));
-    try {
-      for await (const [name, data] of messages<unknown>(response)) {
-        if (name === "exit") return data as Exit;
-        if (name === "stdout" || name === "stderr") await onOutput({ stream: name, data: bytesOf(data as ChunkEvent) });
-      }
-    } catch (error) {
-      options.signal?.throwIfAborted();
-      throw error;
+    for await (const [name, data] of messages<unknown>(response, options.signal)) {
+      if (name === "exit") return data as Exit;
+      if (name === "stdout" || name === "stderr") await onOutput({ stream: name, data: bytesOf(data as ChunkEvent) });
     }
     throw new DisconnectedError("the output ended before the command did");
   }

@@ -1,4 +1,4 @@
-import { APIError, DisconnectedError, disconnected, refusal } from "./errors.js";
+import { APIError, DisconnectedError, disconnected, disconnectedUnless, refusal } from "./errors.js";
 import { inQuery } from "./names.js";
 import { Socket } from "./sockets.js";
 
@@ -10,6 +10,8 @@ export interface Call {
   json?: object;
   query?: Query;
   upload?: BodyInit;
+  /** The media type to ask for, on a route that can answer with more than one. */
+  accept?: string;
   /** It takes an idempotency key. */
   creates?: boolean;
   /** A repeat changes nothing. */
@@ -20,7 +22,18 @@ export interface Call {
 /** Keeps text within one part of a path. An empty part, or dots, would lead to another route. */
 export const segment = (text: string): string => "/" + encodeURIComponent(/^\.*$/.test(text) ? " " + text : text);
 
-export const sleep = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
+/** Resolves after a time, or as soon as signal aborts. */
+export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(end, ms);
+    signal?.addEventListener("abort", end);
+    function end(): void {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", end);
+      resolve();
+    }
+  });
+}
 
 /** Sends requests, and repeats those that are safe to repeat. */
 export class HTTP {
@@ -51,6 +64,7 @@ export class HTTP {
   /** Returns a successful response, whose body is still to be read. */
   async send(method: string, path: string, call: Call = {}): Promise<Response> {
     const headers = new Headers(call.json && { "Content-Type": "application/json" });
+    if (call.accept) headers.set("Accept", call.accept);
     // Unlike randomUUID, this also exists in a page that is not served over HTTPS.
     if (call.creates) headers.set("Idempotency-Key", crypto.getRandomValues(new Uint32Array(4)).join("-"));
     return this.#withRetries(method === "GET" || call.creates || call.harmless || false, call, (secret) => {
@@ -84,7 +98,7 @@ export class HTTP {
         giveUp ??= Date.now() + this.retryForMs;
         if (!this.#mayRepeat(repeatable, error, pause) || Date.now() + pause > giveUp) throw error;
       }
-      await sleep(pause);
+      await sleep(pause, call.signal);
     }
   }
 
@@ -113,11 +127,11 @@ export class HTTP {
   }
 
   async ask<T>(method: string, path: string, call: Call = {}): Promise<T> {
-    return (await this.send(method, path, call)).json().catch(disconnected);
+    return (await this.send(method, path, call)).json().catch(disconnectedUnless(call.signal));
   }
 
   async tell(method: string, path: string, call: Call = {}): Promise<void> {
-    await (await this.send(method, path, call)).arrayBuffer().catch(disconnected);
+    await (await this.send(method, path, call)).arrayBuffer().catch(disconnectedUnless(call.signal));
   }
 
   /** Fetches a page of a list only when its first item is wanted. */

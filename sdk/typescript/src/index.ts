@@ -3,7 +3,7 @@ export { Attachment, type Output } from "./attachment.js";
 export { Client, type ClientOptions, type Filter } from "./client.js";
 export { Connection } from "./connection.js";
 export { APIError, ConflictError, DisconnectedError, InvalidError, NotFoundError, RouseError, UnauthorizedError, UnavailableError } from "./errors.js";
-export { Files, type Bytes } from "./files.js";
+export { Files, type Bytes, type FolderOptions } from "./files.js";
 export { Guest, type Command, type CommandOptions } from "./guest.js";
 export { Sandbox, type LogQuery } from "./sandbox.js";
 export { Stream } from "./streams.js";

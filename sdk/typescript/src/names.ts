@@ -3,7 +3,7 @@
 const strayByte = /([\udc80-\udcff])/u;
 const decoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
-function bytesOf(name: string): number[] {
+export function bytesOf(name: string): number[] {
   return name.split(strayByte).flatMap((part, i) => (i % 2 ? [part.charCodeAt(0) - 0xdc00] : [...new TextEncoder().encode(part)]));
 }
 
@@ -20,14 +20,17 @@ export function inBase64(name: string): string | undefined {
 
 /** Returns the name whose bytes the server has given apart, if it has. */
 export function exact(name: string, base64: string | undefined): string {
-  if (!base64) return name;
-  const bytes = Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0));
+  return base64 ? textOf(Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))) : name;
+}
+
+/** The reverse of bytesOf. */
+export function textOf(bytes: Uint8Array): string {
   let text = "";
   for (let at = 0; at < bytes.length; ) {
     const first = bytes[at]!;
     const length = first < 0xc0 ? 1 : first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
     try {
-      text += decoder.decode(bytes.subarray(at, at + length));
+      text += first < 0x80 ? String.fromCharCode(first) : decoder.decode(bytes.subarray(at, at + length));
       at += length;
     } catch {
       text += String.fromCharCode(0xdc00 + first);

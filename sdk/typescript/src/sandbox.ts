@@ -28,6 +28,12 @@ export class Sandbox extends Guest implements AsyncDisposable {
     return this.http.ask("GET", this.path);
   }
 
+  /** Changes its name, metadata, environment, secrets or egress rules. It wakes nothing. */
+  edit(edit: api.Edit): Promise<api.SandboxInfo> {
+    // After a rename, a handle that has the old name would not find the sandbox again.
+    return this.http.ask("PATCH", this.path, { json: edit, harmless: edit.name === undefined });
+  }
+
   /** Deletes it in any state, with its forks that are not promoted. */
   delete(): Promise<void> {
     return this.http.tell("DELETE", this.path, { harmless: true });
@@ -101,6 +107,19 @@ export class Sandbox extends Guest implements AsyncDisposable {
     return this.http.tell("DELETE", `${this.path}/ports/${port}`);
   }
 
+  async domains(): Promise<api.Domain[]> {
+    return (await this.http.ask<api.Domains>("GET", this.path + "/domains")).domains;
+  }
+
+  /** Makes a custom domain lead to a port. */
+  async setDomain(domain: string, port: number): Promise<void> {
+    await this.#set("PUT", "/domains" + segment(domain), { port });
+  }
+
+  removeDomain(domain: string): Promise<void> {
+    return this.http.tell("DELETE", this.path + "/domains" + segment(domain), { harmless: true });
+  }
+
   /** Wakes it and opens a TCP connection to any of its ports, which stays open while it sleeps. */
   async connect(port: number): Promise<Connection> {
     return new Connection(await this.http.openSocket(`${this.path}/ports/${port}/connect`, `port ${port}`));
@@ -167,7 +186,7 @@ export class Sandbox extends Guest implements AsyncDisposable {
     return (await this.#create<api.Tree>("/fork-tree", request)).children.map((child) => new Sandbox(this.http, child.id));
   }
 
-  /** Lets a fork outlive its parent. */
+  /** Lets a fork outlive its parent. With take_over it gets the parent's name, ports, domains and URLs. */
   promote(request: api.Promote = {}): Promise<api.Promotion> {
     return this.http.ask("POST", this.path + "/promote", { json: request });
   }

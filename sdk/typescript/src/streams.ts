@@ -1,4 +1,4 @@
-import { DisconnectedError, NotFoundError, UnavailableError, disconnected, refusal } from "./errors.js";
+import { DisconnectedError, NotFoundError, UnavailableError, disconnectedUnless, refusal } from "./errors.js";
 import { type HTTP, type Query, sleep } from "./http.js";
 import type { Event } from "./types.gen.js";
 
@@ -34,11 +34,11 @@ export class Stream<T> implements AsyncIterable<T>, Disposable {
 }
 
 /** Yields each server-sent event's name and data, as Rouse writes them. */
-export async function* messages<T>(response: Response): AsyncGenerator<[string, T], void> {
+export async function* messages<T>(response: Response, signal?: AbortSignal): AsyncGenerator<[string, T], void> {
   const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader();
   try {
     for (let name = "", rest = ""; ; ) {
-      const { done, value } = await reader.read().catch(disconnected);
+      const { done, value } = await reader.read().catch(disconnectedUnless(signal));
       if (done) return;
       const lines = (rest + value).split("\n");
       rest = lines.pop()!;
@@ -48,6 +48,7 @@ export async function* messages<T>(response: Response): AsyncGenerator<[string, 
         const data = JSON.parse(line.slice("data: ".length));
         if (name === "error") throw refusal(data);
         yield [name, data];
+        signal?.throwIfAborted();
       }
     }
   } finally {

@@ -2,13 +2,14 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { get } from "node:http";
 import { connect } from "node:net";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { buffer, text } from "node:stream/consumers";
 import { mock, test } from "node:test";
+import { fileURLToPath } from "node:url";
 import * as rouse from "rouse";
 
 assert.match(process.env.ROUSE_URL, /^http:\/\/127\.0\.0\.1:/);
@@ -45,13 +46,21 @@ function tarOf(files) {
   }
 }
 
+function tempFolder(t) {
+  const folder = mkdtempSync(join(tmpdir(), "rouse-"));
+  t.after(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+const shell = (cwd, line) => execFileSync("sh", ["-c", line], { cwd, encoding: "latin1" });
+
 // Runs program for each connection to port.
 const serve = (sandbox, port, program) => sandbox.setService(`port-${port}`, { cmd: `exec nc -ll -p ${port} -e ${program}` });
 
 function withSandbox(name, body) {
-  test(name, async () => {
+  test(name, async (t) => {
     const sandbox = await client.create({ persistent: true, memory_mb: 128, metadata: { test: name } });
-    await body(sandbox);
+    await body(sandbox, t);
     await sandbox[Symbol.asyncDispose]();
     assert.equal((await sandbox.info()).state, "deleted");
   });
@@ -85,8 +94,20 @@ withSandbox("commands", async (sandbox) => {
   const parts = [];
   assert.equal((await sandbox.stream("cat /a; exit 2", ({ data }) => parts.push(data))).exit_code, 2);
   assert.ok(Buffer.concat(parts).equals(bytes));
-  const abort = new AbortController();
-  await assert.rejects(sandbox.stream("echo; sleep 600", () => abort.abort(), { signal: abort.signal }), { name: "AbortError" });
+  const some = bytes.subarray(1, 4096);
+  assert.equal((await sandbox.exec("sha256sum", { stdin: some })).stdout, createHash("sha256").update(some).digest("hex") + "  -\n");
+});
+
+withSandbox("an abort kills the command", async (sandbox) => {
+  const until = async (condition) => assert.equal((await sandbox.exec(`until ${condition}; do sleep 0.05; done`, { timeout_seconds: 60 })).exit_code, 0);
+  for (const run of [(line, options) => sandbox.exec(line, options), (line, options) => sandbox.stream(line, () => {}, options)]) {
+    const abort = new AbortController();
+    const aborted = assert.rejects(run("echo; sleep 600; echo", { signal: abort.signal }), { name: "AbortError" });
+    await until("ps | grep -q 'slee[p] 600$'");
+    abort.abort();
+    await aborted;
+    await until("! ps | grep -q 'slee[p] 600'");
+  }
 });
 
 withSandbox("terminal", async (sandbox) => {
@@ -364,4 +385,94 @@ test("TCP ports, networks and schedules", async (t) => {
   const port = await sandbox.setPort(7000, { protocol: "tcp", visibility: "public", edge_port: -1, allow_from: ["127.0.0.1"], answer_wait_seconds: 5 });
   assert.deepEqual([port.allow_from, port.answer_wait_seconds], [["127.0.0.1/32"], 5]);
   assert.equal(await text(connect(port.edge_port, "127.0.0.1")), "hello\n");
+});
+
+test("edits, secrets, domains and a take-over", async (t) => {
+  const parent = await client.create({ memory_mb: 128, env: { OLD: "x" }, secrets: { A: "one" }, retention_seconds: 600 });
+  t.after(() => parent.delete());
+  assert.equal((await parent.lifecycle()).retention_seconds, 600);
+  const { name, secrets } = await parent.edit({ name: "shop", secrets: { B: "two" }, remove_env: ["OLD"] });
+  assert.deepEqual([name, secrets, (await parent.exec("echo $OLD $A $B")).stdout], ["shop", ["A", "B"], "one two\n"]);
+  await parent.setDomain("shop.test", 8000);
+  const winner = await parent.fork();
+  t.after(() => winner.delete());
+  await winner.promote({ take_over: true });
+  assert.equal((await client.sandbox("shop").info()).id, winner.id);
+  assert.deepEqual(await winner.domains(), [{ domain: "shop.test", port: 8000 }]);
+  await winner.removeDomain("shop.test");
+  assert.deepEqual(await winner.domains(), []);
+});
+
+test("quotas", async () => {
+  await client.setQuotas("other", { sandboxes: 3 });
+  assert.equal((await client.quotas("other")).limits.sandboxes, 3);
+  assert.equal((await client.quotas()).workspace, "default");
+});
+
+test("templates", async () => {
+  const request = { name: "pulled", image: process.env.IMAGE };
+  await assert.rejects(client.pullTemplate(request), rouse.InvalidError);
+  const totals = [];
+  const pulled = await client.pullTemplate({ ...request, credentials: { username: "team", password: process.env.REGISTRY_PASSWORD } }, (_, total) => totals.push(total));
+  assert.ok(totals.at(-1) > 0);
+  const uploaded = await client.uploadTemplate("uploaded", tarOf({ app: "x" }), { shared: true });
+  assert.deepEqual([await client.template("pulled"), uploaded.workspace], [pulled, ""]);
+  for (const { id, name } of [pulled, uploaded]) {
+    assert.ok((await all(client.templates(), (template) => template.id)).includes(id));
+    await client.removeTemplate(name);
+    await assert.rejects(client.template(name), rouse.NotFoundError);
+  }
+});
+
+withSandbox("folders", async (sandbox, t) => {
+  const [local, back] = [tempFolder(t), join(tempFolder(t), "new")];
+  writeFileSync(join(local, "big"), bytes.subarray(1), { mode: 0o750 });
+  // One name is not UTF-8, one is too long for a tar header, and one fits only if it is split.
+  shell(local, `odd=$(printf 'caf\\351%0200d' 0); deep=$(printf 'd%080d' 0); mkdir -p empty $deep/$deep; echo a >$odd; echo b >$deep/$deep/b; ln -s $odd link; mkfifo fifo`);
+  assert.equal((await sandbox.files.uploadFolder(local, "/app")).files, 4);
+  await sandbox.exec("cd /app; echo -n both >a.log; ln a.log twin; ln big too; mkfifo fifo");
+  for (let copies = 0; copies < 2; copies++) await sandbox.files.downloadFolder("/app", back, { exclude: "*.log" });
+  assert.equal(readFileSync(join(back, "twin"), "utf8"), "both");
+  assert.equal(statSync(join(back, "too")).ino, statSync(join(back, "big")).ino);
+  const describe = "rm -f fifo twin too; find . -mindepth 1 -printf '%p %y %m %l\\n' | sort; find . -type f -exec cksum {} + | sort";
+  assert.equal(shell(back, describe), shell(local, describe));
+  await assert.rejects(sandbox.files.uploadFolder(join(local, "big"), "/app"), /is not a folder/);
+  await assert.rejects(sandbox.files.asUser("nobody").uploadFolder(local, "/root/app"), /permission denied/);
+  await assert.rejects(sandbox.files.downloadFolder("/nothing", back), rouse.NotFoundError);
+});
+
+withSandbox("excludes", async ({ files }, t) => {
+  const [cases, local] = [JSON.parse(readFileSync(process.env.EXCLUDES)), tempFolder(t)];
+  for (const name of cases.files) {
+    mkdirSync(dirname(join(local, name)), { recursive: true });
+    writeFileSync(join(local, name), "");
+  }
+  await files.uploadFolder(local, "/all");
+  for (const [pattern, leftOut] of Object.entries(cases.left_out)) {
+    const [kept, back] = [cases.files.filter((name) => !leftOut.includes(name)), tempFolder(t)];
+    assert.equal((await files.uploadFolder(local, "/some", { exclude: [pattern] })).files, kept.length, pattern);
+    await files.downloadFolder("/all", back, { exclude: [pattern] });
+    assert.deepEqual(readdirSync(back, { recursive: true }).filter((name) => statSync(join(back, name)).isFile()).sort(), kept, pattern);
+  }
+  for (const pattern of cases.refused) await assert.rejects(files.uploadFolder(local, "/some", { exclude: [pattern] }), /cannot exclude/);
+});
+
+test("a download stays in its folder", async (t) => {
+  const [guests, top] = [new rouse.Client({ url: process.env.ESCAPES_URL }), tempFolder(t)];
+  shell(top, "mkdir outside; echo kept >outside/kept");
+  for (const escape of process.env.ESCAPES.split(" ")) {
+    await assert.rejects(guests.sandbox(escape).files.downloadFolder(join(top, "outside"), join(top, escape)), /inside|is a link/, escape);
+    assert.equal(shell(top, "ls -A outside; cat outside/kept"), "kept\nkept\n", escape);
+  }
+});
+
+test("what a browser loads imports nothing of Node's", () => {
+  const loaded = new Set([fileURLToPath(import.meta.resolve("rouse"))]);
+  for (const file of loaded) {
+    for (const [, name] of readFileSync(file, "utf8").matchAll(/^(?:import|export) (?:.* from )?"(.*)";$/gm)) {
+      assert.match(name, /^\.\//, file);
+      loaded.add(join(dirname(file), name));
+    }
+  }
+  assert.ok([...loaded].some((file) => file.endsWith("/excludes.js")));
 });
