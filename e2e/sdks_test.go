@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -14,6 +15,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/rouse-proxy/rouse/internal/rig"
 )
@@ -110,17 +114,35 @@ func (p *faultProxy) take(path string) (fault string) {
 // testSDK runs an SDK's own tests and its example, from a project that has only its package installed.
 func testSDK(t *testing.T, tests, example []string) {
 	t.Parallel()
-	up := rig.StartUp(t, "--edge-ports", rig.Address())
+	registry := startRegistry(t)
+	up := rig.StartUp(t, "--edge-ports", rig.Address(), "--registry", registry.host)
 	proxy := startFaultProxy(t, up)
-	env := []string{"ROUSE_URL=" + proxy.api.URL, "ROUSE_API_KEY=" + rig.Key, "FAULTS_URL=" + proxy.control.URL, "PYTHONDONTWRITEBYTECODE=1"}
+	env := []string{
+		"ROUSE_URL=" + proxy.api.URL, "ROUSE_API_KEY=" + rig.Key, "FAULTS_URL=" + proxy.control.URL, "PYTHONDONTWRITEBYTECODE=1",
+		"IMAGE=" + registry.publish("one", v1.Config{}, registry.putBytes(types.OCIUncompressedLayer, rootfsWith(t, "version", "one"))), "REGISTRY_PASSWORD=" + registryPassword,
+		"ESCAPES_URL=" + startEscapingGuests(t), "ESCAPES=" + strings.Join(slices.Sorted(maps.Keys(escapes(""))), " "),
+		"EXCLUDES=" + rig.Path("sdk/testdata/excludes.json"),
+	}
 	t.Log(wantSuccess(t, rig.Start(t, env, tests[0], tests[1:]...)))
 	equal(t, "the example's output", wantSuccess(t, rig.Start(t, env, example[0], example[1:]...)), "hello\nfirst: 1\nafter a sleep: 2\nin a fork: 3\n")
 	equal(t, "what they left", listed(up.Client, "/v1/sandboxes")+listed(up.Client, "/v1/snapshots"), "")
 }
 
+// projectPython returns a command line for the Python that has the SDK's package.
+func projectPython(args ...string) []string {
+	return append([]string{rig.Path(".tools/python-project/bin/python")}, args...)
+}
+
+func sdkPytest(file string) []string {
+	return projectPython("-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", rig.Path("sdk/python/tests/"+file))
+}
+
 func TestPythonSDK(t *testing.T) {
-	python := rig.Path(".tools/python-project/bin/python")
-	testSDK(t, []string{python, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", rig.Path("sdk/python/tests")}, []string{python, rig.Path("examples/sleeping_worker.py")})
+	testSDK(t, sdkPytest("test_sdk.py"), projectPython(rig.Path("examples/sleeping_worker.py")))
+}
+
+func TestAsyncPythonSDK(t *testing.T) {
+	testSDK(t, sdkPytest("test_async.py"), projectPython(rig.Path("examples/sleeping_worker_async.py")))
 }
 
 func TestTypeScriptSDK(t *testing.T) {

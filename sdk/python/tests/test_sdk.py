@@ -2,11 +2,13 @@
 
 import hashlib
 import io
+import json
 import os
 import socket
 import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import pytest
@@ -394,3 +396,108 @@ def test_tcp_ports_networks_and_schedules(client):
         assert (port.allow_from, port.answer_wait_seconds) == (["127.0.0.1/32"], 5)
         with socket.create_connection(("127.0.0.1", port.edge_port), timeout=120) as visitor:
             assert visitor.makefile().read() == "hello\n"
+
+
+def test_bytes_as_input(sandbox):
+    assert sandbox.exec("sha256sum", stdin=BYTES[:4096]).stdout.split()[0] == hashlib.sha256(BYTES[:4096]).hexdigest()
+
+
+def test_an_attachment_writes_while_it_reads(sandbox):
+    data = BYTES * 32  # More than every buffer on the way holds.
+    with ThreadPoolExecutor() as threads, sandbox.attach(sandbox.start("cat").pid) as process:
+        echo = threads.submit(b"".join, (output.data for output in process))
+        process.write(data)
+        process.end_input()
+        assert (hashlib.sha256(echo.result()).digest(), process.missed) == (hashlib.sha256(data).digest(), 0)
+    with pytest.raises(rouse.NotFoundError):
+        sandbox.attach(99999)
+
+
+def test_edits_secrets_domains_and_a_take_over(client):
+    with client.create(memory_mb=128, env={"OLD": "x"}, secrets={"A": "one"}, retention_seconds=600) as parent:
+        assert parent.lifecycle().retention_seconds == 600
+        info = parent.edit(name="shop", secrets={"B": "two"}, remove_env=["OLD"])
+        assert (info.name, info.secrets, parent.exec("echo $OLD $A $B").stdout) == ("shop", ["A", "B"], "one two\n")
+        parent.set_domain("shop.test", 8000)
+        with parent.fork() as winner:
+            winner.promote(take_over=True)
+            assert client.sandbox("shop").info().id == winner.id
+            assert [(d.domain, d.port) for d in winner.domains()] == [("shop.test", 8000)]
+            winner.remove_domain("shop.test")
+            assert winner.domains() == []
+
+
+def test_quotas(client, sandbox):
+    assert client.set_quotas("other", sandboxes=3).limits.sandboxes == client.quotas("other").limits.sandboxes == 3
+    assert client.set_quotas("other").limits.sandboxes is None
+    assert (client.quotas().workspace, client.quotas().used.sandboxes) == ("default", 1)
+
+
+def test_templates(client):
+    progress, login = [], {"username": "team", "password": os.environ["REGISTRY_PASSWORD"]}
+    with pytest.raises(rouse.InvalidError):
+        client.pull_template(name="pulled", image=os.environ["IMAGE"])
+    pulled = client.pull_template(
+        lambda done, total: progress.append(total), name="pulled", image=os.environ["IMAGE"], credentials=login
+    )
+    assert progress[-1] > 0
+    uploaded = client.upload_template("uploaded", io.BytesIO(tar_of({"bin/app": b"x"})), shared=True)
+    assert (client.template("pulled"), uploaded.workspace) == (pulled, "")
+    for template in (pulled, uploaded):
+        assert template.id in [t.id for t in client.templates()]
+        client.remove_template(template.name)
+        with pytest.raises(rouse.NotFoundError):
+            client.template(template.name)
+
+
+def files_in(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+
+
+def test_folders(sandbox, tmp_path):
+    local, back, odd = tmp_path / "local", tmp_path / "back/new", os.fsdecode(b"caf\xe9" + b"e" * 200)
+    (local / "empty").mkdir(parents=True)
+    (local / odd).write_bytes(BYTES)
+    (local / odd).chmod(0o750)
+    (local / "link").symlink_to(odd)
+    os.mkfifo(local / "fifo")
+    proxy("busy", "/fs/archive")
+    assert sandbox.files.upload_folder(local, "/app").files == 2
+    sandbox.exec("cd /app; echo -n both >a.log; ln a.log twin; ln caf* too; mkfifo fifo")
+    for _ in range(2):  # The second replaces the first.
+        sandbox.files.download_folder("/app", back, exclude="*.log")
+        assert sorted(os.listdir(back)) == [odd, "empty", "link", "too", "twin"]
+    assert ((back / odd).read_bytes(), (back / odd).stat().st_mode & 0o777) == (BYTES, 0o750)
+    assert (os.readlink(back / "link"), (back / "twin").read_text()) == (odd, "both")
+    assert (back / "too").samefile(back / odd)
+    with pytest.raises(NotADirectoryError):
+        sandbox.files.upload_folder(local / odd, "/app")
+    with pytest.raises(rouse.NotFoundError):
+        sandbox.files.download_folder("/nothing", tmp_path / "nothing")
+    assert not (tmp_path / "nothing").exists()
+
+
+def test_excludes(sandbox, tmp_path):
+    cases, local = json.loads(Path(os.environ["EXCLUDES"]).read_text()), tmp_path / "local"
+    for name in cases["files"]:
+        (local / name).parent.mkdir(parents=True, exist_ok=True)
+        (local / name).touch()
+    sandbox.files.upload_folder(local, "/all")
+    for i, (pattern, left_out) in enumerate(cases["left_out"].items()):
+        kept = [name for name in cases["files"] if name not in left_out]
+        assert sandbox.files.upload_folder(local, "/some", exclude=[pattern]).files == len(kept), pattern
+        sandbox.files.download_folder("/all", tmp_path / str(i), exclude=[pattern])
+        assert files_in(tmp_path / str(i)) == kept, pattern
+    for pattern in cases["refused"]:
+        with pytest.raises(ValueError, match="cannot exclude"):
+            sandbox.files.upload_folder(local, "/some", exclude=[pattern])
+
+
+@pytest.mark.parametrize("escape", os.environ["ESCAPES"].split())
+def test_a_download_stays_in_its_folder(escape, tmp_path):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    (outside / "kept").write_text("kept")
+    with rouse.Client(os.environ["ESCAPES_URL"]) as client, pytest.raises(rouse.RouseError, match="inside|is a link"):
+        client.sandbox(escape).files.download_folder(str(outside), tmp_path / "in")
+    assert (os.listdir(outside), (outside / "kept").read_text()) == (["kept"], "kept")

@@ -2,12 +2,19 @@
 
 with rouse.Client() as client, client.create(template="base") as sandbox:
     print(sandbox.exec("uname -a").stdout)
+
+AsyncClient has the same calls for asyncio.
 """
 
 from . import models, params
-from ._attachment import Attachment, Output
-from ._client import Client
-from ._connection import Connection
+from ._async._attachment import AsyncAttachment
+from ._async._client import AsyncClient
+from ._async._connection import AsyncConnection
+from ._async._files import AsyncFiles
+from ._async._guest import AsyncGuest
+from ._async._sandbox import AsyncSandbox
+from ._async._streams import AsyncStream
+from ._commands import Output
 from ._errors import (
     APIError,
     ConflictError,
@@ -18,13 +25,23 @@ from ._errors import (
     UnauthorizedError,
     UnavailableError,
 )
-from ._files import Files
-from ._guest import Guest
-from ._sandbox import Sandbox
-from ._streams import Stream
+from ._sync._attachment import Attachment
+from ._sync._client import Client
+from ._sync._connection import Connection
+from ._sync._files import Files
+from ._sync._guest import Guest
+from ._sync._sandbox import Sandbox
+from ._sync._streams import Stream
 
 __all__ = [
     "APIError",
+    "AsyncAttachment",
+    "AsyncClient",
+    "AsyncConnection",
+    "AsyncFiles",
+    "AsyncGuest",
+    "AsyncSandbox",
+    "AsyncStream",
     "Attachment",
     "Client",
     "ConflictError",

@@ -1,53 +1,34 @@
 """The WebSocket to a process."""
 
 import json
-from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Literal, Self
+from collections.abc import AsyncIterator
+from typing import Self
 
-from websockets.exceptions import InvalidStatus, WebSocketException
-from websockets.sync.client import connect
-
-from ._errors import DisconnectedError, InvalidError, refusal
-from .models import Exit
+from .._commands import Output
+from .._errors import DisconnectedError, InvalidError
+from ..models import Exit
+from ._websocket import WebSocket
 
 
-@dataclass(frozen=True)
-class Output:
-    """Some of a command's output. A terminal has only stdout."""
+class AsyncAttachment:
+    """A connection to a process. Iterating yields its output until it exits, and closing leaves it running.
 
-    stream: Literal["stdout", "stderr"]
-    data: bytes
+    One task may iterate while another writes.
+    """
 
-
-class Attachment:
-    """A connection to a process. Iterating yields its output until it exits, and closing leaves it running."""
-
-    def __init__(self, url: str, secret: str, offset: int) -> None:
+    def __init__(self, socket: WebSocket, offset: int) -> None:
         self.offset = offset
         """That of the next byte of output, from which another attachment can carry on."""
         self.missed = 0
         """How many bytes were no longer kept when their turn came."""
         self.exit: Exit | None = None
-        self._open = ExitStack()
-        headers = {"Authorization": f"Bearer {secret}"}
-        try:
-            # A ping's answer would queue behind output that is not being read, and time out.
-            self._socket = self._open.enter_context(
-                connect(f"ws{url[4:]}?offset={offset}", additional_headers=headers, max_size=None, ping_timeout=None)
-            )
-        except InvalidStatus as cause:
-            raise refusal(bytes(cause.response.body), cause.response.status_code) from None
-        except (WebSocketException, OSError) as cause:
-            raise DisconnectedError(f"no answer from Rouse: {cause}") from cause
+        self._socket = socket
 
-    def __iter__(self) -> Iterator[Output]:
+    async def __aiter__(self) -> AsyncIterator[Output]:
         while self.exit is None:
-            try:
-                message = self._socket.recv()
-            except WebSocketException as cause:
-                raise DisconnectedError(f"the connection to the process has ended: {cause}") from cause
+            message = await self._socket.receive()
+            if message is None:
+                raise DisconnectedError("the attachment was closed before the process ended")
             if isinstance(message, bytes):
                 self.offset += len(message) - 1
                 yield Output("stderr" if message[0] == 2 else "stdout", message[1:])
@@ -60,40 +41,34 @@ class Attachment:
                     raise InvalidError(detail, 422, "INVALID_REQUEST")
                 case {"type": "exit"}:
                     self.exit = Exit.model_validate_json(message)
+                    await self.close()
 
-    def wait(self) -> Exit:
+    async def wait(self) -> Exit:
         """Discards the rest of the output, and returns how the process ended."""
-        for _ in self:
+        async for _ in self:
             pass
         assert self.exit
         return self.exit
 
-    def write(self, data: str | bytes) -> None:
-        data, part = data.encode() if isinstance(data, str) else data, 256 << 10
-        for start in range(0, len(data), part):
-            self._send(data[start : start + part])
+    async def write(self, data: str | bytes) -> None:
+        """Sends input. It waits while the process is not reading."""
+        await self._socket.send_bytes(data.encode() if isinstance(data, str) else data)
 
-    def end_input(self) -> None:
-        self._send(json.dumps({"type": "eof"}))
+    async def end_input(self) -> None:
+        await self._socket.send_text(json.dumps({"type": "eof"}))
 
-    def resize(self, cols: int, rows: int) -> None:
-        self._send(json.dumps({"type": "resize", "cols": cols, "rows": rows}))
+    async def resize(self, cols: int, rows: int) -> None:
+        await self._socket.send_text(json.dumps({"type": "resize", "cols": cols, "rows": rows}))
 
-    def signal(self, signal: str) -> None:
+    async def signal(self, signal: str) -> None:
         """Sends a signal such as INT."""
-        self._send(json.dumps({"type": "signal", "signal": signal}))
+        await self._socket.send_text(json.dumps({"type": "signal", "signal": signal}))
 
-    def _send(self, message: str | bytes) -> None:
-        try:
-            self._socket.send(message)
-        except WebSocketException as cause:
-            raise DisconnectedError(f"the connection to the process has ended: {cause}") from cause
+    async def close(self) -> None:
+        await self._socket.close()
 
-    def close(self) -> None:
-        self._open.close()
-
-    def __enter__(self) -> Self:
+    async def __aenter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -1,23 +1,26 @@
 """The way in."""
 
+import json
 import os
-from collections.abc import Callable, Iterator, Mapping
-from typing import Self, Unpack
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import aclosing
+from typing import BinaryIO, Self, Unpack
 
 import httpx
 
-from . import models, params
-from ._errors import RouseError
-from ._http import HTTP, Call, segment
-from ._sandbox import Sandbox
-from ._streams import EventStream, Stream
+from .. import models, params
+from .._errors import DisconnectedError, RouseError
+from ._http import HTTP, Call, segment, with_body
+from ._runtime import result_of
+from ._sandbox import AsyncSandbox
+from ._streams import AsyncStream, EventStream, messages
 
 _DEFAULT_URL = "http://127.0.0.1:8080"
 _AROUND_VALUES = " \t\r\n\ufeff"  # What a settings file leaves there.
 
 
-class Client:
-    """Calls one Rouse, and can be shared by threads.
+class AsyncClient:
+    """Calls one Rouse, and can be shared by tasks.
 
     `url` defaults to ROUSE_URL, and then to where `rouse up` listens. `api_key` defaults to ROUSE_API_KEY. It can
     also be a sandbox token, or a function that gives a new one whenever the last is void. `retry_for` is how many
@@ -25,7 +28,11 @@ class Client:
     """
 
     def __init__(
-        self, url: str | None = None, api_key: str | Callable[[], str] | None = None, *, retry_for: float = 60
+        self,
+        url: str | None = None,
+        api_key: str | Callable[[], str | Awaitable[str]] | None = None,
+        *,
+        retry_for: float = 60,
     ) -> None:
         url = (url or os.environ.get("ROUSE_URL") or _DEFAULT_URL).strip(_AROUND_VALUES).rstrip("/")
         if not url.lower().startswith(("http://", "https://")):
@@ -35,26 +42,27 @@ class Client:
         if not api_key:
             raise RouseError("set ROUSE_API_KEY to the key that `rouse up` printed")
         # A command or a stream may be silent for any time, and each holds a connection.
-        client = httpx.Client(timeout=httpx.Timeout(None, connect=30), limits=httpx.Limits(max_connections=None))
+        client = httpx.AsyncClient(timeout=httpx.Timeout(None, connect=30), limits=httpx.Limits(max_connections=None))
         self._http = HTTP(url, api_key, retry_for, client)
 
-    def close(self) -> None:
+    async def close(self) -> None:
         """Closes its connections. The sandboxes stay."""
-        self._http.client.close()
+        await self._http.client.aclose()
 
-    def __enter__(self) -> Self:
+    async def __aenter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
 
-    def create(self, **request: Unpack[params.SandboxRequest]) -> Sandbox:
+    async def create(self, **request: Unpack[params.SandboxRequest]) -> AsyncSandbox:
         """Returns a new sandbox once it runs."""
-        return self.sandbox(self._http.ask(models.SandboxInfo, Call("POST", "/v1/sandboxes", request, creates=True)).id)
+        info = await self._http.ask(models.SandboxInfo, Call("POST", "/v1/sandboxes", request, creates=True))
+        return self.sandbox(info.id)
 
-    def sandbox(self, id_or_name: str) -> Sandbox:
+    def sandbox(self, id_or_name: str) -> AsyncSandbox:
         """Returns a handle, and makes no call."""
-        return Sandbox(self._http, id_or_name)
+        return AsyncSandbox(self._http, id_or_name)
 
     def list(
         self,
@@ -63,21 +71,63 @@ class Client:
         name: str | None = None,
         parent_id: str | None = None,
         metadata: Mapping[str, str] | None = None,
-    ) -> Iterator[models.SandboxInfo]:
+    ) -> AsyncIterator[models.SandboxInfo]:
         """Yields the workspace's sandboxes, oldest first. Deleted ones are listed only by their state."""
         labels = [f"{key}={value}" for key, value in (metadata or {}).items()]
         query = {"state": state, "name": name, "parent_id": parent_id, "metadata": labels}
         return self._http.pages(models.SandboxInfo, "/v1/sandboxes", query)
 
-    def snapshots(self, *, sandbox_id: str | None = None) -> Iterator[models.Snapshot]:
+    def snapshots(self, *, sandbox_id: str | None = None) -> AsyncIterator[models.Snapshot]:
         return self._http.pages(models.Snapshot, "/v1/snapshots", {"sandbox_id": sandbox_id})
 
-    def delete_snapshot(self, snapshot_id: str) -> None:
-        self._http.read(Call("DELETE", "/v1/snapshots" + segment(snapshot_id)))
+    async def delete_snapshot(self, snapshot_id: str) -> None:
+        await self._http.read(Call("DELETE", "/v1/snapshots" + segment(snapshot_id)))
 
-    def events(self, *, after: str | None = None) -> Iterator[models.Event]:
+    def events(self, *, after: str | None = None) -> AsyncIterator[models.Event]:
         return self._http.pages(models.Event, "/v1/events", {"cursor": after})
 
-    def follow_events(self, *, after: str | None = None) -> Stream[models.Event]:
+    async def follow_events(self, *, after: str | None = None) -> AsyncStream[models.Event]:
         """Yields the workspace's new events, or those after an ID, across lost connections."""
-        return EventStream(self._http, "/v1/events", after, lambda _: False)
+        return await EventStream.open(self._http, "/v1/events", after, lambda _: False)
+
+    def templates(self) -> AsyncIterator[models.Template]:
+        """Yields the templates that the workspace may use. A shared template has an empty `workspace`."""
+        return self._http.pages(models.Template, "/v1/templates")
+
+    async def template(self, id_or_name: str) -> models.Template:
+        return await self._http.ask(models.Template, Call("GET", "/v1/templates" + segment(id_or_name)))
+
+    async def upload_template(
+        self, name: str, archive: bytes | bytearray | BinaryIO, *, shared: bool = False
+    ) -> models.Template:
+        """Makes a template from a tar file: a `docker save` archive, an OCI layout or a root filesystem."""
+        call = Call("PUT", "/v1/templates" + segment(name), query={"shared": shared})
+        return await self._http.ask(models.Template, with_body(call, archive))
+
+    async def pull_template(
+        self, on_progress: Callable[[int, int], object] | None = None, **request: Unpack[params.PullRequest]
+    ) -> models.Template:
+        """Makes a template from an image in a registry. on_progress is given the bytes fetched and their total."""
+        answer = await self._http.send(Call("POST", "/v1/templates", request, headers={"Accept": "text/event-stream"}))
+        async with aclosing(messages(answer)) as events:
+            async for name, data in events:
+                if name == "template":
+                    return models.Template.model_validate_json(data)
+                if name == "progress" and on_progress:
+                    progress = json.loads(data)
+                    await result_of(on_progress(progress["done"], progress["total"]))
+        raise DisconnectedError("the answer ended before the pull did")
+
+    async def remove_template(self, id_or_name: str) -> None:
+        """Removes a template that no sandbox or snapshot uses."""
+        await self._http.read(Call("DELETE", "/v1/templates" + segment(id_or_name)))
+
+    async def quotas(self, workspace: str | None = None) -> models.WorkspaceQuotas:
+        """Returns the limits of the key's workspace, and what it uses. Naming a workspace needs an operator's key."""
+        path = "/v1/quotas" + ("" if workspace is None else segment(workspace))
+        return await self._http.ask(models.WorkspaceQuotas, Call("GET", path))
+
+    async def set_quotas(self, workspace: str, **limits: Unpack[params.Quotas]) -> models.WorkspaceQuotas:
+        """Replaces all of a workspace's limits, so one that is left out is no limit. It needs an operator's key."""
+        call = Call("PUT", "/v1/quotas" + segment(workspace), limits, harmless=True)
+        return await self._http.ask(models.WorkspaceQuotas, call)

@@ -1,14 +1,19 @@
 """A sandbox's files."""
 
 import base64
-import io
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
-from typing import BinaryIO, TypeVar
+import os
+import tempfile
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, BinaryIO, TypeVar
 
-from ._http import HTTP, Call, connected
-from ._streams import Stream, messages
-from .models import FileChange, FileEntry, Unpacked, WrittenFile
+from .. import _folders
+from .._excludes import Excludes
+from ..models import FileChange, FileEntry, Unpacked, WrittenFile
+from ._http import HTTP, Call, Model, with_body
+from ._runtime import run_blocking
+from ._streams import AsyncStream, body, messages
 
 Named = TypeVar("Named", FileChange, WrittenFile)
 
@@ -34,28 +39,23 @@ def _path_fields(field: str, path: str) -> dict[str, str]:
     return {field: text} if text == path else {field: text, f"{field}_base64": base64.b64encode(raw).decode()}
 
 
-def with_body(call: Call, content: bytes | bytearray | BinaryIO, wake: Callable[[], object]) -> Call:
-    """Makes call an upload of content. Before a file is streamed, wake is called."""
-    if isinstance(content, str | io.TextIOBase):
-        raise TypeError('give bytes, or open the file in binary mode, with "rb"')
-    call.harmless = True
-    if isinstance(content, bytes | bytearray):
-        call.upload = lambda: bytes(content)
-        return call
-    call.once = not content.seekable()
-    start = 0 if call.once else content.tell()
-
-    def parts() -> Iterable[bytes]:
-        if not call.once:
-            content.seek(start)
-        return iter(lambda: content.read(256 << 10), b"")
-
-    call.upload = parts
-    wake()  # This call waits out a wake and renews a token, which a long upload would hear of late.
-    return call
+async def _save(parts: AsyncStream[bytes], file: IO[bytes]) -> None:
+    async with parts:
+        async for part in parts:
+            await run_blocking(file.write, part)
 
 
-class Files:
+async def put(
+    http: HTTP, files: "AsyncFiles", model: type[Model], call: Call, content: bytes | bytearray | BinaryIO
+) -> Model:
+    """Sends content to a guest as the body of call."""
+    call = with_body(replace(call, harmless=True), content)
+    if not isinstance(content, bytes | bytearray):
+        await files.stat("/")  # This call waits out a wake and renews a token, which a long upload would hear of late.
+    return await http.ask(model, call)
+
+
+class AsyncFiles:
     """A relative path starts at /. Every change is on disk when its call returns.
 
     As in the os module, a byte of a name that is not UTF-8 is a lone surrogate, so any name can be passed back.
@@ -66,67 +66,92 @@ class Files:
         self._path = path + "/fs"
         self._user = user
 
-    def as_user(self, user: str) -> "Files":
+    def as_user(self, user: str) -> "AsyncFiles":
         """Returns the files with the permissions of a user or UID, with an optional :GROUP. It owns the new files."""
-        return Files(self._http, self._path.removesuffix("/fs"), user)
+        return AsyncFiles(self._http, self._path.removesuffix("/fs"), user)
 
     def _query(self, **fields: object) -> dict[str, object]:
         return {"user": self._user, **fields}
 
-    def read(self, path: str) -> bytes:
-        return self._http.read(Call("GET", self._path, query=self._query(path=path))).content
+    async def read(self, path: str) -> bytes:
+        return (await self._http.read(Call("GET", self._path, query=self._query(path=path)))).content
 
-    def read_text(self, path: str) -> str:
-        return self.read(path).decode()
+    async def read_text(self, path: str) -> str:
+        return (await self.read(path)).decode()
 
-    def download(self, path: str) -> Stream[bytes]:
+    async def download(self, path: str) -> AsyncStream[bytes]:
         """Yields a file of any size in parts."""
-        return self._download("", path)
+        return await self._download("", path)
 
-    def _download(self, route: str, path: str) -> Stream[bytes]:
-        response = self._http.send(Call("GET", self._path + route, query=self._query(path=path)))
+    async def _download(self, route: str, path: str) -> AsyncStream[bytes]:
+        response = await self._http.send(Call("GET", self._path + route, query=self._query(path=path)))
+        return AsyncStream(body(response), response)
 
-        def parts() -> Generator[bytes, None, None]:
-            with closing(response), connected():
-                yield from response.iter_bytes()
-
-        return Stream(parts(), response)
-
-    def write(self, path: str, content: str | bytes | bytearray | BinaryIO, *, mode: int | None = None) -> WrittenFile:
+    async def write(
+        self, path: str, content: str | bytes | bytearray | BinaryIO, *, mode: int | None = None
+    ) -> WrittenFile:
         """Replaces a file in one step, and makes its folders. An open file is streamed from its position."""
         source = content.encode() if isinstance(content, str) else content
         call = Call("PUT", self._path, query=self._query(path=path, mode=mode if mode is None else f"{mode:04o}"))
-        return _exact_path(self._http.ask(WrittenFile, with_body(call, source, lambda: self.stat("/"))))
+        return _exact_path(await put(self._http, self, WrittenFile, call, source))
 
-    def pack(self, folder: str) -> Stream[bytes]:
+    async def pack(self, folder: str) -> AsyncStream[bytes]:
         """Yields a folder as a tar archive, in parts."""
-        return self._download("/archive", folder)
+        return await self._download("/archive", folder)
 
-    def unpack(self, folder: str, archive: bytes | bytearray | BinaryIO) -> Unpacked:
+    async def unpack(self, folder: str, archive: bytes | bytearray | BinaryIO) -> Unpacked:
         """Writes the entries of a tar archive into a folder. It replaces files and merges folders."""
         call = Call("PUT", self._path + "/archive", query=self._query(path=folder))
-        return self._http.ask(Unpacked, with_body(call, archive, lambda: self.stat("/")))
+        return await put(self._http, self, Unpacked, call, archive)
 
-    def stat(self, path: str) -> FileEntry:
-        return _exact_entry(self._http.ask(FileEntry, Call("GET", self._path + "/stat", query=self._query(path=path))))
+    async def upload_folder(
+        self, local: str | os.PathLike[str], folder: str, *, exclude: str | Iterable[str] = ()
+    ) -> Unpacked:
+        """Copies what is in a local folder into a folder of the sandbox. It replaces files and merges folders.
 
-    def list(self, path: str) -> Iterator[FileEntry]:
+        `exclude` has patterns as a .gitignore does, with *, ? and **.
+        """
+        with tempfile.TemporaryFile() as archive:
+            await run_blocking(_folders.pack, Path(local), Excludes(exclude), archive)
+            return await self.unpack(folder, archive)
+
+    async def download_folder(
+        self, folder: str, local: str | os.PathLike[str], *, exclude: str | Iterable[str] = ()
+    ) -> None:
+        """The reverse of `upload_folder`. Whatever names and links the guest sends, it writes only inside local."""
+        excludes, destination = Excludes(exclude), _folders.Destination(Path(local))
+        async with await self.pack(folder) as parts:
+            os.makedirs(local, exist_ok=True)
+            with tempfile.TemporaryFile(dir=local) as archive:
+                await _save(parts, archive)
+                lacking = await run_blocking(destination.unpack, archive, excludes)
+        for name, mode in lacking:
+            with destination.create(name, mode) as file:
+                await _save(await self.download(f"{folder}/{name}"), file)
+
+    async def stat(self, path: str) -> FileEntry:
+        return _exact_entry(
+            await self._http.ask(FileEntry, Call("GET", self._path + "/stat", query=self._query(path=path)))
+        )
+
+    async def list(self, path: str) -> AsyncIterator[FileEntry]:
         """Yields a folder's entries by name. It does not follow links."""
-        return map(_exact_entry, self._http.pages(FileEntry, self._path + "/dir", self._query(path=path), "entries"))
+        async for entry in self._http.pages(FileEntry, self._path + "/dir", self._query(path=path), "entries"):
+            yield _exact_entry(entry)
 
-    def make_dir(self, path: str) -> None:
-        self._http.read(Call("POST", self._path + "/dir", query=self._query(path=path), harmless=True))
+    async def make_dir(self, path: str) -> None:
+        await self._http.read(Call("POST", self._path + "/dir", query=self._query(path=path), harmless=True))
 
-    def move(self, source: str, target: str, *, overwrite: bool = False) -> FileEntry:
+    async def move(self, source: str, target: str, *, overwrite: bool = False) -> FileEntry:
         request = {**_path_fields("from", source), **_path_fields("to", target), "overwrite": overwrite}
-        return _exact_entry(self._http.ask(FileEntry, Call("POST", self._path + "/move", request, self._query())))
+        return _exact_entry(await self._http.ask(FileEntry, Call("POST", self._path + "/move", request, self._query())))
 
-    def remove(self, path: str, *, recursive: bool = False) -> None:
-        self._http.read(Call("DELETE", self._path, query=self._query(path=path, recursive=recursive)))
+    async def remove(self, path: str, *, recursive: bool = False) -> None:
+        await self._http.read(Call("DELETE", self._path, query=self._query(path=path, recursive=recursive)))
 
-    def watch(self, path: str, *, recursive: bool = False) -> Stream[FileChange]:
+    async def watch(self, path: str, *, recursive: bool = False) -> AsyncStream[FileChange]:
         """Returns once it is watching. The changes end when the folder is removed."""
         query = self._query(path=path, recursive=recursive)
-        response = self._http.send(Call("GET", self._path + "/watch", query=query))
-        changes = (FileChange.model_validate_json(data) for name, data in messages(response) if name == "change")
-        return Stream((_exact_path(change) for change in changes), response)
+        response = await self._http.send(Call("GET", self._path + "/watch", query=query))
+        changes = (FileChange.model_validate_json(data) async for name, data in messages(response) if name == "change")
+        return AsyncStream((_exact_path(change) async for change in changes), response)

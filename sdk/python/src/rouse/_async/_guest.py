@@ -1,82 +1,73 @@
 """What a sandbox token opens: commands and files."""
 
 import base64
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from typing import NotRequired, TypedDict, Unpack
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import aclosing
+from typing import Unpack
 
-from ._attachment import Attachment, Output
-from ._errors import DisconnectedError
-from ._files import Files
+from .._commands import Options, Output, command_request
+from .._errors import DisconnectedError
+from ..models import ChunkEvent, Exit, Process, Result
+from ..params import Terminal
+from ._attachment import AsyncAttachment
+from ._files import AsyncFiles
 from ._http import HTTP, Call, segment
+from ._runtime import result_of
 from ._streams import messages
-from .models import ChunkEvent, Exit, Process, Result
-from .params import Terminal
+from ._websocket import WebSocket
 
 
-class Options(TypedDict):
-    cwd: NotRequired[str]
-    env: NotRequired[dict[str, str]]
-    user: NotRequired[str]
-    service: NotRequired[str]
-    upload: NotRequired[str]
-    stdin: NotRequired[str]
-    timeout_seconds: NotRequired[float]
+class AsyncGuest:
+    """A command is a line for /bin/sh, or a list of a program and its arguments.
 
-
-def _request(command: str | Sequence[str], options: Options) -> dict[str, object]:
-    if isinstance(command, str):
-        return {"cmd": command, **options}
-    return {"command": command[0] if command else "", "args": list(command[1:]), **options}
-
-
-class Guest:
-    """A command is a line for /bin/sh, or a list of a program and its arguments."""
+    If `exec` or `stream` is cancelled or interrupted, its command is killed.
+    """
 
     def __init__(self, http: HTTP, id: str) -> None:
         self.id = id
         self._http = http
         self._path = "/v1/sandboxes" + segment(id)
-        self.files = Files(http, self._path)
+        self.files = AsyncFiles(http, self._path)
 
     def __repr__(self) -> str:
         return f"<rouse.{type(self).__name__} {self.id}>"
 
-    def exec(self, command: str | Sequence[str], **options: Unpack[Options]) -> Result:
+    async def exec(self, command: str | Sequence[str], **options: Unpack[Options]) -> Result:
         """Runs a command to its end. An exit code that is not 0 raises nothing."""
-        return self._http.ask(Result, Call("POST", self._path + "/exec", _request(command, options)))
+        return await self._http.ask(Result, Call("POST", self._path + "/exec", command_request(command, options)))
 
-    def stream(
+    async def stream(
         self, command: str | Sequence[str], on_output: Callable[[Output], object], **options: Unpack[Options]
     ) -> Exit:
         """Runs a command and passes on its output as it comes. If on_output raises, the command is killed."""
-        with closing(self._http.send(Call("POST", self._path + "/exec/stream", _request(command, options)))) as answer:
-            for name, data in messages(answer):
+        answer = await self._http.send(Call("POST", self._path + "/exec/stream", command_request(command, options)))
+        async with aclosing(messages(answer)) as events:
+            async for name, data in events:
                 if name == "exit":
                     return Exit.model_validate_json(data)
                 if name in ("stdout", "stderr"):
                     event = ChunkEvent.model_validate_json(data)
                     chunk = base64.b64decode(event.chunk_base64) if event.chunk_base64 else event.chunk.encode()
-                    on_output(Output("stdout" if name == "stdout" else "stderr", chunk))
+                    await result_of(on_output(Output("stdout" if name == "stdout" else "stderr", chunk)))
         raise DisconnectedError("the output ended before the command did")
 
-    def start(
+    async def start(
         self, command: str | Sequence[str], *, pty: Terminal | None = None, **options: Unpack[Options]
     ) -> Process:
         """Runs a command that outlives the call, on a terminal if pty is given."""
-        request = _request(command, options) | ({"pty": pty} if pty else {})
-        return self._http.ask(Process, Call("POST", self._path + "/processes", request, creates=True))
+        request = command_request(command, options) | ({"pty": pty} if pty else {})
+        return await self._http.ask(Process, Call("POST", self._path + "/processes", request, creates=True))
 
-    def processes(self) -> Iterator[Process]:
+    def processes(self) -> AsyncIterator[Process]:
         return self._http.pages(Process, self._path + "/processes")
 
-    def process(self, pid: int) -> Process:
-        return self._http.ask(Process, Call("GET", f"{self._path}/processes/{pid:d}"))
+    async def process(self, pid: int) -> Process:
+        return await self._http.ask(Process, Call("GET", f"{self._path}/processes/{pid:d}"))
 
-    def kill(self, pid: int, signal: str = "KILL") -> None:
-        self._http.read(Call("DELETE", f"{self._path}/processes/{pid:d}", query={"signal": signal}))
+    async def kill(self, pid: int, signal: str = "KILL") -> None:
+        await self._http.read(Call("DELETE", f"{self._path}/processes/{pid:d}", query={"signal": signal}))
 
-    def attach(self, pid: int, offset: int = 0) -> Attachment:
+    async def attach(self, pid: int, offset: int = 0) -> AsyncAttachment:
         """Connects to a process, and replays its output from offset."""
-        self.process(pid)  # Unlike a handshake, this call waits out a wake and renews a token.
-        return Attachment(f"{self._http.url}{self._path}/processes/{pid}/attach", self._http.credential(), offset)
+        path = f"{self._path}/processes/{pid:d}/attach"
+        return AsyncAttachment(await WebSocket.open(self._http, path, {"offset": offset}, "the process"), offset)

@@ -1,19 +1,20 @@
 """Sends requests, and repeats those that are safe to repeat."""
 
+import io
 import logging
-import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import aclosing, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, BinaryIO, TypeVar
 from urllib.parse import quote, urlencode
 
 import httpx
 from pydantic import BaseModel
 
-from ._errors import APIError, DisconnectedError, refusal
+from .._errors import APIError, DisconnectedError, refusal
+from ._runtime import Lock, result_of, run_blocking, sleep
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -36,10 +37,28 @@ class Call:
     json: Mapping[str, object] | None = None
     query: Mapping[str, Any] = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)
-    upload: Callable[[], bytes | Iterable[bytes]] | None = None
+    upload: Callable[[], bytes | AsyncIterable[bytes]] | None = None
     once: bool = False  # The upload cannot be read twice.
     creates: bool = False  # It takes an idempotency key.
     harmless: bool = False  # A repeat changes nothing.
+
+
+def with_body(call: Call, content: bytes | bytearray | BinaryIO) -> Call:
+    """Returns call as an upload of content. An open file is streamed from its position."""
+    if isinstance(content, str | io.TextIOBase):
+        raise TypeError('give bytes, or open the file in binary mode, with "rb"')
+    if isinstance(content, bytes | bytearray):
+        return replace(call, upload=lambda: bytes(content))
+    once = not content.seekable()
+    start = 0 if once else content.tell()
+
+    async def parts() -> AsyncIterator[bytes]:
+        if not once:
+            content.seek(start)
+        while part := await run_blocking(content.read, 256 << 10):
+            yield part
+
+    return replace(call, upload=parts, once=once)
 
 
 @contextmanager
@@ -51,30 +70,32 @@ def connected() -> Iterator[None]:
 
 
 class HTTP:
-    def __init__(self, url: str, secret: str | Callable[[], str], retry_for: float, client: httpx.Client) -> None:
+    def __init__(
+        self, url: str, secret: str | Callable[[], str | Awaitable[str]], retry_for: float, client: httpx.AsyncClient
+    ) -> None:
         self.url = url
         self.retry_for = retry_for
         self.client = client
         self._renew = secret if callable(secret) else None
         self._secret = secret if isinstance(secret, str) else ""
-        self._lock = threading.Lock()  # Guards _secret.
+        self._lock = Lock()  # Guards _secret.
         # It tells a server that is restarting, which is worth waiting for, from a wrong URL.
         self._reached = False
 
-    def credential(self, refused: str = "") -> str:
-        with self._lock:
+    async def credential(self, refused: str = "") -> str:
+        async with self._lock:
             if self._renew and self._secret in ("", refused):
-                self._secret = self._renew()
+                self._secret = await result_of(self._renew())
             return self._secret
 
-    def send(self, call: Call) -> httpx.Response:
+    async def send(self, call: Call) -> httpx.Response:
         """Returns a successful response, whose body is still to be read."""
         headers = dict(call.headers) | ({"Idempotency-Key": str(uuid.uuid4())} if call.creates else {})
         refused, pause, give_up = "", 0.25, None
         while True:
-            secret = self.credential(refused)
+            secret = await self.credential(refused)
             try:
-                return self._send_once(call, headers | {"Authorization": f"Bearer {secret}"})
+                return await self._send_once(call, headers | {"Authorization": f"Bearer {secret}"})
             except (APIError, DisconnectedError) as error:
                 if call.once:
                     raise
@@ -86,7 +107,7 @@ class HTTP:
                 give_up = give_up or time.monotonic() + self.retry_for
                 if not self._may_repeat(call, error) or time.monotonic() + pause > give_up:
                     raise
-            time.sleep(pause)
+            await sleep(pause)
             pause = min(2 * pause, 4)
 
     def _may_repeat(self, call: Call, error: Exception) -> bool:
@@ -100,7 +121,7 @@ class HTTP:
             return self._reached
         return repeatable
 
-    def _send_once(self, call: Call, headers: dict[str, str]) -> httpx.Response:
+    async def _send_once(self, call: Call, headers: dict[str, str]) -> httpx.Response:
         given = {name: _plain(value) for name, value in call.query.items() if value is not None}
         query = urlencode(given, doseq=True, errors="surrogateescape")
         request = self.client.build_request(
@@ -111,31 +132,33 @@ class HTTP:
             headers=headers,
         )
         with connected():
-            response = self.client.send(request, stream=True)
+            response = await self.client.send(request, stream=True)
             self._reached = True
             if response.is_success or response.status_code == httpx.codes.SWITCHING_PROTOCOLS:
                 for warning in response.headers.get_list("Rouse-Warning"):
                     logging.getLogger("rouse").warning("%s", warning)
                 return response
-            with closing(response):
-                raise refusal(response.read(), response.status_code, response.headers.get("Retry-After", ""))
+            async with aclosing(response):
+                raise refusal(await response.aread(), response.status_code, response.headers.get("Retry-After", ""))
 
-    def read(self, call: Call) -> httpx.Response:
-        with closing(self.send(call)) as response, connected():
-            response.read()
+    async def read(self, call: Call) -> httpx.Response:
+        async with aclosing(await self.send(call)) as response:
+            with connected():
+                await response.aread()
         return response
 
-    def ask(self, model: type[Model], call: Call) -> Model:
-        return model.model_validate_json(self.read(call).content)
+    async def ask(self, model: type[Model], call: Call) -> Model:
+        return model.model_validate_json((await self.read(call)).content)
 
-    def pages(
+    async def pages(
         self, model: type[Model], path: str, query: Mapping[str, object] | None = None, items: str = "items"
-    ) -> Iterator[Model]:
+    ) -> AsyncIterator[Model]:
         """Fetches a page of a list only when its first item is wanted."""
         query = dict(query or {})
         while True:
-            page = self.read(Call("GET", path, query=query)).json()
-            yield from map(model.model_validate, page[items])
+            page = (await self.read(Call("GET", path, query=query))).json()
+            for item in page[items]:
+                yield model.model_validate(item)
             if not page["next_cursor"]:
                 return
             query["cursor"] = page["next_cursor"]

@@ -1,61 +1,69 @@
-"""Server-sent events."""
+"""Answers that are read as they come."""
 
 import socket
-import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, suppress
 from typing import Generic, Self, TypeVar
 
 import httpx
 
-from ._errors import DisconnectedError, NotFoundError, UnavailableError, refusal
+from .._errors import DisconnectedError, NotFoundError, UnavailableError, refusal
+from ..models import Event
 from ._http import HTTP, Call, connected
-from .models import Event
+from ._runtime import sleep
 
 T = TypeVar("T")
 
 
-class Stream(Generic[T]):
+class AsyncStream(Generic[T]):
     """An iterator over a connection that is already open. Use it in a `with`, or close it."""
 
-    def __init__(self, items: Iterator[T], response: httpx.Response) -> None:
+    def __init__(self, items: AsyncIterator[T], response: httpx.Response) -> None:
         self._items = items
         self._response = response
         self._closed = False
 
-    def __iter__(self) -> Self:
+    def __aiter__(self) -> Self:
         return self
 
-    def __next__(self) -> T:
+    async def __anext__(self) -> T:
         try:
             if not self._closed:
-                return next(self._items)
+                return await anext(self._items)
         except Exception:
             if not self._closed:
                 raise
-        raise StopIteration
+        raise StopAsyncIteration
 
-    def close(self) -> None:
-        """Also ends a loop that is waiting in another thread."""
+    async def close(self) -> None:
+        """Also ends a loop that is waiting in another task."""
         self._closed = True
         if not self._response.is_closed:
             with suppress(OSError):
                 self._response.extensions["network_stream"].get_extra_info("socket").shutdown(socket.SHUT_RDWR)
-        self._response.close()
+        await self._response.aclose()
 
-    def __enter__(self) -> Self:
+    async def __aenter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
 
 
-def messages(response: httpx.Response) -> Iterator[tuple[str, bytes]]:
-    """Yields each event's name and data. httpx's own lines would also end at U+2028 and U+0085 in the data."""
+async def body(response: httpx.Response) -> AsyncGenerator[bytes, None]:
+    """Yields a response in parts, and closes it."""
+    async with aclosing(response):
+        with connected():
+            async for part in response.aiter_bytes():
+                yield part
+
+
+async def messages(response: httpx.Response) -> AsyncGenerator[tuple[str, bytes], None]:
+    """Yields each server-sent event's name and data. httpx's own lines would also end at U+2028 and U+0085."""
     name, rest = "", b""
-    with closing(response), connected():
-        for chunk in response.iter_bytes():
-            *lines, rest = (rest + chunk).split(b"\n")
+    async with aclosing(body(response)) as parts:
+        async for part in parts:
+            *lines, rest = (rest + part).split(b"\n")
             for line in lines:
                 kind, _, value = line.partition(b": ")
                 if kind == b"event":
@@ -66,31 +74,35 @@ def messages(response: httpx.Response) -> Iterator[tuple[str, bytes]]:
                     yield name, value
 
 
-class EventStream(Stream[Event]):
+class EventStream(AsyncStream[Event]):
     """Connects again whenever it is cut off."""
 
-    def __init__(self, http: HTTP, path: str, after: str | None, last: Callable[[Event], bool]) -> None:
-        self._http = http
-        self._path = path
-        super().__init__(self._follow(last), self._connect(after))
+    def __init__(self, http: HTTP, path: str, response: httpx.Response, last: Callable[[Event], bool]) -> None:
+        super().__init__(self._follow(http, path, last), response)
 
-    def _connect(self, cursor: str | None) -> httpx.Response:
-        return self._http.send(Call("GET", self._path, query={"follow": True, "cursor": cursor}))
+    @classmethod
+    async def open(cls, http: HTTP, path: str, after: str | None, last: Callable[[Event], bool]) -> Self:
+        return cls(http, path, await _follow_from(http, path, after), last)
 
-    def _follow(self, last: Callable[[Event], bool]) -> Iterator[Event]:
+    async def _follow(self, http: HTTP, path: str, last: Callable[[Event], bool]) -> AsyncIterator[Event]:
         while not self._closed:
             cursor = self._response.headers.get("Last-Event-ID")
-            with closing(self._response), suppress(DisconnectedError, UnavailableError):
-                for _, data in messages(self._response):
-                    event = Event.model_validate_json(data)
-                    yield event
-                    if last(event):
-                        return
-                    cursor = event.id
-            time.sleep(0.25)
+            with suppress(DisconnectedError, UnavailableError):
+                async with aclosing(messages(self._response)) as events:
+                    async for _, data in events:
+                        event = Event.model_validate_json(data)
+                        yield event
+                        if last(event):
+                            return
+                        cursor = event.id
+            await sleep(0.25)
             with suppress(NotFoundError):  # The sandbox was deleted meanwhile.
                 if not self._closed:
-                    self._response = self._connect(cursor)
+                    self._response = await _follow_from(http, path, cursor)
                     continue
             break
-        self._response.close()
+        await self._response.aclose()
+
+
+async def _follow_from(http: HTTP, path: str, cursor: str | None) -> httpx.Response:
+    return await http.send(Call("GET", path, query={"follow": True, "cursor": cursor}))

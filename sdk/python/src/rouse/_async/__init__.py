@@ -1,0 +1,1 @@
+"""The client for asyncio. scripts/generate-sync-python writes the package _sync from it, apart from _runtime."""
