@@ -33,8 +33,8 @@ def start_server(source: bytes) -> None:
     with socket.socket(socket.AF_UNIX) as listener, open(FOLDER + "/log", "w") as log:
         listener.bind(SOCKET)
         listener.listen(128)
-        # When a caller hangs up, the agent kills every process that it can trace to this one. So the server gets another
-        # parent, a session of its own, and an environment without this command's mark.
+        # When a caller hangs up, the agent kills every process that it can trace to this one. So the server gets
+        # another parent, a session of its own, and an environment without this command's mark.
         env = {name: value for name, value in os.environ.items() if name != "SANDBOX_COMMAND_ID"}
         if os.fork() == 0:
             command = [sys.executable, "-I", program.name]

@@ -30,10 +30,10 @@ def register() -> None:
     from IPython.core.formatters import JSONFormatter
     from IPython.core.getipython import get_ipython
 
-    shell = get_ipython()
+    shell: Any = get_ipython()
     shell.colors = "nocolor"
     display = shell.display_formatter
-    tables = JSONFormatter(parent=display, print_method="_repr_table_")
+    tables: Any = JSONFormatter(parent=display, print_method="_repr_table_")
     display.formatters["application/vnd.rouse.table+json"] = tables
     # By name, so that pandas is not imported until the code wants it.
     for module in ("pandas", "pandas.core.frame"):

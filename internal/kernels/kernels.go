@@ -23,6 +23,8 @@ var (
 	server string
 	//go:embed formats.py
 	formats string
+	//go:embed startup.js
+	denoStartup string
 )
 
 // Action is what a request asks for.
@@ -61,7 +63,7 @@ func (r Request) Command() sandbox.Exec {
 		Startup map[string]string `json:"startup"`
 	}{r, map[string]string{
 		"python":     "exec(" + string(source) + ", {})",
-		"typescript": `globalThis.require = process.getBuiltinModule("module").createRequire(process.cwd() + "/")`,
+		"typescript": denoStartup,
 	}})
 	return sandbox.Exec{Command: "python3", Args: []string{"-I", "-c", client}, Cwd: "/", Stdin: string(line) + "\n" + server}
 }

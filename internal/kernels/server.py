@@ -139,6 +139,7 @@ class Kernel:
         # What the kernel has sent to the running cell; None says that it has ended. Output between cells is dropped.
         self.inbox: asyncio.Queue[Json | None] | None = None
         self.stopped = False
+        self.is_deno = spec.language == "typescript"
 
     async def start(self, account: pwd.struct_passwd, cwd: str, env: dict[str, str]) -> None:
         file = self.folder + "/connection.json"
@@ -204,11 +205,19 @@ class Kernel:
         self.check_alive()
         self.inbox = asyncio.Queue()
         try:
-            request = send()
+            request, last = send(), ""
             while message := await self.inbox.get():
                 content = message["content"]
-                if content.get("execution_state") == "idle" and message["parent_header"].get("msg_id") == request:
+                if last == message["msg_type"]:
                     return
+                if not last and content.get("execution_state") == "idle":
+                    if message["parent_header"].get("msg_id") != request:
+                        continue
+                    if not (self.is_deno and answer):
+                        return
+                    # Deno says that it is idle before it has sent all the output, so send a mark behind the output.
+                    last = "rouse_end"
+                    self.client.execute(f"Deno.jupyter.broadcast('{last}', {{}})", silent=True)
                 if answer:
                     await answer.show(message["msg_type"], content)
             self.check_alive()
@@ -218,7 +227,7 @@ class Kernel:
     async def await_ready(self) -> None:
         # What a kernel publishes is lost until this end has subscribed, so ask until an answer arrives.
         while True:
-            with contextlib.suppress(asyncio.TimeoutError):
+            with contextlib.suppress(TimeoutError):
                 return await asyncio.wait_for(self.ask(self.client.kernel_info), 0.5)
 
     async def execute(self, code: str, answer: Answer | None = None) -> None:
@@ -232,8 +241,21 @@ class Kernel:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process.pid, number)
 
-    def interrupt(self) -> None:
-        if self.process.returncode is not None:
+    async def is_computing(self) -> bool:
+        def ticks() -> int:
+            with open(f"/proc/{self.process.pid}/stat") as stat:
+                return sum(map(int, stat.read().rpartition(")")[2].split()[11:13]))
+
+        try:
+            before = ticks()
+            await asyncio.sleep(0.3)
+            return ticks() - before > 2
+        except OSError:
+            return False
+
+    async def interrupt(self) -> None:
+        # If Deno is interrupted while it awaits a promise, it drops the callback, and the cell never ends.
+        if (self.is_deno and not await self.is_computing()) or self.process.returncode is not None:
             return
         if self.spec.interrupt_mode == "message":
             self.client.control_channel.send(self.client.session.msg("interrupt_request", {}))
@@ -307,7 +329,7 @@ class Context:
         try:
             await asyncio.wait_for(kernel.await_ready(), START_LIMIT)
             await kernel.execute(request["startup"].get(self.spec.language, ""))
-        except (Failure, asyncio.TimeoutError):
+        except (Failure, TimeoutError):
             await kernel.stop()
             detail = f"the kernel for {self.language} did not start; its exit code was {kernel.process.returncode}"
             raise Refusal("BAD_GATEWAY", detail) from None
@@ -327,6 +349,8 @@ class Context:
             return answer.fail(
                 "ContextBusy", "earlier code was interrupted and has not stopped; wait, or restart the context"
             )
+        if hang_up.done():
+            return
         began = asyncio.Event()
         cell = asyncio.create_task(self.run_cell(request, answer, began))
         timeout = request.get("timeout_seconds")
@@ -371,7 +395,7 @@ class Context:
         # A kernel ignores an interrupt that comes just before a cell, and code can catch one.
         while not cell.done():
             if self.kernel:
-                self.kernel.interrupt()
+                await self.kernel.interrupt()
             await asyncio.wait([cell], timeout=INTERRUPT_PAUSE)
 
 
