@@ -1,12 +1,7 @@
 import { DisconnectedError, InvalidError } from "./errors.js";
+import type { Output } from "./output.js";
 import { Socket } from "./sockets.js";
 import type { Exit } from "./types.gen.js";
-
-/** Some of a command's output. A terminal has only stdout. */
-export interface Output {
-  stream: "stdout" | "stderr";
-  data: Uint8Array;
-}
 
 type Notice = { type: "offset"; offset: number } | { type: "error"; error: string } | ({ type: "exit" } & Exit);
 

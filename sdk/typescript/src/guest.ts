@@ -1,7 +1,9 @@
-import { Attachment, type Output } from "./attachment.js";
+import { Attachment } from "./attachment.js";
+import { Code } from "./code.js";
 import { DisconnectedError } from "./errors.js";
 import { Files } from "./files.js";
 import { type Call, type HTTP, segment } from "./http.js";
+import { type Output, outputOf } from "./output.js";
 import { messages } from "./streams.js";
 import type { ChunkEvent, Exec, Exit, Process, Result, Terminal } from "./types.gen.js";
 
@@ -19,13 +21,10 @@ function callFor(command: Command, { signal, stdin, ...options }: CommandOptions
   return { signal, json: { ...options, ...input, ...(typeof command === "string" ? { cmd: command } : { command: command[0], args: command.slice(1) }) } };
 }
 
-function bytesOf({ chunk, chunk_base64 }: ChunkEvent): Uint8Array {
-  return chunk_base64 ? Uint8Array.from(atob(chunk_base64), (byte) => byte.charCodeAt(0)) : new TextEncoder().encode(chunk);
-}
-
-/** What a sandbox token opens: commands and files. */
+/** What a sandbox token opens: commands, files and code. */
 export class Guest {
   readonly files: Files;
+  readonly code: Code;
   protected readonly path: string;
 
   /** @internal */
@@ -35,6 +34,7 @@ export class Guest {
   ) {
     this.path = "/v1/sandboxes" + segment(id);
     this.files = new Files(http, this.path);
+    this.code = new Code(http, this.path);
   }
 
   /** Runs a command to its end. An exit code that is not 0 throws nothing. Node's fetch waits 5 minutes, so stream a longer one. */
@@ -47,7 +47,7 @@ export class Guest {
     const response = await this.http.send("POST", this.path + "/exec/stream", callFor(command, options));
     for await (const [name, data] of messages<unknown>(response, options.signal)) {
       if (name === "exit") return data as Exit;
-      if (name === "stdout" || name === "stderr") await onOutput({ stream: name, data: bytesOf(data as ChunkEvent) });
+      if (name === "stdout" || name === "stderr") await onOutput(outputOf(name, data as ChunkEvent));
     }
     throw new DisconnectedError("the output ended before the command did");
   }

@@ -9,6 +9,7 @@ AsyncClient has the same calls for asyncio.
 from . import models, params
 from ._async._attachment import AsyncAttachment
 from ._async._client import AsyncClient
+from ._async._code import AsyncCode
 from ._async._connection import AsyncConnection
 from ._async._files import AsyncFiles
 from ._async._guest import AsyncGuest
@@ -27,6 +28,7 @@ from ._errors import (
 )
 from ._sync._attachment import Attachment
 from ._sync._client import Client
+from ._sync._code import Code
 from ._sync._connection import Connection
 from ._sync._files import Files
 from ._sync._guest import Guest
@@ -37,6 +39,7 @@ __all__ = [
     "APIError",
     "AsyncAttachment",
     "AsyncClient",
+    "AsyncCode",
     "AsyncConnection",
     "AsyncFiles",
     "AsyncGuest",
@@ -44,6 +47,7 @@ __all__ = [
     "AsyncStream",
     "Attachment",
     "Client",
+    "Code",
     "ConflictError",
     "Connection",
     "DisconnectedError",

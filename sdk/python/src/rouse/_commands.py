@@ -1,9 +1,11 @@
-"""What a command takes and gives."""
+"""What commands and code take and give."""
 
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NotRequired, TypedDict
+
+from .models import ChunkEvent
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,20 @@ class Output:
 
     stream: Literal["stdout", "stderr"]
     data: bytes
+
+
+def output_of(name: str, data: bytes) -> Output:
+    """Reads a server-sent event whose name is stdout or stderr."""
+    event = ChunkEvent.model_validate_json(data)
+    chunk = base64.b64decode(event.chunk_base64) if event.chunk_base64 else event.chunk.encode()
+    return Output("stdout" if name == "stdout" else "stderr", chunk)
+
+
+class CodeOptions(TypedDict):
+    language: NotRequired[str]
+    context: NotRequired[str]
+    env: NotRequired[dict[str, str]]
+    timeout_seconds: NotRequired[float]
 
 
 class Options(TypedDict):

@@ -1,15 +1,15 @@
-"""What a sandbox token opens: commands and files."""
+"""What a sandbox token opens: commands, files and code."""
 
-import base64
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from typing import Unpack
 
-from .._commands import Options, Output, command_request
+from .._commands import Options, Output, command_request, output_of
 from .._errors import DisconnectedError
-from ..models import ChunkEvent, Exit, Process, Result
+from ..models import Exit, Process, Result
 from ..params import Terminal
 from ._attachment import AsyncAttachment
+from ._code import AsyncCode
 from ._files import AsyncFiles
 from ._http import HTTP, Call, segment
 from ._runtime import result_of
@@ -28,6 +28,7 @@ class AsyncGuest:
         self._http = http
         self._path = "/v1/sandboxes" + segment(id)
         self.files = AsyncFiles(http, self._path)
+        self.code = AsyncCode(http, self._path)
 
     def __repr__(self) -> str:
         return f"<rouse.{type(self).__name__} {self.id}>"
@@ -46,9 +47,7 @@ class AsyncGuest:
                 if name == "exit":
                     return Exit.model_validate_json(data)
                 if name in ("stdout", "stderr"):
-                    event = ChunkEvent.model_validate_json(data)
-                    chunk = base64.b64decode(event.chunk_base64) if event.chunk_base64 else event.chunk.encode()
-                    await result_of(on_output(Output("stdout" if name == "stdout" else "stderr", chunk)))
+                    await result_of(on_output(output_of(name, data)))
         raise DisconnectedError("the output ended before the command did")
 
     async def start(

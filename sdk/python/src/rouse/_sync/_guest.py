@@ -1,16 +1,16 @@
 # Generated from _async/_guest.py by scripts/generate-sdk-types. Do not edit.
-"""What a sandbox token opens: commands and files."""
+"""What a sandbox token opens: commands, files and code."""
 
-import base64
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from typing import Unpack
 
-from .._commands import Options, Output, command_request
+from .._commands import Options, Output, command_request, output_of
 from .._errors import DisconnectedError
-from ..models import ChunkEvent, Exit, Process, Result
+from ..models import Exit, Process, Result
 from ..params import Terminal
 from ._attachment import Attachment
+from ._code import Code
 from ._files import Files
 from ._http import HTTP, Call, segment
 from ._runtime import result_of
@@ -29,6 +29,7 @@ class Guest:
         self._http = http
         self._path = "/v1/sandboxes" + segment(id)
         self.files = Files(http, self._path)
+        self.code = Code(http, self._path)
 
     def __repr__(self) -> str:
         return f"<rouse.{type(self).__name__} {self.id}>"
@@ -47,9 +48,7 @@ class Guest:
                 if name == "exit":
                     return Exit.model_validate_json(data)
                 if name in ("stdout", "stderr"):
-                    event = ChunkEvent.model_validate_json(data)
-                    chunk = base64.b64decode(event.chunk_base64) if event.chunk_base64 else event.chunk.encode()
-                    result_of(on_output(Output("stdout" if name == "stdout" else "stderr", chunk)))
+                    result_of(on_output(output_of(name, data)))
         raise DisconnectedError("the output ended before the command did")
 
     def start(
