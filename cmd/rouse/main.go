@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"github.com/rouse-proxy/rouse/cmd/rouse/internal/certs"
 	"github.com/rouse-proxy/rouse/cmd/rouse/internal/cli"
 	"github.com/rouse-proxy/rouse/cmd/rouse/internal/kernel"
+	"github.com/rouse-proxy/rouse/cmd/rouse/internal/mcpstdio"
 	"github.com/rouse-proxy/rouse/cmd/rouse/internal/up"
 )
 
@@ -69,7 +71,19 @@ Copy one folder to each machine, and name it in an edge's cluster_tls or in
 rouse-hostd's --tls. The authority's own folder belongs on none of them.`,
 	}, certsFlags, func(args []string) error { return certs.Run(args, *authority, *days, os.Stdout) })
 
-	if newRoot(cli.Commands(), []*cobra.Command{upCommand, doctorCommand, kernelCommand, certsCommand}).Execute() != nil {
+	mcpCommand := withFlags(&cobra.Command{
+		Use:   "mcp",
+		Short: "Serves sandboxes to an AI agent, as MCP tools over standard input and output",
+		Long: `An MCP client starts this command. Give it the configuration
+
+  {"mcpServers": {"rouse": {"command": "rouse", "args": ["mcp"]}}}
+
+The server is the one in ROUSE_URL and ROUSE_API_KEY, or else the ` + "`rouse up`" + ` on
+this machine. It also serves the same tools over HTTP, at /mcp.`,
+		Args: cobra.NoArgs,
+	}, flag.NewFlagSet("mcp", flag.ExitOnError), func([]string) error { return mcpstdio.Run(context.Background(), version) })
+
+	if newRoot(append(cli.Commands(), mcpCommand), []*cobra.Command{upCommand, doctorCommand, kernelCommand, certsCommand}).Execute() != nil {
 		os.Exit(1)
 	}
 }

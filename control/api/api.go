@@ -62,7 +62,7 @@ type api struct {
 	sessions   *session.Sessions
 }
 
-// New returns the handler for /v1, /dashboard, /livez, /readyz and /healthz.
+// New returns the handler for /v1, /mcp, /dashboard, /livez, /readyz and /healthz.
 func New(config Config) http.Handler {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	a := &api{Config: config, mux: http.NewServeMux(), operations: map[string]operation{}}
@@ -85,6 +85,7 @@ func New(config Config) http.Handler {
 	addHostRoutes(a)
 	addReference(a)
 	addDashboard(a)
+	addMCP(a)
 	a.open("POST "+hostapi.HeartbeatPath, func(w http.ResponseWriter, r *http.Request) error { return a.Service.ServeHeartbeat(w, r) })
 	a.probe("/livez", func(context.Context) error { return nil })
 	a.probe("/readyz", func(ctx context.Context) error { return a.Service.Serving(ctx) })

@@ -43,10 +43,11 @@ func TestImportsPointOneWay(t *testing.T) {
 		{"e2e/", "e2e/", "internal/", "sdk/"},
 	}
 	importers := map[string][]string{
-		"github.com/caddyserver/caddy/": {"caddymodule/", "cmd/rouse/"},
-		"gocloud.dev/":                  {"hostd/"},
-		"github.com/redis/":             {"control/internal/store"},
-		"github.com/danielgtaylor/":     {"control/api"},
+		"github.com/caddyserver/caddy/":    {"caddymodule/", "cmd/rouse/"},
+		"gocloud.dev/":                     {"hostd/"},
+		"github.com/redis/":                {"control/internal/store"},
+		"github.com/danielgtaylor/":        {"control/api"},
+		"github.com/modelcontextprotocol/": {"control/internal/mcptools", "cmd/rouse/internal/mcpstdio"},
 	}
 
 	for line := range strings.Lines(list(t, `{{.ImportPath}};{{join .Imports " "}};{{join .Deps " "}}`)) {
@@ -76,12 +77,13 @@ func TestPackagesImportOnlyTheLayersBelowThem(t *testing.T) {
 	layers := map[string][]string{
 		"@hostd/internal/host/": {"lifecycle compaction rollouts", "connections replication schedules", "transition", "library", "instance", "peers", "budget pace claims relays"},
 		"@control/internal/": {
-			"session dashboard", "declare sweeper", "lifecycle library hosts", "moves", "directory", "fleet", "placement", "access idempotency", "store",
+			"mcptools", "session dashboard", "declare sweeper", "lifecycle library hosts", "moves", "directory", "fleet", "placement", "access idempotency", "store",
 		},
 	}
 	forbidden := map[string][]string{
-		"@internal/activator": {"net/http/", "net/url"},
-		"@control/api":        {"@control/internal/store", "@control/internal/directory", "@control/internal/lifecycle", "@control/internal/library"},
+		"@internal/activator":        {"net/http/", "net/url"},
+		"@control/api":               {"@control/internal/store", "@control/internal/directory", "@control/internal/lifecycle", "@control/internal/library"},
+		"@control/internal/mcptools": {"@control/internal/store", "@control/internal/directory", "@control/internal/lifecycle", "@control/internal/library"},
 	}
 	for line := range strings.Lines(list(t, `{{.ImportPath}} {{join .Imports " "}}`)) {
 		name, imports := strings.Fields(line)[0], strings.Fields(line)[1:]
