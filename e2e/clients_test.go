@@ -32,6 +32,15 @@ func TestPandaStackSDKWorksUnchanged(t *testing.T) {
 	equal(t, "its output", wantSuccess(t, rig.Start(t, env, "node", rig.Path("e2e/clients/pandastack.js"))), "all calls worked\n")
 }
 
+// testPandaStackPython is a part of TestCodeInterpreter, whose template the client uses by default.
+func testPandaStackPython(t *testing.T, l lab) {
+	l.Serve("echo first; echo second; exec sleep 600")
+	rig.Eventually(t, "the service has written its lines", func() bool { return strings.Contains(l.API("GET", "/logs?stream=stdout", "").Body, "second") })
+	env := []string{"PANDASTACK_API=http://" + l.Client.Address, "PANDASTACK_API_KEY=" + l.Client.Key, "SANDBOX=" + l.ID}
+	// -I keeps the script's folder off the path, where the script would hide the package of the same name.
+	equal(t, "its output", wantSuccess(t, rig.Start(t, env, rig.Path(".tools/python/bin/python"), "-I", rig.Path("e2e/clients/pandastack.py"))), "all calls worked\n")
+}
+
 func addCodeInterpreter(t *testing.T, up *rig.Up) {
 	wantSuccess(t, templateCommand(t, up.Client, "add", "code-interpreter", rig.Path(".tools/code-interpreter.tar")))
 }
