@@ -45,10 +45,8 @@ func addCodeInterpreter(t *testing.T, up *rig.Up) {
 	wantSuccess(t, templateCommand(t, up.Client, "add", "code-interpreter", rig.Path(".tools/code-interpreter.tar")))
 }
 
-func TestExampleScripts(t *testing.T) {
-	t.Parallel()
-	up := rig.StartUp(t)
-	addCodeInterpreter(t, up)
+// testExampleScripts is a part of TestCodeInterpreter.
+func testExampleScripts(t *testing.T, c *rig.Client) {
 	want := map[string]string{
 		"code-interpreter.sh": "read Lisbon\nread Lisbon\nread Oslo\ntotals: {\"Lisbon\": 150, \"Oslo\": 80}\n",
 		"fan-out.sh":          "00$ matches 1000\n^1.*1$ matches 1111\n^7 matches 11111\n",
@@ -56,9 +54,9 @@ func TestExampleScripts(t *testing.T) {
 	scripts, _ := filepath.Glob(rig.Path("examples/*.sh"))
 	equal(t, "the number of examples", len(scripts), len(want))
 	for _, script := range scripts {
-		output := wantSuccess(t, rig.Start(t, []string{"ROUSE_URL=http://" + up.Address, "ROUSE_API_KEY=" + rig.Key}, script))
+		output := wantSuccess(t, rig.Start(t, []string{"ROUSE_URL=http://" + c.Address, "ROUSE_API_KEY=" + c.Key}, script))
 		equal(t, "the sorted output", strings.Join(slices.Sorted(strings.Lines(output)), ""), want[filepath.Base(script)])
-		equal(t, "what it left", listed(up.Client, "/v1/sandboxes")+listed(up.Client, "/v1/snapshots"), "")
+		equal(t, "what it left", listed(c, "/v1/sandboxes")+listed(c, "/v1/snapshots"), "")
 	}
 }
 

@@ -31,6 +31,13 @@ func TestCodeInterpreter(t *testing.T) {
 			test(t, lab{s, t})
 		})
 	}
+	for name, test := range map[string]func(*testing.T, *rig.Client){"SDKs": testSDKsRunCode, "Examples": testExampleScripts} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			client, _ := up.For(t).NewWorkspace(strings.ToLower(name))
+			test(t, client)
+		})
+	}
 }
 
 // lab is a sandbox in which a test runs code.

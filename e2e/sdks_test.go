@@ -150,16 +150,9 @@ func TestTypeScriptSDK(t *testing.T) {
 	testSDK(t, []string{"node", "--test-reporter=spec", project + "/sdk.test.js"}, []string{"node", project + "/sleeping-worker.js"})
 }
 
-func TestSDKsRunCode(t *testing.T) {
-	t.Parallel()
-	up := rig.StartUp(t)
-	addCodeInterpreter(t, up)
-	testSDKsRunCode(t, up)
-}
-
-// testSDKsRunCode runs both SDKs' tests on one server, because the code-interpreter template takes a while to add.
-func testSDKsRunCode(t *testing.T, up *rig.Up) {
-	env := []string{"ROUSE_URL=http://" + up.Address, "ROUSE_API_KEY=" + rig.Key, "PYTHONDONTWRITEBYTECODE=1"}
+// testSDKsRunCode is a part of TestCodeInterpreter.
+func testSDKsRunCode(t *testing.T, c *rig.Client) {
+	env := []string{"ROUSE_URL=http://" + c.Address, "ROUSE_API_KEY=" + c.Key, "PYTHONDONTWRITEBYTECODE=1"}
 	for _, tests := range [][]string{sdkPytest("test_code.py"), {"node", "--test-reporter=spec", rig.Path(".tools/node-project/code.test.js")}} {
 		t.Log(wantSuccess(t, rig.Start(t, env, tests[0], tests[1:]...)))
 	}
