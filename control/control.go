@@ -119,7 +119,7 @@ func New(config Config) (*Service, error) {
 	s.libraryPart = library.New(redis, s.fleet, s.directoryPart)
 	s.declarePart = declare.New(s.fleet, s.directoryPart, s.lifecyclePart, s.libraryPart, log, reportTime)
 	s.hostsPart = hosts.New(redis, s.fleet, tokens, inCluster)
-	s.accessPart = access.New(redis, sealer, config.OperatorKey)
+	s.accessPart = access.New(redis, sealer, config.HostSecret, config.OperatorKey)
 	s.idempotencyPart = idempotency.New(redis, sealer, log)
 	s.sweeperPart = sweeper.New(redis, s.fleet, s.directoryPart, mover, deleter, log)
 	return s, nil

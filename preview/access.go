@@ -42,11 +42,11 @@ func (s Signer) Issue(record *sandbox.Record, port int, expires time.Time) (id, 
 	return id, s.sign(id, record, port)
 }
 
-// opens reports whether a token is good for the port now.
-func (s Signer) opens(token string, record *sandbox.Record, port int) bool {
+// Opens reports whether a token is good for the port now. A token for sandbox.EveryPort is good for any.
+func (s Signer) Opens(token string, record *sandbox.Record, port int) bool {
 	id := idOf(token)
 	return s.key != nil && time.Now().Before(sandbox.TokenExpiry(id)) && !slices.Contains(record.RevokedTokens, id) &&
-		hmac.Equal([]byte(token), []byte(s.sign(id, record, port)))
+		(hmac.Equal([]byte(token), []byte(s.sign(id, record, port))) || hmac.Equal([]byte(token), []byte(s.sign(id, record, sandbox.EveryPort))))
 }
 
 func idOf(token string) string {
@@ -70,7 +70,7 @@ func (g *Gate) pass(r Request, record *sandbox.Record) (token string, err error)
 		}
 	}
 	for _, token := range tokens {
-		if token = strings.TrimSpace(token); g.config.Signer.opens(token, record, r.Target.Port) {
+		if token = strings.TrimSpace(token); g.config.Signer.Opens(token, record, r.Target.Port) {
 			return token, nil
 		}
 	}
@@ -95,7 +95,7 @@ func (x *exchange) guardAccess(signer Signer) (stop func()) {
 		if record.Successor != uuid.Nil && token == "" {
 			return true // A take-over lets the requests in flight finish.
 		}
-		return (domain == "" || record.PortAt(domain) == port) && (record.IsPublic(port) || signer.opens(token, record, port))
+		return (domain == "" || record.PortAt(domain) == port) && (record.IsPublic(port) || signer.Opens(token, record, port))
 	}, expiry)
 }
 

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +23,17 @@ func (r *Record) IdleClock() (Action, time.Duration) {
 	return "", 0
 }
 
+// RunLimit returns what ends the sandbox's present run, and when. The zero time is never. A limit that deletes also
+// applies to a failed sandbox, which would otherwise outlive it.
+func (r *Record) RunLimit() (Action, time.Time) {
+	action := cmp.Or(r.RunLimitAction, Delete)
+	if r.RunLimitSeconds == 0 || r.State != Running && (r.State != Failed || action != Delete) {
+		return action, time.Time{}
+	}
+	start := slices.MaxFunc([]time.Time{r.Since, r.RunLimitSetAt}, time.Time.Compare)
+	return action, start.Add(time.Duration(r.RunLimitSeconds) * time.Second)
+}
+
 // ExpiresAt returns when the sandbox, which was last used at usedAt, is deleted if nothing uses it again. The zero time is never.
 func (r *Record) ExpiresAt(usedAt time.Time) time.Time {
 	times := []time.Time{r.DeadlineAt}
@@ -33,6 +45,9 @@ func (r *Record) ExpiresAt(usedAt time.Time) time.Time {
 	}
 	for n := 1; n < len(times); n++ {
 		times[n] = slices.MaxFunc([]time.Time{times[n], r.AwakeUntil}, time.Time.Compare)
+	}
+	if action, at := r.RunLimit(); action == Delete {
+		times = append(times, at)
 	}
 	if times = slices.DeleteFunc(times, time.Time.IsZero); len(times) == 0 {
 		return time.Time{}

@@ -17,6 +17,7 @@ const (
 	BySchedule   Reason = "schedule"
 	ByIdleness   Reason = "idle"
 	ByPauseLimit Reason = "pause_limit"
+	ByRunLimit   Reason = "run_limit"
 	ByFailure    Reason = "failure"
 	ByShutdown   Reason = "shutdown"
 	ByRecovery   Reason = "recovery"

@@ -51,6 +51,11 @@ const (
 	FeatureEgressNames Features = "egress_names"
 	// FeatureBinaryInput means that an agent takes a command's stdin_base64, and reads ~ in a path as the user's home.
 	FeatureBinaryInput Features = "binary_input"
+	// FeatureFileDetails means that an agent gives a file's owner, target and attributes, the cause of a change and the use
+	// of the disk. It also keeps watches for callers that poll, and makes privileged file calls.
+	FeatureFileDetails Features = "file_details"
+	// FeatureProcessControl means that an agent knows a process's tag, close_stdin and await_reader, gives its config, and takes input with no attachment.
+	FeatureProcessControl Features = "process_control"
 )
 
 // settingsOfAgents are the features for settings that an edge and a host pass on, and that the agent obeys.
@@ -64,7 +69,8 @@ const settingsOfHosts = FeatureRefuseLoopback + " " + FeatureTCP + " " + Feature
 var (
 	EdgeFeatures  = (settingsOfHosts + " " + settingsOfAgents).withSettings(func(setting.Setting) bool { return true })
 	HostFeatures  = EdgeFeatures + " " + FeatureCleanStop + " " + FeatureRegistryLogin + " " + FeatureSaveTemplate + " " + FeatureChunks + " " + FeatureDeploys
-	AgentFeatures = FeatureVisitorAddress + " " + FeatureSaveTemplate + " " + FeatureDeploys + " " + FeatureBinaryInput + " " + settingsOfAgents
+	AgentFeatures = FeatureVisitorAddress + " " + FeatureSaveTemplate + " " + FeatureDeploys + " " + FeatureBinaryInput + " " + settingsOfAgents +
+		" " + FeatureFileDetails + " " + FeatureProcessControl
 )
 
 // withSettings adds the settings that are newer than the first release, and for which inUse returns true. The name of such

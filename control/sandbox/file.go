@@ -17,14 +17,21 @@ func ExactName(name string) string {
 
 // FileEntry describes a file, a folder or a link.
 type FileEntry struct {
-	Name       string `json:"name"`
-	IsDir      bool   `json:"is_dir" doc:"Also true of a link to a folder when the link itself is asked about."`
-	Size       int64  `json:"size"`
-	Mode       string `json:"mode" doc:"Octal permissions, such as 0644."`
-	MTime      int64  `json:"mtime" doc:"Unix seconds."`
-	Link       string `json:"link,omitempty" doc:"Where a symbolic link points."`
-	NameBase64 string `json:"name_base64,omitempty" doc:"The bytes of name, if they are not UTF-8."`
-	LinkBase64 string `json:"link_base64,omitempty" doc:"The bytes of link, if they are not UTF-8."`
+	Name        string `json:"name"`
+	IsDir       bool   `json:"is_dir" doc:"Also true of a link to a folder when the link itself is asked about."`
+	Size        int64  `json:"size"`
+	Mode        string `json:"mode" doc:"Octal permissions, such as 0644."`
+	MTime       int64  `json:"mtime" doc:"Unix seconds."`
+	Link        string `json:"link,omitempty" doc:"Where a symbolic link points."`
+	NameBase64  string `json:"name_base64,omitempty" doc:"The bytes of name, if they are not UTF-8."`
+	LinkBase64  string `json:"link_base64,omitempty" doc:"The bytes of link, if they are not UTF-8."`
+	Path        string `json:"path,omitempty" doc:"The absolute path. The entries of a folder have none."`
+	Owner       string `json:"owner,omitempty" doc:"A user's name, or a UID that has none."`
+	Group       string `json:"group,omitempty"`
+	Target      string `json:"target,omitempty" doc:"The absolute path at which a symbolic link ends, if that exists."`
+	TargetIsDir bool   `json:"target_is_dir,omitempty"`
+	// Attributes is a pointer because FileEntry is released as a comparable type.
+	Attributes *map[string]string `json:"attributes,omitempty" doc:"The extended attributes whose names start with user. The entries of a folder have none."`
 }
 
 // Folder is a page of a folder's entries, by name.
@@ -48,6 +55,20 @@ type FileChange struct {
 	Path       string `json:"path"`
 	IsDir      bool   `json:"is_dir"`
 	PathBase64 string `json:"path_base64,omitempty" doc:"The bytes of path, if they are not UTF-8."`
+	// Cause is given only to a watch that asks for details.
+	Cause string `json:"cause,omitempty" hidden:"true"`
+}
+
+// The causes of a FileChange.
+const (
+	ChangedByMove   = "move"   // both halves of a move
+	ChangedByUpload = "upload" // the create of a file that a call has written
+)
+
+// WatchedChanges is what a watch has seen since it was last asked. Path is the absolute path of its folder.
+type WatchedChanges struct {
+	Path    string           `json:"path"`
+	Changes List[FileChange] `json:"changes"`
 }
 
 // Unpacked is what an archive has written.

@@ -104,6 +104,9 @@ type ExecResult struct {
 type Inside struct {
 	Listening []int                    `json:"listening"`
 	Services  map[string]ServiceStatus `json:"services"`
+	// DiskUsedBytes and DiskBytes need FeatureFileDetails.
+	DiskUsedBytes int64 `json:"disk_used_bytes,omitempty"`
+	DiskBytes     int64 `json:"disk_bytes,omitempty"`
 }
 
 // ServiceStatus is how a service has fared since the guest booted.

@@ -24,6 +24,9 @@ const (
 // VisitorIP is the address from which an app sees every connection from outside its sandbox, unless it listens on loopback alone.
 const VisitorIP = "192.0.0.1"
 
+// EveryPort stands in a preview token for all the ports of its sandbox.
+const EveryPort = 0
+
 // H2C is the Protocol of a port whose app speaks HTTP/2 without TLS, as gRPC does.
 const H2C = "h2c"
 
@@ -73,8 +76,10 @@ func (s *Spec) SettingsOf(port int) PortSettings {
 	return PortSettings{}
 }
 
-// IsPublic reports whether anyone may reach port. Ports are private unless declared otherwise.
-func (s *Spec) IsPublic(port int) bool { return s.SettingsOf(port).Visibility == Public }
+// IsPublic reports whether anyone may reach port. A port that is not declared is private, unless PublicPorts is set.
+func (s *Spec) IsPublic(port int) bool {
+	return s.SettingsOf(port).Visibility == Public || s.PublicPorts && !s.Declares(port)
+}
 
 // ChecksReadiness reports whether a port that accepts connections still has a check to pass after a boot.
 func (s *Spec) ChecksReadiness(port int) bool {

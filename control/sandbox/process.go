@@ -26,11 +26,16 @@ func (t *Terminal) Check(prefix string) error {
 // ProcessRequest asks for a command that outlives the call.
 type ProcessRequest struct {
 	Exec
-	PTY *Terminal `json:"pty,omitempty" doc:"Run it on a terminal of this size."`
+	PTY         *Terminal `json:"pty,omitempty" doc:"Run it on a terminal of this size."`
+	Tag         string    `json:"tag,omitempty" doc:"A label of up to 256 bytes, which the list shows."`
+	CloseStdin  bool      `json:"close_stdin,omitempty" doc:"End its input after stdin."`
+	AwaitReader bool      `json:"await_reader,omitempty" doc:"Drop none of its output before the first attachment, if that comes within 10 seconds."`
 }
 
 // Check refuses a command that cannot be run as given.
-func (r *ProcessRequest) Check() error { return cmp.Or(r.Exec.Check(), r.PTY.Check("pty.")) }
+func (r *ProcessRequest) Check() error {
+	return cmp.Or(r.Exec.Check(), r.PTY.Check("pty."), checkText("tag", r.Tag, 256))
+}
 
 // Exit is how a command ended.
 type Exit struct {
@@ -41,13 +46,22 @@ type Exit struct {
 
 // Process is a background command.
 type Process struct {
-	PID         int       `json:"pid"`
-	Cmd         string    `json:"cmd" doc:"The start of its command line."`
-	PTY         bool      `json:"pty"`
-	StartedAt   time.Time `json:"started_at"`
-	Running     bool      `json:"running"`
-	OutputBytes int64     `json:"output_bytes" doc:"The offset of its next byte of output."`
-	Exit        *Exit     `json:"exit,omitempty"`
+	PID         int            `json:"pid"`
+	Cmd         string         `json:"cmd" doc:"The start of its command line."`
+	PTY         bool           `json:"pty"`
+	StartedAt   time.Time      `json:"started_at"`
+	Running     bool           `json:"running"`
+	OutputBytes int64          `json:"output_bytes" doc:"The offset of its next byte of output."`
+	Exit        *Exit          `json:"exit,omitempty"`
+	Tag         string         `json:"tag,omitempty"`
+	Config      *ProcessConfig `json:"config,omitempty"`
+}
+
+// ProcessConfig is how a background command was started. It leaves out the environment, which may hold secrets.
+type ProcessConfig struct {
+	Argv List[string] `json:"argv" doc:"The program and its arguments, cut after 16 KiB."`
+	Cwd  string       `json:"cwd,omitempty"`
+	User string       `json:"user,omitempty"`
 }
 
 // The streams of a command's output. A terminal has only Stdout.

@@ -117,6 +117,7 @@ const (
 	DeletedByTTL        DeletedReason = "ttl"
 	DeletedUnvisited    DeletedReason = "unvisited"
 	DeletedByDeadline   DeletedReason = "deadline"
+	DeletedByRunLimit   DeletedReason = "run_limit"
 	DeletedCreateFailed DeletedReason = "create_failed"
 	DeletedWithParent   DeletedReason = "parent_deleted"
 	DeletedForSibling   DeletedReason = "sibling_promoted"

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/rouse-proxy/rouse/internal/setting"
@@ -26,6 +27,10 @@ type Clocks struct {
 	ArchiveAfterSeconds int64             `json:"archive_after_seconds,omitempty"`
 	DeleteAfterSeconds  int64             `json:"delete_after_seconds,omitempty"`
 	RetentionSeconds    int64             `json:"retention_seconds,omitempty"`
+	RunLimitSeconds     int64             `json:"run_limit_seconds,omitempty"`
+	RunLimitAction      Action            `json:"run_limit_action,omitempty"`
+	RunLimitSetAt       time.Time         `json:"run_limit_set_at,omitzero"`
+	PublicPorts         bool              `json:"public_ports,omitempty"`
 	Network             string            `json:"network,omitempty"`
 	Schedules           []PlannedSchedule `json:"schedules,omitempty"`
 	Idleness
@@ -41,6 +46,9 @@ type ClockChange struct {
 	ArchiveAfterSeconds *int64      `json:"archive_after_seconds,omitempty" range:"0,315360000" doc:"After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full."`
 	DeleteAfterSeconds  *int64      `json:"delete_after_seconds,omitempty" range:"0,315360000" caddyfile:"-" doc:"Delete a sleeper that no request or call has used for this long; 0 is never."`
 	RetentionSeconds    *int64      `json:"retention_seconds,omitempty" range:"0,315360000" caddyfile:"-" doc:"How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL."`
+	RunLimitSeconds     *int64      `json:"run_limit_seconds,omitempty" range:"0,315360000" caddyfile:"-" doc:"The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit."`
+	RunLimitAction      *Action     `json:"run_limit_action,omitempty" caddyfile:"-" doc:"What the run limit does: delete, hibernate or stop. Default: delete."`
+	PublicPorts         *bool       `json:"public_ports,omitempty" caddyfile:"-" doc:"Anyone may reach the previews of the ports that are not declared."`
 	Network             *string     `json:"network,omitempty" doc:"Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it."`
 	Schedules           *[]Schedule `json:"schedules,omitempty" doc:"Commands for which the sandbox is woken. The list replaces the one that it has."`
 	IdlenessChange
@@ -72,6 +80,12 @@ func (c Clocks) With(change ClockChange, now time.Time) (_ Clocks, err error) {
 	}
 	if c.Network = keyword(c.Network); c.Network == "none" {
 		c.Network = ""
+	}
+	if change.RunLimitSeconds != nil {
+		c.RunLimitSetAt = now.UTC()
+	}
+	if c.RunLimitAction = keyword(c.RunLimitAction); !slices.Contains([]Action{"", Delete, Hibernate, Stop}, c.RunLimitAction) {
+		return c, Invalid("run_limit_action", "must be delete, hibernate or stop, not %.40q", c.RunLimitAction)
 	}
 	if change.Schedules != nil {
 		c.Schedules, err = planSchedules(*change.Schedules, c.Schedules, now)

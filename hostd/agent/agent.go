@@ -38,6 +38,7 @@ type agent struct {
 	visitor  visitor
 	children *children
 	jobs     jobs
+	watches  keptWatches
 	logs     logBuffer
 	releases releases.Store
 
@@ -117,6 +118,10 @@ func (a *agent) handler() http.Handler {
 		"GET /processes":                   a.listJobs,
 		"GET /processes/{pid}":             a.getJob,
 		"DELETE /processes/{pid}":          a.signalJob,
+		"PUT /processes/{pid}":             a.jobs.sendInput,
+		"POST /fs/watches":                 a.watches.start,
+		"GET /fs/watches":                  a.watches.take,
+		"DELETE /fs/watches":               a.watches.stop,
 		"DELETE /fs":                       asCaller(removeFile),
 		"GET /fs/archive":                  asCaller(packFolder),
 		"PUT /fs/archive":                  asCaller(uploads.unpackInFolder),
@@ -218,6 +223,9 @@ func (a *agent) apply(config agentapi.Config) (err error) {
 
 func (a *agent) inspect(w http.ResponseWriter, _ *http.Request) error {
 	inside := sandbox.Inside{Listening: portsOf(listeners()), Services: map[string]sandbox.ServiceStatus{}}
+	if disk := new(unix.Statfs_t); unix.Statfs("/", disk) == nil {
+		inside.DiskBytes, inside.DiskUsedBytes = int64(disk.Blocks)*disk.Bsize, int64(disk.Blocks-disk.Bfree)*disk.Bsize
+	}
 	a.mu.Lock()
 	for name, s := range a.services {
 		inside.Services[name] = s.currentStatus()

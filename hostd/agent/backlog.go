@@ -25,6 +25,20 @@ type backlog struct {
 	exit    *sandbox.Exit
 	readers map[*int64]struct{} // the next offset of each
 	changed chan struct{}       // closed and replaced at each change
+	// expected stands in readers for a first reader that has yet to come.
+	expected *int64
+}
+
+// expectReader keeps the output from its start, as if a reader were there already. It must come before any output.
+func (b *backlog) expectReader() {
+	b.expected = new(int64)
+	b.readers[b.expected] = struct{}{}
+}
+
+func (b *backlog) expectsReader() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.expected != nil
 }
 
 func newBacklog() *backlog {
@@ -101,7 +115,8 @@ func (b *backlog) replay(ctx context.Context, offset int64, send func(sandbox.Ou
 	if len(b.pieces) > 0 {
 		next = max(next, b.pieces[0].Offset)
 	}
-	b.readers[&next] = struct{}{}
+	delete(b.readers, b.expected)
+	b.readers[&next], b.expected = struct{}{}, nil
 	defer b.announce()
 	defer delete(b.readers, &next)
 	for output := (sandbox.Output{Offset: next}); ; {

@@ -59,6 +59,9 @@ func writeFile(w http.ResponseWriter, r *http.Request) error {
 		mode = new(fs.FileMode(given))
 	}
 	size, err := tarball.ReplaceFile(asked, r.Body, mode)
+	if err == nil {
+		err = setAttributes(asked, r.URL.Query()["attribute"])
+	}
 	if err != nil {
 		return fileError(asked, err)
 	}

@@ -3,7 +3,6 @@ package agent
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/http"
 	"net/url"
@@ -17,31 +16,12 @@ import (
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
 
-// describe returns the entry for a file. For a symbolic link it describes the link itself, unless
-// follow is set and the target exists.
-func describe(path string, follow bool) (sandbox.FileEntry, error) {
-	info, err := os.Lstat(path)
-	if err != nil {
-		return sandbox.FileEntry{}, err
-	}
-	entry := sandbox.FileEntry{Name: filepath.Base(path)}
-	if info.Mode()&fs.ModeSymlink != 0 {
-		entry.Link, _ = os.Readlink(path) // The link may just have been removed.
-		if target, err := os.Stat(path); err == nil && follow {
-			info = target
-		}
-	}
-	entry.NameBase64, entry.LinkBase64 = sandbox.ExactName(entry.Name), sandbox.ExactName(entry.Link)
-	entry.IsDir, entry.Size, entry.MTime = info.IsDir(), info.Size(), info.ModTime().Unix()
-	entry.Mode = fmt.Sprintf("%04o", info.Sys().(*syscall.Stat_t).Mode&0o7777)
-	return entry, nil
-}
-
 func answerWithEntry(w http.ResponseWriter, path string) error {
-	entry, err := describe(path, true)
+	entry, err := newDescriber().describe(path, true)
 	if err != nil {
 		return fileError(path, err)
 	}
+	entry.Path, entry.Attributes = path, attributesOf(path)
 	return json.NewEncoder(w).Encode(entry)
 }
 
@@ -60,9 +40,14 @@ func listFolder(w http.ResponseWriter, r *http.Request) error {
 	if limit = max(limit, 1); len(entries) > limit {
 		entries, folder.NextCursor = entries[:limit], new(url.QueryEscape(entries[limit-1].Name()))
 	}
+	describer, withAttributes := newDescriber(), r.URL.Query().Get("details") == "true"
 	for _, found := range entries {
+		path := filepath.Join(folder.Path, found.Name())
 		// A link is not followed here, so that a walk of the tree ends.
-		if entry, err := describe(filepath.Join(folder.Path, found.Name()), false); err == nil {
+		if entry, err := describer.describe(path, false); err == nil {
+			if withAttributes {
+				entry.Attributes = attributesOf(path)
+			}
 			folder.Entries = append(folder.Entries, entry)
 		}
 	}

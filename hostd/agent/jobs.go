@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -28,6 +30,8 @@ type job struct {
 	input  chan sandbox.Input
 	kill   context.CancelFunc
 	ended  chan struct{}
+	// inputEnded is set once the end of the input is queued for a pipe.
+	inputEnded atomic.Bool
 }
 
 // jobs lists the background commands, oldest first.
@@ -53,7 +57,7 @@ func (js *jobs) makeRoom() error {
 	}
 	excess := len(js.all) - running - maxEndedJobs
 	js.all = slices.DeleteFunc(js.all, func(j *job) bool {
-		if excess <= 0 || !j.hasEnded() {
+		if excess <= 0 || !j.hasEnded() || j.output.expectsReader() && time.Since(j.info.StartedAt) < readerPatience {
 			return false
 		}
 		excess--
@@ -81,7 +85,9 @@ func (a *agent) startJob(w http.ResponseWriter, r *http.Request) (err error) {
 	}
 	j := &job{output: newBacklog(), input: make(chan sandbox.Input, 16), ended: make(chan struct{})}
 	cmd := a.commandFor(req.Exec, j.output.writer(sandbox.Stdout), j.output.writer(sandbox.Stderr))
-	cmd.terminal = req.PTY
+	if cmd.terminal = req.PTY; req.AwaitReader {
+		j.output.expectReader()
+	}
 	a.jobs.mu.Lock()
 	defer a.jobs.mu.Unlock()
 	if err := a.jobs.makeRoom(); err != nil {
@@ -95,9 +101,12 @@ func (a *agent) startJob(w http.ResponseWriter, r *http.Request) (err error) {
 	}
 	line := req.Cmd + strings.Join(append([]string{req.Command}, req.Args...), " ")
 	j.info = sandbox.Process{PID: j.pid, Cmd: fmt.Sprintf("%.500s", line), PTY: req.PTY != nil, StartedAt: time.Now().UTC()}
+	j.info.Tag, j.info.Config = req.Tag, &sandbox.ProcessConfig{Argv: shortened(cmd.argv), Cwd: req.Cwd, User: req.User}
 	life, kill := context.WithCancel(context.Background())
 	j.kill = kill
-	j.input <- sandbox.Input{Data: []byte(req.Input())}
+	if j.input <- (sandbox.Input{Data: []byte(req.Input())}); req.CloseStdin {
+		j.accept(life, sandbox.Input{EOF: true})
+	}
 	go j.feedInput()
 	go func() {
 		defer close(j.ended)
@@ -107,6 +116,16 @@ func (a *agent) startJob(w http.ResponseWriter, r *http.Request) (err error) {
 	}()
 	a.jobs.all = append(a.jobs.all, j)
 	return json.NewEncoder(w).Encode(j.describe())
+}
+
+// shortened returns the start of a command's arguments, so that a list of all jobs stays small.
+func shortened(argv []string) (start []string) {
+	const overhead = 4
+	for room := 16 << 10; len(argv) > 0 && room > 0; argv = argv[1:] {
+		start = append(start, strings.Clone(argv[0][:min(room, len(argv[0]))]))
+		room -= len(argv[0]) + overhead
+	}
+	return start
 }
 
 // feedInput writes queued input to the command. It has its own goroutine, so that a client can still signal
@@ -193,19 +212,43 @@ func (a *agent) attach(w http.ResponseWriter, r *http.Request) error {
 func (j *job) takeInput(messages *json.Decoder) {
 	for {
 		var input sandbox.Input
-		switch err := messages.Decode(&input); {
-		case err != nil:
+		if messages.Decode(&input) != nil {
 			return
-		case input.Signal != 0:
-			j.deliver(syscall.Signal(input.Signal))
-		case input.Resize != nil:
-			_ = resize(j.stdin, *input.Resize) // A pipe has no size.
-		default:
-			// The input is delivered even if its sender has disconnected since.
-			select {
-			case j.input <- input:
-			case <-j.ended:
-			}
+		}
+		j.accept(context.Background(), input) // The input is delivered even if its sender has disconnected since.
+	}
+}
+
+// sendInput gives a running job one message. The messages of calls that follow each other arrive in order.
+func (js *jobs) sendInput(_ http.ResponseWriter, r *http.Request) error {
+	var input sandbox.Input
+	j, err := js.find(r)
+	if err = cmp.Or(err, decodeWhole(r, &input)); err != nil {
+		return err
+	}
+	switch {
+	case j.hasEnded():
+		return sandbox.Errorf(sandbox.CodeNoProcess, "process %d has ended", j.pid)
+	case len(input.Data) > 0 && j.inputEnded.Load():
+		return sandbox.Invalid("stdin", "of process %d is closed", j.pid)
+	}
+	j.accept(r.Context(), input)
+	return nil
+}
+
+// accept obeys a message, or queues it for the command.
+func (j *job) accept(ctx context.Context, input sandbox.Input) {
+	switch {
+	case input.Signal != 0:
+		j.deliver(syscall.Signal(input.Signal))
+	case input.Resize != nil:
+		_ = resize(j.stdin, *input.Resize) // A pipe has no size.
+	default:
+		select {
+		case j.input <- input:
+			j.inputEnded.CompareAndSwap(false, input.EOF && !j.info.PTY)
+		case <-j.ended:
+		case <-ctx.Done():
 		}
 	}
 }

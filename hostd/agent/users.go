@@ -20,6 +20,8 @@ import (
 type account struct {
 	*syscall.Credential
 	name, home string
+	// privileged means that the account's file calls have root's permissions. It still owns what they create.
+	privileged bool
 }
 
 // findAccount reads USER or USER:GROUP as Docker does. A UID need not be in /etc/passwd, and then has the group 0. A
@@ -121,7 +123,23 @@ func (a account) useFiles(fn func() error) error {
 	if err := errors.Join(unix.Setgroups(a.groups()), unix.Setfsgid(int(a.Gid)), unix.Setfsuid(int(a.Uid))); err != nil {
 		return err
 	}
+	if a.privileged {
+		if err := regainCapabilities(); err != nil {
+			return err
+		}
+	}
 	return fn()
+}
+
+// regainCapabilities gives the calling thread back what it lost with root's file UID.
+func regainCapabilities() error {
+	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
+	if err := unix.Capget(&header, &sets[0]); err != nil {
+		return err
+	}
+	const overFiles = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_DAC_READ_SEARCH | 1<<unix.CAP_FOWNER
+	sets[0].Effective |= sets[0].Permitted & overFiles
+	return unix.Capset(&header, &sets[0])
 }
 
 // homeOf returns a user's home folder. The call that it is for refuses a user who does not exist.
@@ -130,7 +148,11 @@ func homeOf(user string) string {
 	return cmp.Or(found.home, "/")
 }
 
-func callerOf(r *http.Request) (account, error) { return findAccount(r.URL.Query().Get("user")) }
+func callerOf(r *http.Request) (account, error) {
+	caller, err := findAccount(r.URL.Query().Get("user"))
+	caller.privileged = r.URL.Query().Get("privileged") == "true"
+	return caller, err
+}
 
 // asCaller serves a file call with the permissions of the user that it names.
 func asCaller(serve route) route {

@@ -26,40 +26,60 @@ const (
 
 // watcher reports the changes under one folder.
 type watcher struct {
-	inotify   *os.File
-	root      string
-	recursive bool
-	folders   map[int32]string
+	inotify    *os.File
+	root       string
+	recursive  bool
+	folders    map[int32]string
+	caller     account
+	withCauses bool
+	// uploading is set between the two halves of the move that ends an upload.
+	uploading bool
+}
+
+// openWatcher starts to watch the folder that a request names. Closing its inotify ends it.
+func openWatcher(r *http.Request) (*watcher, error) {
+	caller, err := callerOf(r)
+	if err != nil {
+		return nil, err
+	}
+	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	if err != nil {
+		return nil, sandbox.Errorf(sandbox.CodeQuota, "the guest's kernel allows no more watches: %v", err)
+	}
+	wt := &watcher{inotify: os.NewFile(uintptr(fd), "inotify"), root: pathOf(r), recursive: r.URL.Query().Get("recursive") == "true", folders: map[int32]string{}, caller: caller}
+	wt.withCauses = r.URL.Query().Get("details") == "true"
+	if err := caller.useFiles(func() error { return wt.add(wt.root, func(sandbox.FileChange) {}) }); err != nil {
+		_ = wt.inotify.Close()
+		return nil, err
+	}
+	return wt, nil
+}
+
+// follow passes on each change, until the folder has gone or the watcher is closed.
+func (wt *watcher) follow(send func(sandbox.FileChange)) {
+	_ = wt.caller.useFiles(func() error { // The same call has worked in openWatcher.
+		wt.run(func(change sandbox.FileChange) {
+			change.PathBase64 = sandbox.ExactName(change.Path)
+			send(change)
+		})
+		return nil
+	})
 }
 
 // watch streams a line of JSON for each change, until the folder or the caller has gone.
 func (a *agent) watch(w http.ResponseWriter, r *http.Request) error {
-	caller, err := callerOf(r)
+	wt, err := openWatcher(r)
 	if err != nil {
 		return err
 	}
-	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
-	if err != nil {
-		return sandbox.Errorf(sandbox.CodeQuota, "the guest's kernel allows no more watches: %v", err)
-	}
-	wt := &watcher{inotify: os.NewFile(uintptr(fd), "inotify"), root: pathOf(r), recursive: r.URL.Query().Get("recursive") == "true", folders: map[int32]string{}}
 	defer wt.inotify.Close()
-	if err := caller.useFiles(func() error { return wt.add(wt.root, func(sandbox.FileChange) {}) }); err != nil {
-		return err
-	}
 	a.stream(w, r, func(conn net.Conn) {
 		go func() {
 			_, _ = io.Copy(io.Discard, conn) // Returns when the caller has gone.
 			_ = wt.inotify.Close()
 		}()
 		encoder := json.NewEncoder(conn)
-		_ = caller.useFiles(func() error { // The same call has just worked.
-			wt.run(func(change sandbox.FileChange) {
-				change.PathBase64 = sandbox.ExactName(change.Path)
-				_ = encoder.Encode(change)
-			})
-			return nil
-		})
+		wt.follow(func(change sandbox.FileChange) { _ = encoder.Encode(change) })
 	})
 	return nil
 }
@@ -135,8 +155,15 @@ func (wt *watcher) run(send func(sandbox.FileChange)) {
 func (wt *watcher) handle(id int32, mask uint32, name string, report func(sandbox.FileChange)) {
 	overflow := sandbox.FileChange{Type: "overflow", Path: wt.root, IsDir: true}
 	folder, watched := wt.folders[id]
+	var cause string
+	if wt.withCauses && mask&unix.IN_MOVE != 0 {
+		if cause = sandbox.ChangedByMove; wt.uploading && mask&unix.IN_MOVED_TO != 0 {
+			cause = sandbox.ChangedByUpload
+		}
+		wt.uploading = mask&unix.IN_MOVED_FROM != 0 && strings.HasPrefix(name, durable.PartialPrefix)
+	}
 	change := func(kind string) {
-		report(sandbox.FileChange{Type: kind, Path: filepath.Join(folder, name), IsDir: mask&unix.IN_ISDIR != 0 || name == ""})
+		report(sandbox.FileChange{Type: kind, Path: filepath.Join(folder, name), IsDir: mask&unix.IN_ISDIR != 0 || name == "", Cause: cause})
 	}
 	switch {
 	case mask&unix.IN_Q_OVERFLOW != 0:

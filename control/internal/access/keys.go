@@ -20,13 +20,14 @@ import (
 type Keyring struct {
 	store        *store.Store
 	sealer       seal.Sealer
+	signingKey   []byte // for lasting tokens
 	operatorHash string
 	cache        sync.Map // hash to cachedKey; only keys that exist, so strangers cannot grow it
 }
 
 // New returns a Keyring that also takes the configured operator key.
-func New(store *store.Store, sealer seal.Sealer, operatorKey string) *Keyring {
-	return &Keyring{store: store, sealer: sealer, operatorHash: seal.Hash(operatorKey)}
+func New(store *store.Store, sealer seal.Sealer, hostSecret, operatorKey string) *Keyring {
+	return &Keyring{store: store, sealer: sealer, signingKey: []byte("rouse lasting token 1\n" + hostSecret), operatorHash: seal.Hash(operatorKey)}
 }
 
 // DefaultWorkspace is the workspace of the configured operator key.

@@ -67,6 +67,9 @@ func (g Guest) StreamExec(ctx context.Context, exec sandbox.Exec, write func(str
 // StartProcess starts a command that outlives the call.
 func (g Guest) StartProcess(ctx context.Context, request sandbox.ProcessRequest) (sandbox.Process, error) {
 	err := request.Check()
+	if request.Tag != "" || request.CloseStdin || request.AwaitReader {
+		g = g.needing(sandbox.FeatureProcessControl)
+	}
 	if err == nil {
 		g, err = g.forCommand(ctx, &request.Exec)
 	}
@@ -89,6 +92,14 @@ func (g Guest) Process(ctx context.Context, pid int) (sandbox.Process, error) {
 // Signal sends a process the signal with this number.
 func (g Guest) Signal(ctx context.Context, pid, signal int) error {
 	return g.callAgent(ctx, http.MethodDelete, fmt.Sprintf("/processes/%d?signal=%d", pid, signal), nil, ignoreAnswer)
+}
+
+// SendInput gives a running process one message, and returns once the agent has taken it.
+func (g Guest) SendInput(ctx context.Context, pid int, input sandbox.Input) error {
+	if err := input.Resize.Check(""); err != nil {
+		return err
+	}
+	return g.needing(sandbox.FeatureProcessControl).callAgent(ctx, http.MethodPut, fmt.Sprint("/processes/", pid), asJSON(input), ignoreAnswer)
 }
 
 // Attach connects to a process until ctx ends. output starts at offset, and ends when the guest has gone; send is then of no effect.

@@ -13,9 +13,34 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
+// FileOptions change a Guest's file calls.
+type FileOptions struct {
+	// Privileged gives the calls root's permissions. The user still owns what they create. Any caller could act as root anyway.
+	Privileged bool
+	// Details has ListFolder give each entry's attributes, and a watch each change's cause.
+	Details bool
+	// Attributes are the extended attributes that WriteFile gives its file.
+	Attributes map[string]string
+}
+
+// With returns the guest with options for its file calls. The calls are refused if the agent would not give every detail of an entry.
+func (g Guest) With(options FileOptions) Guest {
+	g.files = options
+	return g.needing(sandbox.FeatureFileDetails)
+}
+
 // fileTarget returns the agent's route for a path. more alternates the names and values of other parameters.
 func (g Guest) fileTarget(route, path string, more ...any) string {
 	query := url.Values{"path": {path}, "user": {g.user}}
+	if g.files.Privileged {
+		query.Set("privileged", "true")
+	}
+	if g.files.Details {
+		query.Set("details", "true")
+	}
+	for name, value := range g.files.Attributes {
+		query.Add("attribute", name+"="+value)
+	}
 	for ; len(more) > 0; more = more[2:] {
 		query.Set(more[0].(string), fmt.Sprint(more[1]))
 	}

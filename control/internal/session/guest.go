@@ -21,6 +21,7 @@ type Guest struct {
 	session *Session
 	ref     string
 	user    string
+	files   FileOptions
 	// needs are the features that the agent must have. One that does not know users would do the work as root.
 	needs sandbox.Features
 	// see, if set, is shown the sandbox's latest record before each call.
@@ -54,7 +55,9 @@ func (g Guest) use(ctx context.Context, fn func(context.Context, sandbox.Claim) 
 	_, isID := sandbox.ParseID(ref)
 	try := func(id uuid.UUID) error {
 		return s.edge.config.Gate.Use(ctx, id, demand, func(record *sandbox.Record) error {
-			if record.Workspace != s.key.Workspace || s.token != nil && s.token.SandboxID != id || !isID && !strings.EqualFold(record.Name, ref) {
+			if err := s.admit(record); err != nil {
+				return err
+			} else if !isID && !strings.EqualFold(record.Name, ref) {
 				return sandbox.NotFound()
 			} else if g.see != nil {
 				g.see(record)

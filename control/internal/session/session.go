@@ -7,6 +7,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -41,7 +42,11 @@ type Config struct {
 	Previews Previews
 	// Domains, if set, says whether custom domains are served. If it is nil, they are assumed to be served.
 	Domains interface{ ServesDomains() bool }
-	Logger  *slog.Logger
+	// Visitors checks preview tokens. Only ContextsForVisitor needs it.
+	Visitors interface {
+		Opens(token string, record *sandbox.Record, port int) bool
+	}
+	Logger *slog.Logger
 }
 
 // Sessions opens the sessions of one edge.
@@ -98,6 +103,26 @@ func (s *Session) Close() { s.share.shrinkTo(0) }
 
 // Guest returns the commands and files of the sandbox with this ID or name.
 func (s *Session) Guest(ref string) Guest { return Guest{session: s, ref: ref} }
+
+// admit refuses a sandbox that the caller's key or token does not open.
+func (s *Session) admit(record *sandbox.Record) error {
+	switch {
+	case record.Workspace != s.key.Workspace || s.token != nil && s.token.SandboxID != record.ID:
+		return sandbox.NotFound()
+	case s.token != nil && s.token.Lasting && s.token.Generation != record.TokenGeneration:
+		return sandbox.Errorf(sandbox.CodeTokenVoid, "the sandbox's tokens were revoked; get a new one")
+	}
+	return nil
+}
+
+// State returns the state of a sandbox whose Guest the caller may use. It wakes nothing.
+func (s *Session) State(ctx context.Context, ref string) (sandbox.State, error) {
+	record, err := s.service.Live(ctx, s.key.Workspace, ref)
+	if err = cmp.Or(err, s.admit(&record)); err != nil {
+		return "", err
+	}
+	return record.State, nil
+}
 
 // Workspace returns what an API key may do. It refuses a caller who has only a sandbox token.
 func (s *Session) Workspace() (Workspace, error) {

@@ -31,6 +31,9 @@ func (s *Session) warnOfIdleClocks(change sandbox.ClockChange, record sandbox.Re
 	if !record.Persistent && (change.IdleTimeoutSeconds != nil || change.IdleAction != nil) {
 		s.warn("idle_timeout_seconds and idle_action have no effect until the sandbox is persistent; it is deleted after %d idle seconds", record.TTLSeconds)
 	}
+	if change.RunLimitAction != nil && record.RunLimitSeconds == 0 {
+		s.warn("run_limit_action has no effect until run_limit_seconds is set")
+	}
 	if record.State != sandbox.Running && record.Persistent && change.KeepAwakeSeconds != nil && *change.KeepAwakeSeconds > 0 {
 		s.warn("keep_awake_seconds does not wake the sandbox, which is %s; resume it", record.State)
 	}

@@ -59,8 +59,17 @@ type ClockChange struct {
 	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
 	Persistent *bool `json:"persistent,omitempty"`
 
+	// PublicPorts Anyone may reach the previews of the ports that are not declared.
+	PublicPorts *bool `json:"public_ports,omitempty"`
+
 	// RetentionSeconds How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
 	RetentionSeconds *int `json:"retention_seconds,omitempty"`
+
+	// RunLimitAction What the run limit does: delete, hibernate or stop. Default: delete.
+	RunLimitAction string `json:"run_limit_action,omitzero"`
+
+	// RunLimitSeconds The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
+	RunLimitSeconds *int `json:"run_limit_seconds,omitempty"`
 
 	// Schedules Commands for which the sandbox is woken. The list replaces the one that it has.
 	Schedules []Schedule `json:"schedules,omitzero"`
@@ -327,6 +336,10 @@ type FileChange struct {
 
 // FileEntry defines model for FileEntry.
 type FileEntry struct {
+	// Attributes The extended attributes whose names start with user. The entries of a folder have none.
+	Attributes map[string]string `json:"attributes,omitzero"`
+	Group      string            `json:"group,omitzero"`
+
 	// IsDir Also true of a link to a folder when the link itself is asked about.
 	IsDir bool `json:"is_dir"`
 
@@ -345,7 +358,17 @@ type FileEntry struct {
 
 	// NameBase64 The bytes of name, if they are not UTF-8.
 	NameBase64 string `json:"name_base64,omitzero"`
-	Size       int64  `json:"size"`
+
+	// Owner A user's name, or a UID that has none.
+	Owner string `json:"owner,omitzero"`
+
+	// Path The absolute path. The entries of a folder have none.
+	Path string `json:"path,omitzero"`
+	Size int64  `json:"size"`
+
+	// Target The absolute path at which a symbolic link ends, if that exists.
+	Target      string `json:"target,omitzero"`
+	TargetIsDir *bool  `json:"target_is_dir,omitempty"`
 }
 
 // Folder defines model for Folder.
@@ -530,9 +553,18 @@ type Lifecycle struct {
 	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
 	Persistent bool `json:"persistent"`
 
+	// PublicPorts Anyone may reach the previews of the ports that are not declared.
+	PublicPorts *bool `json:"public_ports,omitempty"`
+
 	// RetentionSeconds How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
-	RetentionSeconds *int              `json:"retention_seconds,omitempty"`
-	Schedules        []PlannedSchedule `json:"schedules,omitzero"`
+	RetentionSeconds *int `json:"retention_seconds,omitempty"`
+
+	// RunLimitAction What the run limit does: delete, hibernate or stop. Default: delete.
+	RunLimitAction string `json:"run_limit_action,omitzero"`
+
+	// RunLimitSeconds The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
+	RunLimitSeconds *int              `json:"run_limit_seconds,omitempty"`
+	Schedules       []PlannedSchedule `json:"schedules,omitzero"`
 
 	// TTLSeconds A sandbox that is not persistent is deleted after this long without activity.
 	TTLSeconds int `json:"ttl_seconds"`
@@ -804,8 +836,9 @@ type Problem struct {
 // Process defines model for Process.
 type Process struct {
 	// Cmd The start of its command line.
-	Cmd  string `json:"cmd"`
-	Exit *Exit  `json:"exit,omitempty"`
+	Cmd    string         `json:"cmd"`
+	Config *ProcessConfig `json:"config,omitempty"`
+	Exit   *Exit          `json:"exit,omitempty"`
 
 	// OutputBytes The offset of its next byte of output.
 	OutputBytes int64     `json:"output_bytes"`
@@ -813,6 +846,15 @@ type Process struct {
 	PTY         bool      `json:"pty"`
 	Running     bool      `json:"running"`
 	StartedAt   time.Time `json:"started_at"`
+	Tag         string    `json:"tag,omitzero"`
+}
+
+// ProcessConfig defines model for ProcessConfig.
+type ProcessConfig struct {
+	// Argv The program and its arguments, cut after 16 KiB.
+	Argv []string `json:"argv"`
+	Cwd  string   `json:"cwd,omitzero"`
+	User string   `json:"user,omitzero"`
 }
 
 // ProcessPage defines model for ProcessPage.
@@ -824,6 +866,12 @@ type ProcessPage struct {
 // ProcessRequest defines model for ProcessRequest.
 type ProcessRequest struct {
 	Args []string `json:"args,omitzero"`
+
+	// AwaitReader Drop none of its output before the first attachment, if that comes within 10 seconds.
+	AwaitReader *bool `json:"await_reader,omitempty"`
+
+	// CloseStdin End its input after stdin.
+	CloseStdin *bool `json:"close_stdin,omitempty"`
 
 	// Cmd A line for /bin/sh. Give this or command.
 	Cmd string `json:"cmd,omitzero"`
@@ -842,6 +890,9 @@ type ProcessRequest struct {
 
 	// StdinBase64 Input that is not text, in place of stdin.
 	StdinBase64 []byte `json:"stdin_base64,omitzero"`
+
+	// Tag A label of up to 256 bytes, which the list shows.
+	Tag string `json:"tag,omitzero"`
 
 	// TimeoutSeconds Kill the command after this long; 0 is never.
 	TimeoutSeconds *float64 `json:"timeout_seconds,omitempty"`
@@ -1064,8 +1115,17 @@ type RunRequest struct {
 	Persistent *bool  `json:"persistent,omitempty"`
 	Ports      []Port `json:"ports,omitzero"`
 
+	// PublicPorts Anyone may reach the previews of the ports that are not declared.
+	PublicPorts *bool `json:"public_ports,omitempty"`
+
 	// RetentionSeconds How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
 	RetentionSeconds *int `json:"retention_seconds,omitempty"`
+
+	// RunLimitAction What the run limit does: delete, hibernate or stop. Default: delete.
+	RunLimitAction string `json:"run_limit_action,omitzero"`
+
+	// RunLimitSeconds The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
+	RunLimitSeconds *int `json:"run_limit_seconds,omitempty"`
 
 	// Schedules Commands for which the sandbox is woken. The list replaces the one that it has.
 	Schedules []Schedule `json:"schedules,omitzero"`
@@ -1207,8 +1267,17 @@ type SandboxRequest struct {
 	Persistent *bool  `json:"persistent,omitempty"`
 	Ports      []Port `json:"ports,omitzero"`
 
+	// PublicPorts Anyone may reach the previews of the ports that are not declared.
+	PublicPorts *bool `json:"public_ports,omitempty"`
+
 	// RetentionSeconds How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
 	RetentionSeconds *int `json:"retention_seconds,omitempty"`
+
+	// RunLimitAction What the run limit does: delete, hibernate or stop. Default: delete.
+	RunLimitAction string `json:"run_limit_action,omitzero"`
+
+	// RunLimitSeconds The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
+	RunLimitSeconds *int `json:"run_limit_seconds,omitempty"`
 
 	// Schedules Commands for which the sandbox is woken. The list replaces the one that it has.
 	Schedules []Schedule `json:"schedules,omitzero"`

@@ -67,11 +67,20 @@ export interface components {
             network?: string;
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent?: boolean;
+            /** @description Anyone may reach the previews of the ports that are not declared. */
+            public_ports?: boolean;
             /**
              * Format: int64
              * @description How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
              */
             retention_seconds?: number;
+            /** @description What the run limit does: delete, hibernate or stop. Default: delete. */
+            run_limit_action?: string;
+            /**
+             * Format: int64
+             * @description The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
+             */
+            run_limit_seconds?: number;
             /** @description Commands for which the sandbox is woken. The list replaces the one that it has. */
             schedules?: components["schemas"]["Schedule"][];
             /**
@@ -309,6 +318,11 @@ export interface components {
             type: "ready" | "create" | "write" | "remove" | "chmod" | "overflow";
         };
         FileEntry: {
+            /** @description The extended attributes whose names start with user. The entries of a folder have none. */
+            attributes?: {
+                [key: string]: string;
+            };
+            group?: string;
             /** @description Also true of a link to a folder when the link itself is asked about. */
             is_dir: boolean;
             /** @description Where a symbolic link points. */
@@ -325,8 +339,15 @@ export interface components {
             name: string;
             /** @description The bytes of name, if they are not UTF-8. */
             name_base64?: string;
+            /** @description A user's name, or a UID that has none. */
+            owner?: string;
+            /** @description The absolute path. The entries of a folder have none. */
+            path?: string;
             /** Format: int64 */
             size: number;
+            /** @description The absolute path at which a symbolic link ends, if that exists. */
+            target?: string;
+            target_is_dir?: boolean;
         };
         Folder: {
             entries: components["schemas"]["FileEntry"][];
@@ -508,11 +529,20 @@ export interface components {
             network?: string;
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent: boolean;
+            /** @description Anyone may reach the previews of the ports that are not declared. */
+            public_ports?: boolean;
             /**
              * Format: int64
              * @description How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
              */
             retention_seconds?: number;
+            /** @description What the run limit does: delete, hibernate or stop. Default: delete. */
+            run_limit_action?: string;
+            /**
+             * Format: int64
+             * @description The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
+             */
+            run_limit_seconds?: number;
             schedules?: components["schemas"]["PlannedSchedule"][];
             /**
              * Format: int64
@@ -772,6 +802,7 @@ export interface components {
         Process: {
             /** @description The start of its command line. */
             cmd: string;
+            config?: components["schemas"]["ProcessConfig"];
             exit?: components["schemas"]["Exit"];
             /**
              * Format: int64
@@ -784,6 +815,13 @@ export interface components {
             running: boolean;
             /** Format: date-time */
             started_at: string;
+            tag?: string;
+        };
+        ProcessConfig: {
+            /** @description The program and its arguments, cut after 16 KiB. */
+            argv: string[];
+            cwd?: string;
+            user?: string;
         };
         ProcessPage: {
             items: components["schemas"]["Process"][];
@@ -791,6 +829,10 @@ export interface components {
         };
         ProcessRequest: {
             args?: string[];
+            /** @description Drop none of its output before the first attachment, if that comes within 10 seconds. */
+            await_reader?: boolean;
+            /** @description End its input after stdin. */
+            close_stdin?: boolean;
             /** @description A line for /bin/sh. Give this or command. */
             cmd?: string;
             /** @description A program to run with args and no shell. */
@@ -806,6 +848,8 @@ export interface components {
             stdin?: string;
             /** @description Input that is not text, in place of stdin. */
             stdin_base64?: string;
+            /** @description A label of up to 256 bytes, which the list shows. */
+            tag?: string;
             /**
              * Format: double
              * @description Kill the command after this long; 0 is never.
@@ -1035,11 +1079,20 @@ export interface components {
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent?: boolean;
             ports?: components["schemas"]["Port"][];
+            /** @description Anyone may reach the previews of the ports that are not declared. */
+            public_ports?: boolean;
             /**
              * Format: int64
              * @description How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
              */
             retention_seconds?: number;
+            /** @description What the run limit does: delete, hibernate or stop. Default: delete. */
+            run_limit_action?: string;
+            /**
+             * Format: int64
+             * @description The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
+             */
+            run_limit_seconds?: number;
             /** @description Commands for which the sandbox is woken. The list replaces the one that it has. */
             schedules?: components["schemas"]["Schedule"][];
             /** @description Variables like env, whose values are sealed and never shown. */
@@ -1196,11 +1249,20 @@ export interface components {
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent?: boolean;
             ports?: components["schemas"]["Port"][];
+            /** @description Anyone may reach the previews of the ports that are not declared. */
+            public_ports?: boolean;
             /**
              * Format: int64
              * @description How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
              */
             retention_seconds?: number;
+            /** @description What the run limit does: delete, hibernate or stop. Default: delete. */
+            run_limit_action?: string;
+            /**
+             * Format: int64
+             * @description The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
+             */
+            run_limit_seconds?: number;
             /** @description Commands for which the sandbox is woken. The list replaces the one that it has. */
             schedules?: components["schemas"]["Schedule"][];
             /** @description Variables like env, whose values are sealed and never shown. */
@@ -1569,6 +1631,7 @@ export type PreviewToken = components['schemas']['PreviewToken'];
 export type PreviewTokenRequest = components['schemas']['PreviewTokenRequest'];
 export type Problem = components['schemas']['Problem'];
 export type Process = components['schemas']['Process'];
+export type ProcessConfig = components['schemas']['ProcessConfig'];
 export type ProcessPage = components['schemas']['ProcessPage'];
 export type ProcessRequest = components['schemas']['ProcessRequest'];
 export type Promote = components['schemas']['Promote'];

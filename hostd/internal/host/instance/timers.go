@@ -22,6 +22,7 @@ const (
 	KeepAwakeEnd        // the sandbox's idle clock counts again
 	ScheduledRun        // one of the sandbox's schedules runs
 	Unvisited           // the sleeper has had no visit for so long that it is deleted
+	RunLimit            // the sandbox has run for as long as it may
 )
 
 // Timers is what the passing of time will do to a sandbox.
@@ -91,6 +92,8 @@ func (i *Instance) timers() (timers Timers) {
 	consider(PauseLimit, record.State == sandbox.Paused && i.delays.Unsavable == "", later(record.Since.Add(i.Registry.PauseLimit), i.delays.SleepAt))
 	consider(Revival, i.manifest.ResumeOnStart && record.NeverSleeps(), later(record.Since, i.delays.StartAt))
 	consider(CreateTimeout, record.State == sandbox.Creating, record.Since.Add(i.Registry.CallTimeout))
+	_, runEnds := record.RunLimit()
+	consider(RunLimit, !runEnds.IsZero(), later(runEnds, i.delays.SleepAt))
 	consider(KeepAwakeEnd, keptAwake, record.AwakeUntil)
 	asleep := record.State == sandbox.Paused || manifest.AtRest(record.State)
 	consider(ScheduledRun, !record.NextRun().IsZero() && (asleep || record.State == sandbox.Running), later(record.NextRun(), i.delays.ScheduleAt))

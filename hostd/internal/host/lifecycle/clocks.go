@@ -46,6 +46,8 @@ func (m *Manager) expire(t *instance.Turn) error {
 	case instance.Unvisited:
 		t.Because(sandbox.ByIdleness, fmt.Sprintf("no visit since %s", t.Record().VisitedAt.Format(time.RFC3339)))
 		return m.driver.Delete(t, sandbox.DeletedUnvisited)
+	case instance.RunLimit:
+		return m.endRun(t)
 	case instance.ScheduledRun:
 		schedules.RunDue(m.driver, t)
 	}
@@ -71,6 +73,18 @@ func (m *Manager) expire(t *instance.Turn) error {
 		return m.driver.Hibernate(t, false)
 	}
 	return nil
+}
+
+// endRun does what the sandbox's run limit asks for. Unlike an idle sleep, no request can call it off.
+func (m *Manager) endRun(t *instance.Turn) error {
+	record := t.Record()
+	t.Because(sandbox.ByRunLimit, fmt.Sprintf("it may run for %d seconds", record.RunLimitSeconds))
+	action, _ := record.RunLimit()
+	if action == sandbox.Delete {
+		return m.driver.Delete(t, sandbox.DeletedByRunLimit)
+	}
+	t.Activity.Note("its run limit") // The sleeper's retention counts from here.
+	return m.driver.Act(t, hostapi.Act{Action: action})
 }
 
 // countForksActivity counts what a sandbox's forks have done within limit as its own activity.

@@ -149,6 +149,11 @@ class FileChange(BaseModel):
 
 
 class FileEntry(BaseModel):
+    attributes: dict[str, str] | None = None
+    """
+    The extended attributes whose names start with user. The entries of a folder have none.
+    """
+    group: str | None = None
     is_dir: bool
     """
     Also true of a link to a folder when the link itself is asked about.
@@ -174,7 +179,20 @@ class FileEntry(BaseModel):
     """
     The bytes of name, if they are not UTF-8.
     """
+    owner: str | None = None
+    """
+    A user's name, or a UID that has none.
+    """
+    path: str | None = None
+    """
+    The absolute path. The entries of a folder have none.
+    """
     size: int
+    target: str | None = None
+    """
+    The absolute path at which a symbolic link ends, if that exists.
+    """
+    target_is_dir: bool | None = None
 
 
 class Folder(BaseModel):
@@ -488,25 +506,13 @@ class Problem(BaseModel):
     type: str
 
 
-class Process(BaseModel):
-    cmd: str
+class ProcessConfig(BaseModel):
+    argv: list[str]
     """
-    The start of its command line.
+    The program and its arguments, cut after 16 KiB.
     """
-    exit: Exit | None = None
-    output_bytes: int
-    """
-    The offset of its next byte of output.
-    """
-    pid: int
-    pty: bool
-    running: bool
-    started_at: AwareDatetime
-
-
-class ProcessPage(BaseModel):
-    items: list[Process]
-    next_cursor: str | None
+    cwd: str | None = None
+    user: str | None = None
 
 
 class Quotas(BaseModel):
@@ -827,9 +833,21 @@ class Lifecycle(BaseModel):
     """
     A persistent sandbox has no TTL, sleeps when idle and wakes on request.
     """
+    public_ports: bool | None = None
+    """
+    Anyone may reach the previews of the ports that are not declared.
+    """
     retention_seconds: int | None = None
     """
     How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+    """
+    run_limit_action: str | None = None
+    """
+    What the run limit does: delete, hibernate or stop. Default: delete.
+    """
+    run_limit_seconds: int | None = None
+    """
+    The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
     """
     schedules: list[PlannedSchedule] | None = None
     ttl_seconds: int
@@ -840,6 +858,29 @@ class Lifecycle(BaseModel):
     """
     What delete_after_seconds counts from, once it sleeps.
     """
+
+
+class Process(BaseModel):
+    cmd: str
+    """
+    The start of its command line.
+    """
+    config: ProcessConfig | None = None
+    exit: Exit | None = None
+    output_bytes: int
+    """
+    The offset of its next byte of output.
+    """
+    pid: int
+    pty: bool
+    running: bool
+    started_at: AwareDatetime
+    tag: str | None = None
+
+
+class ProcessPage(BaseModel):
+    items: list[Process]
+    next_cursor: str | None
 
 
 class SandboxInfo(BaseModel):

@@ -532,9 +532,21 @@ class ClockChange(TypedDict):
     """
     A persistent sandbox has no TTL, sleeps when idle and wakes on request.
     """
+    public_ports: NotRequired[bool]
+    """
+    Anyone may reach the previews of the ports that are not declared.
+    """
     retention_seconds: NotRequired[int]
     """
     How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+    """
+    run_limit_action: NotRequired[str]
+    """
+    What the run limit does: delete, hibernate or stop. Default: delete.
+    """
+    run_limit_seconds: NotRequired[int]
+    """
+    The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
     """
     schedules: NotRequired[list[Schedule]]
     """
@@ -601,6 +613,14 @@ class Edit(TypedDict):
 
 class ProcessRequest(TypedDict):
     args: NotRequired[list[str]]
+    await_reader: NotRequired[bool]
+    """
+    Drop none of its output before the first attachment, if that comes within 10 seconds.
+    """
+    close_stdin: NotRequired[bool]
+    """
+    End its input after stdin.
+    """
     cmd: NotRequired[str]
     """
     A line for /bin/sh. Give this or command.
@@ -623,6 +643,10 @@ class ProcessRequest(TypedDict):
     stdin_base64: NotRequired[str]
     """
     Input that is not text, in place of stdin.
+    """
+    tag: NotRequired[str]
+    """
+    A label of up to 256 bytes, which the list shows.
     """
     timeout_seconds: NotRequired[float]
     """
@@ -708,9 +732,21 @@ class RunRequest(TypedDict):
     A persistent sandbox has no TTL, sleeps when idle and wakes on request.
     """
     ports: NotRequired[list[Port]]
+    public_ports: NotRequired[bool]
+    """
+    Anyone may reach the previews of the ports that are not declared.
+    """
     retention_seconds: NotRequired[int]
     """
     How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+    """
+    run_limit_action: NotRequired[str]
+    """
+    What the run limit does: delete, hibernate or stop. Default: delete.
+    """
+    run_limit_seconds: NotRequired[int]
+    """
+    The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
     """
     schedules: NotRequired[list[Schedule]]
     """
@@ -797,9 +833,21 @@ class SandboxRequest(TypedDict):
     A persistent sandbox has no TTL, sleeps when idle and wakes on request.
     """
     ports: NotRequired[list[Port]]
+    public_ports: NotRequired[bool]
+    """
+    Anyone may reach the previews of the ports that are not declared.
+    """
     retention_seconds: NotRequired[int]
     """
     How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+    """
+    run_limit_action: NotRequired[str]
+    """
+    What the run limit does: delete, hibernate or stop. Default: delete.
+    """
+    run_limit_seconds: NotRequired[int]
+    """
+    The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
     """
     schedules: NotRequired[list[Schedule]]
     """
