@@ -30,6 +30,7 @@ NODE_TOOLS   := node_modules/.package-lock.json
 PYTHON_TOOLS := .tools/python/installed
 INTERPRETER  := .tools/code-interpreter.tar
 SEAWEED      := .tools/seaweedfs/bin/weed
+E2B_CLIENTS  := .tools/e2b-python/installed e2e/clients/e2b/$(NODE_TOOLS)
 SDK_PROJECTS := .tools/python-project/installed .tools/node-project/installed
 
 # The latest release. Its programs, stored data and clients must work with today's code.
@@ -116,7 +117,7 @@ test-unit: packages build
 # The black-box tests that take longest. test-e2e leaves them out, unless RUN picks its tests.
 LONG_TESTS := Schemathesis|RandomFileOperations|AfterRandomCalls|TwoHundredSandboxes
 
-test-e2e: packages build guest-app $(NODE_TOOLS) $(PYTHON_TOOLS) $(SDK_PROJECTS) $(RELEASE) $(INTERPRETER) e2e/apps/vite/$(NODE_TOOLS)
+test-e2e: packages build guest-app $(NODE_TOOLS) $(PYTHON_TOOLS) $(SDK_PROJECTS) $(E2B_CLIENTS) $(RELEASE) $(INTERPRETER) e2e/apps/vite/$(NODE_TOOLS)
 	@scripts/install-packages jq openssl chromium
 	go build -ldflags=-s -o .tools/ ./e2e/guestgrpc
 	scripts/build-caddy .tools/caddy
@@ -195,7 +196,7 @@ bench: packages build guest-app $(INTERPRETER) .tools/nginx .tools/ngx_stream_mo
 guest-app:
 	go build -ldflags=-s -o .tools/ ./e2e/guestapp
 
-$(NODE_TOOLS) e2e/apps/vite/$(NODE_TOOLS) e2e/apps/next/$(NODE_TOOLS): %node_modules/.package-lock.json: %package-lock.json
+$(NODE_TOOLS) e2e/apps/vite/$(NODE_TOOLS) e2e/apps/next/$(NODE_TOOLS) e2e/clients/e2b/$(NODE_TOOLS): %node_modules/.package-lock.json: %package-lock.json
 	@scripts/install-packages npm
 	cd ./$* && npm ci --no-audit --no-fund --loglevel=error
 
@@ -207,6 +208,11 @@ $(PYTHON_TOOLS): requirements.txt
 	@scripts/install-packages python3
 	python3 -m venv .tools/python
 	.tools/python/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+.tools/e2b-python/installed: e2e/clients/e2b/requirements.txt | $(PYTHON_TOOLS)
+	python3 -m venv --clear --without-pip $(@D)
+	.tools/python/bin/pip --python $(@D) install --quiet --disable-pip-version-check --requirement $<
 	touch $@
 
 # The tests find it through the link.

@@ -1,6 +1,6 @@
 // Package caddymodule makes a Caddy server a Rouse edge. It registers the app
-// "rouse", the HTTP handlers "rouse_preview", "rouse_api", "rouse_app" and
-// "rouse_domains", and the on-demand TLS permission "rouse".
+// "rouse", the HTTP handlers "rouse_preview", "rouse_api", "rouse_app", "rouse_domains"
+// and "rouse_e2b", and the on-demand TLS permission "rouse".
 package caddymodule
 
 import (

@@ -23,6 +23,7 @@ import (
 
 func init() {
 	httpcaddyfile.RegisterGlobalOption("rouse", parseApp)
+	registerBare("rouse_e2b", func() caddyhttp.MiddlewareHandler { return new(E2B) }) // It must run before rouse_preview.
 	registerBare("rouse_preview", func() caddyhttp.MiddlewareHandler { return new(Preview) })
 	registerBare("rouse_api", func() caddyhttp.MiddlewareHandler { return new(API) })
 	registerBare("rouse_domains", func() caddyhttp.MiddlewareHandler { return new(Domains) })

@@ -12,6 +12,7 @@ import (
 	"github.com/rouse-proxy/rouse/caddymodule/internal/tcpgate"
 	"github.com/rouse-proxy/rouse/control"
 	"github.com/rouse-proxy/rouse/control/api"
+	"github.com/rouse-proxy/rouse/control/e2b"
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/internal/peerapi"
@@ -24,6 +25,7 @@ type edge struct {
 	service *control.Service
 	gate    *preview.Gate
 	api     http.Handler
+	e2b     *e2b.Handler
 	metrics *metrics
 	tcp     *tcpListeners
 	// peers serves hosts beside the API. It is nil in a cluster, whose hosts call over mutual TLS.
@@ -69,6 +71,7 @@ func newEdge(s settings, log *slog.Logger) (*edge, error) {
 		preview.Signer
 	}{s.domain, signer}
 	e.api = api.New(api.Config{Service: service, Gate: e.gate, Previews: previews, Domains: e, Addresses: e, Logger: log})
+	e.e2b = e2b.New(e2b.Config{Service: service, Gate: e.gate, Previews: previews, Logger: log})
 	e.tcp.gate = &tcpgate.Gate{Edge: tcpEdge{e}, Domain: s.domain, Refused: e.metrics.noteTCPRefusal, Log: log}
 	tokens, _ := hostapi.NewTokens(s.hostSecret) // control.New has checked the secret.
 	forHosts := http.NewServeMux()

@@ -53,7 +53,7 @@ func (e *edge) start(o Options, key string) error {
 		Protocols: []string{"h1", "h2c"},
 		AutoHTTPS: &caddyhttp.AutoHTTPSConfig{Disabled: true},
 		Routes: caddyhttp.RouteList{{HandlersRaw: []json.RawMessage{
-			json.RawMessage(`{"handler":"rouse_preview"}`), json.RawMessage(`{"handler":"rouse_api"}`),
+			json.RawMessage(`{"handler":"rouse_e2b"}`), json.RawMessage(`{"handler":"rouse_preview"}`), json.RawMessage(`{"handler":"rouse_api"}`),
 		}}},
 	}
 	// Caddy drops these headers unless they are listed, because CGI apps would take X_User for X-User.

@@ -74,11 +74,13 @@ func (s *sites) httpsSites(domain string) string {
 	}
 	%[3]s.%[1]s {
 		%[4]s
+		rouse_e2b
 		rouse_api
 	}
 	*.%[1]s {
 		%[5]s
 		route {
+			rouse_e2b
 			rouse_preview
 			error 404
 		}
