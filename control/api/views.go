@@ -111,7 +111,9 @@ func viewPorts(ctx context.Context, r sandbox.Record, inside *sandbox.Inside) []
 	settings := map[int]sandbox.PortSettings{}
 	if inside != nil {
 		for _, port := range inside.Listening {
-			settings[port] = sandbox.PortSettings{Visibility: sandbox.Private}
+			if settings[port] = (sandbox.PortSettings{Visibility: sandbox.Private}); r.IsPublic(port) {
+				settings[port] = sandbox.PortSettings{Visibility: sandbox.Public}
+			}
 		}
 	}
 	for _, port := range r.Ports {

@@ -82,6 +82,7 @@ func TestPackagesImportOnlyTheLayersBelowThem(t *testing.T) {
 	}
 	forbidden := map[string][]string{
 		"@internal/activator":        {"net/http/", "net/url"},
+		"@control/e2b":               {"@control/internal/store", "@control/internal/directory", "@control/internal/lifecycle", "@control/internal/library"},
 		"@control/api":               {"@control/internal/store", "@control/internal/directory", "@control/internal/lifecycle", "@control/internal/library"},
 		"@control/internal/mcptools": {"@control/internal/store", "@control/internal/directory", "@control/internal/lifecycle", "@control/internal/library"},
 	}

@@ -127,7 +127,7 @@ func (s *Session) State(ctx context.Context, ref string) (sandbox.State, error) 
 // Workspace returns what an API key may do. It refuses a caller who has only a sandbox token.
 func (s *Session) Workspace() (Workspace, error) {
 	if s.token != nil {
-		return Workspace{}, sandbox.Errorf(sandbox.CodeForbidden, "a sandbox token opens only exec, processes and files; this route needs an API key")
+		return Workspace{}, sandbox.Errorf(sandbox.CodeForbidden, "a sandbox token opens only exec, processes, code and files; this route needs an API key")
 	}
 	return Workspace{s, s.service, s.key.Workspace}, nil
 }
