@@ -240,7 +240,7 @@ lint: shared-tools $(LINTER) $(GENERATOR) $(APIDIFF) $(OASDIFF)
 	node_modules/.bin/tsc -p sdk/typescript --noEmit
 	node_modules/.bin/tsc -p control/internal/dashboard
 	.tools/python/bin/ruff check --no-cache
-	.tools/python/bin/ruff format --no-cache --check sdk examples
+	.tools/python/bin/ruff format --no-cache --check sdk examples internal/kernels
 	.tools/python/bin/mypy --strict --cache-dir .tools/mypy sdk/python/src examples/*.py
 	shellcheck scripts/* configs/*.sh e2e/apps/*/*.sh examples/*.sh examples/*/*.sh .ci/run
 	scripts/generate-sdk-types --check

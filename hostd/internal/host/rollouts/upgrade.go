@@ -177,6 +177,9 @@ func bootWithVolumes(t *instance.Turn, trial *transition.Trial, next manifest.Ma
 		return next, fmt.Errorf("its new disk could not be made: %w", err)
 	}
 	next, err = withAgent(next, func(ctx context.Context, agent *agentapi.Client) error {
+		if len(volumes) == 0 {
+			return nil
+		}
 		return agent.RestoreVolumes(ctx, volumes, io.NewSectionReader(archive, 0, size))
 	})
 	if err != nil {
