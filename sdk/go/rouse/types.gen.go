@@ -337,8 +337,8 @@ type FileChange struct {
 // FileEntry defines model for FileEntry.
 type FileEntry struct {
 	// Attributes The extended attributes whose names start with user. The entries of a folder have none.
-	Attributes map[string]string `json:"attributes,omitzero"`
-	Group      string            `json:"group,omitzero"`
+	Attributes *map[string]string `json:"attributes,omitempty"`
+	Group      string             `json:"group,omitzero"`
 
 	// IsDir Also true of a link to a folder when the link itself is asked about.
 	IsDir bool `json:"is_dir"`
