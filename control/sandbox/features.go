@@ -149,12 +149,13 @@ func (c *Change) Needs() Features {
 	for _, schedule := range valueOr(c.Clocks.Schedules, nil) {
 		changed.Schedules = append(changed.Schedules, PlannedSchedule{Schedule: schedule})
 	}
-	if c.Edit != nil || c.TakeOver != nil || c.PassOn != uuid.Nil {
-		changed.Successor = uuid.Max // Any value stands for FeatureEdits.
-	}
 	if c.Edit != nil && c.Edit.Egress != nil {
 		changed.Egress, _ = c.Edit.Egress.parse() // The change itself meets any error.
 	}
 	changed.BeforeSleep, changed.AfterWake = valueOr(c.Clocks.BeforeSleep, Hook{}), valueOr(c.Clocks.AfterWake, Hook{})
-	return changed.Needs().withSettings(func(declared setting.Setting) bool { return declared.IsGiven(c.Clocks) })
+	needs := changed.Needs()
+	if c.Edit != nil || c.TakeOver != nil || c.PassOn != uuid.Nil {
+		needs += " " + FeatureEdits
+	}
+	return needs.withSettings(func(declared setting.Setting) bool { return declared.IsGiven(c.Clocks) })
 }
