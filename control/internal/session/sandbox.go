@@ -178,7 +178,7 @@ func (s Sandbox) SetDomain(ctx context.Context, domain string, port int, ownHost
 	}
 	record, err := s.service.SetDomain(ctx, s.workspace, s.ref, domain, port)
 	if err == nil && config.Domains != nil && !config.Domains.ServesDomains() {
-		s.session.warn("the domain is saved, but this edge serves no custom domains; that needs a Caddyfile with rouse_domains, which `rouse up` does not have")
+		s.session.warn("the domain is saved, but this edge serves no custom domains; that needs a Caddyfile with rouse_domains, or `rouse up` with HTTPS")
 	}
 	return record, err
 }

@@ -139,7 +139,7 @@ func (u update) goBack(ctx context.Context, done rouse.Upgrade, cause error) err
 	return fmt.Errorf("%w\nIt has been put back as it was", cause)
 }
 
-// relabel restarts the entry point, because a deploy is the one call that changes a sandbox's metadata.
+// relabel adds the labels with a deploy, which restarts the entry point.
 func (u update) relabel(ctx context.Context) error {
 	deploy := rouse.Deploy{Service: recast[rouse.Service](u.plan.entrypoint()), Metadata: u.plan.spec.Metadata, WaitSeconds: u.plan.patience.waitSeconds()}
 	if at := slices.IndexFunc(u.plan.spec.Ports, speaksHTTP); at >= 0 {
