@@ -9,6 +9,9 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/internal/setting"
 )
 
 const (
@@ -64,9 +67,11 @@ type Config struct {
 	// CPU bounds their sum of cpu, and DiskGB the sum of disk_gb over all sandboxes, when one is placed. The default is no limit.
 	CPU    float64
 	DiskGB int
+	// Rates limit every sandbox, whose own settings can only be lower. The default is no limit.
+	Rates sandbox.Rates
 	// PauseLimit is how long a sandbox stays paused before it is hibernated. The default is 30 minutes.
 	PauseLimit time.Duration
-	// RuntimeTimeout bounds each boot, restore, snapshot or other runtime call. The default is one minute.
+	// RuntimeTimeout bounds each boot, restore or other runtime call. A snapshot gets as long again for each 256 MB. The default is one minute.
 	RuntimeTimeout time.Duration
 	// ColdBoot makes every new sandbox boot, where it could start from a snapshot of its template.
 	ColdBoot bool
@@ -90,13 +95,16 @@ func (c *Config) AddFlags(flags *flag.FlagSet) {
 	flags.IntVar(&c.MemoryMB, "memory-mb", 0, "total memory_mb of running and paused sandboxes (default: twice the machine's memory)")
 	flags.Float64Var(&c.CPU, "cpu", 0, "place no sandbox beyond this total cpu of running and paused ones (default: no limit)")
 	flags.IntVar(&c.DiskGB, "disk-gb", 0, "place no sandbox beyond this total disk_gb (default: no limit)")
+	flags.Int64Var(&c.Rates.DiskMBPerSecond, "disk-mb-per-second", 0, "the most that each sandbox's disk reads and writes (default: no limit)")
+	flags.Int64Var(&c.Rates.DiskIOPS, "disk-iops", 0, "the most operations a second on each sandbox's disk (default: no limit)")
+	flags.Int64Var(&c.Rates.NetworkMBPerSecond, "network-mb-per-second", 0, "the most that each sandbox sends, and receives (default: no limit)")
 	flags.StringVar(&c.Storage, "storage", "", "S3-compatible bucket to copy sleepers and snapshots to, as s3://BUCKET?region=REGION")
 	flags.StringVar(&c.StorageKey, "storage-key", "", "`file` with the key that encrypts sandboxes and snapshots in the bucket; `openssl rand -hex 32` makes one")
 	flags.IntVar(&c.ArchiveBelowMB, "archive-below-mb", defaultArchiveBelowMB, "with less free disk than this, the longest sleepers stay only in the bucket; -1 is never")
 	flags.DurationVar(&c.CompactAfter, "compact-after", defaultCompactAfter, "how long a sandbox is hibernated before its memory image is compressed")
 	flags.BoolVar(&c.ColdBoot, "cold-boot", false, "boot every new sandbox, and keep no snapshots of templates")
 	flags.DurationVar(&c.PauseLimit, "pause-limit", defaultPauseLimit, "how long a sandbox stays paused before it is hibernated")
-	flags.DurationVar(&c.RuntimeTimeout, "runtime-timeout", defaultRuntimeTimeout, "limit on each boot, restore or snapshot")
+	flags.DurationVar(&c.RuntimeTimeout, "runtime-timeout", defaultRuntimeTimeout, "limit on each boot or restore; a snapshot gets this long again for each 256 MB")
 }
 
 func appendTo(list *[]string) func(string) error {
@@ -111,6 +119,8 @@ func (c *Config) Check() error {
 	_, controlErr := c.controlURLs()
 	_, networkErr := c.network()
 	_, keyErr := c.storageKey()
+	rates := sandbox.RateChange{DiskMBPerSecond: &c.Rates.DiskMBPerSecond, DiskIOPS: &c.Rates.DiskIOPS, NetworkMBPerSecond: &c.Rates.NetworkMBPerSecond}
+	ratesErr := setting.Apply(rates, new(sandbox.Rates), time.Time{})
 	switch runtime := c.runtime(); {
 	case runtime != "firecracker" && runtime != "gvisor":
 		return fmt.Errorf("there is no runtime %q; use auto, firecracker or gvisor", c.Runtime)
@@ -122,6 +132,8 @@ func (c *Config) Check() error {
 		return checkStorage(c.Storage)
 	case keyErr != nil:
 		return keyErr
+	case ratesErr != nil:
+		return ratesErr
 	case c.Dir == "":
 		return errors.New("a data folder is required; give one with --dir")
 	case controlErr != nil:

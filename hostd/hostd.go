@@ -120,7 +120,7 @@ func openHost(ctx context.Context, config Config, dir *rundir.Dir, templates *te
 	h, err := host.Open(ctx, host.Config{
 		Dir: dir.Data, Runtime: runtime, Templates: templates, Agent: agent, Edges: edges, Secret: config.Secret, Log: log, ColdBoot: config.ColdBoot,
 		CPUFeatures: instructionSets(cpuid.CPU.FeatureSet()),
-		Bucket:      bucket, CPU: config.CPU, DiskGB: config.DiskGB,
+		Bucket:      bucket, CPU: config.CPU, DiskGB: config.DiskGB, Ceilings: config.Rates,
 		StorageKey: storageKey, ArchiveBelowMB: int64(cmp.Or(config.ArchiveBelowMB, defaultArchiveBelowMB)),
 		CompactAfter: cmp.Or(config.CompactAfter, defaultCompactAfter),
 		MemoryMB:     cmp.Or(config.MemoryMB, 2*int(system.Totalram*uint64(system.Unit)>>20)),

@@ -48,11 +48,9 @@ and the next start brings them back.`,
 		Use:   "kernel [--out <file>] [<package>...]",
 		Short: "Prepares a guest kernel for Firecracker",
 		Long: `Extracts an x86-64 kernel, with the drivers that a guest needs, from apt
-packages or .deb files. The default is ` + kernel.DefaultPackage + `. Nothing is installed.`,
+packages or .deb files. The default is linux-image-cloud-amd64 on Debian, and
+linux-image-virtual on Ubuntu. Nothing is installed.`,
 	}, kernelFlags, func(packages []string) error {
-		if len(packages) == 0 {
-			packages = []string{kernel.DefaultPackage}
-		}
 		err := kernel.Prepare(packages, *out)
 		if err == nil {
 			fmt.Printf("The kernel is ready. Use it with: rouse up --kernel %s\n", *out)

@@ -56,6 +56,8 @@ const (
 	FeatureFileDetails Features = "file_details"
 	// FeatureProcessControl means that an agent knows a process's tag, close_stdin and await_reader, gives its config, and takes input with no attachment.
 	FeatureProcessControl Features = "process_control"
+	// FeatureFreeSpace means that the agent of a virtual machine lists the free blocks of its disk.
+	FeatureFreeSpace Features = "free_space"
 )
 
 // settingsOfAgents are the features for settings that an edge and a host pass on, and that the agent obeys.
@@ -70,7 +72,7 @@ var (
 	EdgeFeatures  = (settingsOfHosts + " " + settingsOfAgents).withSettings(func(setting.Setting) bool { return true })
 	HostFeatures  = EdgeFeatures + " " + FeatureCleanStop + " " + FeatureRegistryLogin + " " + FeatureSaveTemplate + " " + FeatureChunks + " " + FeatureDeploys
 	AgentFeatures = FeatureVisitorAddress + " " + FeatureSaveTemplate + " " + FeatureDeploys + " " + FeatureBinaryInput + " " + settingsOfAgents +
-		" " + FeatureFileDetails + " " + FeatureProcessControl
+		" " + FeatureFileDetails + " " + FeatureProcessControl + " " + FeatureFreeSpace
 )
 
 // withSettings adds the settings that are newer than the first release, and for which inUse returns true. The name of such

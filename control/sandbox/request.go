@@ -51,7 +51,7 @@ func (r Request) Spec(now time.Time) (Spec, error) {
 // SpecFrom is Spec for a copy of a snapshot, whose size, ports, services and egress are the defaults.
 func (r Request) SpecFrom(snapshot Snapshot, now time.Time) (Spec, error) {
 	base, clocks := snapshot.Spec.forCopy(), initialClocks()
-	clocks.Idleness = base.Idleness
+	clocks.Idleness, clocks.Rates = base.Idleness, base.Rates
 	base.Clocks = clocks
 	if cpu, memory := valueOr(r.CPU, base.CPU), valueOr(r.MemoryMB, base.MemoryMB); !snapshot.HasMemory {
 		base.CPU, base.MemoryMB = cpu, memory

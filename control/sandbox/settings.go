@@ -34,6 +34,7 @@ type Clocks struct {
 	Network             string            `json:"network,omitempty"`
 	Schedules           []PlannedSchedule `json:"schedules,omitempty"`
 	Idleness
+	Rates
 }
 
 // ClockChange is a change to Clocks. A nil field is left as it is.
@@ -52,6 +53,7 @@ type ClockChange struct {
 	Network             *string     `json:"network,omitempty" doc:"Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it."`
 	Schedules           *[]Schedule `json:"schedules,omitempty" doc:"Commands for which the sandbox is woken. The list replaces the one that it has."`
 	IdlenessChange
+	RateChange
 }
 
 // Idleness says what keeps a sandbox awake beyond its traffic, which traffic does not keep it awake, and which hooks run
@@ -71,6 +73,26 @@ type IdlenessChange struct {
 	BusyCPU          *float64      `json:"busy_cpu,omitempty" since:"1" range:"0.05,64,off" unit:"cores" doc:"Using this many cores counts as activity; 0 is off."`
 	BeforeSleep      *Hook         `json:"before_sleep,omitempty"`
 	AfterWake        *Hook         `json:"after_wake,omitempty"`
+}
+
+// Rates limit how fast a guest uses its disk and its network. 0 is no limit. A snapshot's copies inherit them.
+type Rates struct {
+	DiskMBPerSecond    int64 `json:"disk_mb_per_second,omitempty"`
+	DiskIOPS           int64 `json:"disk_iops,omitempty"`
+	NetworkMBPerSecond int64 `json:"network_mb_per_second,omitempty"`
+}
+
+// RateChange is a change to Rates. A nil field is left as it is.
+type RateChange struct {
+	DiskMBPerSecond    *int64 `json:"disk_mb_per_second,omitempty" range:"1,4000,off" unit:"MB" doc:"How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any."`
+	DiskIOPS           *int64 `json:"disk_iops,omitempty" range:"10,1000000,off" unit:"operations" doc:"How many operations a second its disk takes, from 10; 0 is the host's limit, if any."`
+	NetworkMBPerSecond *int64 `json:"network_mb_per_second,omitempty" range:"1,4000,off" unit:"MB" doc:"How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any."`
+}
+
+// Within returns r with no rate above that of ceilings.
+func (r Rates) Within(ceilings Rates) Rates {
+	lower := func(a, b int64) int64 { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+	return Rates{lower(r.DiskMBPerSecond, ceilings.DiskMBPerSecond), lower(r.DiskIOPS, ceilings.DiskIOPS), lower(r.NetworkMBPerSecond, ceilings.NetworkMBPerSecond)}
 }
 
 // With returns c after change, made at now.

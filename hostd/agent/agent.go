@@ -139,6 +139,7 @@ func (a *agent) handler() http.Handler {
 		"PUT /fs":                          asCaller(writeFile),
 		"POST /ports/{port}/ready":         a.awaitReady,
 		"CONNECT /ports/{port}":            a.connect,
+		"CONNECT /free-space":              lendFreeSpace,
 		"CONNECT /relays/{id}":             a.joinRelay,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -36,7 +37,10 @@ type region struct {
 	Offset int64 `json:"offset"`
 }
 
-// faultServer fills a microVM's memory through userfaultfd. The VM has no balloon, so no page is ever taken away again.
+// faultServer fills a microVM's memory through userfaultfd.
+//
+// The VMM takes away the pages that the guest reports as free. The guest expects nothing of their content, so they are filled
+// again like any other. But the VMM waits until its notice of a removal has been read, and until then every fill fails with EAGAIN.
 type faultServer struct {
 	*server
 	faults  *os.File
@@ -45,6 +49,9 @@ type faultServer struct {
 	memory  *chunks.Reader
 	// finished is set once every stored page is in place. A fault that is being answered then fails, and needs no answer.
 	finished atomic.Bool
+
+	answering   sync.Mutex // guards faultBuffer
+	faultBuffer [faultSpan]byte
 }
 
 // serveFirecracker loads the pages that the guest waits for, the last wake's working set and then all the rest. It then
@@ -62,11 +69,7 @@ func (s *server) serveFirecracker() (err error) {
 		return fmt.Errorf("take the guest's memory from Firecracker: %w", err)
 	}
 	s.admitted()
-	go func() {
-		if err := f.answerFaults(); !f.finished.Load() {
-			f.failUnlessGone(err)
-		}
-	}()
+	go func() { f.failUnlessGone(f.readEvents()) }()
 	// Pages that were loaded ahead cause no fault, and would otherwise drop out of the working set.
 	defer s.waited.note(earlier...)
 	buffer := make([]byte, loadSpan)
@@ -80,6 +83,10 @@ func (s *server) serveFirecracker() (err error) {
 	f.finished.Store(true)
 	for _, r := range f.regions {
 		f.failUnlessGone(f.ioctl(ioctlUnregister, &[5]int64{r.Address, r.Size}))
+	}
+	// A removal that began earlier would wait for ever if this process ended first. Once there is none, this fill fails in another way.
+	for len(f.regions) > 0 && errors.Is(f.ioctl(ioctlZeroPage, &[5]int64{f.regions[0].Address, chunks.PageSize}), unix.EAGAIN) {
+		runtime.Gosched()
 	}
 	return nil
 }
@@ -106,22 +113,28 @@ func (f *faultServer) greet() error {
 	return json.Unmarshal(message, &f.regions)
 }
 
-func (f *faultServer) answerFaults() error {
-	buffer, event := make([]byte, faultSpan), make([]byte, eventBytes)
-	for {
+// readEvents never waits for a fill, which could itself be waiting for the next event to be read.
+func (f *faultServer) readEvents() error {
+	for event := make([]byte, eventBytes); ; {
 		if _, err := f.faults.Read(event); err != nil {
 			return err
+		} else if event[0] == eventPageFault {
+			go f.answerFault(int64(binary.NativeEndian.Uint64(event[eventAddressAt:])))
 		}
-		address := int64(binary.NativeEndian.Uint64(event[eventAddressAt:]))
-		for _, r := range f.regions {
-			if event[0] != eventPageFault || address < r.Address || address >= r.Address+r.Size {
-				continue
-			}
-			wanted := span{(r.Offset + address - r.Address) / faultSpan * faultSpan, faultSpan}
-			f.waited.note(wanted)
-			if err := f.load(wanted, buffer, true); err != nil {
-				return err
-			}
+	}
+}
+
+func (f *faultServer) answerFault(address int64) {
+	f.answering.Lock()
+	defer f.answering.Unlock()
+	for _, r := range f.regions {
+		if address < r.Address || address >= r.Address+r.Size {
+			continue
+		}
+		wanted := span{(r.Offset + address - r.Address) / faultSpan * faultSpan, faultSpan}
+		f.waited.note(wanted)
+		if err := f.load(wanted, f.faultBuffer[:], true); !f.finished.Load() {
+			f.failUnlessGone(err)
 		}
 	}
 }
@@ -165,7 +178,9 @@ func (f *faultServer) fill(address int64, pages []byte, zeros bool) error {
 		switch {
 		case errors.Is(err, unix.EEXIST):
 			done = chunks.PageSize
-		case err != nil && !errors.Is(err, unix.EAGAIN):
+		case errors.Is(err, unix.EAGAIN):
+			runtime.Gosched()
+		case err != nil:
 			return fmt.Errorf("write to the guest's memory: %w", err)
 		}
 		address, pages = address+done, pages[done:]

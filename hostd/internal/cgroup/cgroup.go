@@ -121,9 +121,43 @@ func (g Group) LimitMemory(megabytes int) error {
 func (g Group) LimitCPU(cores float64) error {
 	quota := int(cores * periodUS)
 	if g.v2 {
-		return g.write("cpu", "cpu.max", fmt.Sprint(quota, periodUS))
+		return g.writeEnabled("cpu", "cpu.max", fmt.Sprint(quota, periodUS))
 	}
 	return errors.Join(g.write("cpu", "cpu.cfs_period_us", periodUS), g.write("cpu", "cpu.cfs_quota_us", quota))
+}
+
+// writeEnabled is write for cgroup v2 that turns the controller on if it is off. systemd turns off the controllers that none of its units asks for.
+func (g Group) writeEnabled(controller, file string, value any) error {
+	err := g.write(controller, file, value)
+	if errors.Is(err, os.ErrNotExist) && Named("").write(controller, "cgroup.subtree_control", "+"+controller) == nil {
+		return g.write(controller, file, value)
+	}
+	return err
+}
+
+// diskController is the cgroup v1 controller for disks. A group joins it only once it has a limit.
+const diskController = "blkio"
+
+// LimitDisk limits the group's reads from a block device, and its writes. 0 is no limit.
+func (g Group) LimitDisk(device uint64, bytesPerSecond, iops int64) error {
+	name, lifts := fmt.Sprintf("%d:%d", unix.Major(device), unix.Minor(device)), bytesPerSecond == 0 && iops == 0
+	if _, err := os.Stat(filepath.Join(g.dir(diskController), g.file("", "io.max"))); err != nil && lifts {
+		return nil
+	}
+	if g.v2 {
+		limits := fmt.Sprintf("%s rbps=%d wbps=%[2]d riops=%d wiops=%[3]d ", name, bytesPerSecond, iops)
+		return g.writeEnabled("io", "io.max", strings.ReplaceAll(limits, "=0 ", "=max "))
+	}
+	err := os.MkdirAll(g.dir(diskController), 0o755)
+	for file, limit := range map[string]int64{"read_bps": bytesPerSecond, "write_bps": bytesPerSecond, "read_iops": iops, "write_iops": iops} {
+		err = errors.Join(err, g.write(diskController, "blkio.throttle."+file+"_device", fmt.Sprint(name, " ", limit)))
+	}
+	for _, pid := range g.Pids() {
+		if addErr := g.write(diskController, "cgroup.procs", pid); !errors.Is(addErr, unix.ESRCH) {
+			err = errors.Join(err, addErr)
+		}
+	}
+	return err
 }
 
 // OutOfMemory reports whether the kernel has killed a process of the group for its memory.
@@ -185,7 +219,7 @@ func (g Group) Destroy(ctx context.Context) error {
 		}
 		var err error
 		// The memory controller's folder is removed last, because Pids reads it.
-		for _, controller := range slices.Backward(controllers) {
+		for _, controller := range slices.Backward(append(slices.Clip(controllers), diskController)) {
 			if err == nil || errors.Is(err, unix.ENOENT) {
 				err = unix.Rmdir(g.dir(controller))
 			}

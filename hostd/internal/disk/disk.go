@@ -155,6 +155,15 @@ func Allocated(path string) int64 {
 	return stat.Blocks * 512
 }
 
+// Punch frees a range of an image, which then reads as zeros.
+func Punch(image string, offset, length int64) error {
+	file, err := os.OpenFile(image, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, length), file.Close())
+}
+
 // Free returns the bytes that are free on the filesystem that holds path.
 func Free(path string) (int64, error) {
 	var fs unix.Statfs_t

@@ -36,8 +36,9 @@ const (
 	restorePrefix, capturePrefix = "in-", "out-"
 )
 
-// vmmOverheadMB is what the VMM may use beyond its guest's memory.
-const vmmOverheadMB = 64
+// overheadMB is what a machine may use beyond its guest's memory. The fixed part is for the VMM, its pager and the disk's cache. The host's
+// page tables, KVM's, and KVM's reverse map each take 1/512 of the memory, and each vCPU has a thread and KVM's state for it.
+func overheadMB(guest machine.Guest) int { return 64 + guest.MemoryMB/128 + vCPUs(guest) }
 
 // jail is the root folder of one VMM.
 type jail struct {
@@ -86,7 +87,7 @@ func (j jail) start(ctx context.Context, boot bool) (*microVM, error) {
 }
 
 func (j jail) limit() error {
-	return errors.Join(j.Group.LimitMemory(j.Guest.MemoryMB+vmmOverheadMB), j.Group.LimitCPU(j.Guest.CPU))
+	return errors.Join(j.Group.LimitMemory(j.Guest.MemoryMB+overheadMB(j.Guest)), j.Group.LimitCPU(j.Guest.CPU))
 }
 
 func (j jail) populate(boot bool) error {

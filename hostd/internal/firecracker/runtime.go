@@ -35,6 +35,8 @@ type Runtime struct {
 	config         Config
 	version        string
 	hasUserfaultfd bool
+	// returnsMemory means that Firecracker has free page reporting, and takes diff snapshots without tracking dirty pages.
+	returnsMemory bool
 	// imaging keeps two creates from making the same template's disk at once.
 	imaging sync.Mutex
 }
@@ -78,7 +80,9 @@ func New(ctx context.Context, config Config, block *cell.Block) (*Runtime, error
 	if err != nil {
 		return nil, err
 	}
-	return &Runtime{Block: block, config: config, version: version, hasUserfaultfd: CheckUserfaultfd() == nil}, nil
+	var major, minor int
+	_, _ = fmt.Sscanf(version, "Firecracker v%d.%d", &major, &minor) // A build with another name counts as old.
+	return &Runtime{Block: block, config: config, version: version, hasUserfaultfd: CheckUserfaultfd() == nil, returnsMemory: major > 1 || major == 1 && minor >= 14}, nil
 }
 
 // Name implements machine.Runtime.
@@ -89,7 +93,7 @@ func (r *Runtime) Version() string { return r.version }
 
 // Traits implements machine.Runtime.
 func (r *Runtime) Traits() machine.Traits {
-	return machine.Traits{RestoresFasterThanItBoots: true, LoadsOnDemand: r.hasUserfaultfd}
+	return machine.Traits{RestoresFasterThanItBoots: true, LoadsOnDemand: r.hasUserfaultfd, KeepsFreedBlocks: true}
 }
 
 // Create implements machine.Runtime. The disk is a copy of one made once for each template and size.

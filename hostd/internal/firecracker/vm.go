@@ -7,15 +7,15 @@ import (
 	"math"
 	"net/http"
 	"os"
-	"path"
 	"path/filepath"
 	"sync/atomic"
-	"syscall"
 
 	"github.com/firecracker-microvm/firecracker-go-sdk/client/models"
 
+	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/cell"
+	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/network"
 	"github.com/rouse-proxy/rouse/internal/durable"
 )
@@ -26,6 +26,8 @@ const kernelArgs = "reboot=k panic=1 pci=off quiet 8250.nr_uarts=0 i8042.noaux i
 
 // maxVCPUs is Firecracker's limit.
 const maxVCPUs = 32
+
+func vCPUs(guest machine.Guest) int { return min(int(math.Ceil(guest.CPU)), maxVCPUs) }
 
 // microVM is a running VMM.
 type microVM struct {
@@ -47,19 +49,24 @@ func (vm *microVM) boot(ctx context.Context) error {
 	guest := vm.Guest
 	// The kernel passes the parameters that it does not know to the agent, as variables.
 	args := fmt.Sprintf("%s %s=%s %s=%d", kernelArgs, agentapi.SecretEnv, guest.Secret, agentapi.DiskEnv, guest.DiskGB)
-	for _, step := range []struct {
+	type step struct {
 		path string
 		body any
-	}{
-		{"/machine-config", models.MachineConfiguration{VcpuCount: new(min(int64(math.Ceil(guest.CPU)), maxVCPUs)), MemSizeMib: new(int64(guest.MemoryMB))}},
+	}
+	steps := []step{
+		{"/machine-config", models.MachineConfiguration{VcpuCount: new(int64(vCPUs(guest))), MemSizeMib: new(int64(guest.MemoryMB))}},
 		{"/boot-source", models.BootSource{KernelImagePath: new(kernelFile), InitrdPath: initrdFile, BootArgs: args}},
 		// Only a Writeback drive passes the guest's flushes on to the host's disk.
 		{"/drives/root", models.Drive{
 			DriveID: new("root"), PathOnHost: new(diskFile), IsRootDevice: new(false), IsReadOnly: new(false), CacheType: new(models.DriveCacheTypeWriteback),
 		}},
 		{"/network-interfaces/eth0", models.NetworkInterface{IfaceID: new("eth0"), HostDevName: new(network.GuestDevice), GuestMac: network.GuestMAC.String()}},
-		{"/actions", models.InstanceActionInfo{ActionType: new(models.InstanceActionInfoActionTypeInstanceStart)}},
-	} {
+	}
+	if vm.jail.runtime.returnsMemory {
+		// The balloon is never inflated. It is there so that the guest reports its free pages, which the VMM then gives back to the host.
+		steps = append(steps, step{"/balloon", map[string]any{"amount_mib": 0, "deflate_on_oom": true, "free_page_reporting": true}})
+	}
+	for _, step := range append(steps, step{"/actions", models.InstanceActionInfo{ActionType: new(models.InstanceActionInfoActionTypeInstanceStart)}}) {
 		if err := vm.api.put(ctx, step.path, step.body); err != nil {
 			return err
 		}
@@ -90,48 +97,23 @@ func (vm *microVM) Resume(ctx context.Context) error {
 	return errors.Join(err, vm.jail.limit())
 }
 
-func (vm *microVM) Snapshot(ctx context.Context, image string) error {
-	err := vm.MakeRoomForSnapshot()
-	if err == nil {
-		err = vm.api.put(ctx, "/snapshot/create", models.SnapshotCreateParams{
-			SnapshotType: models.SnapshotCreateParamsSnapshotTypeFull,
-			SnapshotPath: new(path.Join(exchangeDir, capturePrefix+stateFile)), MemFilePath: new(path.Join(exchangeDir, capturePrefix+memoryFile)),
-		})
+// Throttle uses the VMM's own token buckets, each of which holds one second's worth. A bucket of size 0 is no limit.
+func (vm *microVM) Throttle(ctx context.Context, rates sandbox.Rates) error {
+	bucket := func(size int64) *models.TokenBucket {
+		return &models.TokenBucket{Size: &size, RefillTime: new(int64(1000))}
 	}
-	for _, name := range []string{stateFile, memoryFile} {
-		if err == nil {
-			err = collect(filepath.Join(vm.jail.exchange(), capturePrefix+name), filepath.Join(image, name))
-		}
-	}
-	if err == nil {
-		err = vm.SaveLookups(image)
-	}
-	return errors.Join(err, vm.clearExchange(capturePrefix))
-}
-
-// collect moves a file that the VMM has written out of its reach. The file becomes read-only to every VMM,
-// since several may restore from it.
-func collect(from, to string) error {
-	if err := os.Rename(from, to); err != nil {
-		return err
-	}
-	// A VMM that its guest has taken over could have left a link or a pipe.
-	file, err := os.OpenFile(to, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return errors.Join(fmt.Errorf("%s is not a regular file", filepath.Base(to)), err)
-	}
-	return errors.Join(file.Chown(0, 0), file.Chmod(0o444))
+	link := &models.RateLimiter{Bandwidth: bucket(rates.NetworkMBPerSecond << 20)}
+	drive := &models.RateLimiter{Bandwidth: bucket(rates.DiskMBPerSecond << 20), Ops: bucket(rates.DiskIOPS)}
+	return errors.Join(
+		vm.api.call(ctx, http.MethodPatch, "/drives/root", models.PartialDrive{DriveID: new("root"), RateLimiter: drive}, nil),
+		vm.api.call(ctx, http.MethodPatch, "/network-interfaces/eth0", models.PartialNetworkInterface{IfaceID: new("eth0"), RxRateLimiter: link, TxRateLimiter: link}, nil),
+	)
 }
 
 func (vm *microVM) Ping(ctx context.Context) error {
+	_ = vm.Group.LimitCPU(vm.Guest.CPU) // A service manager may have turned the controller off. The group is gone only with the VMM.
 	_, err := vm.api.state(ctx)
 	return err
 }
-
-func (vm *microVM) ImageSize() int64 { return int64(vm.Guest.MemoryMB) << 20 }
 
 func (vm *microVM) Sync() error { return durable.Sync(vm.Disk()) }

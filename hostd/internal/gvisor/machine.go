@@ -6,9 +6,13 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/cell"
 	"github.com/rouse-proxy/rouse/hostd/internal/disk"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
+	"github.com/rouse-proxy/rouse/hostd/internal/network"
 )
 
 // sentry is a running gVisor sandbox.
@@ -113,7 +117,16 @@ func (s *sentry) checkSavable(ctx context.Context) error {
 	return err
 }
 
+func (s *sentry) Throttle(_ context.Context, rates sandbox.Rates) error {
+	var mounted unix.Stat_t
+	if err := unix.Stat(s.Path(diskMount), &mounted); err != nil {
+		return err
+	}
+	return errors.Join(s.Group.LimitDisk(mounted.Dev, rates.DiskMBPerSecond<<20, rates.DiskIOPS), network.LimitVeth(s.Dir, rates.NetworkMBPerSecond<<20))
+}
+
 func (s *sentry) Ping(ctx context.Context) error {
+	s.limitCPU() // A service manager may have turned the controller off.
 	return s.control(ctx, call{method: "Usage.Collect"})
 }
 

@@ -81,6 +81,8 @@ type Config struct {
 	// CPU and DiskGB are limits for placement alone; 0 is none.
 	CPU    float64
 	DiskGB int
+	// Ceilings bound every sandbox's rates.
+	Ceilings sandbox.Rates
 	// Bucket, if set, is where sleepers are copied to.
 	Bucket *blob.Bucket
 	// StorageKey, if set, encrypts those copies.
@@ -125,7 +127,7 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 	}
 	h := &Host{Config: config, budget: &budget.Budget{Dir: config.Dir, MemoryMB: config.MemoryMB}}
 	h.Registry = instance.NewRegistry(instance.Config{
-		HostID: id, Dir: h.Dir, PauseLimit: h.PauseLimit, CallTimeout: h.CallTimeout, Replicates: h.Bucket != nil, Sealer: sealer, Log: h.Log,
+		HostID: id, Dir: h.Dir, PauseLimit: h.PauseLimit, CallTimeout: h.CallTimeout, Ceilings: h.Ceilings, Replicates: h.Bucket != nil, Sealer: sealer, Log: h.Log,
 	})
 	if err := errors.Join(h.loadSandboxes(), h.loadDrain()); err != nil {
 		return nil, err

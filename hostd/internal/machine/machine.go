@@ -78,6 +78,8 @@ type Traits struct {
 	GrowsUnderAnImage bool
 	// LoadsOnDemand means that Start takes an Image that is Paged.
 	LoadsOnDemand bool
+	// KeepsFreedBlocks means that a disk's image does not shrink by itself when the guest deletes a file.
+	KeepsFreedBlocks bool
 }
 
 // Runtime starts machines. Calls for one guest never overlap, and each returns soon after its context ends.
@@ -118,6 +120,8 @@ type Machine interface {
 	Snapshot(ctx context.Context, image string) error
 	// ImageSize estimates the bytes that Snapshot would write.
 	ImageSize() int64
+	// Throttle replaces the limits on the machine's rates. A machine starts with none.
+	Throttle(ctx context.Context, rates sandbox.Rates) error
 	// Sync makes what the guest has written to its disk survive a power cut.
 	Sync() error
 	// Dial connects to a TCP port of the guest, from inside its namespace.

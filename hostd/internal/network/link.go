@@ -19,6 +19,7 @@ const (
 	linkBits  = agentapi.LinkBits
 	// GuestDevice is the link's name in the gateway.
 	GuestDevice = "guest"
+	vethInGuest = "eth0"
 )
 
 var (
@@ -39,17 +40,17 @@ func Veth(dir string, gateway *Namespace) error {
 	if err := guest.keepAt(GuestPath(dir)); err != nil {
 		return err
 	}
-	if err := addGuestLink(gateway, newVeth(GuestDevice, gatewayMAC, "eth0", GuestMAC, guest)); err != nil {
+	if err := addGuestLink(gateway, newVeth(GuestDevice, gatewayMAC, vethInGuest, GuestMAC, guest)); err != nil {
 		return err
 	}
 	return guest.inside(func() error {
 		loopback, err1 := netlink.LinkByName("lo")
-		eth, err2 := netlink.LinkByName("eth0")
+		eth, err2 := netlink.LinkByName(vethInGuest)
 		if err := errors.Join(err1, err2); err != nil {
 			return err
 		}
 		// Only the loopback keeps IPv6, for apps that listen on ::1.
-		return errors.Join(setIPv6Off("eth0"), netlink.LinkSetUp(loopback), bringUp(eth, GuestIP, GatewayIP, gatewayMAC),
+		return errors.Join(setIPv6Off(vethInGuest), netlink.LinkSetUp(loopback), bringUp(eth, GuestIP, GatewayIP, gatewayMAC),
 			netlink.RouteAdd(&netlink.Route{LinkIndex: eth.Attrs().Index, Gw: net.ParseIP(GatewayIP)}))
 	})
 }

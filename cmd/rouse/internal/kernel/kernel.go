@@ -14,11 +14,14 @@ import (
 	"strings"
 )
 
-// DefaultPackage is Debian's kernel for virtual machines.
-const DefaultPackage = "linux-image-cloud-amd64"
+// defaultPackages are the kernels for virtual machines of Debian and of Ubuntu.
+var defaultPackages = []string{"linux-image-cloud-amd64", "linux-image-virtual"}
 
 // drivers are what a guest needs to reach its disk and its network.
 var drivers = []string{"virtio_mmio", "virtio_blk", "virtio_net", "ext4"}
+
+// forSleep let a guest give its free memory back, and reseed its random numbers as soon as it is restored. A kernel may lack them.
+var forSleep = []string{"virtio_balloon", "vmgenid"}
 
 // forContainers are what Docker needs in a guest: its storage driver, its bridge, and the iptables rules for published ports.
 // Some have other names in other kernels, so one that a package lacks is left out.
@@ -28,15 +31,23 @@ var forContainers = []string{
 }
 
 // Prepare writes the kernel of the packages to out, and its modules to
-// out.modules. Each package is a name for apt, or the path of a .deb.
+// out.modules. Each package is a name for apt, or the path of a .deb. With none, it takes this system's default.
 func Prepare(packages []string, out string) error {
+	if len(packages) == 0 {
+		at := slices.IndexFunc(defaultPackages, func(name string) bool {
+			depends, _ := run("", nil, "apt-cache", "depends", "--", name) // unpack reports a failure.
+			return versionedDependency.Match(depends)
+		})
+		packages = []string{defaultPackages[max(at, 0)]}
+	}
 	work, err := os.MkdirTemp("", "rouse-kernel-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(work)
+	unpacked := map[string]bool{}
 	for _, name := range packages {
-		if err := unpack(name, work); err != nil {
+		if err := unpack(name, work, unpacked); err != nil {
 			return err
 		}
 	}
@@ -74,11 +85,12 @@ func Prepare(packages []string, out string) error {
 
 func run(dir string, input []byte, name string, args ...string) ([]byte, error) {
 	var stderr bytes.Buffer
-	cmd := exec.Command(name, args...)
+	// A user's PATH may lack depmod's folder, and apt translates the words that are read here.
+	cmd := exec.Command("env", append([]string{"LC_ALL=C", "PATH=" + os.Getenv("PATH") + ":/usr/sbin:/sbin", name}, args...)...)
 	cmd.Dir, cmd.Stdin, cmd.Stderr = dir, bytes.NewReader(input), &stderr
 	out, err := cmd.Output()
-	if errors.Is(err, exec.ErrNotFound) {
-		return nil, fmt.Errorf("install the package that has %s: %w", name, err)
+	if cmd.ProcessState.ExitCode() == 127 {
+		return nil, fmt.Errorf("install the package that has %s", name)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s %s: %w: %s", name, strings.Join(args, " "), err, bytes.TrimSpace(stderr.Bytes()))
 	}
@@ -87,8 +99,13 @@ func run(dir string, input []byte, name string, args ...string) ([]byte, error) 
 
 var versionedDependency = regexp.MustCompile(`(?m)^\s*(?:Pre)?Depends: (linux-(?:image|modules|binary)-\d\S+)`)
 
-// unpack extracts a package into dir, with the versioned kernel packages that it stands for.
-func unpack(name, dir string) error {
+// unpack extracts a package into dir, with the versioned kernel packages that it stands for. Ubuntu's kernel
+// and its modules depend on each other, so unpacked has the names that are done.
+func unpack(name, dir string, unpacked map[string]bool) error {
+	if unpacked[name] {
+		return nil
+	}
+	unpacked[name] = true
 	if strings.HasSuffix(name, ".deb") {
 		_, err := run("", nil, "dpkg-deb", "--extract", "--", name, dir)
 		return err
@@ -107,7 +124,7 @@ func unpack(name, dir string) error {
 	}
 	for _, name := range next {
 		if err == nil {
-			err = unpack(name, dir)
+			err = unpack(name, dir, unpacked)
 		}
 	}
 	return err
@@ -121,7 +138,7 @@ func findModules(root, release string) ([]string, error) {
 	}
 	query := []string{"--dirname", root, "--set-version", release, "--all", "--show-depends"}
 	out, err := run("", nil, "modprobe", append(query, drivers...)...)
-	for _, name := range forContainers {
+	for _, name := range slices.Concat(forSleep, forContainers) {
 		found, _ := run("", nil, "modprobe", append(query, name)...)
 		out = append(out, found...)
 	}

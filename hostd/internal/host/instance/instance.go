@@ -123,9 +123,20 @@ func (i *Instance) Call(ctx context.Context, fn func(context.Context) error) err
 	return i.CallWithClock(ctx, func(ctx context.Context, _ *time.Timer) error { return fn(ctx) })
 }
 
+// imageStep is how much of a memory image a runtime has one more CallTimeout to write.
+const imageStep = 256 << 20
+
+// CallDuringSnapshot is Call for a call that writes a memory image of this size, or that may have to wait for such a call.
+func (i *Instance) CallDuringSnapshot(ctx context.Context, bytes int64, fn func(context.Context) error) error {
+	return callWithin(ctx, i.Registry.CallTimeout*time.Duration(1+bytes/imageStep), func(ctx context.Context, _ *time.Timer) error { return fn(ctx) })
+}
+
 // CallWithClock is Call for a function that stops and restarts the clock around work of the host's own.
 func (i *Instance) CallWithClock(ctx context.Context, fn func(context.Context, *time.Timer) error) error {
-	limit := i.Registry.CallTimeout
+	return callWithin(ctx, i.Registry.CallTimeout, fn)
+}
+
+func callWithin(ctx context.Context, limit time.Duration, fn func(context.Context, *time.Timer) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	clock := time.AfterFunc(limit, func() { cancel(fmt.Errorf("no answer within %v", limit)) })

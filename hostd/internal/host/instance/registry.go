@@ -30,6 +30,8 @@ type Config struct {
 	PauseLimit time.Duration
 	// CallTimeout bounds each call to the runtime or to an agent.
 	CallTimeout time.Duration
+	// Ceilings bound every sandbox's rates.
+	Ceilings sandbox.Rates
 	// Replicates is set if the host has object storage.
 	Replicates bool
 	Sealer     seal.Sealer

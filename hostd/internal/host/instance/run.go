@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/peers"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
@@ -17,6 +18,8 @@ type Run struct {
 	// Life ends with the machine, and with it every call to the guest. Abort ends it, with the machine's fault as the cause.
 	Life  context.Context
 	Abort context.CancelCauseFunc
+	// Rates are those that the machine is held to now, or nil if they are not known. The sandbox's turn guards them.
+	Rates *sandbox.Rates
 	// Freezes counts the pauses, so that a health probe can tell that one overlapped it.
 	Freezes atomic.Int64
 	// SettingsChanged gets a value when the sandbox's settings have been edited.
@@ -39,7 +42,7 @@ type Link struct {
 
 // BeginRun makes m the sandbox's machine. secret is the secret that its agent requires of callers.
 func (t *Turn) BeginRun(m machine.Machine, secret string) *Run {
-	r := &Run{Machine: m, Agent: agentapi.NewClient(m.Dial, secret), SettingsChanged: make(chan struct{}, 1), takingLogs: make(chan struct{}, 1)}
+	r := &Run{Machine: m, Rates: new(sandbox.Rates), Agent: agentapi.NewClient(m.Dial, secret), SettingsChanged: make(chan struct{}, 1), takingLogs: make(chan struct{}, 1)}
 	r.Life, r.Abort = context.WithCancelCause(context.Background())
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -57,13 +57,16 @@ func ConfigureAs(ctx context.Context, t *instance.Turn, m manifest.Manifest) err
 	return err
 }
 
-// ApplySettings closes the relays that the record no longer allows, and brings a running guest's agent up to date.
+// ApplySettings closes the relays that the record no longer allows, and brings a running guest's rates and agent up to date.
 func ApplySettings(t *instance.Turn) error {
 	record := t.Record()
 	if t.Relays.CloseForbidden(record) {
 		t.AgentOutdated.Store(true) // The agent closes the app's ends of those relays.
 	}
-	if !t.AgentOutdated.Load() || record.State != sandbox.Running {
+	if record.State != sandbox.Running {
+		return nil
+	}
+	if throttle(t); !t.AgentOutdated.Load() {
 		return nil
 	}
 	return Configure(t.Life, t)

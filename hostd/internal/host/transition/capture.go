@@ -57,7 +57,7 @@ func (c Copier) capture(t *instance.Turn, dir, purpose string, seal func(dir, ow
 		err = steps.Wait()
 	}
 	if state == sandbox.Running && t.Life.Err() == nil {
-		if resumeErr := t.Call(t.Life, r.Resume); resumeErr != nil {
+		if resumeErr := thaw(t); resumeErr != nil {
 			err = d.fail(t, fmt.Errorf("it did not resume after a snapshot: %w", errors.Join(err, resumeErr)))
 		}
 	}

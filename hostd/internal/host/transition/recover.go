@@ -46,7 +46,8 @@ func (d *Driver) Recover(t *instance.Turn) {
 
 func (d *Driver) takeOverMachine(t *instance.Turn, m manifest.Manifest) error {
 	var found machine.Machine
-	err := t.Call(t.Life, func(ctx context.Context) (err error) {
+	// The last daemon may have died during a snapshot, which the runtime finishes before it answers.
+	err := t.CallDuringSnapshot(t.Life, int64(m.Record.MemoryMB)<<20, func(ctx context.Context) (err error) {
 		found, err = d.Runtime.Attach(ctx, d.guest(t.Instance, m))
 		return err
 	})
@@ -62,6 +63,9 @@ func (d *Driver) takeOverMachine(t *instance.Turn, m manifest.Manifest) error {
 		t.AgentOutdated.Store(true)
 	} else if err := cmp.Or(t.Call(t.Life, r.Agent.Await), Configure(t.Life, t)); err != nil {
 		return fmt.Errorf("its agent did not answer the new host daemon: %w", err)
+	} else {
+		r.Rates = nil
+		throttle(t)
 	}
 	if state != m.Record.State {
 		m = m.In(state)

@@ -51,6 +51,9 @@ func freeze(t *instance.Turn) error {
 	}
 	ctx, cancel := r.Bind(t.Life)
 	defer cancel()
+	if err := unthrottle(t); err != nil {
+		return err
+	}
 	t.Relays.Link(ctx, r.Agent) // After a short run some may still be waiting for that, with output to deliver.
 	t.RefreshLogs()
 	if err := t.Call(ctx, r.Agent.Sync); err != nil {
@@ -79,6 +82,7 @@ func (d *Driver) Hibernate(t *instance.Turn, resumeOnStart bool) error {
 	m := asleep(t.Manifest(), sandbox.Hibernated, "")
 	m.ResumeOnStart = resumeOnStart
 	dropImage(t)
+	returnFreeSpace(t, d.Runtime.Traits())
 	err := writeImage(t, t.Dir, func() { m.Connections = t.Relays.Hold() })
 	if err == nil {
 		m.Image, err = memimage.Seal(t.Dir, t.Dir)
@@ -112,7 +116,8 @@ func (d *Driver) MustHibernate(t *instance.Turn, resumeOnStart bool) error {
 // writeImage freezes the machine, calls onFrozen, and writes the memory to dir. The image has yet to be synced and checksummed.
 func writeImage(t *instance.Turn, dir string, onFrozen func()) error {
 	r := t.Run()
-	if err := budget.CheckSpace(dir, r.ImageSize()); err != nil {
+	size := r.ImageSize()
+	if err := budget.CheckSpace(dir, size); err != nil {
 		return err
 	}
 	if err := freeze(t); err != nil {
@@ -122,7 +127,7 @@ func writeImage(t *instance.Turn, dir string, onFrozen func()) error {
 	if err := os.Mkdir(manifest.ImageDir(dir), 0o700); err != nil {
 		return err
 	}
-	if err := t.Call(t.Life, func(ctx context.Context) error { return r.Snapshot(ctx, manifest.ImageDir(dir)) }); err != nil {
+	if err := t.CallDuringSnapshot(t.Life, size, func(ctx context.Context) error { return r.Snapshot(ctx, manifest.ImageDir(dir)) }); err != nil {
 		return err
 	}
 	return r.Sync() // Taking a snapshot can flush more of the guest's writes.
@@ -152,7 +157,7 @@ func (d *Driver) undoSleep(t *instance.Turn, goal sandbox.State, cause error) er
 	}
 	m := t.Manifest()
 	if m.Record.State == sandbox.Running {
-		if err := t.Call(t.Life, t.Run().Resume); err != nil {
+		if err := thaw(t); err != nil {
 			return d.fail(t, fmt.Errorf("it could not be %s, and did not resume: %w", goal, errors.Join(cause, err)))
 		}
 		// This hook undoes what before_sleep did.

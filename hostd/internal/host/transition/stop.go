@@ -21,10 +21,12 @@ func (d *Driver) stop(t *instance.Turn, m manifest.Manifest, note string) {
 		t.Relays.PrepareClose()
 		ctx, cancel := r.Bind(t.Life)
 		defer cancel()
+		_ = unthrottle(t) // A limit only makes the guest's flush slower.
 		if err := errors.Join(t.Call(ctx, r.Resume), t.Call(ctx, r.Agent.Shutdown)); err != nil {
 			t.Log.Warn("the guest did not shut down; ending it", "error", err)
 		} else {
 			t.RefreshLogs()
+			returnFreeSpace(t, d.Runtime.Traits())
 		}
 	}
 	d.endMachine(t, m)

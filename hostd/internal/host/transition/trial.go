@@ -45,6 +45,7 @@ func (trial *Trial) EndMachine() error {
 	if r := t.Run(); r != nil {
 		ctx, cancel := r.Bind(t.Life)
 		defer cancel()
+		_ = unthrottle(t) // A limit only makes the guest's flush slower.
 		if t.Call(ctx, r.Agent.Shutdown) == nil {
 			t.RefreshLogs()
 		}

@@ -101,7 +101,7 @@ func (d *Driver) Revive(t *instance.Turn) {
 
 func (d *Driver) unpause(t *instance.Turn) (manifest.Manifest, error) {
 	began := time.Now()
-	err := t.Call(t.Life, t.Run().Resume)
+	err := thaw(t)
 	t.RuntimeTook = time.Since(began)
 	if err == nil && t.AgentOutdated.Load() {
 		err = Configure(t.Life, t)
@@ -256,6 +256,7 @@ func (d *Driver) launch(t *instance.Turn, m manifest.Manifest, image machine.Ima
 			return err
 		}
 		run := d.supervise(t, started, m.Secret)
+		throttle(t)
 		resumeConnections(t, slept)
 		if err = greetAgent(ctx, t, !image.IsBoot(), m); err != nil && !retry.Pause(run.Life, endNotice) {
 			return context.Cause(run.Life) // The machine has ended, which says more than the failed call does.

@@ -203,6 +203,8 @@ func (m *fakeMachine) Usage() sandbox.Usage             { return sandbox.Usage{}
 func (m *fakeMachine) IP() string                       { return "" }
 func (m *fakeMachine) Detach()                          { m.detach() }
 
+func (m *fakeMachine) Throttle(context.Context, sandbox.Rates) error { return nil }
+
 func (m *fakeMachine) Paused() (paused bool) {
 	m.runtime.locked(func() { paused = m.paused })
 	return paused

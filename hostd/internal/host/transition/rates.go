@@ -1,0 +1,42 @@
+package transition
+
+import (
+	"context"
+	"time"
+
+	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
+)
+
+// throttle holds a running machine to the sandbox's rates. A sandbox whose host cannot do that runs all the same, and its log says so.
+func throttle(t *instance.Turn) {
+	if err := setRates(t, t.Record().Rates.Within(t.Registry.Ceilings)); err != nil {
+		t.Log.Error("could not limit the sandbox's rates", "error", err)
+		t.AddLogs([]sandbox.LogLine{{Time: time.Now().UTC(), Service: "rates", Stream: "system", Line: "the host could not limit the rates of the disk and the network; its log says why"}})
+	}
+}
+
+// unthrottle lifts the limits before a sleep, which has to flush the guest's writes in time. No memory image then has limits in it.
+func unthrottle(t *instance.Turn) error { return setRates(t, sandbox.Rates{}) }
+
+func setRates(t *instance.Turn, rates sandbox.Rates) error {
+	r := t.Run()
+	if r.Rates != nil && *r.Rates == rates {
+		return nil
+	}
+	r.Rates = nil
+	err := t.Call(t.Life, func(ctx context.Context) error { return r.Throttle(ctx, rates) })
+	if err == nil {
+		r.Rates = &rates
+	}
+	return err
+}
+
+// thaw undoes freeze. After a snapshot that has failed, the runtime may still be writing it.
+func thaw(t *instance.Turn) error {
+	err := t.CallDuringSnapshot(t.Life, int64(t.Record().MemoryMB)<<20, t.Run().Resume)
+	if err == nil {
+		throttle(t)
+	}
+	return err
+}
