@@ -4,12 +4,14 @@
 # make dist    put tarballs, .deb files and the SDKs' packages in dist/
 # make test    unit tests with the race detector, then black-box tests on real sandboxes and a cluster
 # make bench   compare the warm path, the wakes and the costs at scale with their baselines
+# make soak    sleep and wake real sandboxes for SOAK, with kills of the daemons
 # make lint    the linters, the type checkers, and the check that nothing released has changed
 # make fuzz    run each fuzzer for FUZZTIME
 
 DIR      ?= $(CURDIR)/.rouse
 LISTEN   ?= 127.0.0.1:8080
 FUZZTIME ?= 20s
+SOAK     ?= 10m
 PREFIX   ?= /usr/local
 VERSION  ?= 0.1.0
 ARCHES   ?= amd64 arm64
@@ -42,7 +44,7 @@ SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(PASSED))
 GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 
 .PHONY: run build install uninstall dist python-package node-package test-packages
-.PHONY: test-firecracker-docker test test-unit test-e2e test-long test-cluster test-cluster-short test-apps test-firecracker test-firecracker-guest bench lint openapi fuzz clean packages
+.PHONY: test-firecracker-docker test test-unit test-e2e test-long test-cluster test-cluster-short test-apps test-firecracker test-firecracker-guest soak bench lint openapi fuzz clean packages
 
 run: packages build
 	$(SUDO) bin/rouse up --demo --dir '$(DIR)' --listen '$(LISTEN)'
@@ -156,8 +158,8 @@ test-packages: packages guest-app dist-$(shell go env GOARCH 2>/dev/null)
 
 # The tests that depend on the runtime and need no injected fault.
 WAKE_TESTS    := WakeFromEach|LateListener|LargePost|AnyLocalAddress|PassThrough|OutlivesSleep|DeletedSandboxNever|DamagedImage
-RUNTIME_TESTS := FiftySleeps|ClockIsRight|TimersAcross|ShareNoRandomness|DiskGrows|EachKindOfImage|ImageRunsAs|NoShell|ReadyPath|BecomesATemplate|ProcessOne|DifferLittle|LargeImage|DamagedPage|PagesAreLoading
-GUEST_TESTS   := StreamedExec|WholeTree|ExhaustsMemory|Terminal|Folders|Watch|ForksKeep|SnapshotOfEach|UsageAccrues|GuestsReach|FillsItsDisk|AsAUser|Setuid
+RUNTIME_TESTS := FiftySleeps|ClockIsRight|TimersAcross|ShareNoRandomness|DiskGrows|EachKindOfImage|ImageRunsAs|NoShell|ReadyPath|BecomesATemplate|ProcessOne|DifferLittle|LargeImage|DamagedPage|PagesAreLoading|FreeMemoryGoes|KernelReseeds
+GUEST_TESTS   := StreamedExec|WholeTree|ExhaustsMemory|Terminal|Folders|Watch|ForksKeep|SnapshotOfEach|UsageAccrues|GuestsReach|FillsItsDisk|AsAUser|Setuid|RatesHold|DeletedFilesGive
 
 test-firecracker test-firecracker-guest test-firecracker-docker bench: export ROUSE_TEST_FIRECRACKER = $(abspath $(FIRECRACKER))
 test-firecracker test-firecracker-guest test-firecracker-docker bench: export ROUSE_TEST_KERNEL = $(abspath $(KERNEL))
@@ -176,6 +178,9 @@ test-firecracker-docker: export ROUSE_TEST_APPS = 1
 test-firecracker-docker: packages build .tools/debian-docker.tar
 	@$(CHECK_FIRECRACKER)
 	$(GO_TEST) -timeout 4h -v -run DockerImage ./e2e
+
+soak: packages build guest-app
+	$(GO_TEST) -timeout 0 -v ./e2e/soak -for $(SOAK) $(ARGS)
 
 bench: packages build guest-app $(INTERPRETER) .tools/nginx .tools/ngx_stream_module.so .tools/debian-bench.tar $(RELEASE) $(SEAWEED)
 	@scripts/install-packages mkfs.xfs openssl

@@ -15,6 +15,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
@@ -77,6 +79,8 @@ type App struct {
 	// A range such as :20000-20099, from which public tcp ports get ports of their own. It must be the same on every edge.
 	EdgePorts string `json:"edge_ports,omitempty"`
 
+	// The private ranges that webhooks may reach, such as 10.0.0.0/8. Default: none.
+	WebhookAllow []string `json:"webhook_allow,omitempty"`
 	// Sandboxes to declare that no site routes to, such as databases.
 	Apps []*Site `json:"apps,omitempty"`
 
@@ -85,6 +89,7 @@ type App struct {
 	edge         *edge
 	pages        preview.Pages
 	log          *slog.Logger
+	registry     *prometheus.Registry
 	// sites are the rouse_app handlers and the Apps that declare a sandbox.
 	sites      []*Site
 	hasDomains bool
@@ -96,8 +101,8 @@ type settings struct {
 	domain                    preview.Domain
 	redis, apiKey, hostSecret string
 	clusterTLS, clusterListen string
-	// The first two are lists, separated by spaces.
-	subdomains, tcpListen, edgePorts string
+	// The first three are lists, separated by spaces.
+	subdomains, tcpListen, webhookAllow, edgePorts string
 	// certificate is the content of the TLS certificate. It is part of the settings so that a reload
 	// after a renewal starts a new edge.
 	certificate                string
@@ -141,7 +146,8 @@ func (a *App) Provision(ctx caddy.Context) error {
 			return err
 		}
 	}
-	return ctx.GetMetricsRegistry().Register(a.edge.metrics)
+	a.registry = ctx.GetMetricsRegistry()
+	return a.registry.Register(a.edge.metrics)
 }
 
 func readPages(path string) (preview.Pages, error) {
@@ -175,6 +181,9 @@ func (a *App) resolve() (settings, error) {
 	s.subdomains = strings.ToLower(expand("subdomains", cmp.Or(strings.Join(a.Subdomains, " "), "pr-*")))
 	if len(a.TCPListen) > 0 {
 		s.tcpListen = expand("tcp_listen", strings.Join(a.TCPListen, " "))
+	}
+	if len(a.WebhookAllow) > 0 {
+		s.webhookAllow = expand("webhook_allow", strings.Join(a.WebhookAllow, " "))
 	}
 	if a.EdgePorts != "" {
 		s.edgePorts = expand("edge_ports", a.EdgePorts)
@@ -217,7 +226,7 @@ func (a *App) Start() error {
 	if err := a.edge.start(); err != nil {
 		return err
 	}
-	a.edge.servesDomains.Store(a.hasDomains)
+	a.edge.running.Store(a)
 	for _, site := range a.sites {
 		go site.keepDeclaring() // Ends with this config.
 	}

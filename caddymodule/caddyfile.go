@@ -18,6 +18,7 @@ import (
 
 	"github.com/rouse-proxy/rouse/control"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/internal/ranges"
 	"github.com/rouse-proxy/rouse/preview"
 )
 
@@ -88,6 +89,7 @@ func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
 //		subdomains           <pattern>...
 //		tcp_listen           <address>...
 //		edge_ports           <range>
+//		webhook_allow        <range>...
 //		app                  <name> <port> { ...as in rouse_app }
 //	}
 func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
@@ -106,6 +108,7 @@ func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		"edge_ports":           text(&a.EdgePorts, func(v string) error { _, err := parseTCPAddress(v, maxEdgePorts); return err }),
 		"subdomains":           list(&a.Subdomains, checkSubdomains),
 		"tcp_listen":           list(&a.TCPListen, func(v string) error { _, err := parseTCPAddress(v, 1); return err }),
+		"webhook_allow":        list(&a.WebhookAllow, func(v string) error { _, err := ranges.Parse(v); return err }),
 		"app":                  nil,
 	}
 	d.Next()
@@ -127,7 +130,7 @@ func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 			return d.Errf("unknown rouse option %q; the options are %s", d.Val(), strings.Join(slices.Sorted(maps.Keys(options)), ", "))
 		case seen[name]:
 			return d.Errf("%s is given twice", name)
-		case (name == "subdomains" || name == "tcp_listen") && d.CountRemainingArgs() > 0:
+		case slices.Contains([]string{"subdomains", "tcp_listen", "webhook_allow"}, name) && d.CountRemainingArgs() > 0:
 			if err := set(strings.Join(d.RemainingArgs(), " ")); err != nil {
 				return d.Errf("%s: %v", name, err)
 			}

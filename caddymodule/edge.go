@@ -33,8 +33,8 @@ type edge struct {
 	// targets has where each address, and each name from a placeholder, led last time. The gate refuses one that is out of date.
 	targets sync.Map
 
-	// servesDomains is set while the running config has a Domains handler.
-	servesDomains atomic.Bool
+	// running is the App of the config that was started last.
+	running atomic.Pointer[App]
 
 	start func() error
 	stop  func()
@@ -55,7 +55,7 @@ func newEdge(s settings, log *slog.Logger) (*edge, error) {
 	e.metrics = newMetrics(e)
 	service, err := control.New(control.Config{
 		RedisURL: s.redis, HostSecret: s.hostSecret, OperatorKey: s.apiKey, Identity: cluster.identity, HostLease: s.hostLease, OnWake: e.metrics.noteWake, Logger: log,
-		Subdomains: strings.Fields(s.subdomains), FirstEdgePort: int(e.tcp.edgePorts.StartPort), LastEdgePort: int(e.tcp.edgePorts.EndPort),
+		WebhookAllow: s.webhookAllow, Subdomains: strings.Fields(s.subdomains), FirstEdgePort: int(e.tcp.edgePorts.StartPort), LastEdgePort: int(e.tcp.edgePorts.EndPort),
 	})
 	if err != nil {
 		return nil, err
@@ -70,7 +70,7 @@ func newEdge(s settings, log *slog.Logger) (*edge, error) {
 		preview.Domain
 		preview.Signer
 	}{s.domain, signer}
-	e.api = api.New(api.Config{Service: service, Gate: e.gate, Previews: previews, Domains: e, Addresses: e, Logger: log})
+	e.api = api.New(api.Config{Service: service, Gate: e.gate, Previews: previews, Domains: e, Addresses: e, Metrics: e.metrics, Logger: log})
 	e.e2b = e2b.New(e2b.Config{Service: service, Gate: e.gate, Previews: previews, Logger: log})
 	e.tcp.gate = &tcpgate.Gate{Edge: tcpEdge{e}, Domain: s.domain, Refused: e.metrics.noteTCPRefusal, Log: log}
 	tokens, _ := hostapi.NewTokens(s.hostSecret) // control.New has checked the secret.
@@ -95,7 +95,10 @@ func newEdge(s settings, log *slog.Logger) (*edge, error) {
 }
 
 // ServesDomains tells the API whether this edge serves custom domains.
-func (e *edge) ServesDomains() bool { return e.servesDomains.Load() }
+func (e *edge) ServesDomains() bool {
+	app := e.running.Load()
+	return app != nil && app.hasDomains
+}
 
 // Destruct implements caddy.Destructor.
 func (e *edge) Destruct() error {

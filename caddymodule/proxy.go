@@ -18,6 +18,11 @@ type finder func(r *preview.Request, stale bool) error
 
 // proxy serves every request to an app: it finds the target, proxies the request, and answers any refusal.
 func (a *App) proxy(w http.ResponseWriter, r *http.Request, find finder) error {
+	return a.proxyFor(nil, w, r, find)
+}
+
+// proxyFor is proxy for a request that came to a site, if that is not nil.
+func (a *App) proxyFor(site *Site, w http.ResponseWriter, r *http.Request, find finder) error {
 	if !a.edge.enter(w) {
 		return nil
 	}
@@ -27,6 +32,8 @@ func (a *App) proxy(w http.ResponseWriter, r *http.Request, find finder) error {
 	}
 	v := &values{request: preview.Request{Request: r}}
 	v.request.Trace = &v.trace
+	defer a.edge.metrics.noteOutcome(site, v)
+	defer traceWake(r.Context(), v)
 	v.request.FromTrustedProxy, _ = caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool)
 	if replacer, ok := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer); ok {
 		replacer.Map(v.placeholder)
@@ -47,7 +54,6 @@ func (a *App) proxy(w http.ResponseWriter, r *http.Request, find finder) error {
 		return nil
 	}
 	v.problem = a.edge.gate.Describe(r, err)
-	a.edge.metrics.refusals.WithLabelValues(string(v.problem.Code)).Inc()
 	return a.refuse(w, r, v.problem)
 }
 

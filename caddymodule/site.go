@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/google/uuid"
@@ -60,6 +62,7 @@ type Site struct {
 	found       *atomic.Pointer[uuid.UUID]
 	finding     *singleflight.Group
 	lobby       *activator.Lobby
+	requests    prometheus.Counter
 }
 
 // CaddyModule implements caddy.Module.
@@ -77,6 +80,7 @@ func (s *Site) Provision(ctx caddy.Context) (err error) {
 	if s.app, err = appOf(ctx); err != nil {
 		return err
 	}
+	s.requests = s.app.edge.metrics.appRequests.WithLabelValues(s.Workspace, s.Name)
 	if s.lobby = s.app.edge.gate.NewLobby(); s.declaration == nil {
 		return nil
 	}
@@ -188,10 +192,10 @@ func (s *Site) lookUp() <-chan singleflight.Result {
 }
 
 func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {
-	if s.hasPlaceholder() {
-		return s.app.proxy(w, r, s.findNamed)
+	if s.requests.Inc(); s.hasPlaceholder() {
+		return s.app.proxyFor(s, w, r, s.findNamed)
 	}
-	return s.app.proxy(w, r, s.find)
+	return s.app.proxyFor(s, w, r, s.find)
 }
 
 func (s *Site) hasPlaceholder() bool { return strings.Contains(s.Name, "{") }

@@ -8,12 +8,16 @@
 //	fleet                      which hosts are alive, and the clients for them
 //	placement                  ranking hosts
 //	access, idempotency        keys, tokens and quotas; repeats of a request
+//	webhooks                   posting events to tenants' servers
 //	store, seal                Redis; secrets
 package control
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 	_ "time/tzdata" // An edge checks the time zones of schedules, and its machine need not have them.
 
@@ -28,8 +32,10 @@ import (
 	"github.com/rouse-proxy/rouse/control/internal/moves"
 	"github.com/rouse-proxy/rouse/control/internal/store"
 	"github.com/rouse-proxy/rouse/control/internal/sweeper"
+	"github.com/rouse-proxy/rouse/control/internal/webhooks"
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/internal/ranges"
 	"github.com/rouse-proxy/rouse/internal/seal"
 )
 
@@ -50,6 +56,8 @@ type Config struct {
 	Subdomains []string
 	// FirstEdgePort and LastEdgePort, unless they are 0, are the range from which TCP ports get their edge ports.
 	FirstEdgePort, LastEdgePort int
+	// WebhookAllow are the private ranges that webhooks may reach, in CIDR form and separated by spaces.
+	WebhookAllow string
 	// OnWake, if set, is told of each wake that a request has waited for.
 	OnWake func(from sandbox.State, took time.Duration)
 	// Logger defaults to slog.Default().
@@ -69,6 +77,8 @@ type Service struct {
 	*accessPart
 	*idempotencyPart
 	*sweeperPart
+	*webhooksPart
+	*exportsPart
 
 	store *store.Store
 	fleet *fleet.Fleet
@@ -86,6 +96,8 @@ type (
 	accessPart      = access.Keyring
 	idempotencyPart = idempotency.Keeper
 	sweeperPart     = sweeper.Sweeper
+	webhooksPart    = webhooks.Dispatcher
+	exportsPart     = lifecycle.Exports
 )
 
 // New returns a Service. It does not dial; run Sweep beside it.
@@ -97,6 +109,10 @@ func New(config Config) (*Service, error) {
 	sealer, err := seal.New(config.HostSecret)
 	if err != nil {
 		return nil, err
+	}
+	opened, err := ranges.Parse(config.WebhookAllow)
+	if err != nil {
+		return nil, fmt.Errorf("webhook_allow %w", err)
 	}
 	redis, err := store.New(config.RedisURL)
 	if err != nil {
@@ -122,7 +138,17 @@ func New(config Config) (*Service, error) {
 	s.accessPart = access.New(redis, sealer, config.HostSecret, config.OperatorKey)
 	s.idempotencyPart = idempotency.New(redis, sealer, log)
 	s.sweeperPart = sweeper.New(redis, s.fleet, s.directoryPart, mover, deleter, log)
+	s.webhooksPart, s.exportsPart = webhooks.New(redis, sealer, opened), lifecycle.NewExports(s.lifecyclePart)
 	return s, nil
+}
+
+// Sweep does an edge's work in the background until ctx ends: it prompts hosts when their sandboxes' clocks
+// are due, watches the hosts, and delivers events to webhooks.
+func (s *Service) Sweep(ctx context.Context) {
+	var deliveries sync.WaitGroup
+	defer deliveries.Wait()
+	deliveries.Go(func() { s.DeliverEvents(ctx) })
+	s.sweeperPart.Sweep(ctx)
 }
 
 // Close closes the connections to Redis and to hosts.

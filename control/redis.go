@@ -36,3 +36,22 @@ func (s *Service) CheckRedis(ctx context.Context) error {
 
 // IsUnfitRedis reports whether err is about a Redis that is too old or permits too little, which no waiting cures.
 func IsUnfitRedis(err error) bool { return errors.As(err, new(store.Unfit)) }
+
+// DumpRedis returns what only the Redis server at url has: API keys, quotas, webhooks and the latest events. Hosts send the rest again.
+func DumpRedis(ctx context.Context, url string) (map[string][]byte, error) {
+	s, err := store.New(url)
+	if err != nil {
+		return nil, err
+	}
+	dump, err := s.Dump(ctx)
+	return dump, errors.Join(err, s.Close())
+}
+
+// RestoreRedis gives the Redis server at url what DumpRedis has returned.
+func RestoreRedis(ctx context.Context, url string, dump map[string][]byte) error {
+	s, err := store.New(url)
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.Restore(ctx, dump), s.Close())
+}

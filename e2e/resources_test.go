@@ -2,9 +2,7 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -111,10 +109,10 @@ func TestFreeMemoryGoesBackAndIsNotSaved(t *testing.T) {
 
 func TestKernelReseedsItselfAtARestore(t *testing.T) {
 	needsFirecracker(t)
-	if modules, _ := os.ReadDir(os.Getenv("ROUSE_TEST_KERNEL") + ".modules"); !strings.Contains(fmt.Sprint(modules), "vmgenid") {
-		t.Skip("NOT RUN: the guest kernel has no vmgenid module, though it may have the driver built in")
-	}
 	s := rig.StartUp(t).Create(`"memory_mb": 128, "persistent": true`)
+	if s.Sh("ls -d /sys/bus/*/drivers/vmgenid || true") == "" {
+		t.Skip("NOT RUN: the guest kernel has no VMGenID driver; `rouse kernel linux-image-amd64` makes one that has")
+	}
 	s.Act("hibernate")
 	equal(t, "the kernel's notes of a new generation", s.Sh("dmesg | grep -c 'reseeded due to virtual machine fork'"), "1")
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -14,11 +15,13 @@ import (
 	"time"
 
 	"github.com/klauspost/cpuid/v2"
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sys/unix"
 
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/heartbeat"
 	"github.com/rouse-proxy/rouse/hostd/internal/host"
+	"github.com/rouse-proxy/rouse/hostd/internal/metrics"
 	"github.com/rouse-proxy/rouse/hostd/internal/server"
 	"github.com/rouse-proxy/rouse/hostd/internal/template"
 	"github.com/rouse-proxy/rouse/internal/peerapi"
@@ -131,6 +134,17 @@ func openHost(ctx context.Context, config Config, dir *rundir.Dir, templates *te
 		return nil, errors.Join(err, runtime.Close())
 	}
 	return h, nil
+}
+
+// Ready returns nil once an edge has all the host's records.
+func (d *Daemon) Ready() error { return d.heartbeat.Ready() }
+
+// Metrics returns the host's gauges.
+func (d *Daemon) Metrics() prometheus.Collector { return metrics.Collector{Host: d.host} }
+
+// Backup writes the host's folder under the given name, as tar archives one after another, while the sandboxes run.
+func (d *Daemon) Backup(ctx context.Context, archive io.Writer, name string) error {
+	return d.host.Backups.Backup(ctx, archive, name)
 }
 
 // Close stops the daemon and leaves its sandboxes running for the next one.

@@ -41,6 +41,9 @@ type Trace struct {
 	// WokeFrom is set if the request waited for a wake, and Wake is how long it waited.
 	WokeFrom sandbox.State
 	Wake     time.Duration
+	// With WokeFrom, ArrivedAt is when that wait began, WokeAt is when the host said that the sandbox runs, and Steps is the host's account.
+	ArrivedAt, WokeAt time.Time
+	Steps             sandbox.Wake
 }
 
 // scheme returns the scheme that the client used.
@@ -251,6 +254,7 @@ func (x *exchange) annotate(resp *http.Response, waited time.Duration) {
 	}
 	if x.in.Trace != nil && x.WokeFrom() != "" {
 		x.in.Trace.WokeFrom, x.in.Trace.Wake = x.WokeFrom(), waited
+		x.in.Trace.ArrivedAt, x.in.Trace.WokeAt, x.in.Trace.Steps = x.WakeSteps()
 	}
 	x.amend(resp.Header)
 	header := x.w.Header()

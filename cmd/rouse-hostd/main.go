@@ -7,8 +7,11 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
+	"os/exec"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -31,6 +34,7 @@ func run() error {
 	flag.StringVar(&config.Listen, "listen", "", "where edges reach this daemon: unix:/PATH, or an IP and port, which needs --tls unless it is loopback (default: a socket under /run/rouse)")
 	flag.StringVar(&config.Advertise, "advertise", "", "host and port that edges dial over TLS (default: --listen)")
 	flag.StringVar(&config.TLS, "tls", "", "folder from \"rouse certs host\", for mutual TLS with the edges")
+	monitoring := flag.String("metrics", "", "`address` at which to serve /metrics, /livez and /readyz to anyone, such as 127.0.0.1:9091 (default: none)")
 	logJSON := flag.Bool("log-json", false, "write each line of the log as a JSON object")
 	secretFile := flag.String("secret-file", "", "file with the secret shared with edges (default: the variable ROUSE_HOST_SECRET)")
 	hibernate := flag.Bool("hibernate-on-exit", false, "hibernate every sandbox at SIGINT or SIGTERM, in place of leaving it running")
@@ -54,16 +58,31 @@ func run() error {
 		return err
 	}
 
+	var listener net.Listener
+	if *monitoring != "" {
+		if listener, err = net.Listen("tcp", *monitoring); err != nil {
+			return fmt.Errorf("--metrics must be a free address of this machine: %w", err)
+		}
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	daemon, err := hostd.Start(context.Background(), config)
 	if err != nil {
 		return err
 	}
-	_, _ = systemd.SdNotify(true, systemd.SdNotifyReady) // Only systemd listens.
+	if listener != nil {
+		go serveMonitoring(listener, daemon)
+	}
+	underSystemd, _ := systemd.SdNotify(true, systemd.SdNotifyReady)
 	<-ctx.Done()
-	if *hibernate {
+	if *hibernate || underSystemd && machineIsStopping() {
 		return daemon.HibernateAndClose()
 	}
 	return daemon.Close()
+}
+
+// machineIsStopping tells a shutdown or a reboot, which no sandbox would outlive, from a stop of the daemon alone.
+func machineIsStopping() bool {
+	state, _ := exec.Command("systemctl", "is-system-running").Output() // It fails in every state but "running".
+	return strings.TrimSpace(string(state)) == "stopping"
 }

@@ -81,7 +81,7 @@ this machine. It also serves the same tools over HTTP, at /mcp.`,
 		Args: cobra.NoArgs,
 	}, flag.NewFlagSet("mcp", flag.ExitOnError), func([]string) error { return mcpstdio.Run(context.Background(), version) })
 
-	if newRoot(append(cli.Commands(), mcpCommand), []*cobra.Command{upCommand, doctorCommand, kernelCommand, certsCommand}).Execute() != nil {
+	if newRoot(append(cli.Commands(), mcpCommand), append(backupCommands(), upCommand, doctorCommand, kernelCommand, certsCommand)).Execute() != nil {
 		os.Exit(1)
 	}
 }

@@ -50,6 +50,8 @@ type Config struct {
 	Addresses interface {
 		PortURL(r *http.Request, id uuid.UUID, port sandbox.Port) string
 	}
+	// Metrics, if set, serves /metrics to operators.
+	Metrics http.Handler
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
@@ -62,7 +64,7 @@ type api struct {
 	sessions   *session.Sessions
 }
 
-// New returns the handler for /v1, /mcp, /dashboard, /livez, /readyz and /healthz.
+// New returns the handler for /v1, /mcp, /dashboard, /metrics, /livez, /readyz and /healthz.
 func New(config Config) http.Handler {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	a := &api{Config: config, mux: http.NewServeMux(), operations: map[string]operation{}}
@@ -78,7 +80,9 @@ func New(config Config) http.Handler {
 	addFileRoutes(a)
 	addRolloutRoutes(a)
 	addCopyRoutes(a)
+	addExportRoutes(a)
 	addHistoryRoutes(a)
+	addWebhookRoutes(a)
 	addTokenRoutes(a)
 	addTemplateRoutes(a)
 	addOperatorRoutes(a)
@@ -86,6 +90,7 @@ func New(config Config) http.Handler {
 	addReference(a)
 	addDashboard(a)
 	addMCP(a)
+	addMetrics(a)
 	a.open("POST "+hostapi.HeartbeatPath, func(w http.ResponseWriter, r *http.Request) error { return a.Service.ServeHeartbeat(w, r) })
 	a.probe("/livez", func(context.Context) error { return nil })
 	a.probe("/readyz", func(ctx context.Context) error { return a.Service.Serving(ctx) })

@@ -92,3 +92,22 @@ func paged[T any](load func(context.Context) ([]T, error), idOf func(T) string) 
 		return pageOf(items, ""), err
 	}
 }
+
+// addMetrics adds a route that is not in the document, because it is for Prometheus.
+func addMetrics(a *api) {
+	if a.Metrics == nil {
+		return
+	}
+	a.open("GET /metrics", func(w http.ResponseWriter, r *http.Request) error {
+		c := callOf(r.Context())
+		if err := c.authenticate(r.Context(), "metrics"); err != nil {
+			return err
+		}
+		defer c.session.Close()
+		if err := c.authorize(operators); err != nil {
+			return err
+		}
+		a.Metrics.ServeHTTP(w, r)
+		return nil
+	})
+}

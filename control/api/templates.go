@@ -61,11 +61,11 @@ func getTemplate(ctx context.Context, in *templateInput) (*answer[sandbox.Templa
 	return answerWith(workspaceOf(ctx).Template(ctx, in.Ref))
 }
 
-func created(w http.ResponseWriter, template sandbox.Template, err error) error {
+func created(w http.ResponseWriter, made any, err error) error {
 	if err == nil {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(http.StatusCreated)
-		writeJSON(w, template)
+		writeJSON(w, made)
 	}
 	return err
 }

@@ -56,6 +56,10 @@ const (
 	FeatureFileDetails Features = "file_details"
 	// FeatureProcessControl means that an agent knows a process's tag, close_stdin and await_reader, gives its config, and takes input with no attachment.
 	FeatureProcessControl Features = "process_control"
+	// FeatureHistory means that a host keeps the events that Redis has no room for.
+	FeatureHistory Features = "history"
+	// FeatureExports means that a host exports and imports sandboxes.
+	FeatureExports Features = "exports"
 	// FeatureFreeSpace means that the agent of a virtual machine lists the free blocks of its disk.
 	FeatureFreeSpace Features = "free_space"
 )
@@ -69,8 +73,9 @@ const settingsOfHosts = FeatureRefuseLoopback + " " + FeatureTCP + " " + Feature
 
 // The features of this release's programs.
 var (
-	EdgeFeatures  = (settingsOfHosts + " " + settingsOfAgents).withSettings(func(setting.Setting) bool { return true })
-	HostFeatures  = EdgeFeatures + " " + FeatureCleanStop + " " + FeatureRegistryLogin + " " + FeatureSaveTemplate + " " + FeatureChunks + " " + FeatureDeploys
+	EdgeFeatures = (settingsOfHosts + " " + settingsOfAgents).withSettings(func(setting.Setting) bool { return true })
+	HostFeatures = EdgeFeatures + " " + FeatureCleanStop + " " + FeatureRegistryLogin + " " + FeatureSaveTemplate + " " + FeatureChunks + " " + FeatureDeploys +
+		" " + FeatureHistory + " " + FeatureExports
 	AgentFeatures = FeatureVisitorAddress + " " + FeatureSaveTemplate + " " + FeatureDeploys + " " + FeatureBinaryInput + " " + settingsOfAgents +
 		" " + FeatureFileDetails + " " + FeatureProcessControl + " " + FeatureFreeSpace
 )

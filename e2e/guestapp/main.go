@@ -52,7 +52,7 @@ func main() {
 		"/now":   func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, time.Now().Format(time.RFC3339Nano)) },
 		"/fetch": fetch, "/answer": answer, "/cors": cors, "/crowd": crowd,
 		"/slow": slow, "/once": once, "/seen": listSeen, "/stream": stream, "/echo": echo,
-		"/ws": socket, "/request": describe, "/write": write, "/hog": allocate, "/journal": journal, "/file": fileOperation, "/pooled": pooled, "/append": appendLine,
+		"/ws": socket, "/request": describe, "/write": write, "/hog": allocate, "/journal": journal, "/ledger": ledger, "/file": fileOperation, "/pooled": pooled, "/append": appendLine,
 	} {
 		http.HandleFunc(pattern, serve)
 	}

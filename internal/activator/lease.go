@@ -10,8 +10,9 @@ import (
 // lease is a claim and all that depends on it. Connections are pooled per
 // lease, so none can outlive its machine or be taken for another sandbox's.
 type lease struct {
-	route *route
-	claim sandbox.Claim
+	route   *route
+	claim   sandbox.Claim
+	granted time.Time
 	// life ends when the host takes the machine away, and cuts what is still in flight.
 	life context.Context
 	cut  context.CancelCauseFunc
@@ -26,7 +27,7 @@ type lease struct {
 var _ sandbox.Holder = (*lease)(nil)
 
 func newLease(r *route, claim sandbox.Claim) *lease {
-	l := &lease{route: r, claim: claim, ports: map[int]*Port{}}
+	l := &lease{route: r, claim: claim, granted: time.Now(), ports: map[int]*Port{}}
 	l.record, _ = claim.Grant()
 	l.life, l.cut = context.WithCancelCause(r.activator.life)
 	return l

@@ -236,6 +236,13 @@ func (v *Visit) Pool() Pool { return v.pool }
 // WokeFrom returns the state that the sandbox was woken from while the request waited, if any.
 func (v *Visit) WokeFrom() sandbox.State { return v.wokeFrom }
 
+// WakeSteps returns, after Acquire, when the request arrived, when the host said that the sandbox runs, and the host's account of its last wake.
+func (v *Visit) WakeSteps() (arrived, woke time.Time, steps sandbox.Wake) {
+	v.route.mu.Lock()
+	defer v.route.mu.Unlock()
+	return v.arrived, v.lease.granted, *cmp.Or(v.lease.record.LastWake, &steps)
+}
+
 // Waited returns the time since the request arrived.
 func (v *Visit) Waited() time.Duration { return time.Since(v.arrived) }
 

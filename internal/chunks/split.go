@@ -120,8 +120,12 @@ func (x *Index) AddInPlace(name string, content io.Reader) (size int64, crc uint
 		crc = crc32.Update(crc, castagnoli, buffer[:n])
 		for at := 0; at < n; at += blockSize {
 			block := buffer[at:min(at+blockSize, n)]
-			file.Chunks = append(file.Chunks, Chunk{Size: uint32(len(block)), Stored: uint32(len(block)), CRC: Checksum(block), Pack: uint32(len(x.Packs)), Offset: size})
-			size += int64(len(block))
+			chunk := Chunk{Size: uint32(len(block))}
+			// Most of a microVM's image is zeros, which a pager then need not read.
+			if run, zeros := FirstRun(block); !zeros || run < len(block) {
+				chunk.Stored, chunk.CRC, chunk.Pack, chunk.Offset = chunk.Size, Checksum(block), uint32(len(x.Packs)), size
+			}
+			file.Chunks, size = append(file.Chunks, chunk), size+int64(len(block))
 		}
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			x.Files, x.Packs = append(x.Files, file), append(x.Packs, Pack{name, size})

@@ -75,9 +75,9 @@ func TestImportsPointOneWay(t *testing.T) {
 func TestPackagesImportOnlyTheLayersBelowThem(t *testing.T) {
 	// Each folder's packages, from the top layer down.
 	layers := map[string][]string{
-		"@hostd/internal/host/": {"lifecycle compaction rollouts", "connections replication schedules", "transition", "library", "instance", "peers", "budget pace claims relays"},
+		"@hostd/internal/host/": {"backups", "lifecycle compaction rollouts", "connections replication schedules", "transition", "library", "instance", "peers", "budget pace claims relays"},
 		"@control/internal/": {
-			"mcptools", "session dashboard", "declare sweeper", "lifecycle library hosts", "moves", "directory", "fleet", "placement", "access idempotency", "store",
+			"mcptools", "session dashboard", "declare sweeper", "lifecycle library hosts", "moves", "directory", "fleet", "placement", "access idempotency webhooks", "store",
 		},
 	}
 	forbidden := map[string][]string{

@@ -143,7 +143,7 @@ func (f *faultServer) answerFault(address int64) {
 func (f *faultServer) load(wanted span, buffer []byte, waiting bool) error {
 	for _, r := range f.regions {
 		from, to := max(wanted.Start, r.Offset), min(wanted.Start+wanted.Length, r.Offset+r.Size, f.memory.Size())
-		if from >= to {
+		if from >= to || !waiting && f.memory.IsZeros(from, to-from) {
 			continue
 		}
 		if _, err := f.memory.ReadAt(buffer[:to-from], from); err != nil {

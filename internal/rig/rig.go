@@ -113,9 +113,15 @@ func Start(t T, env []string, name string, args ...string) *Process {
 	return p
 }
 
+// maxOutput bounds what is kept of a program's output. The oldest goes first.
+const maxOutput = 32 << 20
+
 func (p *Process) Write(data []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.output.Len() > maxOutput {
+		p.output.Next(maxOutput / 2)
+	}
 	return p.output.Write(data)
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
 
-// Directory reads Redis. It calls no host, and wakes nothing.
+// Directory reads Redis, and asks a host only for a sandbox's earlier events. It wakes nothing.
 type Directory struct {
 	store *store.Store
 	fleet *fleet.Fleet

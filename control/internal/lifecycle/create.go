@@ -22,22 +22,26 @@ func (s *Manager) Create(ctx context.Context, workspace string, request sandbox.
 	if err != nil {
 		return sandbox.Record{}, err
 	}
-	// From here on, a caller that hangs up must not leave the work half done.
-	ctx = context.WithoutCancel(ctx)
-	reserved, err := s.place(ctx, plan)
-	if err != nil {
-		return sandbox.Record{}, err
-	}
-	defer s.keepReserved(ctx, reserved)()
-	create := hostapi.Create{Record: reserved[0], Env: request.Env, Secrets: request.Secrets, Template: plan.fetches[reserved[0].Host]}
-	report, err := s.mover.OnHost(ctx, reserved[0], func(host *hostapi.Client) (sandbox.Report, error) {
-		if id, ok := sandbox.ParseSnapshotID(plan.record.SnapshotID); ok && plan.snapshotTravels {
+	return s.carryOut(ctx, plan, func(ctx context.Context, host *hostapi.Client, record sandbox.Record) (sandbox.Report, error) {
+		if id, ok := sandbox.ParseSnapshotID(record.SnapshotID); ok && plan.snapshotTravels {
 			if _, err := host.AdoptSnapshot(ctx, id); err != nil {
 				return sandbox.Report{}, err
 			}
 		}
-		return host.Create(ctx, create)
+		return host.Create(ctx, hostapi.Create{Record: record, Env: request.Env, Secrets: request.Secrets, Template: plan.fetches[record.Host]})
 	})
+}
+
+// carryOut reserves a sandbox on one of the plan's hosts, and has create make it there.
+func (s *Manager) carryOut(ctx context.Context, p plan, create func(context.Context, *hostapi.Client, sandbox.Record) (sandbox.Report, error)) (sandbox.Record, error) {
+	// From here on, a caller that hangs up must not leave the work half done.
+	ctx = context.WithoutCancel(ctx)
+	reserved, err := s.place(ctx, p)
+	if err != nil {
+		return sandbox.Record{}, err
+	}
+	defer s.keepReserved(ctx, reserved)()
+	report, err := s.mover.OnHost(ctx, reserved[0], func(host *hostapi.Client) (sandbox.Report, error) { return create(ctx, host, reserved[0]) })
 	if err != nil {
 		s.undo(ctx, reserved, err)
 		s.mover.RepairReplicas(ctx, err)

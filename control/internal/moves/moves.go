@@ -6,11 +6,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/rouse-proxy/rouse/control/internal/fleet"
 	"github.com/rouse-proxy/rouse/control/internal/placement"
 	"github.com/rouse-proxy/rouse/control/internal/store"
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
+	"github.com/rouse-proxy/rouse/internal/history"
 )
 
 // noticeTimeout bounds a call that only tells a host something which the host would find out by itself.
@@ -41,8 +44,26 @@ func (s *Mover) Move(ctx context.Context, record sandbox.Record, evict hostapi.E
 		if _, err := s.store.Put(ctx, report); err != nil {
 			return err
 		}
-		return s.adopt(ctx, target, hostapi.Adopt{Record: report.Record, From: source.ID, CanStay: true})
+		if err := s.adopt(ctx, target, hostapi.Adopt{Record: report.Record, From: source.ID, CanStay: true}); err != nil {
+			return err
+		}
+		if err := s.carryEvents(ctx, record.ID, source, target); err != nil {
+			s.log.Warn("a sandbox has moved without the events that its old host got after its replica was made", "sandbox", record.ID, "error", err)
+		}
+		return nil
 	})
+}
+
+// carryEvents copies the events that one host keeps to another. Redis names the new host by now, and so hands the old one no more.
+func (s *Mover) carryEvents(ctx context.Context, id uuid.UUID, from, to store.Host) error {
+	if !from.Features.Has(sandbox.FeatureHistory) || !to.Features.Has(sandbox.FeatureHistory) {
+		return nil
+	}
+	events, err := hostapi.History{Client: s.fleet.Client(from)}.Events(ctx, id, hostapi.EventQuery{Limit: history.Length})
+	if err != nil || len(events) == 0 {
+		return err
+	}
+	return hostapi.History{Client: s.fleet.Client(to)}.Keep(ctx, id, events)
 }
 
 // rescue has a host take a sandbox from its replica, because the host on its record is lost or no longer has it.

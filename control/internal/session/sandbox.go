@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"io"
 	"time"
 
 	"github.com/google/uuid"
@@ -112,6 +113,11 @@ func (s Sandbox) Upgrade(ctx context.Context, upgrade sandbox.Upgrade) (sandbox.
 // TakeSnapshot copies the sandbox, and leaves it in its state.
 func (s Sandbox) TakeSnapshot(ctx context.Context, name string) (sandbox.Snapshot, error) {
 	return s.service.TakeSnapshot(ctx, s.workspace, s.ref, name)
+}
+
+// Export returns a file from which Import makes the sandbox again, here or in another installation.
+func (s Sandbox) Export(ctx context.Context) (io.ReadCloser, error) {
+	return s.service.Export(ctx, s.workspace, s.ref)
 }
 
 // Fork makes count running copies, or none.

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"strings"
 	"time"
@@ -143,6 +144,8 @@ type Operator interface {
 	Host(ctx context.Context, id string) (control.Host, error)
 	Drain(ctx context.Context, id string, draining bool) (control.Host, error)
 	ForgetHost(ctx context.Context, id string) error
+	// Import is for operators, because a host mounts the export's disk and runs its memory image.
+	Import(ctx context.Context, workspace, name string, export io.Reader) (sandbox.Record, error)
 }
 
 // Operator returns what an operator may do. It refuses a caller who has no operator's key.

@@ -55,7 +55,9 @@ func (w Workspace) List(ctx context.Context, query control.Query) ([]sandbox.Rec
 
 // Events returns a page of the events of one sandbox or, with an empty ref, of all.
 func (w Workspace) Events(ctx context.Context, ref, cursor string, limit int) ([]sandbox.Event, string, error) {
-	return w.service.Events(ctx, w.name, ref, cursor, limit)
+	return w.service.History(ctx, w.name, ref, cursor, limit, func(cause error) {
+		w.session.warn("earlier events may be missing, because the sandbox's host has them and did not answer: %s", sandbox.ProblemFor(cause, "").Code)
+	})
 }
 
 // LatestEvent returns the ID after which the next event comes.

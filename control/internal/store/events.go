@@ -15,17 +15,25 @@ import (
 // eventsLua appends the events that a sandbox's stream lacks. The events come as pairs of a version and a document from
 // ARGV[first] on. Each gets the same ID in the sandbox's stream and the workspace's. Version 0 marks an event that an edge
 // made, which is always appended.
+//
+// It queues the workspace's webhooks, and a sandbox whose stream has outgrown crowdedBytes. The first release did not count a stream's bytes.
 const eventsLua = `
-local function add_events(hash, own, all, workspace, first)
-	local latest = tonumber(redis.call('HGET', hash, 'event_version') or 0)
+local function add_events(hash, own, all, crowded, webhooks, deliveries, id, workspace, first)
+	local known = redis.call('HMGET', hash, 'event_version', 'event_bytes')
+	local latest, bytes, added = tonumber(known[1] or 0), tonumber(known[2] or known[1] and ` + crowdedBytes + ` or 0), false
 	for i = first, #ARGV, 2 do
 		if tonumber(ARGV[i]) > latest or ARGV[i] == '0' then
-			local id = redis.call('XADD', all, 'MAXLEN', '~', 10000, '*', 'event', ARGV[i + 1])
-			redis.pcall('XADD', own, 'MAXLEN', 1000, id, 'event', ARGV[i + 1])
+			local entry = redis.call('XADD', all, 'MAXLEN', '~', 10000, '*', 'event', ARGV[i + 1])
+			redis.pcall('XADD', own, 'MAXLEN', 1000, entry, 'event', ARGV[i + 1])
 			if ARGV[i] ~= '0' then redis.call('HSET', hash, 'event_version', ARGV[i]) end
-			redis.pcall('PUBLISH', '` + eventsChannel + `', workspace)
+			bytes, added = bytes + #ARGV[i + 1], true
 		end
 	end
+	if bytes >= ` + crowdedBytes + ` then redis.call('ZADD', crowded, 'NX', 0, id) end
+	if not added then return end
+	redis.call('HSET', hash, 'event_bytes', bytes)
+	redis.pcall('PUBLISH', '` + eventsChannel + `', workspace)
+	for _, webhook in ipairs(redis.call('ZRANGE', webhooks, 0, -1)) do redis.call('ZADD', deliveries, 'NX', now, webhook) end
 end
 `
 
@@ -51,6 +59,10 @@ func (s eventStore) Events(ctx context.Context, workspace string, id uuid.UUID, 
 	if err != nil {
 		return nil, unavailable(err)
 	}
+	return decodeEvents(entries)
+}
+
+func decodeEvents(entries []redis.XMessage) ([]sandbox.Event, error) {
 	events := make([]sandbox.Event, len(entries))
 	for i, entry := range entries {
 		text, _ := entry.Values["event"].(string)

@@ -82,7 +82,7 @@ if not old[1] then
 	for tag in (tags .. ' ` + liveTag + `'):gmatch('%S+') do redis.call('ZADD', index, 0, tag .. '|' .. cursor) end
 	redis.call('INCRBY', memory, memory_mb)
 end
-if cursor ~= '' then add_events(hash, KEYS[8], KEYS[9], workspace, 22) end
+if cursor ~= '' then add_events(hash, KEYS[8], KEYS[9], KEYS[14], KEYS[15], KEYS[16], id, workspace, 22) end
 
 if deleted then
 	if not old[3] and cursor ~= '' then
@@ -154,7 +154,7 @@ func (s recordStore) put(ctx context.Context, source string, report sandbox.Repo
 	}
 	reply, err := putScript.Run(ctx, s.redis, []string{
 		sandboxKey(record.ID), dueKey, namesKey(workspace), indexKey(workspace), quotasKey(workspace), memoryKey(workspace), createsKey(workspace),
-		sandboxEventsKey(record.ID), workspaceEventsKey(workspace), domainsKey, loadsKey, awakeKey, leasesKey,
+		sandboxEventsKey(record.ID), workspaceEventsKey(workspace), domainsKey, loadsKey, awakeKey, leasesKey, crowdedKey, webhooksKey(workspace), deliveriesKey,
 	}, args...).Result()
 	switch refusal, refused := reply.([]any); {
 	case !refused:

@@ -1,4 +1,4 @@
-// Package store keeps records, clocks, leases, events, quotas and API keys in Redis.
+// Package store keeps records, clocks, leases, events, webhooks, quotas and API keys in Redis.
 //
 // Every script can run twice with the same outcome, because go-redis sends a
 // command again when its reply is lost. Times are milliseconds on Redis's clock.
@@ -24,28 +24,36 @@ import (
 const prefix = "{rouse}:v1:"
 
 const (
-	dueKey       = prefix + "due"       // sorted set: sandbox ID by the time that it is next due
-	sweepKey     = prefix + "sweep"     // hash: at (the last sweep), calm_since (the end of the last outage), born (when the data began)
-	hostsKey     = prefix + "hosts"     // hash: host ID to hostapi.HostInfo
-	beatsKey     = prefix + "beats"     // hash: host ID to its last beat
-	leasesKey    = prefix + "leases"    // sorted set: host ID by the end of its lease
-	loadsKey     = prefix + "loads"     // hash: HOST:memory, HOST:cpu and HOST:disk to their sums, and each state to its count
-	awakeKey     = prefix + "awake"     // sorted set: HOST|ID of each running or paused sandbox
-	drainsKey    = prefix + "drains"    // hash: host ID to what keeps its drain from ending
-	templatesKey = prefix + "templates" // hash: host ID to a list of hostapi.HeldTemplate
-	domainsKey   = prefix + "domains"   // hash: each of a sandbox's addresses, such as a custom domain, to its ID
-	apiKeysKey   = prefix + "apikeys"   // hash: SHA-256 of a key to Key
+	dueKey        = prefix + "due"        // sorted set: sandbox ID by the time that it is next due
+	sweepKey      = prefix + "sweep"      // hash: at (the last sweep), calm_since (the end of the last outage), born (when the data began)
+	hostsKey      = prefix + "hosts"      // hash: host ID to hostapi.HostInfo
+	beatsKey      = prefix + "beats"      // hash: host ID to its last beat
+	leasesKey     = prefix + "leases"     // sorted set: host ID by the end of its lease
+	loadsKey      = prefix + "loads"      // hash: HOST:memory, HOST:cpu and HOST:disk to their sums, and each state to its count
+	awakeKey      = prefix + "awake"      // sorted set: HOST|ID of each running or paused sandbox
+	drainsKey     = prefix + "drains"     // hash: host ID to what keeps its drain from ending
+	templatesKey  = prefix + "templates"  // hash: host ID to a list of hostapi.HeldTemplate
+	domainsKey    = prefix + "domains"    // hash: each of a sandbox's addresses, such as a custom domain, to its ID
+	apiKeysKey    = prefix + "apikeys"    // hash: SHA-256 of a key to Key
+	crowdedKey    = prefix + "crowded"    // queue: the sandboxes whose hosts are to take over their earlier events
+	deliveriesKey = prefix + "deliveries" // queue: the webhooks that may have events to deliver
 )
 
 // eventsChannel carries the name of each workspace that has a new event.
 const eventsChannel = prefix + "events"
 
-// sandboxKey is a hash: record, state, host, weight, domains, names, tags, generation, version, event_version, deleted, active_at, idle_limit, alarm_at, purge_at.
+// sandboxKey is a hash: record, state, host, weight, domains, names, tags, generation, version, event_version, event_bytes, deleted, active_at, idle_limit, alarm_at, purge_at.
 func sandboxKey(id uuid.UUID) string { return prefix + "sandbox:" + id.String() }
 
+const sandboxEventsPrefix = prefix + "sandbox-events:"
+
 // sandboxEventsKey and workspaceEventsKey are streams with one field, event.
-func sandboxEventsKey(id uuid.UUID) string       { return prefix + "sandbox-events:" + id.String() }
+func sandboxEventsKey(id uuid.UUID) string       { return sandboxEventsPrefix + id.String() }
 func workspaceEventsKey(workspace string) string { return prefix + "events:" + workspace }
+
+// webhookKey is a hash: webhook, cursor, until, failures, last_error, delivered_at. webhooksKey is a sorted set of IDs.
+func webhookKey(id string) string         { return prefix + "webhook:" + id }
+func webhooksKey(workspace string) string { return prefix + "webhooks:" + workspace }
 
 // snapshotKey is a sandbox.Snapshot.
 func snapshotKey(id uuid.UUID) string { return prefix + "snapshot:" + id.String() }
@@ -90,6 +98,7 @@ type Store struct {
 	recordStore
 	scheduleStore
 	eventStore
+	webhookStore
 	domainStore
 	snapshotStore
 	hostStore
@@ -101,6 +110,7 @@ type (
 	recordStore   struct{ *connection } // sandboxes' records and their indexes
 	scheduleStore struct{ *connection } // when each sandbox is due
 	eventStore    struct{ *connection }
+	webhookStore  struct{ *connection }
 	domainStore   struct{ *connection }
 	snapshotStore struct{ *connection }
 	hostStore     struct{ *connection } // hosts, their leases, loads and templates
@@ -131,7 +141,7 @@ func New(address string) (*Store, error) {
 		return nil, fmt.Errorf("the Redis URL must be like redis://HOST:PORT, rediss://HOST:PORT, unix:///PATH or redis://SENTINEL:PORT?master_name=NAME: %w", err)
 	}
 	c := &connection{Lease: DefaultLease, CreateLease: 2 * time.Minute, redis: client}
-	return &Store{c, recordStore{c}, scheduleStore{c}, eventStore{c}, domainStore{c}, snapshotStore{c}, hostStore{c}, accessStore{c}, attemptStore{c}}, nil
+	return &Store{c, recordStore{c}, scheduleStore{c}, eventStore{c}, webhookStore{c}, domainStore{c}, snapshotStore{c}, hostStore{c}, accessStore{c}, attemptStore{c}}, nil
 }
 
 func direct(address string) (*redis.Client, error) {

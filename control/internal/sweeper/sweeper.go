@@ -1,4 +1,5 @@
-// Package sweeper is an edge's work in the background: it prompts hosts when clocks are due, fails the sandboxes of lost hosts, and empties draining hosts.
+// Package sweeper is an edge's work in the background: it prompts hosts when clocks are due, fails the
+// sandboxes of lost hosts, empties draining hosts, and moves earlier events out of Redis.
 package sweeper
 
 import (
@@ -50,6 +51,7 @@ func (s *Sweeper) Sweep(ctx context.Context) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	calls.Go(func() { s.watch(ctx) })
+	calls.Go(func() { s.keepThinning(ctx) })
 	slots := make(chan struct{}, maxSweeping)
 	ticker := time.NewTicker(sweepPeriod)
 	defer ticker.Stop()

@@ -137,9 +137,15 @@ func (c *Client) call(ctx context.Context, method, target string, in, out any) e
 }
 
 // Await returns once an agent that is starting listens.
-func (c *Client) Await(ctx context.Context) error {
+func (c *Client) Await(ctx context.Context) error { return c.await(ctx, 1.0/8) }
+
+// AwaitRestored is Await for a guest whose kernel is up. It loses a first packet at most, and every dial that is given up costs it time.
+func (c *Client) AwaitRestored(ctx context.Context) error { return c.await(ctx, 8) }
+
+// await gives each dial a share of the time that it has waited so far.
+func (c *Client) await(ctx context.Context, share float64) error {
 	for began := time.Now(); ; {
-		patience := 20*time.Millisecond + time.Since(began)/8
+		patience := 20*time.Millisecond + time.Duration(share*float64(time.Since(began)))
 		// A kernel that is still booting drops packets, and TCP would wait a second to send again.
 		attempt, cancel := context.WithTimeout(ctx, patience)
 		conn, err := c.dial(attempt, sandbox.AgentPort)

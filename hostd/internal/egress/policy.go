@@ -6,24 +6,10 @@ import (
 	"strings"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
-)
-
-// closedRanges are what no guest reaches unless the operator opens them:
-// private, shared, link-local (where clouds serve metadata) and special ranges.
-var closedRanges = prefixes(
-	"0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "168.63.129.16/32", "169.254.0.0/16",
-	"172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3",
+	"github.com/rouse-proxy/rouse/internal/ranges"
 )
 
 var everywhere = netip.MustParsePrefix("0.0.0.0/0")
-
-func prefixes(texts ...string) []netip.Prefix {
-	parsed := make([]netip.Prefix, len(texts))
-	for i, text := range texts {
-		parsed[i] = netip.MustParsePrefix(text)
-	}
-	return parsed
-}
 
 // narrowest returns the length of the longest prefix in list that covers p, or -1.
 func narrowest(list []netip.Prefix, p netip.Prefix) int {
@@ -90,7 +76,7 @@ func newPolicy(operator, tenant sandbox.Egress) *policy {
 	p.allowNames, p.denyNames = tenant.Names()
 	// An address lies in exactly the same entries as the longest listed prefix that covers it, so a
 	// longest-prefix lookup gives it the right verdict.
-	for _, prefix := range slices.Concat([]netip.Prefix{everywhere}, closedRanges, operator.Allow, operator.Deny, tenant.Allow, tenant.Deny) {
+	for _, prefix := range slices.Concat([]netip.Prefix{everywhere}, ranges.Closed, operator.Allow, operator.Deny, tenant.Allow, tenant.Deny) {
 		p.routes[prefix] = p.operatorPermits(prefix) && p.tenantPermits(prefix)
 	}
 	p.reachesAny = p.routes.anyOpen() || len(p.allowNames) > 0 && Possible(operator)
@@ -104,7 +90,7 @@ func (p *policy) hasNames() bool { return len(p.allowNames)+len(p.denyNames) > 0
 func (p *policy) operatorPermits(prefix netip.Prefix) bool {
 	opened, denied := narrowest(p.operator.Allow, prefix), narrowest(p.operator.Deny, prefix)
 	// Opening a closed range takes an entry at least as specific, so that allowing 0.0.0.0/0 opens none of them.
-	return opened >= narrowest(closedRanges, prefix) && (denied < 0 || opened > denied)
+	return opened >= narrowest(ranges.Closed, prefix) && (denied < 0 || opened > denied)
 }
 
 func (p *policy) tenantPermits(prefix netip.Prefix) bool {

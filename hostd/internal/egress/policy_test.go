@@ -8,8 +8,8 @@ import (
 )
 
 func TestRoutesFollowBothPolicies(t *testing.T) {
-	allow := func(ranges ...string) sandbox.Egress { return sandbox.Egress{Allow: prefixes(ranges...)} }
-	deny := func(ranges ...string) sandbox.Egress { return sandbox.Egress{Deny: prefixes(ranges...)} }
+	allow := func(texts ...string) sandbox.Egress { return sandbox.Egress{Allow: prefixes(texts...)} }
+	deny := func(ranges ...string) sandbox.Egress { return sandbox.Egress{Deny: prefixes(texts...)} }
 	both := func(a, d string) sandbox.Egress { return sandbox.Egress{Allow: prefixes(a), Deny: prefixes(d)} }
 	var none sandbox.Egress
 	for name, c := range map[string]struct {
@@ -38,4 +38,11 @@ func TestRoutesFollowBothPolicies(t *testing.T) {
 	if Possible(deny("0.0.0.0/0")) || newPolicy(none, deny("0.0.0.0/0")).reachesAny {
 		t.Error("denying everything leaves a route open")
 	}
+}
+
+func prefixes(texts ...string) (parsed []netip.Prefix) {
+	for _, text := range texts {
+		parsed = append(parsed, netip.MustParsePrefix(text))
+	}
+	return parsed
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,6 +21,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/disk"
 	"github.com/rouse-proxy/rouse/hostd/internal/machine"
 	"github.com/rouse-proxy/rouse/hostd/internal/network"
+	"github.com/rouse-proxy/rouse/internal/retry"
 )
 
 // Paths in the run folder, and inside the jail. Snapshots record the paths inside the jail, so those must never change.
@@ -74,13 +76,13 @@ func (j jail) start(ctx context.Context, boot bool) (*microVM, error) {
 		return nil, err
 	}
 	vm, err := j.attach()
-	for vm != nil && err == nil {
-		if _, err = vm.api.state(ctx); err == nil {
-			return vm, nil
-		}
-		if ctx.Err() == nil && len(j.Group.Pids()) > 0 {
+	// Each look takes CPU from the jailer, so it is only a dial, and they grow further apart.
+	for began := time.Now(); vm != nil && err == nil; {
+		var conn net.Conn
+		if conn, err = net.Dial("unix", j.inside(socketFile)); err == nil {
+			return vm, conn.Close()
+		} else if retry.Pause(ctx, time.Millisecond+time.Since(began)/8) && len(j.Group.Pids()) > 0 {
 			err = nil
-			time.Sleep(time.Millisecond)
 		}
 	}
 	return vm, fmt.Errorf("firecracker did not start: %s: %w", j.logTail(), errors.Join(context.Cause(ctx), err))

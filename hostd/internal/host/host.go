@@ -1,5 +1,6 @@
 // Package host owns the sandboxes of one machine. It only joins the packages below it, each of which imports none that is listed above it:
 //
+//	backups                     archives of the host's folder, and exports of one sandbox
 //	lifecycle                   when a sandbox changes: what edges ask for, the clocks, the daemon's start and end
 //	rollouts                    deploys, rollbacks and upgrades
 //	compaction                  the work on memory images that can wait
@@ -38,6 +39,7 @@ import (
 	"gocloud.dev/blob"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/host/backups"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/budget"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/compaction"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/connections"
@@ -110,8 +112,10 @@ type Host struct {
 	Rollouts    *rollouts.Manager
 	Replication *replication.Replicator
 	Compactor   *compaction.Compactor
+	Backups     *backups.Archiver
 
 	budget   *budget.Budget
+	pacer    *pace.Pacer
 	draining atomic.Bool
 }
 
@@ -125,7 +129,7 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{Config: config, budget: &budget.Budget{Dir: config.Dir, MemoryMB: config.MemoryMB}}
+	h := &Host{Config: config, budget: &budget.Budget{Dir: config.Dir, MemoryMB: config.MemoryMB}, pacer: &pace.Pacer{StartsAtOnce: runtime.GOMAXPROCS(0)}}
 	h.Registry = instance.NewRegistry(instance.Config{
 		HostID: id, Dir: h.Dir, PauseLimit: h.PauseLimit, CallTimeout: h.CallTimeout, Ceilings: h.Ceilings, Replicates: h.Bucket != nil, Sealer: sealer, Log: h.Log,
 	})
@@ -143,7 +147,7 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 		storage = replica.New(h.Bucket, id)
 		storage.Secret = h.StorageKey
 	}
-	driver := &transition.Driver{Runtime: h.Runtime, Budget: h.budget, Library: h.Library, Edges: h.Edges, CPUFeatures: h.CPUFeatures, Pacer: &pace.Pacer{StartsAtOnce: runtime.GOMAXPROCS(0)}}
+	driver := &transition.Driver{Runtime: h.Runtime, Budget: h.budget, Library: h.Library, Edges: h.Edges, CPUFeatures: h.CPUFeatures, Pacer: h.pacer}
 	if h.Replication, err = replication.New(h.Registry, driver, storage); err != nil {
 		return nil, err
 	}
@@ -153,6 +157,7 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 	h.Rollouts = &rollouts.Manager{Registry: h.Registry, Driver: driver}
 	h.Lifecycle = lifecycle.New(h.Registry, driver, h.Replication, h.ColdBoot)
 
+	h.Backups = &backups.Archiver{Registry: h.Registry, Driver: driver, Lifecycle: h.Lifecycle}
 	h.Library.Templates.Collect()
 	recovered := h.Lifecycle.Start()
 	h.Replication.Start()

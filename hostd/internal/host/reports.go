@@ -27,6 +27,9 @@ func (h *Host) Info() hostapi.HostInfo {
 	}
 }
 
+// StartQueue is Pacer.Queue.
+func (h *Host) StartQueue() (starting, waiting int) { return h.pacer.Queue() }
+
 // Holdings lists what a drain has to move.
 func (h *Host) Holdings() hostapi.Holdings {
 	holdings := hostapi.Holdings{Snapshots: slices.Collect(maps.Keys(h.Library.Snapshots.All()))}

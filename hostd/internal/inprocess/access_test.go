@@ -46,18 +46,20 @@ func tokenFor(s *rig.Sandbox, body string) *rig.Client {
 
 func TestEveryRouteRefusesStrangers(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, options{})
+	c := startCluster(t, options{webhookAllow: "127.0.0.1"})
 	other, keyID := c.NewWorkspace("other")
 	s, theirs := c.CreateApp(`"name": "app"`), other.Create(`"name": "own"`)
 	c.API("PUT", "/v1/templates/ours", rootfs(t, "ours")).Want(201)
 	snapshot := s.Snapshot()
+	// No event of this type occurs, so nothing is sent.
+	webhook := idOf(c.API("POST", "/v1/webhooks", `{"url": "http://127.0.0.1:1/default", "types": ["deploy"]}`))
 	routes := routesOf(c)
 	equal(t, "the document has the routes", len(routes) > 50, true)
 
 	// Once with a claim cached at the edge, and once asleep.
 	for state, ref := range []string{s.ID, "app"} {
 		values := strings.NewReplacer("{id}", ref, "{snapshot_id}", snapshot, "{key_id}", keyID, "{workspace}", "default", "{ref}", "ours", "{host_id}", s.Record().Host,
-			"{port}", "3000", "{name}", "app", "{pid}", "2", "{token_id}", "pt-0000000001aaaaaaaaaaaaaa", "{domain}", "app.example.com")
+			"{webhook_id}", webhook, "{port}", "3000", "{name}", "app", "{pid}", "2", "{token_id}", "pt-0000000001aaaaaaaaaaaaaa", "{domain}", "app.example.com")
 		neighbour, own := tokenFor(theirs, ""), tokenFor(c.Create(`"memory_mb": 128`), "")
 		for _, route := range routes {
 			t.Log(route.id)
@@ -76,7 +78,7 @@ func TestEveryRouteRefusesStrangers(t *testing.T) {
 				route.call(other, values).WantProblem(404, "SANDBOX_NOT_FOUND")
 			case strings.Contains(route.path, "{snapshot_id}"):
 				route.call(other, values).WantProblem(404, "SNAPSHOT_NOT_FOUND")
-			case route.id == "get-template" || route.id == "remove-template":
+			case route.id == "get-template" || route.id == "remove-template" || route.id == "delete-webhook":
 				route.call(other, values).WantProblem(404, "NOT_FOUND")
 			case route.method == "GET":
 				list := route.call(other, values).Want(200).Body

@@ -50,7 +50,8 @@ type options struct {
 	// lease is for tests that lose a host. Otherwise it is long, so that a busy machine loses none.
 	lease time.Duration
 	// defaultHold gives requests the product's hold. Otherwise they wait for as long as a busy machine needs.
-	defaultHold bool
+	defaultHold  bool
+	webhookAllow string
 }
 
 // shortLease is short enough to wait for, and still lets a host that is alive miss a heartbeat.
@@ -120,7 +121,7 @@ func (noDomains) ServesDomains() bool { return false }
 
 func (c *cluster) startEdge(redisURL string, log *slog.Logger) *edge {
 	service, err := control.New(control.Config{
-		RedisURL: redisURL, HostSecret: hostSecret, OperatorKey: rig.Key, HostLease: cmp.Or(c.options.lease, time.Minute), Logger: log,
+		RedisURL: redisURL, HostSecret: hostSecret, OperatorKey: rig.Key, WebhookAllow: c.options.webhookAllow, HostLease: cmp.Or(c.options.lease, time.Minute), Logger: log,
 	})
 	rig.Must(c.t, err)
 	rig.Must(c.t, service.CheckRedis(c.t.Context()))

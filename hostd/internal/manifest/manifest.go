@@ -95,6 +95,11 @@ func (m Manifest) In(state sandbox.State) Manifest {
 	return m
 }
 
+// MustBeResumed reports whether the sandbox is running, and no request would wake it if it slept.
+func (m Manifest) MustBeResumed() bool {
+	return m.Record.State == sandbox.Running && (!m.Record.Persistent || m.Record.NeverSleeps())
+}
+
 // FamilyID names the sandboxes and snapshots whose images may share chunks with this one's. They are all of one workspace.
 func (m Manifest) FamilyID() uuid.UUID { return cmp.Or(m.Family, m.Record.ID) }
 

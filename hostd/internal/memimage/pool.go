@@ -24,6 +24,19 @@ import (
 // An image never depends on the pool, so the pool can be removed at any time. One goroutine at a time may use it.
 type Pool struct{ Dir string }
 
+// PoolIn returns the pool of a host's folder.
+func PoolIn(hostDir string) Pool { return Pool{filepath.Join(hostDir, packsDir)} }
+
+// Size returns how many packs the pool has, and the room that they take.
+func (p Pool) Size() (packs int, bytes int64) {
+	for _, family := range namesIn(p.Dir) {
+		for _, name := range namesIn(filepath.Join(p.Dir, family)) {
+			packs, bytes = packs+1, bytes+disk.Allocated(filepath.Join(p.Dir, family, name))
+		}
+	}
+	return packs, bytes
+}
+
 // mostKnownPacks bounds the packs of a large family in which one compaction looks for its chunks.
 const mostKnownPacks = 2048
 

@@ -17,7 +17,7 @@ import (
 // or goes to an address in peerRange. That is how rouse-runsc knows it. Memory images hold such connections, so these values never change.
 const firstKeptPort, lastKeptPort = 10000, 29999
 
-// peerRange is reserved and in closedRanges, so it hides no host that a guest could otherwise reach.
+// peerRange is reserved and in ranges.Closed, so it hides no host that a guest could otherwise reach.
 var peerRange = netip.MustParsePrefix("240.0.0.0/8")
 
 // PeerAddress returns the address at which a guest reaches the peer that it knows by name. It is

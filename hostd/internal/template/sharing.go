@@ -159,3 +159,14 @@ func storedBytes(stack layers.Stack) (total int64) {
 	}
 	return total
 }
+
+// Files returns the names, in the store's folder, of all that holds a template with these layers.
+func Files(stack layers.Stack) (names []string) {
+	for _, dir := range stack {
+		id := filepath.Base(filepath.Dir(dir))
+		if names = append(names, filepath.Join(id, filepath.Base(dir))); filepath.Base(dir) == changesDir {
+			names = append(names, filepath.Join(id, parentFile))
+		}
+	}
+	return names
+}

@@ -77,6 +77,11 @@ func (s *Store) List() []sandbox.Template {
 	return append([]sandbox.Template{s.base}, s.named...)
 }
 
+// Index returns the name and the content of the file that gives a store the templates which List has returned.
+func Index(listed []sandbox.Template) (name string, content any) {
+	return indexFile, index{Format: indexFormat, Templates: listed[1:]} // Each store builds its own base.
+}
+
 // Draft is a template whose files are written, and that the store does not have yet.
 type Draft struct {
 	sandbox.Template

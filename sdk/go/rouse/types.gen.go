@@ -41,6 +41,12 @@ type ClockChange struct {
 	// DeleteAfterSeconds Delete a sleeper that no request or call has used for this long; 0 is never.
 	DeleteAfterSeconds *int `json:"delete_after_seconds,omitempty"`
 
+	// DiskIops How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+	DiskIops *int `json:"disk_iops,omitempty"`
+
+	// DiskMBPerSecond How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+	DiskMBPerSecond *int `json:"disk_mb_per_second,omitempty"`
+
 	// IdleAction is one of hibernate, pause, stop. How a persistent sandbox sleeps.
 	IdleAction string `json:"idle_action,omitzero"`
 
@@ -55,6 +61,9 @@ type ClockChange struct {
 
 	// Network Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
 	Network string `json:"network,omitzero"`
+
+	// NetworkMBPerSecond How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+	NetworkMBPerSecond *int `json:"network_mb_per_second,omitempty"`
 
 	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
 	Persistent *bool `json:"persistent,omitempty"`
@@ -532,6 +541,12 @@ type Lifecycle struct {
 	// DeleteAfterSeconds Delete a sleeper that no request or call has used for this long; 0 is never.
 	DeleteAfterSeconds *int `json:"delete_after_seconds,omitempty"`
 
+	// DiskIops How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+	DiskIops *int `json:"disk_iops,omitempty"`
+
+	// DiskMBPerSecond How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+	DiskMBPerSecond *int `json:"disk_mb_per_second,omitempty"`
+
 	// ExpiresAt When it is deleted unless it is used.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 
@@ -549,6 +564,9 @@ type Lifecycle struct {
 
 	// Network Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
 	Network string `json:"network,omitzero"`
+
+	// NetworkMBPerSecond How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+	NetworkMBPerSecond *int `json:"network_mb_per_second,omitempty"`
 
 	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
 	Persistent bool `json:"persistent"`
@@ -1080,8 +1098,14 @@ type RunRequest struct {
 	DeleteAfterSeconds *int `json:"delete_after_seconds,omitempty"`
 
 	// DiskGB is one of 10, 20, 40.
-	DiskGB *int           `json:"disk_gb,omitempty"`
-	Egress *EgressRequest `json:"egress,omitempty"`
+	DiskGB *int `json:"disk_gb,omitempty"`
+
+	// DiskIops How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+	DiskIops *int `json:"disk_iops,omitempty"`
+
+	// DiskMBPerSecond How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+	DiskMBPerSecond *int           `json:"disk_mb_per_second,omitempty"`
+	Egress          *EgressRequest `json:"egress,omitempty"`
 
 	// Entrypoint Run the template's entry point as a service.
 	Entrypoint *bool             `json:"entrypoint,omitempty"`
@@ -1107,6 +1131,9 @@ type RunRequest struct {
 
 	// Network Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
 	Network string `json:"network,omitzero"`
+
+	// NetworkMBPerSecond How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+	NetworkMBPerSecond *int `json:"network_mb_per_second,omitempty"`
 
 	// Overrides Changes to the image's settings for its entry point. It needs entrypoint.
 	Overrides *Overrides `json:"overrides,omitempty"`
@@ -1232,8 +1259,14 @@ type SandboxRequest struct {
 	DeleteAfterSeconds *int `json:"delete_after_seconds,omitempty"`
 
 	// DiskGB is one of 10, 20, 40.
-	DiskGB *int           `json:"disk_gb,omitempty"`
-	Egress *EgressRequest `json:"egress,omitempty"`
+	DiskGB *int `json:"disk_gb,omitempty"`
+
+	// DiskIops How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+	DiskIops *int `json:"disk_iops,omitempty"`
+
+	// DiskMBPerSecond How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+	DiskMBPerSecond *int           `json:"disk_mb_per_second,omitempty"`
+	Egress          *EgressRequest `json:"egress,omitempty"`
 
 	// Entrypoint Run the template's entry point as a service.
 	Entrypoint *bool             `json:"entrypoint,omitempty"`
@@ -1259,6 +1292,9 @@ type SandboxRequest struct {
 
 	// Network Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
 	Network string `json:"network,omitzero"`
+
+	// NetworkMBPerSecond How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+	NetworkMBPerSecond *int `json:"network_mb_per_second,omitempty"`
 
 	// Overrides Changes to the image's settings for its entry point. It needs entrypoint.
 	Overrides *Overrides `json:"overrides,omitempty"`
@@ -1570,6 +1606,43 @@ type Wake struct {
 
 	// RuntimeMS The part of duration_ms in which the machine was unpaused, restored or started.
 	RuntimeMS float64 `json:"runtime_ms"`
+}
+
+// Webhook defines model for Webhook.
+type Webhook struct {
+	CreatedAt time.Time `json:"created_at"`
+
+	// DeliveredAt When its server last took a delivery.
+	DeliveredAt *time.Time `json:"delivered_at"`
+
+	// Failures How many tries in a row have failed.
+	Failures int    `json:"failures"`
+	ID       string `json:"id"`
+
+	// LastError Why the last of them did.
+	LastError string `json:"last_error,omitzero"`
+
+	// Secret It signs the deliveries, and is shown only when the webhook is made.
+	Secret string `json:"secret,omitzero"`
+
+	// Types Empty means all.
+	Types []string `json:"types"`
+	URL   string   `json:"url"`
+}
+
+// WebhookPage defines model for WebhookPage.
+type WebhookPage struct {
+	Items      []Webhook `json:"items"`
+	NextCursor *string   `json:"next_cursor"`
+}
+
+// WebhookRequest defines model for WebhookRequest.
+type WebhookRequest struct {
+	// Types The types of event to post. Default: all.
+	Types []string `json:"types,omitzero"`
+
+	// URL Where the events are posted, over HTTP or HTTPS. It must be on the internet, or in a range that the operator has opened.
+	URL string `json:"url"`
 }
 
 // WorkspaceQuotas defines model for WorkspaceQuotas.

@@ -3,7 +3,7 @@ import type { Bytes } from "./files.js";
 import { HTTP, type Secret, segment } from "./http.js";
 import { Sandbox } from "./sandbox.js";
 import { type Stream, followEvents, messages } from "./streams.js";
-import type { Event, PullRequest, Quotas, SandboxInfo, SandboxRequest, Snapshot, Template, WorkspaceQuotas } from "./types.gen.js";
+import type { Event, PullRequest, Quotas, SandboxInfo, SandboxRequest, Snapshot, Template, Webhook, WebhookRequest, WorkspaceQuotas } from "./types.gen.js";
 
 const defaultURL = "http://127.0.0.1:8080";
 
@@ -43,6 +43,11 @@ export class Client {
     return this.sandbox((await this.#http.ask<SandboxInfo>("POST", "/v1/sandboxes", { json: request, creates: true })).id);
   }
 
+  /** Resolves to a running sandbox made from an export. It needs an operator's key. */
+  async importSandbox(exported: Bytes, options: { name?: string } = {}): Promise<Sandbox> {
+    return this.sandbox((await this.#http.ask<SandboxInfo>("POST", "/v1/imports", { query: options, upload: exported as BodyInit })).id);
+  }
+
   /** Returns a handle, and makes no call. */
   sandbox(idOrName: string): Sandbox {
     return new Sandbox(this.#http, idOrName);
@@ -68,6 +73,19 @@ export class Client {
   /** Yields the workspace's new events, or those after an ID, across lost connections. */
   followEvents(query: { after?: string } = {}): Promise<Stream<Event>> {
     return followEvents(this.#http, "/v1/events", query.after, () => false);
+  }
+
+  /** Has the workspace's events posted to a URL from now on. The webhook's secret is not shown again. */
+  createWebhook(request: WebhookRequest): Promise<Webhook> {
+    return this.#http.ask("POST", "/v1/webhooks", { json: request, creates: true });
+  }
+
+  webhooks(): AsyncGenerator<Webhook, void> {
+    return this.#http.pages("/v1/webhooks");
+  }
+
+  deleteWebhook(id: string): Promise<void> {
+    return this.#http.tell("DELETE", "/v1/webhooks" + segment(id));
   }
 
   /** Yields the templates that the workspace may use. A shared template has an empty workspace. */

@@ -171,6 +171,11 @@ export class Sandbox extends Guest implements AsyncDisposable {
     return this.#create("/snapshots", request);
   }
 
+  /** Streams a file with its disk, memory, template and settings, and leaves it in its state. */
+  async export(): Promise<ReadableStream<Uint8Array>> {
+    return (await this.http.send("GET", this.path + "/export")).body!;
+  }
+
   /** Makes a template from its files, and leaves it as it is. */
   saveTemplate(request: api.SaveRequest): Promise<api.Template> {
     return this.http.ask("POST", this.path + "/template", { json: request });

@@ -47,6 +47,16 @@ export interface components {
              */
             delete_after_seconds?: number;
             /**
+             * Format: int64
+             * @description How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+             */
+            disk_iops?: number;
+            /**
+             * Format: int64
+             * @description How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+             */
+            disk_mb_per_second?: number;
+            /**
              * @description How a persistent sandbox sleeps.
              * @enum {string}
              */
@@ -65,6 +75,11 @@ export interface components {
             keep_awake_seconds?: number;
             /** @description Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it. */
             network?: string;
+            /**
+             * Format: int64
+             * @description How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+             */
+            network_mb_per_second?: number;
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent?: boolean;
             /** @description Anyone may reach the previews of the ports that are not declared. */
@@ -505,6 +520,16 @@ export interface components {
              */
             delete_after_seconds?: number;
             /**
+             * Format: int64
+             * @description How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+             */
+            disk_iops?: number;
+            /**
+             * Format: int64
+             * @description How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+             */
+            disk_mb_per_second?: number;
+            /**
              * Format: date-time
              * @description When it is deleted unless it is used.
              */
@@ -527,6 +552,11 @@ export interface components {
             last_wake: components["schemas"]["Wake"] | null;
             /** @description Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it. */
             network?: string;
+            /**
+             * Format: int64
+             * @description How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+             */
+            network_mb_per_second?: number;
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
             persistent: boolean;
             /** @description Anyone may reach the previews of the ports that are not declared. */
@@ -1041,6 +1071,16 @@ export interface components {
              * @enum {integer}
              */
             disk_gb?: 10 | 20 | 40;
+            /**
+             * Format: int64
+             * @description How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+             */
+            disk_iops?: number;
+            /**
+             * Format: int64
+             * @description How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+             */
+            disk_mb_per_second?: number;
             egress?: components["schemas"]["EgressRequest"];
             /** @description Run the template's entry point as a service. */
             entrypoint?: boolean;
@@ -1074,6 +1114,11 @@ export interface components {
             name?: string;
             /** @description Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it. */
             network?: string;
+            /**
+             * Format: int64
+             * @description How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+             */
+            network_mb_per_second?: number;
             /** @description Changes to the image's settings for its entry point. It needs entrypoint. */
             overrides?: components["schemas"]["Overrides"];
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
@@ -1211,6 +1256,16 @@ export interface components {
              * @enum {integer}
              */
             disk_gb?: 10 | 20 | 40;
+            /**
+             * Format: int64
+             * @description How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+             */
+            disk_iops?: number;
+            /**
+             * Format: int64
+             * @description How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+             */
+            disk_mb_per_second?: number;
             egress?: components["schemas"]["EgressRequest"];
             /** @description Run the template's entry point as a service. */
             entrypoint?: boolean;
@@ -1244,6 +1299,11 @@ export interface components {
             name?: string;
             /** @description Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it. */
             network?: string;
+            /**
+             * Format: int64
+             * @description How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+             */
+            network_mb_per_second?: number;
             /** @description Changes to the image's settings for its entry point. It needs entrypoint. */
             overrides?: components["schemas"]["Overrides"];
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
@@ -1560,6 +1620,38 @@ export interface components {
              */
             runtime_ms: number;
         };
+        Webhook: {
+            /** Format: date-time */
+            created_at: string;
+            /**
+             * Format: date-time
+             * @description When its server last took a delivery.
+             */
+            delivered_at: string | null;
+            /**
+             * Format: int64
+             * @description How many tries in a row have failed.
+             */
+            failures: number;
+            id: string;
+            /** @description Why the last of them did. */
+            last_error?: string;
+            /** @description It signs the deliveries, and is shown only when the webhook is made. */
+            secret?: string;
+            /** @description Empty means all. */
+            types: string[];
+            url: string;
+        };
+        WebhookPage: {
+            items: components["schemas"]["Webhook"][];
+            next_cursor: string | null;
+        };
+        WebhookRequest: {
+            /** @description The types of event to post. Default: all. */
+            types?: string[];
+            /** @description Where the events are posted, over HTTP or HTTPS. It must be on the internet, or in a range that the operator has opened. */
+            url: string;
+        };
         WorkspaceQuotas: {
             limits: components["schemas"]["Quotas"];
             used: components["schemas"]["Quotas"];
@@ -1673,6 +1765,9 @@ export type Upgrade = components['schemas']['Upgrade'];
 export type Upload = components['schemas']['Upload'];
 export type Usage = components['schemas']['Usage'];
 export type Wake = components['schemas']['Wake'];
+export type Webhook = components['schemas']['Webhook'];
+export type WebhookPage = components['schemas']['WebhookPage'];
+export type WebhookRequest = components['schemas']['WebhookRequest'];
 export type WorkspaceQuotas = components['schemas']['WorkspaceQuotas'];
 export type WrittenFile = components['schemas']['WrittenFile'];
 export type $defs = Record<string, never>;

@@ -22,10 +22,10 @@ func Commands() []*cobra.Command {
 	sandbox.Long = "SANDBOX is a name or an ID.\n\n" + serverHelp
 	sandbox.AddCommand(createCommand(), listCommand(), getCommand(), deleteCommand(), execCommand(), codeCommand(), shellCommand(), cpCommand(), urlCommand(), shareCommand())
 	sandbox.AddCommand(logsCommand(), eventsCommand(), lifecycleCommand(), setTTLCommand(), setPersistentCommand())
-	sandbox.AddCommand(forkCommand(), forkTreeCommand(), saveTemplateCommand(), promoteCommand(), snapshotCommand())
+	sandbox.AddCommand(forkCommand(), forkTreeCommand(), saveTemplateCommand(), promoteCommand(), snapshotCommand(), exportCommand(), importCommand())
 	sandbox.AddCommand(editCommand(), forwardCommand(), scheduleCommand(), upgradeCommand(), releasesCommand())
 	sandbox.AddCommand(transitionCommands()...)
-	return []*cobra.Command{sandbox, deployCommand(), rollbackCommand(), composeCommand(), snapshotsCommand(), templateCommand(), keyCommand(), hostCommand(), envCommand()}
+	return []*cobra.Command{sandbox, deployCommand(), rollbackCommand(), composeCommand(), snapshotsCommand(), templateCommand(), webhookCommand(), keyCommand(), hostCommand(), envCommand()}
 }
 
 const serverHelp = "The server is the one in ROUSE_URL and ROUSE_API_KEY, or else the `rouse up` on this machine."

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -21,6 +23,8 @@ import (
 type edge struct {
 	socket *os.File
 	url    string
+	// hostMetrics are served with the edge's own.
+	hostMetrics prometheus.Collector
 }
 
 // listen takes the port before anything else is started. Caddy would bind it
@@ -91,7 +95,11 @@ func (e *edge) start(o Options, key string) error {
 	if config.StorageRaw == nil {
 		config.StorageRaw = caddyconfig.JSON(map[string]string{"module": "file_system", "root": o.dir + "/caddy"}, nil)
 	}
-	return caddy.Run(config)
+	if err := caddy.Run(config); err != nil {
+		return err
+	}
+	running := caddy.ActiveContext()
+	return running.GetMetricsRegistry().Register(e.hostMetrics)
 }
 
 func unmarshalIfSet(data json.RawMessage, into any) error {
@@ -106,7 +114,7 @@ func (o Options) app(key, hostSecret string) caddymodule.App {
 	words := func(list string) []string { return strings.Fields(strings.ReplaceAll(list, ",", " ")) }
 	return caddymodule.App{
 		Domain: o.domain, Redis: literal(o.redis), APIKey: literal(key), HostSecret: literal(hostSecret), Hold: caddy.Duration(o.hold), Pages: literal(o.pages),
-		Subdomains: words(o.subdomains), TCPListen: words(o.tcpListen), EdgePorts: o.edgePorts,
+		Subdomains: words(o.subdomains), TCPListen: words(o.tcpListen), EdgePorts: o.edgePorts, WebhookAllow: words(o.webhookAllow),
 	}
 }
 

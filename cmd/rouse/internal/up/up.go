@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rouse-proxy/rouse/cmd/rouse/internal/backup"
+
 	"github.com/rouse-proxy/rouse/cmd/rouse/internal/local"
 	"github.com/rouse-proxy/rouse/control"
 	"github.com/rouse-proxy/rouse/hostd"
@@ -23,6 +25,9 @@ import (
 	"github.com/rouse-proxy/rouse/internal/secret"
 	"github.com/rouse-proxy/rouse/preview"
 )
+
+// DefaultDir is the data folder unless --dir names another.
+const DefaultDir = "/var/lib/rouse"
 
 // Options are the flags of `rouse up`.
 type Options struct {
@@ -33,11 +38,12 @@ type Options struct {
 	host                              hostd.Config
 	sites                             sites
 	subdomains, tcpListen, edgePorts  string
+	webhookAllow                      string
 }
 
 // AddFlags binds the options to flags.
 func (o *Options) AddFlags(flags *flag.FlagSet) {
-	flags.StringVar(&o.dir, "dir", "/var/lib/rouse", "folder for all data")
+	flags.StringVar(&o.dir, "dir", DefaultDir, "folder for all data")
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:8080", "address for previews and the API")
 	flags.StringVar(&o.domain, "domain", "localhost", "previews are served as PORT-ID.DOMAIN")
 	flags.StringVar(&o.redis, "redis", "", "URL of a Redis server to use in place of a private one")
@@ -54,6 +60,7 @@ func (o *Options) AddFlags(flags *flag.FlagSet) {
 	flags.StringVar(&o.subdomains, "subdomains", "", "`patterns` of the names under the domain that users may choose, separated by commas (default pr-*)")
 	flags.StringVar(&o.tcpListen, "tcp-listen", "", "`addresses` at which TLS clients reach tcp ports by server name, separated by commas, such as :5432")
 	flags.StringVar(&o.edgePorts, "edge-ports", "", "a `range` from which tcp ports get ports of their own, such as :20000-20099")
+	flags.StringVar(&o.webhookAllow, "webhook-allow", "", "private `ranges` that webhooks may reach, separated by commas (default: none)")
 	o.sites.addFlags(flags)
 	flags.BoolVar(&o.demo, "demo", false, "create a demo app that hibernates after 10 idle seconds")
 	o.host.AddFlags(flags)
@@ -114,6 +121,9 @@ func Run(o Options, out io.Writer) (err error) {
 		return fmt.Errorf("--redis: %w", err)
 	}
 
+	if err := backup.FinishRestore(ctx, dir.Data, o.redis); err != nil {
+		return err
+	}
 	o.host.Dir, o.host.Logger = filepath.Join(dir.Data, "host"), log
 	daemon, err := hostd.Start(context.WithoutCancel(ctx), o.host)
 	if err != nil {
@@ -121,9 +131,15 @@ func Run(o Options, out io.Writer) (err error) {
 	}
 	// The edge stops after the daemon, because the edge has to give back its claims and store the daemon's last reports.
 	defer func() { err = errors.Join(err, daemon.HibernateAndClose(), edge.stop()) }()
+	edge.hostMetrics = daemon.Metrics()
 	if err := edge.start(o, key.secret); err != nil {
 		return err
 	}
+	stopBackups, err := backup.Serve(backup.Source{Dir: dir, RedisURL: o.redis, Daemon: daemon})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stopBackups()) }()
 	unpublish, err := local.Publish(dir.Run, local.Server{URL: edge.url, Key: key.secret})
 	if err != nil {
 		return err

@@ -45,7 +45,7 @@ type Compactor struct {
 
 // Run works until the host shuts down.
 func (c *Compactor) Run() {
-	c.pool, c.due = memimage.Pool{Dir: filepath.Join(c.Registry.Dir, "packs")}, map[uuid.UUID]time.Time{}
+	c.pool, c.due = memimage.PoolIn(c.Registry.Dir), map[uuid.UUID]time.Time{}
 	c.collect(c.pool.Families()...)
 	for scrubAt := c.nextScrub(); c.Registry.Life.Err() == nil; {
 		next := scrubAt

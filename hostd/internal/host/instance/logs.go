@@ -19,7 +19,7 @@ const (
 	followerLag = 16
 )
 
-// Logs guards a sandbox's log file and its followers. Whoever removes the sandbox's files must hold this lock, so that a
+// Logs guards a sandbox's log file, its followers and its file of events. Whoever removes the sandbox's files must hold this lock, so that a
 // late line cannot create the file again.
 type Logs struct {
 	sync.Mutex

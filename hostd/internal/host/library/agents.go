@@ -28,6 +28,12 @@ func (a Agents) Check(digest string) error {
 	return err
 }
 
+// Add keeps a copy of another agent.
+func (a Agents) Add(path string) error {
+	_, err := installAgent(a.Dir, path)
+	return err
+}
+
 func installAgent(dir, path string) (Agents, error) {
 	binary, err := os.ReadFile(path)
 	a := Agents{dir, fmt.Sprintf("%x", sha256.Sum256(binary))}

@@ -51,6 +51,14 @@ func (m *Manager) Create(ctx context.Context, create hostapi.Create) (sandbox.Re
 	return report, err
 }
 
+// CreateFrom makes a sandbox as a copy of a folder that is no snapshot, and starts it.
+func (m *Manager) CreateFrom(ctx context.Context, record sandbox.Record, from library.Source) (sandbox.Report, error) {
+	if err := m.driver.Budget.CheckNew(1, record.MemoryMB); err != nil {
+		return sandbox.Report{}, err
+	}
+	return m.createOnce(ctx, m.addCopy(from, record, nil, nil), &from)
+}
+
 // firstStatus returns a record that an edge has sent, with the status of a new sandbox on this host.
 func (m *Manager) firstStatus(record sandbox.Record) sandbox.Record {
 	record.Host = m.registry.HostID

@@ -94,8 +94,7 @@ func (m *Manager) leave(ctx context.Context, t *instance.Turn, hibernate bool) {
 	t.Because(sandbox.ByShutdown, "")
 	if record := t.Record(); hibernate && record.State.HasMachine() {
 		transition.PrepareSleep(ctx, t, "the sandbox's host shut down")
-		// The next daemon resumes the running sandboxes that no request would wake.
-		resume := record.State == sandbox.Running && (!record.Persistent || record.NeverSleeps())
+		resume := t.Manifest().MustBeResumed()
 		if err := m.driver.MustHibernate(t, resume); err != nil && t.Run() != nil {
 			m.driver.StopUnasked(t, resume, fmt.Sprintf("stopped at shutdown: %v", err))
 		}

@@ -78,6 +78,13 @@ func (p *Pacer) admit() {
 	}
 }
 
+// Queue returns how many machines are starting, and how many wait for their turn to.
+func (p *Pacer) Queue() (starting, waiting int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.starting, len(p.waiting[Held]) + len(p.waiting[Other])
+}
+
 // Urgent makes background work give way until end is called.
 func (p *Pacer) Urgent() (end func()) {
 	add := func(n int) {

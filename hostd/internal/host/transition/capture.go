@@ -30,7 +30,24 @@ func (c Copier) CaptureForForks(t *instance.Turn, dir, purpose string) (library.
 	return c.capture(t, dir, purpose, memimage.List)
 }
 
-func (c Copier) capture(t *instance.Turn, dir, purpose string, seal func(dir, own string) (manifest.Image, error)) (library.Source, error) {
+// CaptureUnnoticed is Capture that leaves no event and does not count as activity. So a daily backup keeps no sandbox from its TTL.
+func (c Copier) CaptureUnnoticed(t *instance.Turn, dir string) (library.Source, error) {
+	return c.copy(t, dir, memimage.Seal)
+}
+
+// sealer lists the files of a new memory image.
+type sealer func(dir, own string) (manifest.Image, error)
+
+func (c Copier) capture(t *instance.Turn, dir, purpose string, seal sealer) (library.Source, error) {
+	taken, err := c.copy(t, dir, seal)
+	if err == nil {
+		t.Activity.Note("a snapshot or a fork")
+		t.Note(sandbox.EventSnapshot, purpose)
+	}
+	return taken, err
+}
+
+func (c Copier) copy(t *instance.Turn, dir string, seal sealer) (library.Source, error) {
 	d := c.Driver
 	if err := d.Replicas.FetchAll(t); err != nil {
 		return library.Source{}, err
@@ -65,7 +82,5 @@ func (c Copier) capture(t *instance.Turn, dir, purpose string, seal func(dir, ow
 		_ = os.RemoveAll(dir) // The next start removes what is left.
 		return library.Source{}, sandbox.Errorf(sandbox.CodeSnapshotFailed, "the sandbox could not be copied: %v", err)
 	}
-	t.Activity.Note("a snapshot or a fork")
-	t.Note(sandbox.EventSnapshot, purpose)
 	return taken, nil
 }

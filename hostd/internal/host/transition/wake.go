@@ -282,8 +282,12 @@ func greetAgent(ctx context.Context, t *instance.Turn, restored bool, m manifest
 	r := t.Run()
 	ctx, cancel := r.Bind(ctx)
 	defer cancel()
+	await := r.Agent.Await
+	if restored {
+		await = r.Agent.AwaitRestored
+	}
 	// A needless call to the agent would take CPU from the services that it is starting.
-	if err := r.Agent.Await(ctx); err != nil || r.Configured() {
+	if err := await(ctx); err != nil || r.Configured() {
 		return err
 	}
 	if inImage := t.Manifest().Secret; restored && inImage != m.Secret {

@@ -753,6 +753,37 @@ class Wake(BaseModel):
     """
 
 
+class Webhook(BaseModel):
+    created_at: AwareDatetime
+    delivered_at: AwareDatetime | None
+    """
+    When its server last took a delivery.
+    """
+    failures: int
+    """
+    How many tries in a row have failed.
+    """
+    id: str
+    last_error: str | None = None
+    """
+    Why the last of them did.
+    """
+    secret: str | None = None
+    """
+    It signs the deliveries, and is shown only when the webhook is made.
+    """
+    types: list[str]
+    """
+    Empty means all.
+    """
+    url: str
+
+
+class WebhookPage(BaseModel):
+    items: list[Webhook]
+    next_cursor: str | None
+
+
 class WorkspaceQuotas(BaseModel):
     limits: Quotas
     used: Quotas
@@ -806,6 +837,14 @@ class Lifecycle(BaseModel):
     """
     Delete a sleeper that no request or call has used for this long; 0 is never.
     """
+    disk_iops: int | None = None
+    """
+    How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+    """
+    disk_mb_per_second: int | None = None
+    """
+    How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+    """
     expires_at: AwareDatetime | None = None
     """
     When it is deleted unless it is used.
@@ -828,6 +867,10 @@ class Lifecycle(BaseModel):
     network: str | None = None
     """
     Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
+    """
+    network_mb_per_second: int | None = None
+    """
+    How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
     """
     persistent: bool
     """

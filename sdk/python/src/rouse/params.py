@@ -489,6 +489,17 @@ class Upgrade(TypedDict):
     """
 
 
+class WebhookRequest(TypedDict):
+    types: NotRequired[list[str]]
+    """
+    The types of event to post. Default: all.
+    """
+    url: str
+    """
+    Where the events are posted, over HTTP or HTTPS. It must be on the internet, or in a range that the operator has opened.
+    """
+
+
 class ClockChange(TypedDict):
     after_wake: NotRequired[Hook]
     archive_after_seconds: NotRequired[int]
@@ -507,6 +518,14 @@ class ClockChange(TypedDict):
     delete_after_seconds: NotRequired[int]
     """
     Delete a sleeper that no request or call has used for this long; 0 is never.
+    """
+    disk_iops: NotRequired[int]
+    """
+    How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+    """
+    disk_mb_per_second: NotRequired[int]
+    """
+    How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
     """
     idle_action: NotRequired[Literal["hibernate", "pause", "stop"]]
     """
@@ -527,6 +546,10 @@ class ClockChange(TypedDict):
     network: NotRequired[str]
     """
     Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
+    """
+    network_mb_per_second: NotRequired[int]
+    """
+    How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
     """
     persistent: NotRequired[bool]
     """
@@ -690,6 +713,14 @@ class RunRequest(TypedDict):
     Delete a sleeper that no request or call has used for this long; 0 is never.
     """
     disk_gb: NotRequired[Literal[10, 20, 40]]
+    disk_iops: NotRequired[int]
+    """
+    How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+    """
+    disk_mb_per_second: NotRequired[int]
+    """
+    How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+    """
     egress: NotRequired[EgressRequest]
     entrypoint: NotRequired[bool]
     """
@@ -722,6 +753,10 @@ class RunRequest(TypedDict):
     network: NotRequired[str]
     """
     Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
+    """
+    network_mb_per_second: NotRequired[int]
+    """
+    How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
     """
     overrides: NotRequired[Overrides]
     """
@@ -791,6 +826,14 @@ class SandboxRequest(TypedDict):
     Delete a sleeper that no request or call has used for this long; 0 is never.
     """
     disk_gb: NotRequired[Literal[10, 20, 40]]
+    disk_iops: NotRequired[int]
+    """
+    How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+    """
+    disk_mb_per_second: NotRequired[int]
+    """
+    How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+    """
     egress: NotRequired[EgressRequest]
     entrypoint: NotRequired[bool]
     """
@@ -823,6 +866,10 @@ class SandboxRequest(TypedDict):
     network: NotRequired[str]
     """
     Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
+    """
+    network_mb_per_second: NotRequired[int]
+    """
+    How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
     """
     overrides: NotRequired[Overrides]
     """

@@ -60,6 +60,11 @@ class AsyncClient:
         info = await self._http.ask(models.SandboxInfo, Call("POST", "/v1/sandboxes", request, creates=True))
         return self.sandbox(info.id)
 
+    async def import_sandbox(self, export: bytes | bytearray | BinaryIO, *, name: str | None = None) -> AsyncSandbox:
+        """Returns a running sandbox made from an export. It needs an operator's key."""
+        call = with_body(Call("POST", "/v1/imports", query={"name": name}), export)
+        return self.sandbox((await self._http.ask(models.SandboxInfo, call)).id)
+
     def sandbox(self, id_or_name: str) -> AsyncSandbox:
         """Returns a handle, and makes no call."""
         return AsyncSandbox(self._http, id_or_name)
@@ -89,6 +94,16 @@ class AsyncClient:
     async def follow_events(self, *, after: str | None = None) -> AsyncStream[models.Event]:
         """Yields the workspace's new events, or those after an ID, across lost connections."""
         return await EventStream.open(self._http, "/v1/events", after, lambda _: False)
+
+    async def create_webhook(self, **request: Unpack[params.WebhookRequest]) -> models.Webhook:
+        """Has the workspace's events posted to a URL from now on. The webhook's `secret` is not shown again."""
+        return await self._http.ask(models.Webhook, Call("POST", "/v1/webhooks", request, creates=True))
+
+    def webhooks(self) -> AsyncIterator[models.Webhook]:
+        return self._http.pages(models.Webhook, "/v1/webhooks")
+
+    async def delete_webhook(self, webhook_id: str) -> None:
+        await self._http.read(Call("DELETE", "/v1/webhooks" + segment(webhook_id)))
 
     def templates(self) -> AsyncIterator[models.Template]:
         """Yields the templates that the workspace may use. A shared template has an empty `workspace`."""

@@ -10,7 +10,7 @@ from ._connection import AsyncConnection
 from ._files import put
 from ._guest import AsyncGuest
 from ._http import HTTP, Call, Model, segment
-from ._streams import AsyncStream, EventStream, messages
+from ._streams import AsyncStream, EventStream, body, messages
 from ._websocket import WebSocket
 
 
@@ -160,6 +160,11 @@ class AsyncSandbox(AsyncGuest):
     async def snapshot(self, **request: Unpack[params.SnapshotRequest]) -> models.Snapshot:
         """Keeps a copy of its disk and memory, for `AsyncClient.create(from_snapshot=...)`."""
         return await self._create(models.Snapshot, "/snapshots", request)
+
+    async def export(self) -> AsyncStream[bytes]:
+        """Yields a file with its disk, memory, template and settings, in parts, and leaves it in its state."""
+        response = await self._http.send(Call("GET", self._path + "/export"))
+        return AsyncStream(body(response), response)
 
     async def save_template(self, **request: Unpack[params.SaveRequest]) -> models.Template:
         """Makes a template from its files, and leaves it as it is."""

@@ -61,6 +61,11 @@ class Client:
         info = self._http.ask(models.SandboxInfo, Call("POST", "/v1/sandboxes", request, creates=True))
         return self.sandbox(info.id)
 
+    def import_sandbox(self, export: bytes | bytearray | BinaryIO, *, name: str | None = None) -> Sandbox:
+        """Returns a running sandbox made from an export. It needs an operator's key."""
+        call = with_body(Call("POST", "/v1/imports", query={"name": name}), export)
+        return self.sandbox((self._http.ask(models.SandboxInfo, call)).id)
+
     def sandbox(self, id_or_name: str) -> Sandbox:
         """Returns a handle, and makes no call."""
         return Sandbox(self._http, id_or_name)
@@ -90,6 +95,16 @@ class Client:
     def follow_events(self, *, after: str | None = None) -> Stream[models.Event]:
         """Yields the workspace's new events, or those after an ID, across lost connections."""
         return EventStream.open(self._http, "/v1/events", after, lambda _: False)
+
+    def create_webhook(self, **request: Unpack[params.WebhookRequest]) -> models.Webhook:
+        """Has the workspace's events posted to a URL from now on. The webhook's `secret` is not shown again."""
+        return self._http.ask(models.Webhook, Call("POST", "/v1/webhooks", request, creates=True))
+
+    def webhooks(self) -> Iterator[models.Webhook]:
+        return self._http.pages(models.Webhook, "/v1/webhooks")
+
+    def delete_webhook(self, webhook_id: str) -> None:
+        self._http.read(Call("DELETE", "/v1/webhooks" + segment(webhook_id)))
 
     def templates(self) -> Iterator[models.Template]:
         """Yields the templates that the workspace may use. A shared template has an empty `workspace`."""

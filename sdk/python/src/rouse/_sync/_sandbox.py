@@ -11,7 +11,7 @@ from ._connection import Connection
 from ._files import put
 from ._guest import Guest
 from ._http import HTTP, Call, Model, segment
-from ._streams import EventStream, Stream, messages
+from ._streams import EventStream, Stream, body, messages
 from ._websocket import WebSocket
 
 
@@ -159,6 +159,11 @@ class Sandbox(Guest):
     def snapshot(self, **request: Unpack[params.SnapshotRequest]) -> models.Snapshot:
         """Keeps a copy of its disk and memory, for `Client.create(from_snapshot=...)`."""
         return self._create(models.Snapshot, "/snapshots", request)
+
+    def export(self) -> Stream[bytes]:
+        """Yields a file with its disk, memory, template and settings, in parts, and leaves it in its state."""
+        response = self._http.send(Call("GET", self._path + "/export"))
+        return Stream(body(response), response)
 
     def save_template(self, **request: Unpack[params.SaveRequest]) -> models.Template:
         """Makes a template from its files, and leaves it as it is."""
