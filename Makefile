@@ -2,6 +2,7 @@
 # make build   put every program in bin/
 # make install copy the programs, units and shell completions to PREFIX
 # make dist    put tarballs, .deb files and the SDKs' packages in dist/
+# make images  put the container images of an edge and of a host in dist/
 # make test    unit tests with the race detector, then black-box tests on real sandboxes and a cluster
 # make bench   compare the warm path, the wakes and the costs at scale with their baselines
 # make soak    sleep and wake real sandboxes for SOAK, with kills of the daemons
@@ -13,7 +14,7 @@ LISTEN   ?= 127.0.0.1:8080
 FUZZTIME ?= 20s
 SOAK     ?= 10m
 PREFIX   ?= /usr/local
-VERSION  ?= 0.1.0
+VERSION  ?= 0.2.0
 ARCHES   ?= amd64 arm64
 
 # Every program is static, because some of them run inside guests. One setting
@@ -32,6 +33,8 @@ NODE_TOOLS   := node_modules/.package-lock.json
 PYTHON_TOOLS := .tools/python/installed
 INTERPRETER  := .tools/code-interpreter.tar
 SEAWEED      := .tools/seaweedfs/bin/weed
+KUBERNETES   := .tools/kubernetes/debian
+PROMTOOL     := .tools/promtool
 E2B_CLIENTS  := .tools/e2b-python/installed e2e/clients/e2b/$(NODE_TOOLS)
 SDK_PROJECTS := .tools/python-project/installed .tools/node-project/installed
 
@@ -39,11 +42,11 @@ SDK_PROJECTS := .tools/python-project/installed .tools/node-project/installed
 RELEASED := f9cb633
 RELEASE  := .tools/release/$(RELEASED)
 
-PASSED  := ROUSE_API_KEY,ROUSE_TEST_SLOWDOWN,ROUSE_TEST_SEED,ROUSE_TEST_FAULT,ROUSE_TEST_EXAMPLES,ROUSE_TEST_APPS,ROUSE_TEST_PACKAGES,ROUSE_TEST_SCREENSHOTS,ROUSE_TEST_FIRECRACKER,ROUSE_TEST_KERNEL
+PASSED  := ROUSE_API_KEY,ROUSE_TEST_SLOWDOWN,ROUSE_TEST_SEED,ROUSE_TEST_FAULT,ROUSE_TEST_EXAMPLES,ROUSE_TEST_APPS,ROUSE_TEST_PACKAGES,ROUSE_TEST_IMAGES,ROUSE_TEST_SCREENSHOTS,ROUSE_TEST_FIRECRACKER,ROUSE_TEST_KERNEL
 SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(PASSED))
 GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 
-.PHONY: run build install uninstall dist python-package node-package test-packages
+.PHONY: run build install uninstall dist images python-package node-package test-packages test-systemd test-chart test-kubernetes
 .PHONY: test-firecracker-docker test test-unit test-e2e test-long test-cluster test-cluster-short test-apps test-firecracker test-firecracker-guest soak bench lint openapi fuzz clean packages
 
 run: packages build
@@ -81,6 +84,17 @@ dist-%: build $(NFPM)
 	$(call BUILD,.tools/linux-$*,-s,GOARCH=$* GOFLAGS=-trimpath)
 	scripts/dist $(VERSION) $* .tools/linux-$*
 
+images: build .tools/host-base.tar
+	@scripts/install-packages jq
+	scripts/images $(VERSION) bin .tools/host-base.tar
+
+.tools/host-base.tar:
+	@scripts/install-packages mmdebstrap
+	@mkdir -p .tools
+	$(SUDO) mmdebstrap --quiet --variant=essential --include=busybox-static,ca-certificates,e2fsprogs,iptables \
+		--dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/man/*' trixie $(@D)/partial-$(@F)
+	mv $(@D)/partial-$(@F) $@
+
 python-package: $(PYTHON_TOOLS)
 	rm -f dist/*.whl
 	.tools/python/bin/pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist ./sdk/python
@@ -107,13 +121,15 @@ test: test-unit test-e2e test-cluster-short
 	@echo 'NOT RUN: the fuzzing of the API, the random tests and the test of 200 sandboxes. They are slow; see `make test-long`.'
 	@echo 'NOT RUN: the Firecracker tests. They need KVM; see `make test-firecracker`.'
 	@echo 'NOT RUN: the tests of databases, Next.js and other real software. They are large; see `make test-apps`.'
+	@echo 'NOT RUN: the tests of systemd and Kubernetes. They need machines of their own; see `make test-systemd test-chart test-kubernetes`.'
 	@echo 'NOT RUN: the tests of installed packages. They need a second build; see `make test-packages`.'
 
 # The packages with tests, apart from e2e. Naming only those spares a race-enabled build of the programs.
 UNIT = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /e2e)
 
-test-unit: packages build
+test-unit: packages build $(PROMTOOL)
 	@scripts/install-packages gcc openssl
+	$(PROMTOOL) test rules e2e/alerts.test.yaml
 	CGO_ENABLED=1 $(GO_TEST) -race $(UNIT)
 
 # The black-box tests that take longest. test-e2e leaves them out, unless RUN picks its tests.
@@ -146,7 +162,8 @@ test-apps: packages build guest-app $(NODE_TOOLS) $(INTERPRETER) e2e/apps/next/$
 .tools/debian-bench.tar: DEBS = python3,python3-psycopg2,nodejs,default-jdk-headless,postgresql
 .tools/debian-apps.tar .tools/debian-docker.tar .tools/debian-bench.tar: e2e/apps/debian/build.sh
 .tools/fossil.tar: examples/fossil/build-image.sh
-.tools/debian-apps.tar .tools/debian-docker.tar .tools/debian-bench.tar .tools/fossil.tar:
+.tools/systemd-root.tar: e2e/systemd/build-root.sh
+.tools/debian-apps.tar .tools/debian-docker.tar .tools/debian-bench.tar .tools/fossil.tar .tools/systemd-root.tar:
 	@scripts/install-packages mmdebstrap
 	$(SUDO) $< $(@D)/partial-$(@F) $(DEBS)
 	mv $(@D)/partial-$(@F) $@
@@ -156,16 +173,37 @@ test-packages: packages guest-app dist-$(shell go env GOARCH 2>/dev/null)
 	@scripts/install-packages git
 	$(GO_TEST) -timeout 20m -v -run Installed ./e2e
 
+test-systemd: build $(NFPM) .tools/systemd-root.tar $(RELEASE)/dist
+	@scripts/install-packages mkfs.ext4 qemu-system-x86_64
+	@mkdir -p dist
+	scripts/dist $(VERSION) amd64 bin
+	$(SUDO) env ACCEL=$(ACCEL) e2e/systemd/run.sh .tools/systemd-root.tar $(RELEASE)/dist/*.deb dist/rouse_$(VERSION)_amd64.deb
+
+$(RELEASE)/dist: | $(RELEASE) $(NFPM)
+	cd $(RELEASE) && mkdir -p dist && NFPM='$(abspath $(NFPM))' scripts/dist 0.1.0 amd64 bin
+
+test-chart: $(KUBERNETES)
+	$(GO_TEST) -v -run Chart ./e2e/kubernetes
+
+# A kubelet changes the whole machine's sysctls and cgroups.
+test-kubernetes: export ROUSE_TEST_IMAGES = $(VERSION)
+test-kubernetes: packages guest-app images $(KUBERNETES) $(SEAWEED)
+	@test '$(THROWAWAY)' = 1 || { echo 'This runs a kubelet. On a machine that you can throw away, run: make $@ THROWAWAY=1' >&2; exit 1; }
+	$(GO_TEST) -timeout 4h -v -run Kubelet ./e2e/kubernetes
+
+$(KUBERNETES):
+	scripts/install-kubernetes .tools/kubernetes
+
 # The tests that depend on the runtime and need no injected fault.
 WAKE_TESTS    := WakeFromEach|LateListener|LargePost|AnyLocalAddress|PassThrough|OutlivesSleep|DeletedSandboxNever|DamagedImage
-RUNTIME_TESTS := FiftySleeps|ClockIsRight|TimersAcross|ShareNoRandomness|DiskGrows|EachKindOfImage|ImageRunsAs|NoShell|ReadyPath|BecomesATemplate|ProcessOne|DifferLittle|LargeImage|DamagedPage|PagesAreLoading|FreeMemoryGoes|KernelReseeds
+RUNTIME_TESTS := FiftySleeps|ClockIsRight|TimersAcross|ShareNoRandomness|DiskGrows|EachKindOfImage|ImageRunsAs|NoShell|ReadyPath|BecomesATemplate|ProcessOne|DifferLittle|LargeImage|DamagedPage|PagesAreLoading|FreeMemoryGoes|KernelReseeds|MicroVMMoves
 GUEST_TESTS   := StreamedExec|WholeTree|ExhaustsMemory|Terminal|Folders|Watch|ForksKeep|SnapshotOfEach|UsageAccrues|GuestsReach|FillsItsDisk|AsAUser|Setuid|RatesHold|DeletedFilesGive
 
 test-firecracker test-firecracker-guest test-firecracker-docker bench: export ROUSE_TEST_FIRECRACKER = $(abspath $(FIRECRACKER))
 test-firecracker test-firecracker-guest test-firecracker-docker bench: export ROUSE_TEST_KERNEL = $(abspath $(KERNEL))
 CHECK_FIRECRACKER = test -x '$(FIRECRACKER)' -a -f '$(KERNEL)' || { echo 'Usage: make $@ FIRECRACKER=/path/to/firecracker KERNEL=/path/to/vmlinux' >&2; exit 1; }
 
-test-firecracker: packages build guest-app
+test-firecracker: packages build guest-app $(SEAWEED)
 	@$(CHECK_FIRECRACKER)
 	$(GO_TEST) -timeout 4h -v ./hostd/internal/firecracker
 	$(GO_TEST) -timeout 4h -v -parallel 1 -run '$(or $(RUN),$(WAKE_TESTS)|$(RUNTIME_TESTS))' ./e2e
@@ -192,6 +230,13 @@ bench: packages build guest-app $(INTERPRETER) .tools/nginx .tools/ngx_stream_mo
 	@mkdir -p .tools
 	cd .tools && if command -v nginx; then ln -s "$$(command -v nginx)" .; else \
 		apt-get download nginx && dpkg-deb --fsys-tarfile nginx_*.deb | tar -x --strip-components=3 ./usr/sbin/nginx && rm nginx_*.deb; fi
+
+# Installing the package would start Prometheus on this machine.
+$(PROMTOOL):
+	@mkdir -p .tools
+	cd .tools && if command -v promtool; then ln -s "$$(command -v promtool)" .; else \
+		package=$$(apt-cache show promtool >/dev/null 2>&1 && echo promtool || echo prometheus) && apt-get download $$package && \
+		dpkg-deb --fsys-tarfile $${package}_*.deb | tar -x --strip-components=3 ./usr/bin/promtool && rm $${package}_*.deb; fi
 
 .tools/ngx_stream_module.so:
 	@mkdir -p .tools
@@ -247,7 +292,7 @@ lint: shared-tools $(LINTER) $(GENERATOR) $(APIDIFF) $(OASDIFF)
 	.tools/python/bin/ruff check --no-cache
 	.tools/python/bin/ruff format --no-cache --check sdk examples internal/kernels
 	.tools/python/bin/mypy --strict --cache-dir .tools/mypy sdk/python/src examples/*.py
-	shellcheck scripts/* configs/*.sh e2e/apps/*/*.sh examples/*.sh examples/*/*.sh .ci/run
+	shellcheck scripts/* configs/*.sh configs/deb-hooks e2e/systemd/*.sh e2e/apps/*/*.sh examples/*.sh examples/*/*.sh .ci/run
 	scripts/generate-sdk-types --check
 	scripts/check-compatibility $(RELEASE)
 

@@ -16,3 +16,8 @@ contents:
     dst: /usr
     type: tree
     expand: true
+scripts:
+  preinstall: configs/deb-hooks
+  postinstall: configs/deb-hooks
+  preremove: configs/deb-hooks
+  postremove: configs/deb-hooks

@@ -37,7 +37,7 @@ func run() error {
 	monitoring := flag.String("metrics", "", "`address` at which to serve /metrics, /livez and /readyz to anyone, such as 127.0.0.1:9091 (default: none)")
 	logJSON := flag.Bool("log-json", false, "write each line of the log as a JSON object")
 	secretFile := flag.String("secret-file", "", "file with the secret shared with edges (default: the variable ROUSE_HOST_SECRET)")
-	hibernate := flag.Bool("hibernate-on-exit", false, "hibernate every sandbox at SIGINT or SIGTERM, in place of leaving it running")
+	hibernate := flag.Bool("hibernate-on-exit", false, "hibernate every sandbox at SIGINT or SIGTERM, as SIGUSR2 always does, in place of leaving it running")
 	config.AddFlags(flag.CommandLine)
 	flag.Parse()
 	if flag.NArg() > 0 {
@@ -64,8 +64,8 @@ func run() error {
 			return fmt.Errorf("--metrics must be a free address of this machine: %w", err)
 		}
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-	defer stop()
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGUSR2)
 	daemon, err := hostd.Start(context.Background(), config)
 	if err != nil {
 		return err
@@ -74,8 +74,7 @@ func run() error {
 		go serveMonitoring(listener, daemon)
 	}
 	underSystemd, _ := systemd.SdNotify(true, systemd.SdNotifyReady)
-	<-ctx.Done()
-	if *hibernate || underSystemd && machineIsStopping() {
+	if <-signals == syscall.SIGUSR2 || *hibernate || underSystemd && machineIsStopping() {
 		return daemon.HibernateAndClose()
 	}
 	return daemon.Close()

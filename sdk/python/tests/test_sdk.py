@@ -433,6 +433,20 @@ def test_quotas(client, sandbox):
     assert (client.quotas().workspace, client.quotas().used.sandboxes) == ("default", 1)
 
 
+def test_webhooks(client):
+    made = client.create_webhook(url="http://localhost/events", types=["upgrade"])
+    assert made.secret.startswith("whsec_")
+    assert [(hook.id, hook.secret) for hook in client.webhooks()] == [(made.id, None)]
+    client.delete_webhook(made.id)
+    assert list(client.webhooks()) == []
+
+
+def test_export_and_import(client, sandbox):
+    sandbox.exec("echo kept >/dev/shm/file")
+    with client.import_sandbox(b"".join(sandbox.export()), name="imported") as imported:
+        assert imported.exec("cat /dev/shm/file").stdout == "kept\n"
+
+
 def test_templates(client):
     progress, login = [], {"username": "team", "password": os.environ["REGISTRY_PASSWORD"]}
     with pytest.raises(rouse.InvalidError):

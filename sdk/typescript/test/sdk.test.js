@@ -409,6 +409,22 @@ test("quotas", async () => {
   assert.equal((await client.quotas()).workspace, "default");
 });
 
+test("webhooks", async () => {
+  const made = await client.createWebhook({ url: "http://localhost/events", types: ["upgrade"] });
+  assert.match(made.secret, /^whsec_/);
+  assert.deepEqual(await all(client.webhooks(), (hook) => hook.id), [made.id]);
+  await client.deleteWebhook(made.id);
+  assert.deepEqual(await all(client.webhooks(), (hook) => hook.id), []);
+});
+
+test("export and import", async () => {
+  const source = await client.create({ memory_mb: 128 });
+  await source.exec("echo kept >/dev/shm/file");
+  const imported = await client.importSandbox(await source.export(), { name: "imported" });
+  assert.equal((await imported.exec("cat /dev/shm/file")).stdout, "kept\n");
+  await Promise.all([source.delete(), imported.delete()]);
+});
+
 test("templates", async () => {
   const request = { name: "pulled", image: process.env.IMAGE };
   await assert.rejects(client.pullTemplate(request), rouse.InvalidError);
