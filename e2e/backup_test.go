@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/rouse-proxy/rouse/internal/retry"
 	"github.com/rouse-proxy/rouse/internal/rig"
+	"github.com/rouse-proxy/rouse/internal/sparsetar"
 )
 
 // addLayeredTemplates adds two templates that share their files. The second lacks a file of the first.
@@ -89,8 +92,9 @@ func TestBackupOfAServingMachineRestoresWhole(t *testing.T) {
 }
 
 func TestExportRunsInAnotherInstallation(t *testing.T) {
-	from := startCLI(t)
-	other := rig.StartUp(t)
+	t.Parallel()
+	up, other := rig.StartUp(t, "--compact-after", "1ms"), rig.StartUp(t)
+	from := cli{Up: up, t: t, dir: t.TempDir(), env: []string{"ROUSE_URL=http://" + up.Address}}
 	to := cli{Up: other, t: t, dir: from.dir, env: []string{"ROUSE_URL=http://" + other.Address}}
 	addLayeredTemplates(t, from.Client)
 	s := from.CreateApp(`"name": "app", "template": "second", "metadata": {"team": "a"}, "env": {"NAME": " there"}, "secrets": {"TOKEN": "hidden"}, "disk_iops": 9000`)
@@ -98,6 +102,14 @@ func TestExportRunsInAnotherInstallation(t *testing.T) {
 	s.Write("/kept", "data")
 	from.run("sandbox export app running")
 	s.Get("/count").WantBody("2")
+	s.Act("hibernate")
+	up.AwaitCompacted(s)
+	from.run("sandbox export app compacted")
+	export, err := os.ReadFile(filepath.Join(from.dir, "compacted"))
+	rig.Must(t, cmp.Or(err, sparsetar.Extract(t.Context(), bytes.NewReader(export), from.dir)))
+	from.sh("test -d sandbox/memory -a ! -e sandbox/packs") // Its family shares the packs.
+	unpacked := &rig.Sandbox{Client: from.Client, ID: from.run("sandbox import compacted unpacked")}
+	unpacked.Get("/count").WantBody("3")
 	s.Act("stop")
 	from.run("sandbox export app stopped")
 	s.WantState("stopped")

@@ -27,7 +27,9 @@ func openBucket(ctx context.Context, url string) (*blob.Bucket, error) {
 	if url == "" {
 		return nil, nil
 	}
-	bucket, err := blob.OpenBucket(ctx, url)
+	// Rouse checks what it reads. The S3 client would also write a line, not in JSON, for each answer that has no checksum.
+	separator := map[bool]string{false: "?", true: "&"}[strings.Contains(url, "?")]
+	bucket, err := blob.OpenBucket(ctx, url+separator+"response_checksum_validation=when_required")
 	if err != nil {
 		return nil, fmt.Errorf("--storage must be like s3://BUCKET?region=REGION: %w", err)
 	}

@@ -42,6 +42,7 @@ func (c *cluster) startNode(version string) {
 	c.start("kubelet --kubeconfig %s --root-dir %s --cert-dir %[2]s --hostname-override node --node-ip %s --config %s", config, c.path("kubelet"), nodeIP,
 		c.write("kubelet.json", `{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "failSwapOn": false, "runtimeRequestTimeout": "15m",
 			"containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock", "evictionHard": {"memory.available": "1Mi"}, "podLogsDir": %q}`, c.path("logs")))
+	c.run("kubectl wait node/node --for create --timeout %v", isolated.Stretch(time.Minute)) // kube-proxy does not wait long for it.
 	c.start("kube-proxy --kubeconfig %s --hostname-override node --conntrack-max-per-core 0", config)
 	t.Cleanup(func() {
 		if t.Failed() {

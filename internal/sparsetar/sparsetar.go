@@ -44,10 +44,15 @@ func AddJSON(archive io.Writer, name string, value any) error {
 	return cmp.Or(err, w.Close())
 }
 
-// Add adds the named entries of dir, with all that is in them, under the folder as. The name "." stands for dir itself.
+// Add adds the named entries of dir, with all that is in them, under the folder as. The name "." stands for dir itself. No file may be written to meanwhile.
 func Add(ctx context.Context, archive io.Writer, dir, as string, names ...string) error {
 	// The flag S keeps the targets of symbolic links as they are.
-	return run(ctx, nil, archive, append([]string{"--create", "--sparse", "--format=posix", "--directory", dir, "--transform=s,^," + as + "/,S", "--"}, names...)...)
+	err := run(ctx, nil, archive, append([]string{"--create", "--sparse", "--format=posix", "--directory", dir, "--transform=s,^," + as + "/,S", "--"}, names...)...)
+	// Status 1 means that a file has changed, and tar counts a new or removed hard link as a change.
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 1 {
+		return nil
+	}
+	return err
 }
 
 func run(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {

@@ -9,7 +9,7 @@ import (
 
 func TestRoutesFollowBothPolicies(t *testing.T) {
 	allow := func(texts ...string) sandbox.Egress { return sandbox.Egress{Allow: prefixes(texts...)} }
-	deny := func(ranges ...string) sandbox.Egress { return sandbox.Egress{Deny: prefixes(texts...)} }
+	deny := func(texts ...string) sandbox.Egress { return sandbox.Egress{Deny: prefixes(texts...)} }
 	both := func(a, d string) sandbox.Egress { return sandbox.Egress{Allow: prefixes(a), Deny: prefixes(d)} }
 	var none sandbox.Egress
 	for name, c := range map[string]struct {

@@ -170,6 +170,7 @@ type daemon struct {
 	cluster *cluster
 	id, dir string
 	runtime *machinetest.Fake
+	host    *host.Host
 	stop    func()
 }
 
@@ -220,7 +221,7 @@ func (d *daemon) start() {
 		PauseLimit: cmp.Or(o.pauseLimit, time.Hour), CallTimeout: isolated.Stretch(2 * time.Minute), Log: c.log.With("daemon", filepath.Base(d.dir)),
 	})
 	rig.Must(t, err)
-	d.id = h.Info().ID
+	d.host, d.id = h, h.Info().ID
 	sender := &heartbeat.Sender{Host: h, Log: h.Log, Address: "unix:" + socket, Tokens: tokens, Transport: new(http.Transport)}
 	for _, e := range c.edges {
 		sender.ControlURLs = append(sender.ControlURLs, "http://"+e.Address)

@@ -142,6 +142,16 @@ func Link(from, to string, image manifest.Image) error {
 	return linkAll(filepath.Join(from, packsDir), filepath.Join(to, packsDir), packNames(index))
 }
 
+// Detach turns a compacted image back into plain files. A pack can hold pages that only another sandbox of the family has, so it must not leave the workspace.
+func Detach(dir string, image manifest.Image) (manifest.Image, error) {
+	if image.Index() != manifest.PacksIndex {
+		return image, nil
+	} else if err := In(dir, image).Unpack(); err != nil {
+		return nil, err
+	}
+	return image.Files(), errors.Join(Tidy(dir, image.Files()), os.RemoveAll(filepath.Join(dir, packsDir)))
+}
+
 func packNames(index *chunks.Index) (names []string) {
 	for _, pack := range index.Packs {
 		names = append(names, path.Base(pack.Name))

@@ -12,6 +12,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/google/uuid"
 
@@ -30,6 +31,9 @@ type Archiver struct {
 	Registry  *instance.Registry
 	Driver    *transition.Driver
 	Lifecycle *lifecycle.Manager
+
+	// exporting has the workspaces with an export under way. Each export holds a copy for as long as its client takes.
+	exporting sync.Map
 }
 
 // scratch names a folder that the caller must remove. After a crash the next daemon does.
@@ -99,6 +103,8 @@ func (b backup) addSandbox(ctx context.Context, i *instance.Instance, as string)
 			if m = taken.Manifest; err != nil {
 				return err
 			}
+			// The backup has all of it, so it must wake with no bucket.
+			m.Published, m.Stored, m.Record.Durability = false, false, ""
 		}
 		if resume := m.MustBeResumed(); m.Record.State.HasMachine() {
 			m = m.In(sandbox.Hibernated)
@@ -135,7 +141,7 @@ func (b backup) addSnapshot(ctx context.Context, id uuid.UUID, as string) error 
 		return nil //nolint:nilerr // It has been deleted meanwhile.
 	}
 	// A snapshot's files never change, so links are copy enough.
-	stored.Source = from.Manifest
+	stored.Source, stored.Snapshot.Durability = from.Manifest, ""
 	err = cmp.Or(os.MkdirAll(dir, 0o700), os.Link(disk.Path(from.Dir), disk.Path(dir)), memimage.Link(from.Dir, dir, from.Manifest.Image), stored.Save(dir))
 	if done(); err != nil {
 		return err

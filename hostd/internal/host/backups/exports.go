@@ -18,6 +18,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/internal/host/library"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/transition"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
+	"github.com/rouse-proxy/rouse/hostd/internal/memimage"
 	"github.com/rouse-proxy/rouse/internal/sparsetar"
 )
 
@@ -32,11 +33,20 @@ type exported struct {
 
 // Export writes a sandbox with all that another host needs to run it, and leaves it in its state. It calls begin for the writer once it has its copy.
 func (a *Archiver) Export(ctx context.Context, id uuid.UUID, begin func() io.Writer) error {
+	i, err := a.Registry.Find(id)
+	if err != nil {
+		return err
+	}
+	workspace := i.Record().Workspace
+	if _, busy := a.exporting.LoadOrStore(workspace, true); busy {
+		return sandbox.Errorf(sandbox.CodeRateLimited, "another export of this workspace is under way on the sandbox's host")
+	}
+	defer a.exporting.Delete(workspace)
 	dir, templates, agents := a.scratch(), a.Driver.Library.Templates, a.Driver.Library.Agents
 	defer os.RemoveAll(dir)
 	var m manifest.Manifest
 	unpin := func() {}
-	_, err := a.Registry.InTurn(ctx, id, func(t *instance.Turn) error {
+	_, err = a.Registry.InTurn(ctx, id, func(t *instance.Turn) error {
 		taken, err := transition.Copier{Driver: a.Driver}.Capture(t, dir, "for an export")
 		m, unpin = taken.Manifest, templates.Pin(t.Record().TemplateID)
 		return err
@@ -44,6 +54,9 @@ func (a *Archiver) Export(ctx context.Context, id uuid.UUID, begin func() io.Wri
 	defer unpin()
 	if err != nil {
 		return err
+	}
+	if m.Image, err = memimage.Detach(dir, m.Image); err != nil {
+		return sandbox.Errorf(sandbox.CodeSnapshotFailed, "the sandbox's memory image could not be read; the host's log says why").Because(err)
 	}
 	rootfs, release, err := templates.Store.Layers(m.Record.TemplateID).Merge()
 	if err != nil {

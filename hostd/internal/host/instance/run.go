@@ -20,6 +20,8 @@ type Run struct {
 	Abort context.CancelCauseFunc
 	// Rates are those that the machine is held to now, or nil if they are not known. The sandbox's turn guards them.
 	Rates *sandbox.Rates
+	// MayBeSaving means that a snapshot has failed since the machine last ran, and the runtime may still be writing it. The turn guards it too.
+	MayBeSaving bool
 	// Freezes counts the pauses, so that a health probe can tell that one overlapped it.
 	Freezes atomic.Int64
 	// SettingsChanged gets a value when the sandbox's settings have been edited.

@@ -16,7 +16,7 @@ func returnFreeSpace(t *instance.Turn, traits machine.Traits) {
 	if !traits.KeepsFreedBlocks || r.Paused() || !t.Record().AgentFeatures.Has(sandbox.FeatureFreeSpace) {
 		return
 	}
-	_ = unthrottle(t) // A limit only makes the guest's flush slower.
+	unthrottle(t)
 	ctx, cancel := r.Bind(t.Life)
 	defer cancel()
 	err := t.Call(ctx, func(ctx context.Context) error {

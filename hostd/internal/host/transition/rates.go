@@ -17,7 +17,11 @@ func throttle(t *instance.Turn) {
 }
 
 // unthrottle lifts the limits before a sleep, which has to flush the guest's writes in time. No memory image then has limits in it.
-func unthrottle(t *instance.Turn) error { return setRates(t, sandbox.Rates{}) }
+func unthrottle(t *instance.Turn) {
+	if err := setRates(t, sandbox.Rates{}); err != nil {
+		t.Log.Warn("could not lift the sandbox's rate limits, so its flush may be slow", "error", err)
+	}
+}
 
 func setRates(t *instance.Turn, rates sandbox.Rates) error {
 	r := t.Run()
@@ -32,9 +36,14 @@ func setRates(t *instance.Turn, rates sandbox.Rates) error {
 	return err
 }
 
-// thaw undoes freeze. After a snapshot that has failed, the runtime may still be writing it.
+// thaw undoes freeze.
 func thaw(t *instance.Turn) error {
-	err := t.CallDuringSnapshot(t.Life, int64(t.Record().MemoryMB)<<20, t.Run().Resume)
+	r := t.Run()
+	var unsaved int64
+	if r.MayBeSaving {
+		unsaved, r.MayBeSaving = int64(t.Record().MemoryMB)<<20, false
+	}
+	err := t.CallDuringSnapshot(t.Life, unsaved, r.Resume)
 	if err == nil {
 		throttle(t)
 	}

@@ -51,9 +51,7 @@ func freeze(t *instance.Turn) error {
 	}
 	ctx, cancel := r.Bind(t.Life)
 	defer cancel()
-	if err := unthrottle(t); err != nil {
-		return err
-	}
+	unthrottle(t)
 	t.Relays.Link(ctx, r.Agent) // After a short run some may still be waiting for that, with output to deliver.
 	t.RefreshLogs()
 	if err := t.Call(ctx, r.Agent.Sync); err != nil {
@@ -128,6 +126,7 @@ func writeImage(t *instance.Turn, dir string, onFrozen func()) error {
 		return err
 	}
 	if err := t.CallDuringSnapshot(t.Life, size, func(ctx context.Context) error { return r.Snapshot(ctx, manifest.ImageDir(dir)) }); err != nil {
+		r.MayBeSaving = true
 		return err
 	}
 	return r.Sync() // Taking a snapshot can flush more of the guest's writes.

@@ -15,21 +15,31 @@ const maxRestartDelay = 30 * time.Second
 // stop lets the guest's processes end, then ends the machine. m is the manifest of that machine, and note becomes last_error.
 func (d *Driver) stop(t *instance.Turn, m manifest.Manifest, note string) {
 	m = asleep(m, sandbox.Stopped, note)
-	if r := t.Run(); r != nil {
+	if t.Run() != nil {
 		// A guest that has begun to shut down starts no process again, so the next daemon must not take it over.
 		_ = t.WriteAhead(m) // endMachine saves again, and logs a failure.
 		t.Relays.PrepareClose()
-		ctx, cancel := r.Bind(t.Life)
-		defer cancel()
-		_ = unthrottle(t) // A limit only makes the guest's flush slower.
-		if err := errors.Join(t.Call(ctx, r.Resume), t.Call(ctx, r.Agent.Shutdown)); err != nil {
+		if err := shutDown(t); err != nil {
 			t.Log.Warn("the guest did not shut down; ending it", "error", err)
 		} else {
-			t.RefreshLogs()
 			returnFreeSpace(t, d.Runtime.Traits())
 		}
 	}
 	d.endMachine(t, m)
+}
+
+// shutDown has the guest end its processes and flush its writes. Its services choose how long they take, so they stay within its rates.
+func shutDown(t *instance.Turn) error {
+	r := t.Run()
+	ctx, cancel := r.Bind(t.Life)
+	defer cancel()
+	err := errors.Join(thaw(t), t.Call(ctx, r.Agent.Shutdown))
+	if err == nil {
+		t.RefreshLogs()
+	} else if r.Rates != nil && *r.Rates != (sandbox.Rates{}) {
+		return errors.Join(err, freeze(t)) // The limits may be all that has kept it from flushing.
+	}
+	return err
 }
 
 // endMachine drops whatever memory the sandbox has, and makes m its state.

@@ -41,16 +41,10 @@ func (trial *Trial) Boot(m manifest.Manifest) (manifest.Manifest, error) {
 
 // EndMachine lets the processes of the trial's machine end, if there is one, and releases it.
 func (trial *Trial) EndMachine() error {
-	t := trial.turn
-	if r := t.Run(); r != nil {
-		ctx, cancel := r.Bind(t.Life)
-		defer cancel()
-		_ = unthrottle(t) // A limit only makes the guest's flush slower.
-		if t.Call(ctx, r.Agent.Shutdown) == nil {
-			t.RefreshLogs()
-		}
+	if trial.turn.Run() != nil {
+		_ = shutDown(trial.turn) // The machine is ended either way.
 	}
-	return trial.driver.Release(t)
+	return trial.driver.Release(trial.turn)
 }
 
 // asidePrefix and the ID of its template name a disk that a trial has set aside.
