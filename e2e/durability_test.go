@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -248,7 +249,7 @@ func TestDamagedImageBootsFromDisk(t *testing.T) {
 		"one bit flipped": func(path string) error {
 			data, err := os.ReadFile(path)
 			rig.Must(t, err)
-			data[len(data)/2] ^= 1
+			data[len(bytes.TrimRight(data[:len(data)/2], "\x00"))-1] ^= 1 // A block of zeros is never read.
 			return os.WriteFile(path, data, 0o600)
 		},
 	} {

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -67,6 +68,7 @@ func TestKubeletRunsTheChart(t *testing.T) {
 		t.Errorf("the sandbox did not run on: it was %+v, and is %+v", before, after)
 	}
 
+	count, _ := strconv.Atoi(s.Get("/count").Want(200).Body)
 	c.startSecondHost(edges, bucket)
 	rig.Eventually(t, "the new pod has its guard", func() bool {
 		return strings.Contains(c.run("kubectl get pods --field-selector status.phase=Running"), "-guard")
@@ -76,7 +78,7 @@ func TestKubeletRunsTheChart(t *testing.T) {
 	if after := s.Record(); after.Host == before.Host {
 		t.Errorf("kubectl drain has ended, and the sandbox is still on the node: %+v", after)
 	}
-	s.Get("/count").WantBody("3")
+	s.Get("/count").WantBody(strconv.Itoa(count + 1))
 	c.run("kubectl uncordon node")
 	rig.Eventually(t, "the host is back in use", func() bool {
 		return strings.Contains(api.API("GET", "/v1/hosts/"+before.Host, "").Body, `"state":"alive"`)
