@@ -292,6 +292,7 @@ lint: shared-tools $(LINTER) $(GENERATOR) $(APIDIFF) $(OASDIFF)
 	.tools/python/bin/ruff check --no-cache
 	.tools/python/bin/ruff format --no-cache --check sdk examples internal/kernels
 	.tools/python/bin/mypy --strict --cache-dir .tools/mypy sdk/python/src examples/*.py
+	.tools/python/bin/mypy --strict --cache-dir .tools/mypy --ignore-missing-imports internal/kernels/*.py
 	shellcheck scripts/* configs/*.sh configs/deb-hooks e2e/systemd/*.sh e2e/apps/*/*.sh examples/*.sh examples/*/*.sh .ci/run
 	scripts/generate-sdk-types --check
 	scripts/check-compatibility $(RELEASE)

@@ -83,9 +83,9 @@ func startAPIServer(t *testing.T) *cluster {
 }
 
 // helm installs or upgrades the release "rouse".
-func (c *cluster) helm(flags string) string {
+func (c *cluster) helm(flags string) {
 	c.t.Helper()
-	return c.run("helm upgrade --install rouse %s %s", rig.Path("configs/helm/rouse"), flags)
+	c.run("helm upgrade --install rouse %s %s", rig.Path("configs/helm/rouse"), flags)
 }
 
 // secret returns the data of one of the release's Secrets.

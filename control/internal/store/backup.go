@@ -19,13 +19,13 @@ func (s *Store) Dump(ctx context.Context) (map[string][]byte, error) {
 	dump := map[string][]byte{}
 	for _, pattern := range irreplaceable {
 		keys := s.redis.Scan(ctx, 0, pattern, 1000).Iterator()
-		for keys.Next(ctx) {
+		for key := range keys.Vals(ctx) {
 			// No host would report a deleted sandbox, so nothing would ever purge its events.
-			if id, ok := sandbox.ParseID(strings.TrimPrefix(keys.Val(), sandboxEventsPrefix)); ok && s.redis.HExists(ctx, sandboxKey(id), "deleted").Val() {
+			if id, ok := sandbox.ParseID(strings.TrimPrefix(key, sandboxEventsPrefix)); ok && s.redis.HExists(ctx, sandboxKey(id), "deleted").Val() {
 				continue
 			}
-			if value, err := s.redis.Dump(ctx, keys.Val()).Bytes(); err == nil {
-				dump[keys.Val()] = value
+			if value, err := s.redis.Dump(ctx, key).Bytes(); err == nil {
+				dump[key] = value
 			} else if !errors.Is(err, redis.Nil) {
 				return nil, unavailable(err)
 			}

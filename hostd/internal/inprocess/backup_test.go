@@ -19,7 +19,7 @@ func TestBackupBringsBackAReplicatedSandboxWithoutItsBucket(t *testing.T) {
 	from, to := startCluster(t, options{storage: true}), startCluster(t, options{})
 	s := from.CreateApp()
 	s.Get("/count").WantBody("1")
-	from.replicate(s, "hibernate")
+	from.replicate(s)
 	var file bytes.Buffer
 	rig.Must(t, sparsetar.Compress(&file, func(archive io.Writer) error {
 		return from.hosts[0].host.Backups.Backup(t.Context(), archive, "restored")

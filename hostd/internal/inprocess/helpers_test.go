@@ -87,10 +87,10 @@ func (c *cluster) outlast(seconds int) {
 	c.Create(fmt.Sprintf(`"memory_mb": 128, "ttl_seconds": %d`, seconds)).Await("deleted")
 }
 
-// replicate puts a sandbox to sleep, and waits until object storage has it.
-func (c *cluster) replicate(s *rig.Sandbox, action string) {
+// replicate hibernates a sandbox, and waits until object storage has it.
+func (c *cluster) replicate(s *rig.Sandbox) {
 	c.t.Helper()
-	s.Act(action)
+	s.Act("hibernate")
 	rig.Eventually(c.t, "the sandbox is replicated", func() bool { return s.Record().Durability == "replicated" })
 }
 

@@ -105,7 +105,7 @@ func TestHistoryFollowsAMoveAndSaysWhenItsHostIsAway(t *testing.T) {
 	c := startCluster(t, options{hosts: 2, storage: true})
 	s := c.CreateApp()
 	nap(s, 20)
-	c.replicate(s, "hibernate")
+	c.replicate(s)
 	// These events reach the host after its replica is made.
 	for range 15 {
 		s.Snapshot()

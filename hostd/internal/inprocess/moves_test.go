@@ -94,7 +94,7 @@ func TestSleeperIsRescuedFromALostHost(t *testing.T) {
 	s := c.CreateApp()
 	s.Get("/count").WantBody("1")
 	neverSlept, lost := beside(s), c.hostOf(s)
-	c.replicate(s, "hibernate")
+	c.replicate(s)
 	s.API("PUT", "/ports/4000", `{"visibility": "public"}`).Want(200)
 	lost.cutPower()
 	lost.await("lost")
@@ -119,7 +119,7 @@ func TestOutdatedReplicaIsUsedOnlyWithConsent(t *testing.T) {
 	c := startCluster(t, options{edges: 2, hosts: 2, storage: true, lease: shortLease})
 	s := c.CreateApp()
 	s.Write("/file", "replicated")
-	c.replicate(s, "hibernate")
+	c.replicate(s)
 	s.Write("/file", "later")
 	lost := c.hostOf(s)
 	lost.stop() // Its machine runs on.

@@ -38,7 +38,7 @@ func (s *Sandbox) Attach(ctx context.Context, pid int, offset int64) (*Attachmen
 }
 
 // dial opens a WebSocket. It tries once.
-func (c *Client) dial(ctx context.Context, path string) (*websocket.Conn, error) {
+func (c *caller) dial(ctx context.Context, path string) (*websocket.Conn, error) {
 	secret, err := c.credential(ctx, "")
 	if err != nil {
 		return nil, err

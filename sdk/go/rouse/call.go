@@ -42,7 +42,7 @@ func params(pairs ...string) url.Values {
 }
 
 // send returns a successful response. It repeats a request only if that cannot do its work twice.
-func (c *Client) send(ctx context.Context, r call) (*http.Response, error) {
+func (c *caller) send(ctx context.Context, r call) (*http.Response, error) {
 	header := http.Header{}
 	if r.json != nil {
 		body, err := json.Marshal(r.json)
@@ -93,7 +93,7 @@ func (c *Client) send(ctx context.Context, r call) (*http.Response, error) {
 	}
 }
 
-func (c *Client) sendOnce(ctx context.Context, r call, header http.Header) (*http.Response, error) {
+func (c *caller) sendOnce(ctx context.Context, r call, header http.Header) (*http.Response, error) {
 	var body io.Reader
 	if r.upload != nil {
 		body = r.upload()
@@ -141,7 +141,7 @@ func ask[T any](ctx context.Context, c *Client, r call) (answer T, _ error) {
 }
 
 // tell makes a call whose answer is not needed.
-func (c *Client) tell(ctx context.Context, r call) error {
+func (c *caller) tell(ctx context.Context, r call) error {
 	resp, err := c.send(ctx, r)
 	if err != nil {
 		return err

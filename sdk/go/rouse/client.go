@@ -43,7 +43,10 @@ type Config struct {
 }
 
 // Client calls one Rouse. It is safe for concurrent use.
-type Client struct {
+type Client struct{ caller }
+
+// caller sends the calls of a Client, with their credential and their retries.
+type caller struct {
 	config Config
 	// reached is set once the server has answered. It distinguishes a server that is restarting, which is worth
 	// waiting for, from a wrong URL.
@@ -71,7 +74,7 @@ func New(config Config) (*Client, error) {
 	if config.OnWarning == nil {
 		config.OnWarning = func(warning string) { slog.Warn("rouse: " + warning) }
 	}
-	c := &Client{config: config}
+	c := &Client{caller{config: config}}
 	if config.Token == nil {
 		if c.secret = typed(cmp.Or(config.APIKey, os.Getenv("ROUSE_API_KEY"))); c.secret == "" {
 			return nil, errors.New("set ROUSE_API_KEY to the key that `rouse up` printed")
@@ -84,7 +87,7 @@ func New(config Config) (*Client, error) {
 func typed(value string) string { return strings.Trim(value, " \t\r\n\ufeff") }
 
 // credential returns the key or token to send. It gets a new token if there is none yet, or if the present one equals refused.
-func (c *Client) credential(ctx context.Context, refused string) (_ string, err error) {
+func (c *caller) credential(ctx context.Context, refused string) (_ string, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.config.Token != nil && (c.secret == "" || c.secret == refused) {

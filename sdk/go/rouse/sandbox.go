@@ -125,7 +125,7 @@ func (s *Sandbox) Token(ctx context.Context, request TokenRequest) (Token, error
 
 // Scoped returns a handle that can use only this sandbox's commands and files. It renews its token by itself.
 func (s *Sandbox) Scoped() *Sandbox {
-	scoped := &Client{config: s.client.config}
+	scoped := &Client{caller{config: s.client.config}}
 	scoped.config.Token = func(ctx context.Context) (string, error) {
 		token, err := s.Token(ctx, TokenRequest{})
 		return token.Token, err

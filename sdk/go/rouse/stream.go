@@ -17,7 +17,7 @@ type message struct {
 }
 
 // open starts a stream of events, which ends with ctx or with the loop over it.
-func (c *Client) open(ctx context.Context, r call) (iter.Seq2[message, error], error) {
+func (c *caller) open(ctx context.Context, r call) (iter.Seq2[message, error], error) {
 	resp, err := c.send(ctx, r) //nolint:bodyclose // messagesIn closes the body.
 	if err != nil {
 		return nil, err

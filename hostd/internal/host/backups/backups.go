@@ -138,7 +138,7 @@ func (b backup) addSnapshot(ctx context.Context, id uuid.UUID, as string) error 
 	b.pin(stored.Source.Record.TemplateID)
 	from, done, err := snapshots.Use(stored.Snapshot.Workspace, sandbox.SnapshotID(id))
 	if err != nil {
-		return nil //nolint:nilerr // It has been deleted meanwhile.
+		return nil // It has been deleted meanwhile.
 	}
 	// A snapshot's files never change, so links are copy enough.
 	stored.Source, stored.Snapshot.Durability = from.Manifest, ""

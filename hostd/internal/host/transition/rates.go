@@ -10,7 +10,7 @@ import (
 
 // throttle holds a running machine to the sandbox's rates. A sandbox whose host cannot do that runs all the same, and its log says so.
 func throttle(t *instance.Turn) {
-	if err := setRates(t, t.Record().Rates.Within(t.Registry.Ceilings)); err != nil {
+	if err := setRates(t, t.Record().Within(t.Registry.Ceilings)); err != nil {
 		t.Log.Error("could not limit the sandbox's rates", "error", err)
 		t.AddLogs([]sandbox.LogLine{{Time: time.Now().UTC(), Service: "rates", Stream: "system", Line: "the host could not limit the rates of the disk and the network; its log says why"}})
 	}
