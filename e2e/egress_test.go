@@ -87,7 +87,7 @@ func TestEgressByName(t *testing.T) {
 	up.Signal(syscall.SIGKILL)
 	up.Start()
 	reaches(s, internet, hostOutside)
-	for _, size := range []string{"0", "70"} { // A small image is unpacked, and a large one is loaded on demand.
+	for _, size := range []string{"0", largeMB} { // A small image is unpacked, and a large one is loaded on demand.
 		s.Get("/hog?mb=" + size).Want(http.StatusOK)
 		s.Act("hibernate")
 		up.AwaitCompacted(s)

@@ -107,7 +107,8 @@ func TestJobThatExhaustsMemoryIsToldSo(t *testing.T) {
 		s.Act(action)
 		epoch := s.Act("resume").Epoch
 		equal(t, "one large process", s.Exec(`{"cmd": "exec tail /dev/zero"}`), rig.Result{ExitCode: 137, OutOfMemory: true})
-		equal(t, "one large read", s.Exec(`{"cmd": "exec dd if=/dev/zero of=/dev/null bs=120M count=1"}`), rig.Result{ExitCode: 137, OutOfMemory: true})
+		// Linux would refuse a buffer that is larger than all the memory, and kill nothing.
+		equal(t, "one large read", s.Exec(`{"cmd": "read _ kb _ </proc/meminfo; exec dd if=/dev/zero of=/dev/null bs=$((kb - 4096))k count=1"}`), rig.Result{ExitCode: 137, OutOfMemory: true})
 		for _, hog := range []string{"dd if=/dev/zero of=/dev/null bs=40M count=20", "tail /dev/zero", `awk 'BEGIN { for (s = "x"; ; s = s s) {} }'`} {
 			many := s.Exec(rig.JSON("cmd", `for i in 1 2 3 4 5 6; do `+hog+` & all="$all $!"; done; for pid in $all; do wait $pid || code=$?; done; exit $code`))
 			equal(t, "six of "+hog+": "+many.Stderr, many.ExitCode != 0 && many.OutOfMemory, true)

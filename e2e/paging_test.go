@@ -11,15 +11,14 @@ import (
 	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
+// largeMB is enough data for a memory image to be loaded on demand. On Firecracker every image is, and a guest has less room.
+var largeMB = map[bool]string{false: "80", true: "16"}[rig.OnFirecracker]
+
 // largeApp returns an app whose memory image is loaded on demand, and the digest of the data that it holds.
 func largeApp(up *rig.Up) (*rig.Sandbox, string) {
-	megabytes := "80"
-	if rig.OnFirecracker {
-		megabytes = "16" // Every image is large there.
-	}
 	s := up.CreateApp()
 	s.Write("/kept", "data")
-	return s, s.Get("/hog?mb=" + megabytes).Want(200).Body
+	return s, s.Get("/hog?mb=" + largeMB).Want(200).Body
 }
 
 func packsOf(t *testing.T, dir string) (paths []string, megabytes int) {
