@@ -106,6 +106,7 @@ func TestCLILifecycle(t *testing.T) {
 		equal(t, action, c.run("sandbox", action, id), "Box is "+state)
 	}
 	c.prints(`When idle +delete after 2h\n`, "sandbox lifecycle box")
+	c.prints(`Disk limit +900 MB a second\nNetwork limit +800 MB`, "sandbox lifecycle box --disk-mb-per-second 900 --network-mb-per-second 800")
 	c.prints(`delete after 1m30s`, "sandbox set-ttl box 90")
 	c.prints(`hibernate after 5m`, "sandbox set-persistent box")
 	c.prints(`pause after 24h\n(?s:.*)Deadline +in`, "sandbox lifecycle box --idle 1d --idle-action Pause --deadline 1h")

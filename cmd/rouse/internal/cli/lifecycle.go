@@ -135,6 +135,14 @@ func (r run) clocks(change rouse.ClockChange) (err error) {
 	if seconds := valueOf(l.DeleteAfterSeconds); seconds > 0 {
 		rows = append(rows, []string{"Deleted", "after " + span(seconds) + " with no visit"})
 	}
+	limit := func(name string, rate *int, unit string) {
+		if valueOf(rate) > 0 {
+			rows = append(rows, []string{name, fmt.Sprintf("%d %s a second", *rate, unit)})
+		}
+	}
+	limit("Disk limit", l.DiskMBPerSecond, "MB")
+	limit("Disk limit", l.DiskIops, "operations")
+	limit("Network limit", l.NetworkMBPerSecond, "MB")
 	if w := l.LastWake; w != nil {
 		rows = append(rows, []string{"Last wake", fmt.Sprintf("%s, from %s in %.0f ms (%s)", age(w.At), w.From, w.DurationMS, joined(w.Reason, w.Request))})
 	}
