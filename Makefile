@@ -44,7 +44,8 @@ RELEASE  := .tools/release/$(RELEASED)
 
 PASSED  := ROUSE_API_KEY,ROUSE_TEST_SLOWDOWN,ROUSE_TEST_SEED,ROUSE_TEST_FAULT,ROUSE_TEST_EXAMPLES,ROUSE_TEST_APPS,ROUSE_TEST_PACKAGES,ROUSE_TEST_IMAGES,ROUSE_TEST_SCREENSHOTS,ROUSE_TEST_FIRECRACKER,ROUSE_TEST_KERNEL
 SUDO    := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(PASSED))
-GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
+# sudo has a PATH of its own, which may lack Node and the other programs that tests run.
+GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO) env "PATH=$(PATH)"')
 
 .PHONY: run build install uninstall dist images python-package node-package test-packages test-systemd test-chart test-kubernetes
 .PHONY: test-firecracker-docker test test-unit test-e2e test-long test-cluster test-cluster-short test-apps test-firecracker test-firecracker-guest soak bench lint openapi fuzz clean packages
@@ -124,12 +125,14 @@ test: test-unit test-e2e test-cluster-short
 	@echo 'NOT RUN: the tests of systemd and Kubernetes. They need machines of their own; see `make test-systemd test-chart test-kubernetes`.'
 	@echo 'NOT RUN: the tests of installed packages. They need a second build; see `make test-packages`.'
 
-# The packages with tests, apart from e2e. Naming only those spares a race-enabled build of the programs.
-UNIT = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /e2e)
+# The packages with tests, apart from e2e, and from the layout's, which run the go command and so must not be root's.
+# Naming only those spares a race-enabled build of the programs.
+UNIT = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v -e /e2e -e /internal/layout)
 
 test-unit: packages build $(PROMTOOL)
 	@scripts/install-packages gcc openssl
 	$(PROMTOOL) test rules e2e/alerts.test.yaml
+	go test -count=1 ./internal/layout
 	CGO_ENABLED=1 $(GO_TEST) -race $(UNIT)
 
 # The black-box tests that take longest. test-e2e leaves them out, unless RUN picks its tests.

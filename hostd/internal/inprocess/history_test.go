@@ -82,7 +82,7 @@ func TestSandboxCostsRedisLittleAndKeepsItsHistory(t *testing.T) {
 		t.Errorf("the sandbox has cost Redis %d bytes", most)
 	}
 	t.Logf("the sandbox has cost Redis at most %d bytes", most)
-	wantUnbroken(t, eventsOf(s), 1000, 1012)
+	wantUnbroken(t, eventsOf(s), 1000, 1030) // The host's 1,000, and up to 3 KB that Redis has taken since.
 }
 
 func TestEventsThatTheReleaseKeptMoveToTheHost(t *testing.T) {
