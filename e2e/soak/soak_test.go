@@ -87,6 +87,9 @@ func (r *run) work(meanwhile func()) {
 			}
 		})
 	}
+	defer func(began time.Time, before int) {
+		r.t.Logf("%d wakes in %v", r.total().wakes()-before, time.Since(began).Round(time.Second))
+	}(time.Now(), r.total().wakes())
 	defer all.Wait()
 	defer stop.Store(true)
 	meanwhile()

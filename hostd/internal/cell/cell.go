@@ -172,11 +172,7 @@ func (c *Cell) releaseMachine(ctx context.Context, orphans []int, mounts []strin
 	if err := c.Group.Destroy(ctx); err != nil {
 		return err
 	}
-	for _, pid := range orphans {
-		if pid > 0 {
-			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil) // Not all of them are ours to reap.
-		}
-	}
+	reap(ctx, orphans)
 	for _, mount := range mounts {
 		if err := disk.Detach(c.Path(mount)); err != nil {
 			return err
