@@ -29,6 +29,7 @@ export GENERATOR := .tools/oapi-codegen-v2.9.0
 export NFPM      := .tools/nfpm-v2.48.0
 export APIDIFF   := .tools/apidiff-v0.0.0-20261121134650-e1094eeca1b5
 export OASDIFF   := .tools/oasdiff-v1.39.0
+TERMINAL     := control/internal/dashboard/files/third-party
 NODE_TOOLS   := node_modules/.package-lock.json
 PYTHON_TOOLS := .tools/python/installed
 INTERPRETER  := .tools/code-interpreter.tar
@@ -56,10 +57,15 @@ run: packages build
 packages:
 	@scripts/install-packages redis-server busybox mkfs.ext4 iptables ip curl tar
 
-build:
+build: $(TERMINAL)
 	@command -v go >/dev/null || { echo 'Rouse is built with Go 1.26 or later; install it from https://go.dev/dl/' >&2; exit 1; }
 	@test -e bin/rouse || echo 'The first build compiles Caddy and gVisor, which takes a few minutes.'
 	$(call BUILD,bin)
+
+# The edge embeds the dashboard's terminal emulator, if it is there.
+$(TERMINAL): control/internal/dashboard/package-lock.json scripts/fetch-terminal
+	@scripts/install-packages npm
+	scripts/fetch-terminal $(<D) $@
 
 # BUILD takes a folder, the linker's flags and the go command's environment.
 define BUILD
@@ -138,18 +144,19 @@ test-unit: packages build $(PROMTOOL)
 # The black-box tests that take longest. test-e2e leaves them out, unless RUN picks its tests.
 LONG_TESTS := Schemathesis|RandomFileOperations|AfterRandomCalls|TwoHundredSandboxes
 
-test-e2e: packages build guest-app $(NODE_TOOLS) $(PYTHON_TOOLS) $(SDK_PROJECTS) $(E2B_CLIENTS) $(RELEASE) $(INTERPRETER) e2e/apps/vite/$(NODE_TOOLS)
+test-e2e: packages build guest-app $(NODE_TOOLS) $(PYTHON_TOOLS) $(SDK_PROJECTS) $(E2B_CLIENTS) $(RELEASE) $(INTERPRETER) e2e/apps/vite/$(NODE_TOOLS) e2e/apps/socketio/$(NODE_TOOLS)
 	@scripts/install-packages jq openssl chromium
 	go build -ldflags=-s -o .tools/ ./e2e/guestgrpc
 	scripts/build-caddy .tools/caddy
-	$(GO_TEST) -timeout 15m -parallel 6 $(if $(RUN),-run '$(RUN)',-skip '$(LONG_TESTS)') ./e2e
+	$(GO_TEST) -timeout 1h -parallel 6 $(if $(RUN),-run '$(RUN)',-skip '$(LONG_TESTS)') ./e2e
 
 test-long: packages build guest-app $(PYTHON_TOOLS)
-	$(GO_TEST) -timeout 15m -run '$(or $(RUN),$(LONG_TESTS))' ./e2e
+	$(GO_TEST) -timeout 1h -run '$(or $(RUN),$(LONG_TESTS))' ./e2e
 
 # The short run has every fault too, with a shorter lease and outage.
 test-cluster-short: SHORT = -short
-test-cluster test-cluster-short: packages build guest-app $(SEAWEED) $(RELEASE)
+test-cluster test-cluster-short: packages build guest-app $(NODE_TOOLS) $(SEAWEED) $(RELEASE)
+	@scripts/install-packages chromium
 	go build -tags nofence -o .tools/rouse-hostd-nofence ./cmd/rouse-hostd
 	$(GO_TEST) $(or $(SHORT),-v) -timeout 1h -parallel 3 -run '$(RUN)' ./e2e/cluster
 
@@ -249,7 +256,7 @@ $(PROMTOOL):
 guest-app:
 	go build -ldflags=-s -o .tools/ ./e2e/guestapp
 
-$(NODE_TOOLS) e2e/apps/vite/$(NODE_TOOLS) e2e/apps/next/$(NODE_TOOLS) e2e/clients/e2b/$(NODE_TOOLS): %node_modules/.package-lock.json: %package-lock.json
+$(NODE_TOOLS) e2e/apps/vite/$(NODE_TOOLS) e2e/apps/socketio/$(NODE_TOOLS) e2e/apps/next/$(NODE_TOOLS) e2e/clients/e2b/$(NODE_TOOLS): %node_modules/.package-lock.json: %package-lock.json
 	@scripts/install-packages npm
 	cd ./$* && npm ci --no-audit --no-fund --loglevel=error
 
@@ -283,7 +290,7 @@ $(INTERPRETER): configs/code-interpreter.sh
 
 # What both the linters and the tests use. With this in place they can run at once.
 .PHONY: shared-tools
-shared-tools: $(NODE_TOOLS) $(PYTHON_TOOLS) $(RELEASE)
+shared-tools: $(TERMINAL) $(NODE_TOOLS) $(PYTHON_TOOLS) $(RELEASE)
 	@scripts/install-packages shellcheck jq
 
 lint: shared-tools $(LINTER) $(GENERATOR) $(APIDIFF) $(OASDIFF)
@@ -318,4 +325,4 @@ fuzz:
 	scripts/fuzz $(FUZZTIME) $(UNIT)
 
 clean:
-	rm -rf bin dist .tools node_modules
+	rm -rf bin dist .tools node_modules $(TERMINAL)

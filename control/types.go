@@ -25,7 +25,7 @@ const (
 // Query selects a page of sandboxes. Deleted ones are listed only if State asks for them.
 type Query directory.Query
 
-// List returns a page of a workspace's sandboxes, oldest first, and the cursor of the next.
+// List returns a page of a workspace's sandboxes, and the cursor of the next. The oldest is first, unless the query says otherwise.
 func (s *Service) List(ctx context.Context, workspace string, query Query) ([]sandbox.Record, string, error) {
 	return s.directoryPart.List(ctx, workspace, directory.Query(query))
 }

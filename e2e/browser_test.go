@@ -1,10 +1,9 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"os/exec"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -12,17 +11,15 @@ import (
 	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
-// browse runs one of the scripts that drive Chromium.
+// browse runs a script that is about one sandbox.
 func browse(t *testing.T, s *rig.Sandbox, script string, env ...string) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), isolated.Stretch(6*time.Minute))
-	defer cancel()
-	node := exec.CommandContext(ctx, "node", rig.Path("e2e/clients/"+script))
-	node.Env = append(env, "PATH="+os.Getenv("PATH"), "HOME="+t.TempDir(), "ROUSE_TEST_SCREENSHOTS="+os.Getenv("ROUSE_TEST_SCREENSHOTS"),
-		"ROUSE_URL=http://"+s.Client.Address, "ROUSE_API_KEY="+rig.Key, "SANDBOX="+s.ID)
-	if output, err := node.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s\n%s", script, err, output, s.API("GET", "/logs?tail=40", "", "Accept", "text/plain").Body)
-	}
+	defer func() {
+		if t.Failed() {
+			t.Log(s.API("GET", "/logs?tail=40", "", "Accept", "text/plain").Body)
+		}
+	}()
+	s.Client.Browse(script, nil, append(env, "SANDBOX="+s.ID)...)
 }
 
 // startDevServer copies a folder to /app in a new sandbox, and waits until its command listens.
@@ -52,12 +49,32 @@ func TestPrivatePreviewsInABrowserOverHTTPS(t *testing.T) {
 	browse(t, s, "https.js", "OTHER_SITE="+e.url("other.example", "/"), "NEIGHBOUR="+e.url("3000-"+neighbour.ID+".preview.test", "/hello"))
 }
 
-func TestDashboardInABrowser(t *testing.T) {
+// Browsers give cookies and headers by three sets of rules: for HTTPS, for localhost, and for any other name.
+func TestShareLinksInABrowser(t *testing.T) {
 	t.Parallel()
-	s := rig.StartUp(t).Create(`"name": "site", "persistent": true, "ports": [{"port": 8000}],
-		"metadata": {"note": "<img src=x onerror=\"alert(1)\">", "<b>bold</b>": ""},
-		"services": [{"name": "web", "cmd": "echo the app >/home/index.html; exec httpd -f -p 8000 -h /home"}]`)
-	browse(t, s, "dashboard.js")
+	e := startTLSEdge(t)
+	browse(t, e.CreateApp(`"ports": [{"port": 3000, "visibility": "public"}, {"port": 4000}]`), "links.js",
+		"PLAIN_PORT="+portOf(e.Address), "TLS_PORT="+portOf(e.tlsAddress))
+}
+
+func TestVisitorsPagesInABrowser(t *testing.T) {
+	t.Parallel()
+	pages := filepath.Join(t.TempDir(), "pages.html")
+	rig.Must(t, os.WriteFile(pages, []byte(`<!doctype html><title>Ours</title>{{with .Refresh}}<meta http-equiv="refresh" content="{{.}}">{{end}}<h1>Ours: {{.Kind}}</h1>`), 0o600))
+	own, custom := rig.StartUp(t, "--hold", "1s"), rig.StartUp(t, "--hold", "1s", "--pages", pages)
+	app := func(up *rig.Up) string {
+		s := up.Create(`"memory_mb": 128, "persistent": true, "ports": [{"port": 3000, "visibility": "public", "rewrite_host": true}, {"port": 5432, "protocol": "tcp", "visibility": "public"}]`)
+		program, err := os.ReadFile(rig.Path(".tools/guestapp"))
+		rig.Must(t, err)
+		s.API("PUT", "/fs?path=/app&mode=0755", string(program)).Want(200)
+		return s.ID
+	}
+	own.Browse("pages.js", nil, "SANDBOX="+app(own), "CUSTOM_URL=http://"+custom.Address, "CUSTOM_SANDBOX="+app(custom))
+}
+
+func TestSocketIOInABrowser(t *testing.T) {
+	t.Parallel()
+	browse(t, startDevServer(t, rig.StartUp(t), "e2e/apps/socketio", "node server.js", `"memory_mb": 256`, 3000), "socketio.js")
 }
 
 func startLargeApp(t *testing.T) *rig.Up {

@@ -291,6 +291,9 @@ func startTLSEdge(t *testing.T, options ...string) *stockEdge {
 			header Content-Type text/html
 			respond "another site"
 		}
+		api.example {
+			rouse_api
+		}
 		https:// {
 			tls {
 				on_demand

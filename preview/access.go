@@ -20,8 +20,6 @@ import (
 const (
 	TokenHeader    = "X-Rouse-Token"
 	TokenParameter = "rouse_token"
-	// Browsers let no other host set a cookie with the __Host- prefix, but accept such a cookie only over HTTPS.
-	plainCookie, secureCookie = "rouse_token", "__Host-rouse_token"
 )
 
 // Signer makes and checks preview tokens. Every edge needs the same one.
@@ -30,23 +28,30 @@ type Signer struct{ key []byte }
 // NewSigner returns the Signer for a secret.
 func NewSigner(secret string) Signer { return Signer{[]byte("rouse preview 1\n" + secret)} }
 
-func (s Signer) sign(id string, record *sandbox.Record, port int) string {
+func (s Signer) sign(id string, record *sandbox.Record, port int, generation int64) string {
 	mac := hmac.New(sha256.New, s.key)
-	fmt.Fprintln(mac, id, record.ID, port, record.TokenGeneration)
+	fmt.Fprintln(mac, id, record.ID, port, generation)
 	return id + "." + base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:18])
 }
 
 // Issue returns a new token for one port of a sandbox, and its ID.
 func (s Signer) Issue(record *sandbox.Record, port int, expires time.Time) (id, token string) {
 	id = sandbox.NewTokenIDFor(record.ID, expires)
-	return id, s.sign(id, record, port)
+	return id, s.sign(id, record, port, record.TokenGeneration)
 }
 
 // Opens reports whether a token is good for the port now. A token for sandbox.EveryPort is good for any.
 func (s Signer) Opens(token string, record *sandbox.Record, port int) bool {
 	id := idOf(token)
-	return s.key != nil && time.Now().Before(sandbox.TokenExpiry(id)) && !slices.Contains(record.RevokedTokens, id) &&
-		(hmac.Equal([]byte(token), []byte(s.sign(id, record, port))) || hmac.Equal([]byte(token), []byte(s.sign(id, record, sandbox.EveryPort))))
+	return time.Now().Before(sandbox.TokenExpiry(id)) && !slices.Contains(record.RevokedTokens, id) && s.signed(token, record, port, record.TokenGeneration)
+}
+
+// signed reports whether the token was issued for the port in one generation of the sandbox's tokens.
+func (s Signer) signed(token string, record *sandbox.Record, port int, generation int64) bool {
+	isFor := func(port int) bool {
+		return hmac.Equal([]byte(token), []byte(s.sign(idOf(token), record, port, generation)))
+	}
+	return s.key != nil && (isFor(port) || isFor(sandbox.EveryPort))
 }
 
 func idOf(token string) string {
@@ -62,22 +67,22 @@ func (g *Gate) pass(r Request, record *sandbox.Record) (token string, err error)
 	if r.ByOperator || record.IsPublic(r.Target.Port) {
 		return "", nil
 	}
-	tokens := append(r.URL.Query()[TokenParameter], r.Header.Values(TokenHeader)...)
-	if g.isOwnPage(r) {
-		// Another sandbox can plant a cookie of the plain name for the whole domain, so every cookie of that name is tried.
-		for _, cookie := range r.CookiesNamed(cookieName(r)) {
-			tokens = append(tokens, cookie.Value)
-		}
+	opens := func(token string) bool { return g.config.Signer.Opens(strings.TrimSpace(token), record, r.Target.Port) }
+	given := append(r.URL.Query()[TokenParameter], r.Header.Values(TokenHeader)...)
+	if at := slices.IndexFunc(given, opens); at >= 0 {
+		return strings.TrimSpace(given[at]), nil
 	}
-	for _, token := range tokens {
-		if token = strings.TrimSpace(token); g.config.Signer.Opens(token, record, r.Target.Port) {
-			return token, nil
-		}
+	kept := keptTokens(r)
+	at := slices.IndexFunc(kept, opens)
+	switch {
+	case at >= 0 && (g.isOwnPage(r) || returnsFromSignOn(r)):
+		return kept[at], nil
+	case len(given) > 0:
+		return "", g.config.Signer.whyNot(strings.TrimSpace(given[0]), record, r.Target.Port)
+	case at < 0 && len(kept) > 0:
+		return "", g.config.Signer.whyNot(kept[0], record, r.Target.Port)
 	}
-	if len(tokens) > 0 {
-		return "", sandbox.Errorf(sandbox.CodeUnauthorized, "the link or token has expired, was revoked, or is not for port %d of this sandbox; ask for a new one", r.Target.Port)
-	}
-	return "", sandbox.Errorf(sandbox.CodeUnauthorized, "port %d of this sandbox is private; open it with a share link, or send a token as %s", r.Target.Port, TokenHeader)
+	return "", g.whyNoToken(r)
 }
 
 // guardAccess ends the request when it would no longer be let in: its token has expired or was revoked, its port has
@@ -117,28 +122,19 @@ func (g *Gate) isOwnPage(r Request) bool {
 	return strings.EqualFold(page.Host, r.Host) || sibling.ID == r.Target.ID
 }
 
-func cookieName(r Request) string {
-	if r.scheme() == "https" {
-		return secureCookie
-	}
-	return plainCookie
-}
-
 // redirectShareLink answers a browser that has followed a share link: the token moves from the address bar to a cookie.
-func redirectShareLink(w http.ResponseWriter, r Request, token string) {
-	if token != "" {
-		cookie := http.Cookie{Name: cookieName(r), Value: token, Path: "/", Expires: sandbox.TokenExpiry(idOf(token)), HttpOnly: true, SameSite: http.SameSiteLaxMode}
-		if cookie.Name == secureCookie {
-			// Only a partitioned cookie reaches an iframe on another site.
-			cookie.Secure, cookie.SameSite, cookie.Partitioned = true, http.SameSiteNoneMode, true
-		}
-		http.SetCookie(w, &cookie)
-	}
+func redirectShareLink(w http.ResponseWriter, r Request, tokens []string) {
+	keepTokens(w, r, tokens)
 	// With the host in it, a path that starts with two slashes cannot lead elsewhere.
 	clean := url.URL{Host: r.Host, Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: withoutToken(r.URL.RawQuery)}
 	w.Header().Set("Location", clean.String())
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(http.StatusSeeOther)
+}
+
+// goodTokens returns the token that has let a share link in, with those of earlier links that still open the port.
+func (g *Gate) goodTokens(r Request, record *sandbox.Record, token string) []string {
+	return slices.DeleteFunc(append(keptTokens(r), token), func(token string) bool { return !g.config.Signer.Opens(token, record, r.Target.Port) })
 }
 
 func isLink(r Request) bool {
@@ -183,21 +179,11 @@ func hideTokens(out *http.Request) {
 	}
 	var cookies []string
 	for _, line := range out.Header["Cookie"] {
-		if kept := without(line, ";", plainCookie, secureCookie); kept != "" || line == "" {
+		if kept := without(line, ";", ourCookies...); kept != "" || line == "" {
 			cookies = append(cookies, kept)
 		}
 	}
 	if out.Header["Cookie"] = cookies; cookies == nil {
 		delete(out.Header, "Cookie")
-	}
-}
-
-// guardCookie keeps an app from setting or clearing our cookie.
-func guardCookie(header http.Header) {
-	if lines := header["Set-Cookie"]; lines != nil {
-		header["Set-Cookie"] = slices.DeleteFunc(lines, func(line string) bool {
-			pair, _, _ := strings.Cut(line, ";")
-			return without(pair, ";", plainCookie, secureCookie) != pair
-		})
 	}
 }

@@ -65,13 +65,21 @@ type Target struct {
 	Port int
 }
 
+// lacksPort reports whether a Host header is a preview's with the port left out.
+func (d Domain) lacksPort(host string) bool {
+	label, ok := d.labelOf(host)
+	_, isID := sandbox.ParseID(label)
+	return ok && isID
+}
+
 // Match reports whether a Host header is a preview's: digits and a dash under
-// the domain. The target is zero if the name is malformed.
+// the domain, or a sandbox's ID alone. The target is zero if the name is malformed.
 func (d Domain) Match(host string) (Target, bool) {
 	label, ok := d.labelOf(host)
 	digits, rest, dashed := strings.Cut(label, "-")
 	if !ok || !dashed || digits == "" || strings.Trim(digits, "0123456789") != "" {
-		return Target{}, false
+		_, isSubdomain := d.Subdomain(host)
+		return Target{}, d.lacksPort(host) && !isSubdomain
 	}
 	port, _ := strconv.Atoi(digits)
 	id, isID := sandbox.ParseID(rest)

@@ -30,42 +30,50 @@ type Page struct {
 	Heading string
 	// Refresh is the seconds after which the page should load itself again, or empty if it must not.
 	Refresh string
-}
-
-var kinds = map[sandbox.Code]struct{ kind, heading string }{
-	sandbox.CodeWaking:       {"waking", "Waking up"},
-	sandbox.CodeNotListening: {"not_listening", "Nothing is listening yet"},
-	sandbox.CodeNotRunning:   {"not_running", "This sandbox is not running"},
-	sandbox.CodeAsleep:       {"not_running", "This sandbox is asleep"},
-	sandbox.CodeUnauthorized: {"unauthorized", "This preview is private"},
-	sandbox.CodeNotFound:     {"not_found", "No such preview"},
+	// Happened, Outcome and Advice are sentences for a visitor: what has happened, what has become of a form, and what
+	// to do. The last two may be empty.
+	Happened, Outcome, Advice string
 }
 
 // Pages answers the requests that do not reach their app. The zero value has Rouse's own page.
-type Pages struct{ custom *template.Template }
+type Pages struct {
+	custom *template.Template
+	// reloads means that custom uses Refresh.
+	reloads bool
+}
 
 // ParsePages reads an operator's html/template, which is executed with a Page.
 func ParsePages(name, source string) (Pages, error) {
 	custom, err := template.New(name).Parse(strings.TrimPrefix(source, "\ufeff"))
-	for code := range kinds {
+	for code := range pages {
 		if err == nil {
-			err = custom.Execute(io.Discard, pageFor(sandbox.ProblemFor(sandbox.Errorf(code, "detail"), "id"), "1"))
+			err = custom.Execute(io.Discard, pageFor(sandbox.ProblemFor(sandbox.Errorf(code, "detail"), "id"), http.MethodGet, "1"))
 		}
 	}
 	if err == nil && strings.TrimSpace(source) == "" {
 		err = fmt.Errorf("%s is empty", name)
 	}
-	return Pages{custom}, err
+	return Pages{custom, strings.Contains(source, ".Refresh")}, err
 }
 
-func pageFor(problem sandbox.Problem, refresh string) Page {
-	known := kinds[problem.Code]
-	return Page{problem, cmp.Or(known.kind, "error"), cmp.Or(known.heading, problem.Title), refresh}
+func pageFor(problem sandbox.Problem, method, retryAfter string) Page {
+	words := wordsFor(problem)
+	page := Page{
+		Problem: problem, Kind: cmp.Or(pages[problem.Code].kind, "error"),
+		Heading: words.heading, Happened: words.happened, Outcome: outcomeOf(problem, method), Advice: words.advice,
+	}
+	if method == http.MethodGet { // A refresh would turn a form's POST into a GET.
+		page.Refresh = retryAfter
+	}
+	return page
 }
 
 // Describe returns the problem for an error from Proxy, and logs the cause that the client is not shown.
 func (g *Gate) Describe(r *http.Request, err error) sandbox.Problem {
 	problem := sandbox.ProblemFor(err, uuid.NewString())
+	if problem.Code == sandbox.CodeNotFound && g.config.Domain.lacksPort(r.Host) {
+		problem.Detail = noPort
+	}
 	if e, ok := errors.AsType[*sandbox.Error](err); (!ok || e.Cause != nil) && r.Context().Err() == nil {
 		g.config.Logger.Warn("a preview request failed", "request_id", problem.RequestID, "host", r.Host, "error", err)
 	}
@@ -92,15 +100,18 @@ func (p Pages) Refuse(w http.ResponseWriter, r *http.Request, problem sandbox.Pr
 	}
 	problem.SetHeaders(w.Header())
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	page := pageFor(problem, "")
-	if r.Method == http.MethodGet { // A refresh would turn a form's POST into a GET.
-		page.Refresh = w.Header().Get("Retry-After")
-	}
+	page := pageFor(problem, r.Method, w.Header().Get("Retry-After"))
+	own := struct {
+		Page
+		Query string
+	}{page, r.URL.RawQuery}
 	var html bytes.Buffer
 	if p.custom == nil || p.custom.Execute(&html, page) != nil {
 		html.Reset()
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'nonce-"+problem.RequestID+"'")
-		_ = ownPage.Execute(&html, page) // A test runs it for every kind.
+		_ = ownPage.Execute(&html, own) // A test runs it for every kind.
+	} else if p.reloads {
+		_ = ownPage.ExecuteTemplate(&html, "reload", own)
 	}
 	w.WriteHeader(problem.Status)
 	_, _ = html.WriteTo(w) // Fails only if the client has gone.

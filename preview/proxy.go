@@ -78,6 +78,7 @@ func (g *Gate) Proxy(w http.ResponseWriter, r Request) error {
 	x.Context, x.Demand, x.NewPool = r.Context(), sandbox.Demand{Port: cause.Port, Cause: cause}, newTransports
 	x.Allow = func(record *sandbox.Record) (err error) {
 		if x.token, err = g.pass(r, record); err == nil && isLink(r) {
+			x.tokensToKeep = g.goodTokens(r, record, x.token)
 			return errLink
 		}
 		if x.settings, x.generation = record.SettingsOf(r.Target.Port), record.TokenGeneration; !x.arrived {
@@ -96,7 +97,7 @@ func (g *Gate) Proxy(w http.ResponseWriter, r Request) error {
 	switch err := x.serve(g); {
 	case err == nil:
 	case errors.Is(err, errLink):
-		redirectShareLink(w, r, x.token)
+		redirectShareLink(w, r, x.tokensToKeep)
 	case sandbox.Is(err, sandbox.CodeAsleep) && x.rule != nil && x.rule.Status != 0:
 		w.Header().Set("Cache-Control", "no-store")
 		w.WriteHeader(x.rule.Status)
@@ -142,6 +143,8 @@ type exchange struct {
 	rule       *sandbox.IgnoreRule
 	upload     *upload
 	err        error
+	// tokensToKeep are for the cookie, if the request is a share link.
+	tokensToKeep []string
 	// plain means that forward serves the request, using trace. Otherwise the gate's ReverseProxy serves it.
 	plain bool
 	trace httptrace.ClientTrace

@@ -50,9 +50,15 @@ func (x *exchange) origins() (public, local string) {
 func (x *exchange) amend(header http.Header) {
 	if guardCookie(header); x.settings.RewriteHost {
 		public, local := x.origins()
-		swapOrigin(header, "Location", local, public)
-		swapOrigin(header, "Location", strings.Replace(local, "http", "https", 1), public)
+		for _, host := range []string{"localhost", "127.0.0.1", "[::1]", "0.0.0.0"} {
+			for _, scheme := range []string{"http://", "https://", "//"} {
+				swapOrigin(header, "Location", fmt.Sprint(scheme, host, ":", x.in.Target.Port), public)
+			}
+		}
 		swapOrigin(header, "Access-Control-Allow-Origin", local, public)
+	}
+	if x.token != "" {
+		keepVisitorIn(x.in, header)
 	}
 }
 

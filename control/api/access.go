@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"encoding/base64"
 	"net/http"
 	"strings"
 	"time"
@@ -21,7 +22,8 @@ const (
 )
 
 // bearerProtocol carries a key or token for a browser, which cannot give a WebSocket a header.
-const bearerProtocol = "rouse.bearer."
+// A subprotocol cannot have every character that a key can, such as = and /, so there is an encoded form too.
+const bearerProtocol, encodedBearerProtocol = "rouse.bearer.", "rouse.bearer-base64url."
 
 func secretOf(r *http.Request) string {
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
@@ -30,6 +32,9 @@ func secretOf(r *http.Request) string {
 	for protocol := range strings.SplitSeq(r.Header.Get("Sec-WebSocket-Protocol"), ",") {
 		if secret, ok := strings.CutPrefix(strings.TrimSpace(protocol), bearerProtocol); ok {
 			return secret
+		} else if encoded, ok := strings.CutPrefix(strings.TrimSpace(protocol), encodedBearerProtocol); ok {
+			secret, _ := base64.RawURLEncoding.DecodeString(encoded) // What cannot be decoded is no key.
+			return string(secret)
 		}
 	}
 	return r.Header.Get("X-API-Key")

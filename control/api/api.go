@@ -195,6 +195,9 @@ func checkQuery(raw string) error {
 
 // unrouted stands in for the mux's own 404 and 405, which are plain text.
 func (a *api) unrouted(w http.ResponseWriter, r *http.Request) error {
+	if leadToDashboard(w, r) {
+		return nil
+	}
 	var allowed []string
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 		if _, pattern := a.mux.Handler(&http.Request{Method: method, Host: r.Host, URL: r.URL}); pattern != "" {

@@ -27,7 +27,7 @@ type attachInput struct {
 }
 
 func attach(w http.ResponseWriter, r *http.Request, in *attachInput) error {
-	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+	if !wantsWebSocket(r) {
 		return sandbox.Invalid("the request", "must open a WebSocket")
 	}
 	ctx, cancel := whileAuthorized(r)
@@ -60,6 +60,10 @@ func attach(w http.ResponseWriter, r *http.Request, in *attachInput) error {
 	cancel()
 	<-done
 	return nil
+}
+
+func wantsWebSocket(r *http.Request) bool {
+	return strings.EqualFold(r.Header.Get("Upgrade"), "websocket")
 }
 
 // acceptWebSocket accepts any origin. The API takes no cookies, so a page can use only a credential that it was explicitly given.

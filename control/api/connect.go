@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strings"
 
 	"github.com/coder/websocket"
 
@@ -31,7 +30,7 @@ func addConnectRoute(a *api) {
 }
 
 func connect(w http.ResponseWriter, r *http.Request, in *connectInput) error {
-	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+	if !wantsWebSocket(r) {
 		return sandbox.Invalid("the request", "must open a WebSocket")
 	}
 	ctx, cancel := whileAuthorized(r)

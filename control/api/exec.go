@@ -22,11 +22,11 @@ type resultView struct {
 type runRequest struct {
 	sandbox.Request
 	Cmd            string   `json:"cmd,omitempty" doc:"A line for /bin/sh. Give this or command."`
-	Command        string   `json:"command,omitempty"`
-	Args           []string `json:"args,omitempty"`
-	Cwd            string   `json:"cwd,omitempty"`
-	Stdin          string   `json:"stdin,omitempty"`
-	TimeoutSeconds float64  `json:"timeout_seconds,omitempty"`
+	Command        string   `json:"command,omitempty" doc:"A program to run with args and no shell."`
+	Args           []string `json:"args,omitempty" doc:"The arguments of command."`
+	Cwd            string   `json:"cwd,omitempty" doc:"The folder that it starts in. Default: the template's."`
+	Stdin          string   `json:"stdin,omitempty" doc:"Its whole input."`
+	TimeoutSeconds float64  `json:"timeout_seconds,omitempty" doc:"Kill the command after this long; 0 is never."`
 }
 
 type runView struct {

@@ -118,7 +118,7 @@ func addFileRoutes(a *api) {
 
 	watch := op("watch-folder", "GET "+path+"/watch", "Stream the changes in a folder")
 	watch.answers, watch.events = map[string]any{eventStream: nil}, map[string]any{"ready": sandbox.FileChange{}, "change": sandbox.FileChange{}}
-	watch.details = "The first event is ready. Each later one is change, with {type, path, is_dir}, where type is create, write, remove, chmod or overflow."
+	watch.details = "The first event is ready. Each later one is change, with {type, path, is_dir}, where type is create, write, remove, chmod or overflow. " + overWebSocket
 	stream(a, watch, watchFolder)
 }
 
@@ -155,9 +155,7 @@ func writeFile(w http.ResponseWriter, r *http.Request, in *writeInput) error {
 }
 
 func watchFolder(w http.ResponseWriter, r *http.Request, in *treeInput) error {
-	ctx, cancel := whileAuthorized(r)
-	defer cancel()
-	return sendEvents(ctx, w, func(e *events) error {
+	return followEvents(w, r, func(ctx context.Context, e *events) error {
 		return guestOf(ctx, in.ID).As(in.User).Watch(ctx, in.Path, in.Recursive, func(change sandbox.FileChange) {
 			if change.Type == "ready" {
 				e.send("ready", change)

@@ -48,14 +48,14 @@ func viewUsage(r sandbox.Record, now sandbox.Usage) usageView {
 func addHistoryRoutes(a *api) {
 	const tag = "History"
 	eventAnswers := map[string]any{"application/json": page[sandbox.Event]{}, eventStream: nil}
-	stream(a, operation{id: "list-events", pattern: "GET /v1/events", tag: tag, answers: eventAnswers, summary: "List or stream the workspace's events, of which about 10,000 are kept"},
+	stream(a, operation{id: "list-events", pattern: "GET /v1/events", tag: tag, answers: eventAnswers, details: overWebSocket, summary: "List or stream the workspace's events, of which about 10,000 are kept"},
 		func(w http.ResponseWriter, r *http.Request, in *EventQuery) error { return serveEvents(w, r, "", *in) })
-	stream(a, operation{id: "list-sandbox-events", pattern: "GET " + sandboxPath + "/events", tag: tag, answers: eventAnswers, summary: "List or stream a sandbox's events, of which 1,000 are kept"},
+	stream(a, operation{id: "list-sandbox-events", pattern: "GET " + sandboxPath + "/events", tag: tag, answers: eventAnswers, details: overWebSocket, summary: "List or stream a sandbox's events, of which 1,000 are kept"},
 		func(w http.ResponseWriter, r *http.Request, in *sandboxEventsInput) error {
 			return serveEvents(w, r, in.ID, in.EventQuery)
 		})
 	stream(a, operation{
-		id: "get-logs", pattern: "GET " + sandboxPath + "/logs", tag: tag, summary: "Read or follow the output of the sandbox's services",
+		id: "get-logs", pattern: "GET " + sandboxPath + "/logs", tag: tag, summary: "Read or follow the output of the sandbox's services", details: overWebSocket,
 		answers: map[string]any{"application/json": page[sandbox.LogLine]{}, "text/plain": nil, eventStream: nil},
 	}, logs)
 	route(a, operation{id: "get-usage", pattern: "GET " + sandboxPath + "/usage", tag: tag, summary: "Get what the sandbox has used over its life"},
@@ -67,7 +67,7 @@ func addHistoryRoutes(a *api) {
 
 func serveEvents(w http.ResponseWriter, r *http.Request, ref string, in EventQuery) error {
 	workspace, after := workspaceOf(r.Context()), cmp.Or(in.LastEventID, in.Cursor)
-	if !in.Follow && !accepts(r, eventStream) {
+	if !in.Follow && !accepts(r, eventStream) && !wantsWebSocket(r) {
 		found, next, err := workspace.Events(r.Context(), ref, after, in.Limit)
 		if err == nil {
 			writeJSON(w, pageOf(found, next).Body)
@@ -81,9 +81,7 @@ func serveEvents(w http.ResponseWriter, r *http.Request, ref string, in EventQue
 		}
 	}
 	w.Header().Set("Last-Event-ID", after) // A client that is cut off before its first event resumes from here.
-	ctx, cancel := whileAuthorized(r)
-	defer cancel()
-	return sendEvents(ctx, w, func(e *events) error {
+	return followEvents(w, r, func(ctx context.Context, e *events) error {
 		return workspace.FollowEvents(ctx, ref, after, func(batch []sandbox.Event) {
 			e.begin()
 			for _, event := range batch {
@@ -94,7 +92,7 @@ func serveEvents(w http.ResponseWriter, r *http.Request, ref string, in EventQue
 }
 
 func logs(w http.ResponseWriter, r *http.Request, in *logsInput) error {
-	query := sandbox.LogQuery{Service: in.Service, Stream: strings.ToLower(in.Stream), Tail: in.Tail, Follow: in.Follow}
+	query := sandbox.LogQuery{Service: in.Service, Stream: strings.ToLower(in.Stream), Tail: in.Tail, Follow: in.Follow || wantsWebSocket(r)}
 	switch query.Stream {
 	case "both":
 		query.Stream = ""
@@ -102,10 +100,8 @@ func logs(w http.ResponseWriter, r *http.Request, in *logsInput) error {
 	default:
 		return sandbox.Invalid("stream", "must be stdout, stderr, system or both, not %.40q", in.Stream)
 	}
-	ctx, cancel := whileAuthorized(r)
-	defer cancel()
-	if in.Follow {
-		return sendEvents(ctx, w, func(e *events) error {
+	if query.Follow {
+		return followEvents(w, r, func(ctx context.Context, e *events) error {
 			return sandboxOf(ctx, in.ID).Logs(ctx, query, func(lines []sandbox.LogLine) {
 				e.begin()
 				for _, line := range lines {
@@ -115,7 +111,7 @@ func logs(w http.ResponseWriter, r *http.Request, in *logsInput) error {
 		})
 	}
 	var lines []sandbox.LogLine
-	if err := sandboxOf(ctx, in.ID).Logs(ctx, query, func(past []sandbox.LogLine) { lines = past }); err != nil {
+	if err := sandboxOf(r.Context(), in.ID).Logs(r.Context(), query, func(past []sandbox.LogLine) { lines = past }); err != nil {
 		return err
 	}
 	if (!accepts(r, "text/plain") || accepts(r, "application/json")) && !fromPandaStack(r) {

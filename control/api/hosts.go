@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/rouse-proxy/rouse/control"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
 )
 
 type hostInput struct {
@@ -25,6 +26,10 @@ func addHostRoutes(a *api) {
 		func(ctx context.Context, in *hostInput) (*answer[control.Host], error) {
 			host, err := operatorOf(ctx).Host(ctx, in.ID)
 			return &answer[control.Host]{host}, err
+		})
+	route(a, operation{id: "get-savings", pattern: "GET " + hostPath + "/savings", tag: tag, access: operators, summary: "Get how much memory and disk sleep saves a host"},
+		func(ctx context.Context, in *hostInput) (*answer[hostapi.Savings], error) {
+			return answerWith(operatorOf(ctx).Savings(ctx, in.ID))
 		})
 	route(a, operation{id: "drain-host", pattern: "POST " + hostPath + "/drain", tag: tag, access: operators, summary: "Place nothing more on a host, and move what it has to others"}, drain(true))
 	route(a, operation{id: "end-drain", pattern: "DELETE " + hostPath + "/drain", tag: tag, access: operators, summary: "Put a draining or drained host back in use"}, drain(false))

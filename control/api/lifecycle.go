@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -26,6 +27,7 @@ type lifecycleView struct {
 	AfterWake        sandbox.Hook              `json:"after_wake"`
 	Schedules        []sandbox.PlannedSchedule `json:"schedules,omitempty"`
 	ExpiresAt        time.Time                 `json:"expires_at,omitzero" doc:"When it is deleted unless it is used."`
+	ExpiresBy        sandbox.DeletedReason     `json:"expires_by,omitempty" doc:"The clock that expires_at is from: ttl, unvisited, deadline or run_limit. Use puts off only the first two."`
 	VisitedAt        time.Time                 `json:"visited_at,omitzero" doc:"What delete_after_seconds counts from, once it sleeps."`
 
 	clocks sandbox.Clocks
@@ -58,14 +60,21 @@ func describeSettings(lifecycle, change *huma.Schema) {
 	}
 }
 
+// describeBounds adds each simple setting's range and default to the schema of a create.
+func describeBounds(create *huma.Schema) {
+	for _, s := range setting.All[sandbox.ClockChange]() {
+		create.Properties[s.Name].Description = strings.TrimSpace(s.Doc + " " + s.Bounds())
+	}
+}
+
 func viewLifecycle(report sandbox.Report, obstacles []sandbox.Obstacle) lifecycleView {
 	r := report.Record
 	view := lifecycleView{
 		clocks: r.Clocks, IdleSeconds: int64(report.Idle / time.Second), LastWake: r.LastWake, AwakeBecause: append([]sandbox.Obstacle{}, obstacles...),
 		Ignore: append([]sandbox.IgnoreRule{}, r.Ignore...), BeforeSleep: r.BeforeSleep, AfterWake: r.AfterWake, Schedules: r.Schedules, VisitedAt: r.VisitedAt,
-		ExpiresAt:        r.ExpiresAt(time.Now().Add(-report.Idle)),
 		KeepAwakeSeconds: int64(max(math.Ceil(time.Until(r.AwakeUntil).Seconds()), 0)),
 	}
+	view.ExpiresAt, view.ExpiresBy = r.Expiry(time.Now().Add(-report.Idle))
 	if !r.DeadlineAt.IsZero() {
 		view.DeadlineSeconds = new(max(int64(time.Until(r.DeadlineAt).Round(time.Second)/time.Second), 1))
 	}

@@ -60,6 +60,8 @@ func (a *api) document() *huma.OpenAPI {
 	}
 	schemas := doc.Components.Schemas.Map()
 	describeSettings(schemas["Lifecycle"], schemas["ClockChange"])
+	describeBounds(schemas["SandboxRequest"])
+	describeBounds(schemas["RunRequest"])
 	delete(schemas, "ErrorModel")
 	delete(schemas, "ErrorDetail")
 	for name, schema := range schemas {
@@ -95,7 +97,9 @@ func (a *api) describe(op operation) {
 	}
 	if op.hasBody {
 		body := a.huma.OpenAPI().Components.Schemas.SchemaFromRef(out.RequestBody.Content["application/json"].Schema.Ref)
-		out.RequestBody.Required = len(body.Required) > 0
+		if out.RequestBody.Required = len(body.Required) > 0; examples[op.id] != "" {
+			out.RequestBody.Content["application/json"].Example = json.RawMessage(examples[op.id])
+		}
 	}
 	if op.upload != "" {
 		out.RequestBody = &huma.RequestBody{Description: op.upload, Content: map[string]*huma.MediaType{"application/octet-stream": {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}}}}

@@ -36,6 +36,12 @@ type setQuotasInput struct {
 	Body      sandbox.Quotas
 }
 
+type workspaceView struct {
+	Name      string                `json:"name"`
+	Operator  bool                  `json:"operator" doc:"Whether the key is an operator's."`
+	Sandboxes map[sandbox.State]int `json:"sandboxes" doc:"The number in each state but deleted."`
+}
+
 type workspaceQuotasView struct {
 	Workspace string         `json:"workspace"`
 	Limits    sandbox.Quotas `json:"limits"`
@@ -61,6 +67,11 @@ func addOperatorRoutes(a *api) {
 			return nil, operatorOf(ctx).RevokeKey(ctx, in.ID)
 		})
 
+	route(a, operation{id: "get-workspace", pattern: "GET /v1/workspace", tag: "Access", summary: "Get the key's workspace, and how many sandboxes it has"},
+		func(ctx context.Context, _ *struct{}) (*answer[workspaceView], error) {
+			counts, err := workspaceOf(ctx).CountStates(ctx)
+			return answerWith(workspaceView{workspaceOf(ctx).Name(), workspaceOf(ctx).IsOperator(), counts}, err)
+		})
 	route(a, operation{id: "get-own-quotas", pattern: "GET /v1/quotas", tag: "Access", summary: "Get the workspace's quotas, and how much of each is used"},
 		func(ctx context.Context, _ *struct{}) (*answer[workspaceQuotasView], error) {
 			limits, used, err := workspaceOf(ctx).Quotas(ctx)

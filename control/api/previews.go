@@ -16,7 +16,7 @@ import (
 )
 
 type previewTokenRequest struct {
-	Port       int    `json:"port" minimum:"1" maximum:"65535"`
+	Port       int    `json:"port" minimum:"1" maximum:"65535" doc:"The one port that it opens."`
 	TTLSeconds *int64 `json:"ttl_seconds,omitempty" minimum:"1" maximum:"31536000" doc:"Default: 3600."`
 }
 

@@ -26,8 +26,10 @@ type withBody[T any] struct {
 }
 
 type listInput struct {
-	State    string   `query:"state"`
-	Name     string   `query:"name"`
+	Search   string   `query:"search" maxLength:"1024" doc:"Words that must each be part of the name, the ID, the template or a KEY=VALUE of the metadata, in any letter case."`
+	Order    string   `query:"order" doc:"oldest or newest first. Default: oldest."`
+	State    string   `query:"state" doc:"Only those in this state."`
+	Name     string   `query:"name" doc:"Only the one with this whole name."`
 	ParentID string   `query:"parent_id" doc:"Only the forks of the sandbox with this ID."`
 	Metadata []string `query:"metadata,explode" doc:"KEY=VALUE; repeat it to require several."`
 	Cursor   string   `query:"cursor"`
@@ -47,7 +49,7 @@ type stopRequest struct {
 func addSandboxRoutes(a *api) {
 	const tag = "Sandboxes"
 	route(a, operation{id: "create-sandbox", pattern: "POST /v1/sandboxes", tag: tag, status: http.StatusCreated, creates: again, summary: "Create a sandbox, and answer once it runs"}, create)
-	route(a, operation{id: "list-sandboxes", pattern: "GET /v1/sandboxes", tag: tag, summary: "List sandboxes, oldest first; deleted ones only if state asks for them"}, list)
+	route(a, operation{id: "list-sandboxes", pattern: "GET /v1/sandboxes", tag: tag, summary: "List or search sandboxes; deleted ones only if state asks for them"}, list)
 	route(a, operation{id: "get-sandbox", pattern: "GET " + sandboxPath, tag: tag, summary: "Get a sandbox, also for 24 hours after its deletion"},
 		func(ctx context.Context, in *byID) (*answer[sandboxView], error) {
 			return answerWithSandbox(ctx)(sandboxOf(ctx, in.ID).Get(ctx))
@@ -94,6 +96,9 @@ func list(ctx context.Context, in *listInput) (*answer[page[sandboxView]], error
 	query := control.Query{State: sandbox.State(strings.ToLower(in.State)), Name: in.Name, Metadata: map[string]string{}, Cursor: in.Cursor, Limit: in.Limit}
 	if in.State != "" && !query.State.Valid() {
 		return nil, sandbox.Invalid("state", "must be creating, running, paused, hibernated, stopped, failed or deleted, not %.40q", in.State)
+	}
+	if query.Search, query.NewestFirst = in.Search, strings.EqualFold(in.Order, "newest"); !query.NewestFirst && in.Order != "" && !strings.EqualFold(in.Order, "oldest") {
+		return nil, sandbox.Invalid("order", "must be oldest or newest, not %.40q", in.Order)
 	}
 	for _, pair := range in.Metadata {
 		key, value, ok := strings.Cut(pair, "=")

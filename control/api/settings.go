@@ -30,9 +30,9 @@ type putServiceInput struct {
 	ID   string `path:"id"`
 	Name string `path:"name"`
 	Body struct {
-		Cmd string            `json:"cmd"`
-		Cwd string            `json:"cwd,omitempty"`
-		Env map[string]string `json:"env,omitempty"`
+		Cmd string            `json:"cmd" doc:"A line for /bin/sh that stays in the foreground."`
+		Cwd string            `json:"cwd,omitempty" doc:"The folder that it starts in. Default: the template's."`
+		Env map[string]string `json:"env,omitempty" doc:"Variables for this service alone. Every list shows them, so use secrets for passwords."`
 		sandbox.ServiceSettings
 	}
 }

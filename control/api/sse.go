@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/coder/websocket"
+
 	"github.com/rouse-proxy/rouse/control/internal/session"
 	"github.com/rouse-proxy/rouse/control/sandbox"
 )
@@ -17,6 +19,8 @@ const (
 	eventStream = "text/event-stream"
 	// keepAlive is below the idle timeouts of common proxies.
 	keepAlive = 15 * time.Second
+	// overWebSocket describes the routes that use followEvents.
+	overWebSocket = "A stream can also be opened as a WebSocket, whose messages are its server-sent events."
 )
 
 func accepts(r *http.Request, mediaType string) bool {
@@ -25,8 +29,11 @@ func accepts(r *http.Request, mediaType string) bool {
 
 // events writes server-sent events. Until the first call, the request can still be refused with a status.
 type events struct {
-	w     http.ResponseWriter
-	mu    sync.Mutex // guards w and quiet
+	// open answers the request, and returns the function that sends text.
+	open func() func(string)
+
+	mu    sync.Mutex // guards all below
+	put   func(string)
 	quiet *time.Timer
 	ended bool
 }
@@ -38,13 +45,10 @@ func (e *events) write(text string) {
 		return
 	}
 	if e.quiet == nil {
-		e.w.Header().Set("Content-Type", eventStream)
-		e.w.Header().Set("X-Accel-Buffering", "no")
-		e.quiet = time.AfterFunc(keepAlive, func() { e.write(":\n\n") })
+		e.put, e.quiet = e.open(), time.AfterFunc(keepAlive, func() { e.write(":\n\n") })
 	}
 	e.quiet.Reset(keepAlive)
-	fmt.Fprint(e.w, text)
-	_ = http.NewResponseController(e.w).Flush() // A client that has gone also ends the request's context.
+	e.put(text)
 }
 
 // begin sends the headers, unless they have been sent.
@@ -65,9 +69,8 @@ type errorEvent struct {
 	sandbox.Problem
 }
 
-// sendEvents runs fn, and reports its error as an event if the stream has begun.
-func sendEvents(ctx context.Context, w http.ResponseWriter, fn func(*events) error) error {
-	e := &events{w: w}
+// run runs fn, and reports its error as an event if the stream has begun.
+func (e *events) run(ctx context.Context, fn func(*events) error) error {
 	err := fn(e)
 	if cause := context.Cause(ctx); session.Lapsed(cause) {
 		err = cause
@@ -83,4 +86,49 @@ func sendEvents(ctx context.Context, w http.ResponseWriter, fn func(*events) err
 		e.quiet.Stop()
 	}
 	return err
+}
+
+// sendEvents answers with the events that fn sends.
+func sendEvents(ctx context.Context, w http.ResponseWriter, fn func(*events) error) error {
+	return (&events{open: func() func(string) {
+		w.Header().Set("Content-Type", eventStream)
+		w.Header().Set("X-Accel-Buffering", "no")
+		return func(text string) {
+			fmt.Fprint(w, text)
+			_ = http.NewResponseController(w).Flush() // A client that has gone also ends the request's context.
+		}
+	}}).run(ctx, fn)
+}
+
+// followEvents is sendEvents for a stream that lasts while the caller's key does, and that may be a WebSocket. A
+// browser opens only six HTTP/1.1 connections to a server for all its tabs, and WebSockets do not count among them.
+func followEvents(w http.ResponseWriter, r *http.Request, fn func(context.Context, *events) error) error {
+	ctx, cancel := whileAuthorized(r)
+	defer cancel()
+	follow := func(e *events) error { return fn(ctx, e) }
+	if !wantsWebSocket(r) {
+		return sendEvents(ctx, w, follow)
+	}
+	var client *websocket.Conn
+	defer func() {
+		if client != nil {
+			_ = client.Close(websocket.StatusNormalClosure, "") // Fails only if the client has gone.
+		}
+	}()
+	return (&events{open: func() func(string) {
+		var err error
+		if client, err = acceptWebSocket(w, r); err != nil {
+			cancel() // Accept has answered.
+			return func(string) {}
+		}
+		open := client.CloseRead(context.WithoutCancel(ctx))
+		context.AfterFunc(open, cancel)
+		return func(text string) {
+			writing, done := context.WithTimeout(open, time.Minute)
+			defer done()
+			if text != "" {
+				_ = client.Write(writing, websocket.MessageText, []byte(text)) // A failure closes the socket, which ends ctx.
+			}
+		}
+	}}).run(ctx, follow)
 }

@@ -15,43 +15,45 @@ import (
 // The types here are the public form of a record. They are separate from the stored form so that each can grow without the other.
 
 type sandboxView struct {
-	ID            uuid.UUID             `json:"id"`
-	Name          string                `json:"name"`
-	Workspace     string                `json:"workspace"`
-	Template      string                `json:"template"`
-	TemplateID    string                `json:"template_id"`
-	State         sandbox.State         `json:"state" enum:"creating,running,paused,hibernated,stopped,failed,deleted"`
+	ID            uuid.UUID             `json:"id" doc:"It never changes, and is part of each preview's URL."`
+	Name          string                `json:"name" doc:"Empty if it has none."`
+	Workspace     string                `json:"workspace" doc:"That of the key which created it."`
+	Template      string                `json:"template" doc:"The template as it was asked for."`
+	TemplateID    string                `json:"template_id" doc:"The digest of that template."`
+	State         sandbox.State         `json:"state" enum:"creating,running,paused,hibernated,stopped,failed,deleted" doc:"A sandbox that is paused, hibernated or stopped is asleep."`
 	Status        sandbox.State         `json:"status" doc:"A copy of state."`
-	Ready         bool                  `json:"ready"`
-	Persistent    bool                  `json:"persistent"`
-	Epoch         int64                 `json:"epoch"`
-	Durability    sandbox.Durability    `json:"durability" enum:"local_only,replicating,replicated"`
+	Ready         bool                  `json:"ready" doc:"Whether it is running."`
+	Persistent    bool                  `json:"persistent" doc:"Whether it sleeps when idle and wakes on request."`
+	Epoch         int64                 `json:"epoch" doc:"Rises at every boot and restore."`
+	Durability    sandbox.Durability    `json:"durability" enum:"local_only,replicating,replicated" doc:"Whether it would outlive its host."`
 	ReplicatedAt  time.Time             `json:"replicated_at,omitzero" doc:"When its latest replica was made, which is what accept_rollback goes back to."`
 	Archived      bool                  `json:"archived,omitempty" doc:"Its files are only in object storage, so its next wake takes longer."`
-	CPU           float64               `json:"cpu"`
-	MemoryMB      int                   `json:"memory_mb"`
-	DiskGB        int                   `json:"disk_gb"`
-	Metadata      map[string]string     `json:"metadata"`
-	Ports         []portStateView       `json:"ports"`
-	Services      []serviceStateView    `json:"services"`
-	Egress        egressView            `json:"egress"`
+	CPU           float64               `json:"cpu" doc:"Cores' worth of time."`
+	MemoryMB      int                   `json:"memory_mb" doc:"Its limit on memory."`
+	DiskGB        int                   `json:"disk_gb" doc:"The size of its disk."`
+	Metadata      map[string]string     `json:"metadata" doc:"Its labels."`
+	Ports         []portStateView       `json:"ports" doc:"The declared ports, each with its URL."`
+	Services      []serviceStateView    `json:"services" doc:"The commands that it keeps running."`
+	Egress        egressView            `json:"egress" doc:"Its rules for the network."`
 	Secrets       []string              `json:"secrets,omitempty" doc:"The names of its secrets."`
 	Successor     string                `json:"successor,omitempty" doc:"The fork that has taken over its name and URLs."`
 	ExpiresAt     time.Time             `json:"expires_at,omitzero" doc:"When it is deleted unless it is used. Given by pause, hibernate and stop only."`
-	Network       string                `json:"network,omitempty"`
+	Network       string                `json:"network,omitempty" doc:"The private network that it is in."`
 	Volumes       []string              `json:"volumes,omitempty" doc:"The folders that an upgrade keeps, if they are not the image's VOLUMEs."`
-	BootMS        int64                 `json:"boot_ms"`
-	BootMode      sandbox.BootMode      `json:"boot_mode"`
-	GuestIP       string                `json:"guest_ip"`
-	Host          string                `json:"host"`
-	Runtime       string                `json:"runtime"`
+	BootMS        int64                 `json:"boot_ms" doc:"How long its latest start took."`
+	BootMode      sandbox.BootMode      `json:"boot_mode" doc:"cold or snapshot, for its latest start."`
+	GuestIP       string                `json:"guest_ip" doc:"Its address on its own link, which is the same in every sandbox."`
+	Host          string                `json:"host" doc:"The ID of the host that has it."`
+	Runtime       string                `json:"runtime" doc:"gvisor or firecracker."`
 	ParentID      *string               `json:"parent_id" doc:"The sandbox that it is a fork of."`
-	TreeID        string                `json:"tree_id,omitempty"`
-	Promoted      bool                  `json:"promoted,omitempty"`
-	FromSnapshot  string                `json:"from_snapshot,omitempty"`
-	CreatedAt     time.Time             `json:"created_at"`
-	LastError     *string               `json:"last_error"`
-	DeletedReason sandbox.DeletedReason `json:"deleted_reason,omitempty"`
+	TreeID        string                `json:"tree_id,omitempty" doc:"Shared by the forks of one call."`
+	Promoted      bool                  `json:"promoted,omitempty" doc:"Whether a fork has been freed from its parent."`
+	FromSnapshot  string                `json:"from_snapshot,omitempty" doc:"The snapshot that it was made from."`
+	CreatedAt     time.Time             `json:"created_at" doc:"When it was created."`
+	LastError     *string               `json:"last_error" doc:"The latest fault, which stays until a sleep goes well."`
+	Trouble       string                `json:"trouble,omitempty" doc:"What is wrong with it now: it has failed, cannot sleep or wake, or has a service that keeps crashing."`
+	DeadlineAt    time.Time             `json:"deadline_at,omitzero" doc:"When it is deleted, whatever it is doing."`
+	DeletedReason sandbox.DeletedReason `json:"deleted_reason,omitempty" doc:"requested, ttl, deadline, run_limit, unvisited, create_failed, parent_deleted or sibling_promoted."`
 	Usage         *sandbox.Meter        `json:"usage,omitempty" doc:"All that a deleted sandbox used."`
 }
 
@@ -81,6 +83,7 @@ func viewSandbox(ctx context.Context, r sandbox.Record) sandboxView {
 		Ports: viewPorts(ctx, r, nil), Services: viewServices(r, nil), BootMS: r.BootMS, BootMode: r.BootMode,
 		Egress: egressView(r.Egress.Entries()), GuestIP: r.GuestIP, Host: r.Host, Runtime: r.Runtime, CreatedAt: r.CreatedAt, DeletedReason: r.DeletedReason,
 		FromSnapshot: r.SnapshotID, Archived: r.Archived, ReplicatedAt: r.ReplicatedAt, Network: r.Network, Volumes: r.Volumes, Secrets: r.SecretNames,
+		Trouble: r.Trouble(), DeadlineAt: r.DeadlineAt,
 	}
 	maps.Copy(view.Metadata, r.Metadata)
 	if r.LastError != "" {

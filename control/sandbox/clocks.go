@@ -36,23 +36,29 @@ func (r *Record) RunLimit() (Action, time.Time) {
 
 // ExpiresAt returns when the sandbox, which was last used at usedAt, is deleted if nothing uses it again. The zero time is never.
 func (r *Record) ExpiresAt(usedAt time.Time) time.Time {
-	times := []time.Time{r.DeadlineAt}
+	at, _ := r.Expiry(usedAt)
+	return at
+}
+
+// Expiry is ExpiresAt with the reason that the deletion will have.
+func (r *Record) Expiry(usedAt time.Time) (first time.Time, reason DeletedReason) {
+	consider := func(at time.Time, why DeletedReason) {
+		if !at.IsZero() && (first.IsZero() || at.Before(first)) {
+			first, reason = at, why
+		}
+	}
+	unlessKeptAwake := func(at time.Time) time.Time { return slices.MaxFunc([]time.Time{at, r.AwakeUntil}, time.Time.Compare) }
+	consider(r.DeadlineAt, DeletedByDeadline)
 	if action, limit := r.IdleClock(); action == Delete {
-		times = append(times, usedAt.Add(limit))
+		consider(unlessKeptAwake(usedAt.Add(limit)), DeletedByTTL)
 	}
 	if r.DeleteAfterSeconds > 0 && r.State != Running && !r.VisitedAt.IsZero() {
-		times = append(times, r.VisitedAt.Add(time.Duration(r.DeleteAfterSeconds)*time.Second))
-	}
-	for n := 1; n < len(times); n++ {
-		times[n] = slices.MaxFunc([]time.Time{times[n], r.AwakeUntil}, time.Time.Compare)
+		consider(unlessKeptAwake(r.VisitedAt.Add(time.Duration(r.DeleteAfterSeconds)*time.Second)), DeletedUnvisited)
 	}
 	if action, at := r.RunLimit(); action == Delete {
-		times = append(times, at)
+		consider(at, DeletedByRunLimit)
 	}
-	if times = slices.DeleteFunc(times, time.Time.IsZero); len(times) == 0 {
-		return time.Time{}
-	}
-	return slices.MinFunc(times, time.Time.Compare).UTC().Round(time.Second)
+	return first.UTC().Round(time.Second), reason
 }
 
 // NeverSleeps reports whether the sandbox is meant to run until it is told otherwise. Such a sandbox may never get a

@@ -163,13 +163,13 @@ func Is(err error, code Code) bool {
 
 // Problem is an error as an RFC 9457 document.
 type Problem struct {
-	Type      string `json:"type"`
-	Title     string `json:"title"`
-	Status    int    `json:"status"`
-	Detail    string `json:"detail"`
-	Code      Code   `json:"code"`
-	Retryable bool   `json:"retryable"`
-	RequestID string `json:"request_id"`
+	Type      string `json:"type" doc:"Always about:blank."`
+	Title     string `json:"title" doc:"The name of the status."`
+	Status    int    `json:"status" doc:"The HTTP status."`
+	Detail    string `json:"detail" doc:"What was wrong, for a person."`
+	Code      Code   `json:"code" doc:"The kind of failure, for a program."`
+	Retryable bool   `json:"retryable" doc:"The request had no effect, and can be sent again after Retry-After."`
+	RequestID string `json:"request_id" doc:"Finds the request in the server's log."`
 }
 
 // ProblemFor describes err for a client. An error that is not an Error shows none of its text.

@@ -60,6 +60,8 @@ const (
 	FeatureHistory Features = "history"
 	// FeatureExports means that a host exports and imports sandboxes.
 	FeatureExports Features = "exports"
+	// FeatureSavings means that a host says how much memory and disk sleep saves it.
+	FeatureSavings Features = "savings"
 	// FeatureFreeSpace means that the agent of a virtual machine lists the free blocks of its disk.
 	FeatureFreeSpace Features = "free_space"
 )
@@ -75,7 +77,7 @@ const settingsOfHosts = FeatureRefuseLoopback + " " + FeatureTCP + " " + Feature
 var (
 	EdgeFeatures = (settingsOfHosts + " " + settingsOfAgents).withSettings(func(setting.Setting) bool { return true })
 	HostFeatures = EdgeFeatures + " " + FeatureCleanStop + " " + FeatureRegistryLogin + " " + FeatureSaveTemplate + " " + FeatureChunks + " " + FeatureDeploys +
-		" " + FeatureHistory + " " + FeatureExports
+		" " + FeatureHistory + " " + FeatureExports + " " + FeatureSavings
 	AgentFeatures = FeatureVisitorAddress + " " + FeatureSaveTemplate + " " + FeatureDeploys + " " + FeatureBinaryInput + " " + settingsOfAgents +
 		" " + FeatureFileDetails + " " + FeatureProcessControl + " " + FeatureFreeSpace
 )

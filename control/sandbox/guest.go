@@ -38,11 +38,11 @@ const MaxExecOutput = 8 << 20
 type Exec struct {
 	Cmd            string            `json:"cmd,omitempty" doc:"A line for /bin/sh. Give this or command."`
 	Command        string            `json:"command,omitempty" doc:"A program to run with args and no shell."`
-	Args           []string          `json:"args,omitempty"`
-	Cwd            string            `json:"cwd,omitempty"`
-	Env            map[string]string `json:"env,omitempty"`
+	Args           []string          `json:"args,omitempty" doc:"The arguments of command."`
+	Cwd            string            `json:"cwd,omitempty" doc:"The folder that it starts in. Default: the template's."`
+	Env            map[string]string `json:"env,omitempty" doc:"Variables to add to the sandbox's."`
 	User           string            `json:"user,omitempty" doc:"A name or a UID, with an optional :GROUP. Default: root."`
-	Stdin          string            `json:"stdin,omitempty"`
+	Stdin          string            `json:"stdin,omitempty" doc:"Its whole input."`
 	StdinBase64    []byte            `json:"stdin_base64,omitempty" doc:"Input that is not text, in place of stdin."`
 	TimeoutSeconds float64           `json:"timeout_seconds,omitempty" doc:"Kill the command after this long; 0 is never."`
 	Service        string            `json:"service,omitempty" doc:"Run it with this service's environment, folder and user, unless those are given."`
@@ -115,4 +115,6 @@ type ServiceStatus struct {
 	Restarts int  `json:"restarts"`
 	// LastExit says how the previous run ended, with the tail of its output.
 	LastExit string `json:"last_exit,omitempty"`
+	// Crashes counts the latest runs in a row that have failed within seconds.
+	Crashes int `json:"crashes,omitempty"`
 }

@@ -25,9 +25,9 @@ type Hook struct {
 // IgnoreRule matches a request if all the fields that it sets match.
 type IgnoreRule struct {
 	Path              string `json:"path,omitempty" doc:"The whole path, or its start and a *."`
-	Method            string `json:"method,omitempty"`
+	Method            string `json:"method,omitempty" doc:"An HTTP method."`
 	UserAgent         string `json:"user_agent,omitempty" doc:"Any part of it, in any letter case."`
-	WebSocketProtocol string `json:"websocket_protocol,omitempty"`
+	WebSocketProtocol string `json:"websocket_protocol,omitempty" doc:"A subprotocol that a WebSocket offers."`
 	Status            int    `json:"status,omitempty" doc:"The answer while the sandbox sleeps, with no body. Default: a 503 problem."`
 }
 

@@ -38,13 +38,13 @@ const defaultAnswerWait = time.Hour
 
 // Port is a declared port of a sandbox.
 type Port struct {
-	Port int `json:"port"`
+	Port int `json:"port" doc:"The number that the app listens on, from 1 to 65535 but not 1021."`
 	PortSettings
 }
 
 // PortSettings say who may reach a port, and how its app is spoken to.
 type PortSettings struct {
-	Visibility     Visibility `json:"visibility,omitempty" enum:"private,public"`
+	Visibility     Visibility `json:"visibility,omitempty" enum:"private,public" doc:"A private port needs a share link or a token. Default: private."`
 	Protocol       string     `json:"protocol,omitempty" enum:"http,h2c,tcp" doc:"h2c is for gRPC, and tcp for whatever is not HTTP."`
 	RewriteHost    bool       `json:"rewrite_host,omitempty" doc:"Make requests look as if they were for localhost, as dev servers want."`
 	RefuseLoopback bool       `json:"refuse_loopback,omitempty" doc:"Do not reach an app that listens on loopback alone, to which visitors would look local."`

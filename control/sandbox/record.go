@@ -80,6 +80,8 @@ type Status struct {
 	Archived bool `json:"archived,omitempty"`
 	// VisitedAt is about when a request or a call last used the sandbox. It is kept only while DeleteAfterSeconds is set.
 	VisitedAt time.Time `json:"visited_at,omitzero"`
+	// Crashing says which services keep crashing, and how.
+	Crashing string `json:"crashing,omitempty"`
 	// AgentFeatures are those of the agent that the guest last booted with, which it keeps until its next boot.
 	AgentFeatures Features `json:"agent_features,omitempty"`
 }

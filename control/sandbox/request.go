@@ -25,20 +25,20 @@ const (
 
 // Request asks for a new sandbox. What it leaves out gets its default.
 type Request struct {
-	Template     string            `json:"template,omitempty"`
+	Template     string            `json:"template,omitempty" doc:"The name or the ID of the template that its files start from. Default: base."`
 	FromSnapshot string            `json:"from_snapshot,omitempty" doc:"The ID or the name of a snapshot to copy. It wins over template."`
 	Entrypoint   bool              `json:"entrypoint,omitempty" doc:"Run the template's entry point as a service."`
 	Overrides    Overrides         `json:"overrides,omitzero" doc:"Changes to the image's settings for its entry point. It needs entrypoint."`
-	Name         string            `json:"name,omitempty"`
-	Metadata     map[string]string `json:"metadata,omitempty"`
-	Env          map[string]string `json:"env,omitempty"`
+	Name         string            `json:"name,omitempty" doc:"Up to 63 letters, digits, dots, dashes and underscores, unique in the workspace. It can stand for the ID in any route."`
+	Metadata     map[string]string `json:"metadata,omitempty" doc:"Labels by which it can be found: up to 64 pairs of 1 KiB."`
+	Env          map[string]string `json:"env,omitempty" doc:"Variables for every command and service, up to 64 KiB."`
 	Secrets      map[string]string `json:"secrets,omitempty" doc:"Variables like env, whose values are sealed and never shown."`
-	CPU          *float64          `json:"cpu,omitempty"`
-	MemoryMB     *int              `json:"memory_mb,omitempty"`
-	DiskGB       *int              `json:"disk_gb,omitempty" enum:"10,20,40"`
-	Ports        []Port            `json:"ports,omitempty"`
-	Services     []Service         `json:"services,omitempty"`
-	Egress       EgressRequest     `json:"egress,omitzero"`
+	CPU          *float64          `json:"cpu,omitempty" doc:"Cores' worth of time, from 0.1 to 64. Default: 1."`
+	MemoryMB     *int              `json:"memory_mb,omitempty" doc:"At least 128, of which the guest's kernel uses some. Default: 512."`
+	DiskGB       *int              `json:"disk_gb,omitempty" enum:"10,20,40" doc:"The size of its disk, which takes only the room that is used. Default: 10."`
+	Ports        []Port            `json:"ports,omitempty" doc:"Up to 64 ports with their settings. A port that is not listed is private."`
+	Services     []Service         `json:"services,omitempty" doc:"Up to 32 commands that start at every boot, and again when they exit."`
+	Egress       EgressRequest     `json:"egress,omitzero" doc:"What it may reach on the network, within what the operator allows."`
 	Volumes      []string          `json:"volumes,omitempty" doc:"The folders that an upgrade to another template keeps. Default: the image's VOLUMEs."`
 	ClockChange
 }

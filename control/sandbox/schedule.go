@@ -19,7 +19,7 @@ const (
 
 // Schedule is a command for which a sandbox is woken at set times.
 type Schedule struct {
-	Name           string `json:"name"`
+	Name           string `json:"name" doc:"Names it in events and logs."`
 	Cron           string `json:"cron" doc:"Minute, hour, day, month and weekday, with an optional second before them; or @hourly, @daily, @weekly, @monthly, @yearly or @every 90m."`
 	TimeZone       string `json:"time_zone,omitempty" doc:"A name such as Europe/Berlin. Default: UTC."`
 	Cmd            string `json:"cmd" doc:"A line for /bin/sh."`

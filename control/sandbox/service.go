@@ -22,10 +22,10 @@ const NoReadyCmd = "none"
 
 // Service is a command that starts at every boot and restarts when it exits.
 type Service struct {
-	Name string            `json:"name"`
-	Cmd  string            `json:"cmd"`
-	Cwd  string            `json:"cwd,omitempty"`
-	Env  map[string]string `json:"env,omitempty"`
+	Name string            `json:"name" doc:"Up to 63 letters, digits, dots, dashes and underscores."`
+	Cmd  string            `json:"cmd" doc:"A line for /bin/sh that stays in the foreground."`
+	Cwd  string            `json:"cwd,omitempty" doc:"The folder that it starts in. Default: the template's."`
+	Env  map[string]string `json:"env,omitempty" doc:"Variables for this service alone. Every list shows them, so use secrets for passwords."`
 	ServiceSettings
 }
 

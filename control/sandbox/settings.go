@@ -71,8 +71,8 @@ type IdlenessChange struct {
 	Ignore           *[]IgnoreRule `json:"ignore,omitempty" doc:"Preview requests that neither wake the sandbox nor count as activity."`
 	KeepAwakeSeconds *int64        `json:"keep_awake_seconds,omitempty" since:"1" countdown:"AwakeUntil" range:"0,315360000" caddyfile:"-" doc:"Hold off idle sleep and the TTL for this long from now; 0 ends that."`
 	BusyCPU          *float64      `json:"busy_cpu,omitempty" since:"1" range:"0.05,64,off" unit:"cores" doc:"Using this many cores counts as activity; 0 is off."`
-	BeforeSleep      *Hook         `json:"before_sleep,omitempty"`
-	AfterWake        *Hook         `json:"after_wake,omitempty"`
+	BeforeSleep      *Hook         `json:"before_sleep,omitempty" doc:"A command to run before each sleep."`
+	AfterWake        *Hook         `json:"after_wake,omitempty" doc:"A command to run after each wake, while requests are held."`
 }
 
 // Rates limit how fast a guest uses its disk and its network. 0 is no limit. A snapshot's copies inherit them.
@@ -84,9 +84,9 @@ type Rates struct {
 
 // RateChange is a change to Rates. A nil field is left as it is.
 type RateChange struct {
-	DiskMBPerSecond    *int64 `json:"disk_mb_per_second,omitempty" range:"1,4000,off" unit:"MB" doc:"How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any."`
-	DiskIOPS           *int64 `json:"disk_iops,omitempty" range:"10,1000000,off" unit:"operations" doc:"How many operations a second its disk takes, from 10; 0 is the host's limit, if any."`
-	NetworkMBPerSecond *int64 `json:"network_mb_per_second,omitempty" range:"1,4000,off" unit:"MB" doc:"How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any."`
+	DiskMBPerSecond    *int64 `json:"disk_mb_per_second,omitempty" range:"1,4000,off" unit:"MB" doc:"How many megabytes a second its disk reads and writes; 0 is the host's limit, if any."`
+	DiskIOPS           *int64 `json:"disk_iops,omitempty" range:"10,1000000,off" unit:"operations" doc:"How many operations a second its disk takes; 0 is the host's limit, if any."`
+	NetworkMBPerSecond *int64 `json:"network_mb_per_second,omitempty" range:"1,4000,off" unit:"MB" doc:"How many megabytes a second it sends, and how many it receives; 0 is the host's limit, if any."`
 }
 
 // Within returns r with no rate above that of ceilings.

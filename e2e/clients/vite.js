@@ -1,20 +1,11 @@
 import assert from "node:assert/strict";
 import { api, heading, linkTo, untilState, withPage } from "./browser.js";
 
-// With ROUSE_TEST_SCREENSHOTS, each of Rouse's pages is saved in that folder.
-async function expectPage(page, name) {
-  await heading(page, name);
-  for (const colorScheme of process.env.ROUSE_TEST_SCREENSHOTS ? ["light", "dark"] : []) {
-    await page.emulateMedia({ colorScheme });
-    await page.screenshot({ path: `${process.env.ROUSE_TEST_SCREENSHOTS}/${name} ${colorScheme}.png` });
-  }
-}
-
 await withPage(async (page) => {
   const link = await linkTo(5173);
   const address = new URL("/", link).href;
   await page.goto(address);
-  await expectPage(page, "This preview is private");
+  await heading(page, "This preview is private");
 
   await untilState("hibernated");
   const connected = page.waitForEvent("console", (message) => message.text().includes("[vite] connected"));
@@ -53,18 +44,18 @@ await withPage(async (page) => {
   await api("PATCH", "/lifecycle", { after_wake: { cmd: `sleep ${hold + 3}`, timeout_seconds: 300 } });
   await api("POST", "/hibernate");
   await page.reload();
-  await expectPage(page, "Waking up");
+  await heading(page, "Waking up");
   await heading(page, "third");
   await api("PATCH", "/lifecycle", { after_wake: {}, persistent: false });
 
   const tab = await page.context().browser().newPage({ viewport: page.viewportSize() });
   await tab.goto(await linkTo(4000));
-  await expectPage(tab, "Nothing is listening yet");
+  await heading(tab, "The app is not ready yet");
   await tab.close();
   await api("POST", "/stop");
   await page.goto(address);
-  await expectPage(page, "This sandbox is not running");
+  await heading(page, "This app is not running");
   await api("DELETE", "");
   await page.reload();
-  await expectPage(page, "No such preview");
+  await heading(page, "No such preview");
 });

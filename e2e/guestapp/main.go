@@ -146,14 +146,25 @@ func socket(w http.ResponseWriter, r *http.Request) {
 	}()
 	for n := 1; ; n++ {
 		kind, data, err := conn.Read(r.Context())
+		if code := websocket.CloseStatus(err); code != -1 && r.URL.Query().Has("closes") {
+			mu.Lock()
+			seen[fmt.Sprint("closed with ", int(code))]++
+			mu.Unlock()
+		}
 		if err != nil || conn.Write(r.Context(), kind, fmt.Appendf(nil, "%d %s", n, data)) != nil {
 			return
 		}
 	}
 }
 
-// answer has the headers that its query gives.
-func answer(w http.ResponseWriter, r *http.Request) { maps.Copy(w.Header(), r.URL.Query()) }
+// answer has the headers that its query gives, apart from status and body.
+func answer(w http.ResponseWriter, r *http.Request) {
+	maps.Copy(w.Header(), r.URL.Query())
+	delete(w.Header(), "status")
+	delete(w.Header(), "body")
+	w.WriteHeader(max(number(r, "status"), http.StatusOK))
+	fmt.Fprint(w, r.URL.Query().Get("body"))
+}
 
 func cors(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Access-Control-Allow-Origin", r.Header.Get("Origin"))

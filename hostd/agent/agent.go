@@ -204,7 +204,9 @@ func (a *agent) apply(config agentapi.Config) (err error) {
 		gvisorMemoryKill() // The first call after a boot or a restore starts gVisor's watch on memory.
 	}
 	for id, end := range a.relays {
-		if !slices.Contains(config.Relays, id) {
+		if rest, ok := config.Farewells[id]; ok {
+			end.Finish(rest)
+		} else if !slices.Contains(config.Relays, id) {
 			end.Close()
 		}
 	}

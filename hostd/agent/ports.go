@@ -94,7 +94,7 @@ func onPort(all []netip.AddrPort, port int) []netip.AddrPort {
 }
 
 func notListening(port int, ports []int) error {
-	others := "no port is"
+	others := "nor is any other port"
 	if len(ports) > 0 {
 		others = "ports that are listening: " + strings.ReplaceAll(strings.Trim(fmt.Sprint(ports[:min(len(ports), 32)]), "[]"), " ", ", ")
 	}

@@ -45,7 +45,9 @@ type service struct {
 	mu     sync.Mutex // guards all below
 	status sandbox.ServiceStatus
 	tail   []byte
-	pid    int // of the latest run
+	// pid and startedAt are those of the latest run.
+	pid       int
+	startedAt time.Time
 }
 
 // runServices makes the running services match wanted. The caller holds a.mu.
@@ -98,20 +100,25 @@ func (s *service) supervise(ctx context.Context, p *process, err error, start fu
 	}()
 	for pauses := retry.Doubling(firstBackoff, maxBackoff); ; {
 		started := time.Now()
-		outcome := fmt.Sprint(err)
+		outcome, failed := fmt.Sprint(err), true
 		if err == nil {
-			outcome = s.await(ctx, p)
+			outcome, failed = s.await(ctx, p)
 		}
+		lasted := time.Since(started) > healthyRun
 		s.outputs[0].flush()
 		s.outputs[1].flush()
-		s.logs.add(s.spec.Name, "system", outcome)
 		s.mu.Lock()
 		s.status.Running = false
 		s.status.Restarts++
 		s.status.LastExit = strings.TrimSpace(outcome + "\n" + string(s.tail))
 		s.tail = nil
+		// A server that has put itself in the background makes each later run fail, and is well.
+		if s.status.Crashes++; lasted || !failed || len(s.daemons) > 0 {
+			s.status.Crashes = 0
+		}
 		s.mu.Unlock()
-		if time.Since(started) > healthyRun {
+		s.logs.add(s.spec.Name, "system", outcome) // This line has the host ask for the status.
+		if lasted {
 			pauses.Reset()
 		}
 		select {
@@ -137,7 +144,7 @@ func (s *service) start(defaults defaults) (*process, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.status.Running = err == nil; err == nil {
-		s.pid = p.pid
+		s.pid, s.startedAt = p.pid, time.Now()
 	}
 	return p, err
 }
@@ -167,7 +174,7 @@ func (s *service) run(line string, cmd command) (*process, error) {
 }
 
 // await waits for one run to end, and ends it if ctx ends first. It says how the run ended.
-func (s *service) await(ctx context.Context, p *process) string {
+func (s *service) await(ctx context.Context, p *process) (outcome string, failed bool) {
 	var code int
 	var killAt time.Time
 	select {
@@ -184,7 +191,7 @@ func (s *service) await(ctx context.Context, p *process) string {
 		defer force.Stop()
 		code = <-p.exit
 	}
-	outcome := fmt.Sprintf("exit code %d", code)
+	outcome = fmt.Sprintf("exit code %d", code)
 	if p.ranOutOfMemory(code) {
 		outcome += ": the sandbox ran out of memory"
 	}
@@ -195,7 +202,7 @@ func (s *service) await(ctx context.Context, p *process) string {
 		// Only the run's mark is kept, since its process ID may be reused.
 		s.daemons = append(slices.DeleteFunc(s.daemons, func(earlier *process) bool { return !earlier.hasTree() }), &process{pid: math.MaxInt32, mark: p.mark})
 	}
-	return outcome
+	return outcome, code != 0
 }
 
 // endLeftovers ends the processes that one run has left behind, which would otherwise keep the next run from binding its port.
@@ -218,5 +225,9 @@ func (s *service) Write(data []byte) (int, error) {
 func (s *service) currentStatus() sandbox.ServiceStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.status
+	status := s.status
+	if status.Running && time.Since(s.startedAt) > healthyRun {
+		status.Crashes = 0
+	}
+	return status
 }

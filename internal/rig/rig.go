@@ -152,6 +152,9 @@ func (p *Process) Wait() int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
+// Send sends a signal that does not end the program, such as SIGSTOP.
+func (p *Process) Send(signal syscall.Signal) { Must(p.t, p.cmd.Process.Signal(signal)) }
+
 // Signal sends a signal and waits for the program to exit.
 func (p *Process) Signal(signal syscall.Signal) int {
 	p.t.Helper()

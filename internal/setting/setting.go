@@ -78,6 +78,17 @@ func All[Change any]() []Setting {
 	return all
 }
 
+// Bounds says in a sentence or two which numbers the setting takes and what its default is, if its tags give those.
+func (s Setting) Bounds() (text string) {
+	if len(s.limits) > 0 {
+		text = fmt.Sprintf("From %s to %s.", s.limits[0], s.limits[1])
+	}
+	if s.Initial != "" || s.Kind == reflect.Bool {
+		text += " Default: " + cmp.Or(s.Initial, "false") + "."
+	}
+	return strings.TrimSpace(text)
+}
+
 // given returns the setting's pointer field in change, which is a struct or a pointer to one.
 func (s Setting) given(change any) reflect.Value {
 	return reflect.Indirect(reflect.ValueOf(change)).FieldByName(s.field)

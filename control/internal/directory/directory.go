@@ -78,12 +78,20 @@ type Query struct {
 	Metadata map[string]string
 	Cursor   string
 	Limit    int
+	// Search has words that must each be part of a sandbox's name, ID or template, or of one of its KEY=VALUE labels.
+	Search      string
+	NewestFirst bool
 }
 
-// List returns a page of a workspace's sandboxes, oldest first, and the cursor of the next.
+// List returns a page of a workspace's sandboxes, and the cursor of the next.
 func (s *Directory) List(ctx context.Context, workspace string, query Query) ([]sandbox.Record, string, error) {
-	filter := store.Filter{State: query.State, Name: query.Name, ParentID: query.ParentID, Metadata: query.Metadata}
+	filter := store.Filter{State: query.State, Name: query.Name, ParentID: query.ParentID, Metadata: query.Metadata, Search: query.Search, NewestFirst: query.NewestFirst}
 	return s.store.List(ctx, workspace, filter, query.Cursor, max(query.Limit, 1))
+}
+
+// CountStates counts a workspace's sandboxes in each state but deleted.
+func (s *Directory) CountStates(ctx context.Context, workspace string) (map[sandbox.State]int, error) {
+	return s.store.CountStates(ctx, workspace)
 }
 
 // Touch records that each sandbox was last active the given time ago.

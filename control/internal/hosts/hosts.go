@@ -2,6 +2,7 @@
 package hosts
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -70,6 +71,19 @@ func (s *Registry) Host(ctx context.Context, id string) (Host, error) {
 		return hosts[at], nil
 	}
 	return Host{}, sandbox.Errorf(sandbox.CodeNoRoute, "there is no such host")
+}
+
+// Savings asks a host how much memory and disk sleep saves it.
+func (s *Registry) Savings(ctx context.Context, id string) (hostapi.Savings, error) {
+	host, err := s.Host(ctx, id)
+	if err = cmp.Or(err, host.Features.Require(sandbox.FeatureSavings, "the host")); err != nil {
+		return hostapi.Savings{}, err
+	}
+	client, err := s.fleet.Reach(ctx, host.ID)
+	if err != nil {
+		return hostapi.Savings{}, err
+	}
+	return client.Savings(ctx)
 }
 
 // ForgetHost takes a lost host off the list, and stops waiting for it to acknowledge deletions. Its sandboxes keep their records.

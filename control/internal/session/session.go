@@ -20,6 +20,7 @@ import (
 
 	"github.com/rouse-proxy/rouse/control"
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/internal/retry"
 )
 
@@ -143,6 +144,7 @@ type Operator interface {
 	Hosts(ctx context.Context) ([]control.Host, error)
 	Host(ctx context.Context, id string) (control.Host, error)
 	Drain(ctx context.Context, id string, draining bool) (control.Host, error)
+	Savings(ctx context.Context, id string) (hostapi.Savings, error)
 	ForgetHost(ctx context.Context, id string) error
 	// Import is for operators, because a host mounts the export's disk and runs its memory image.
 	Import(ctx context.Context, workspace, name string, export io.Reader) (sandbox.Record, error)

@@ -19,6 +19,9 @@ type Workspace struct {
 // Name returns the workspace's name.
 func (w Workspace) Name() string { return w.name }
 
+// IsOperator reports whether the caller's key is an operator's.
+func (w Workspace) IsOperator() bool { return w.session.key.Operator }
+
 // Sandbox returns the sandbox with this ID or name. It makes no call.
 func (w Workspace) Sandbox(ref string) Sandbox { return Sandbox{w.session, w.service, w.name, ref} }
 
@@ -51,6 +54,11 @@ func (w Workspace) Run(ctx context.Context, request sandbox.Request, exec sandbo
 // List returns a page of sandboxes, and the cursor of the next.
 func (w Workspace) List(ctx context.Context, query control.Query) ([]sandbox.Record, string, error) {
 	return w.service.List(ctx, w.name, query)
+}
+
+// CountStates counts the sandboxes in each state but deleted.
+func (w Workspace) CountStates(ctx context.Context) (map[sandbox.State]int, error) {
+	return w.service.CountStates(ctx, w.name)
 }
 
 // Events returns a page of the events of one sandbox or, with an empty ref, of all.

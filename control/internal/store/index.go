@@ -3,9 +3,7 @@ package store
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -41,6 +39,10 @@ type Filter struct {
 	Name     string
 	ParentID uuid.UUID
 	Metadata map[string]string
+	// Search has words that must each be part of a sandbox's name, ID or template, or of one of its KEY=VALUE labels.
+	Search string
+	// NewestFirst reverses the order.
+	NewestFirst bool
 }
 
 // fixedTags returns the filter's tags for what never changes in a sandbox: its name, its parent and its metadata.
@@ -63,13 +65,15 @@ func fixedTagsOf(record sandbox.Record) []string {
 }
 
 // seekScript finds the cursors that have every tag. Each tag in turn jumps to its first member at or after the candidate,
-// so a long run without a match costs one step. It returns the position to continue from, if there may be more matches,
+// so a long run without a match costs one step. Going backwards, "after" means before. It returns the position to continue from, if there may be more matches,
 // and the cursors that it found.
 var seekScript = redis.NewScript(`
-local from, want, budget = '(' .. ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
-local tags, found = {unpack(ARGV, 4)}, {}
+local want, budget, backwards = tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4] == '1'
+local from, tags, found = '(' .. (backwards and ARGV[1] == '' and '~' or ARGV[1]), {unpack(ARGV, 5)}, {}
 local function range(tag, count)
-	local members = redis.call('ZRANGE', KEYS[1], from:sub(1, 1) .. tag .. '|' .. from:sub(2), '(' .. tag .. '}', 'BYLEX', 'LIMIT', 0, count)
+	local start = from:sub(1, 1) .. tag .. '|' .. from:sub(2)
+	local members = backwards and redis.call('ZREVRANGEBYLEX', KEYS[1], start, '(' .. tag .. '|', 'LIMIT', 0, count)
+		or redis.call('ZRANGEBYLEX', KEYS[1], start, '(' .. tag .. '}', 'LIMIT', 0, count)
 	for i, member in ipairs(members) do members[i] = member:sub(#tag + 2) end
 	return members
 end
@@ -85,18 +89,18 @@ for step = 1, budget do
 		if #found == want then return {'', found} end
 	end
 end
--- Cursors have one length, so one without its last character comes just before itself.
-return {from:sub(1, 1) == '(' and candidate or candidate:sub(1, -2), found}
+-- Cursors have one length, so one without its last character comes just before itself, and one with another just after.
+return {from:sub(1, 1) == '(' and candidate or backwards and candidate .. '~' or candidate:sub(1, -2), found}
 `)
 
 // seek returns the IDs of up to limit members after cursor that have every tag, and the cursor of the next page.
-func (s *connection) seek(ctx context.Context, index string, tags []string, cursor string, limit int) (ids []uuid.UUID, next string, err error) {
+func (s *connection) seek(ctx context.Context, index string, tags []string, cursor string, limit int, backwards bool) (ids []uuid.UUID, next string, err error) {
 	if _, ok := sandbox.ParseID(cursor[min(timeDigits, len(cursor)):]); !ok && cursor != "" {
 		return nil, "", sandbox.Invalid("cursor", "must be the next_cursor of an earlier page")
 	}
 	var found []string
 	for more := true; more; more = cursor != "" {
-		args := []any{cursor, limit + 1 - len(found), seekBudget}
+		args := []any{cursor, limit + 1 - len(found), seekBudget, backwards}
 		for _, tag := range tags {
 			args = append(args, tag)
 		}
@@ -117,41 +121,4 @@ func (s *connection) seek(ctx context.Context, index string, tags []string, curs
 		ids = append(ids, id)
 	}
 	return ids, next, nil
-}
-
-// List returns up to limit of a workspace's records that match, oldest first,
-// and the cursor for the next page if there is one.
-func (s recordStore) List(ctx context.Context, workspace string, filter Filter, cursor string, limit int) ([]sandbox.Record, string, error) {
-	tag := liveTag
-	if filter.State != "" {
-		tag = "state:" + string(filter.State)
-	}
-	ids, next, err := s.seek(ctx, indexKey(workspace), append(filter.fixedTags(), tag), cursor, limit)
-	pipe := s.redis.Pipeline()
-	replies := make([]*redis.StringCmd, len(ids))
-	for i, id := range ids {
-		replies[i] = pipe.HGet(ctx, sandboxKey(id), "record")
-	}
-	_, _ = pipe.Exec(ctx) // Each reply carries its own error.
-	var page []sandbox.Record
-	for _, reply := range replies {
-		switch record, readErr := decodeRecord(reply); {
-		case sandbox.Is(readErr, sandbox.CodeNotFound): // Purged meanwhile.
-		case readErr != nil:
-			return nil, "", errors.Join(err, readErr)
-		case record.State == filter.State || filter.State == "" && record.State != sandbox.Deleted: // The state may have changed since the seek.
-			page = append(page, record)
-		}
-	}
-	return page, next, err
-}
-
-// Forks returns the forks that are deleted with a parent. If Redis fails, it returns those that it has read so far.
-func (s recordStore) Forks(ctx context.Context, workspace string, parent uuid.UUID) (forks []sandbox.Record) {
-	for cursor, more := "", true; more; more = cursor != "" {
-		var page []sandbox.Record
-		page, cursor, _ = s.List(ctx, workspace, Filter{ParentID: parent}, cursor, 500)
-		forks = append(forks, slices.DeleteFunc(page, func(r sandbox.Record) bool { return !r.Dependent() })...)
-	}
-	return forks
 }

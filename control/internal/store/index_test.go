@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,8 +22,10 @@ func TestPagesAgreeWithAScan(t *testing.T) {
 		r := newRecord("")
 		r.CreatedAt = time.UnixMicro(int64(i))
 		r.Metadata = map[string]string{[]string{"even", "odd"}[i%2]: "", "team": fmt.Sprint("a|}", random.IntN(3))}
-		if i == len(records)-7 {
+		if i == len(records)-7 || i == 3 {
 			r.Metadata["even"], r.Metadata["odd"] = "", ""
+		} else if i == 100 {
+			r.Metadata["team"] = `<é"\\>`
 		}
 		put(t, s, sandbox.Report{Record: r})
 		if r.State, r.Version = states[random.IntN(3)], 1; len(r.Metadata) == 3 {
@@ -34,6 +37,8 @@ func TestPagesAgreeWithAScan(t *testing.T) {
 	for _, filter := range []Filter{
 		{}, {State: sandbox.Deleted}, {State: sandbox.Stopped}, {Metadata: map[string]string{"even": "", "odd": ""}},
 		{State: sandbox.Paused, Metadata: map[string]string{"team": "a|}1", "odd": ""}}, {Metadata: map[string]string{"team": "a"}},
+		{NewestFirst: true}, {NewestFirst: true, Metadata: map[string]string{"even": "", "odd": ""}}, {NewestFirst: true, State: sandbox.Paused, Metadata: map[string]string{"odd": ""}},
+		{Search: " ODD  team=a|}1"}, {Search: "even odd", NewestFirst: true}, {Search: `<É"\\`}, {Search: "workspace"}, {Search: records[7].ID.String()[3:20], State: records[7].State},
 	} {
 		var want, got []uuid.UUID
 		for _, r := range records {
@@ -42,9 +47,19 @@ func TestPagesAgreeWithAScan(t *testing.T) {
 				have, ok := r.Metadata[key]
 				matches = matches && ok && have == value
 			}
+			for word := range strings.FieldsSeq(strings.ToLower(filter.Search)) {
+				found := strings.Contains(r.ID.String(), word)
+				for key, value := range r.Metadata {
+					found = found || strings.Contains(key+"="+value, word)
+				}
+				matches = matches && found
+			}
 			if matches {
 				want = append(want, r.ID)
 			}
+		}
+		if filter.NewestFirst {
+			slices.Reverse(want)
 		}
 		for cursor, first := "", true; first || cursor != ""; first = false {
 			limit := 1 + random.IntN(500)

@@ -99,7 +99,7 @@ func (s snapshotStore) Snapshots(ctx context.Context, workspace string, of uuid.
 	if of != uuid.Nil {
 		tag = of.String()
 	}
-	ids, next, err := s.seek(ctx, snapshotIndexKey(workspace), []string{tag}, cursor, limit)
+	ids, next, err := s.seek(ctx, snapshotIndexKey(workspace), []string{tag}, cursor, limit, false)
 	replies, _ := s.redis.Pipelined(ctx, func(pipe redis.Pipeliner) error { // Each reply carries its own error.
 		for _, id := range ids {
 			pipe.Get(ctx, snapshotKey(id))

@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
+	"github.com/rouse-proxy/rouse/hostd/internal/relay"
 	"github.com/rouse-proxy/rouse/internal/tunnel"
 )
 
@@ -65,6 +66,8 @@ type Config struct {
 	Switching bool `json:"switching,omitempty"`
 	// Relays lists the IDs of the relays whose clients are still connected. The agent closes all other relays.
 	Relays []string `json:"relays,omitempty"`
+	// Farewells has, by relay, the close frames of WebSockets whose clients have left while the guest slept.
+	Farewells map[string]relay.Rest `json:"farewells,omitempty"`
 	// Now and Entropy refresh the kernel of a virtual machine. Configure sets them.
 	Now     time.Time `json:"now,omitzero"`
 	Entropy []byte    `json:"entropy,omitempty"`

@@ -8,11 +8,13 @@ package relay
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/rouse-proxy/rouse/internal/tunnel"
 )
@@ -93,6 +95,27 @@ func (e *End) State() (linked, pending, ended bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.link != nil, len(e.out) > 0 || e.filled && !e.outEnded, e.outEnded
+}
+
+// Rest is the end of a stream whose sender has gone: the bytes that the far End has not acknowledged, from Offset on.
+type Rest struct {
+	Offset uint64 `json:"offset"`
+	Data   []byte `json:"data"`
+}
+
+// Rest returns what the far End has yet to acknowledge.
+func (e *End) Rest() Rest {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return Rest{e.outAt, bytes.Clone(e.out)}
+}
+
+// Finish delivers the Rest of a far End that has been closed, and closes this one once local has had time to read it.
+func (e *End) Finish(rest Rest) {
+	const readingTime = 5 * time.Second
+	if e.accept(frameData, rest.Offset, rest.Data) == nil && e.accept(frameEnd, rest.Offset+uint64(len(rest.Data)), nil) == nil {
+		time.AfterFunc(readingTime, e.Close)
+	}
 }
 
 // Done is closed once the End is.

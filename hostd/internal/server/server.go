@@ -5,9 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
-	"log/slog"
 	"net/http"
 
 	"github.com/google/uuid"
@@ -15,6 +13,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/host"
+	"github.com/rouse-proxy/rouse/hostd/internal/hostpath"
 	"github.com/rouse-proxy/rouse/hostd/internal/template"
 )
 
@@ -51,6 +50,9 @@ func New(config Config) http.Handler {
 		"POST /v1/drain": do(func(_ context.Context, _ uuid.UUID, draining bool) error { return h.Drain(draining) }),
 		"POST /v1/holdings": call(func(context.Context, uuid.UUID, struct{}) (hostapi.Holdings, error) {
 			return h.Holdings(), nil
+		}),
+		"POST /v1/savings": call(func(context.Context, uuid.UUID, struct{}) (hostapi.Savings, error) {
+			return h.Savings(), nil
 		}),
 		"POST /v1/templates/add": addTemplate(h, config.Templates, config.Registries),
 		"POST /v1/templates/remove": do(func(_ context.Context, _ uuid.UUID, name hostapi.TemplateName) error {
@@ -103,17 +105,18 @@ func New(config Config) http.Handler {
 				err = serve(w, r, id)
 			}
 			if err != nil {
-				answer(w, r, h.Log, err)
+				answer(w, r, h, err)
 			}
 		})
 	}
 	return mux
 }
 
-func answer(w http.ResponseWriter, r *http.Request, log *slog.Logger, err error) {
-	problem := sandbox.ProblemFor(err, "")
-	if r.Context().Err() == nil && (problem.Code == sandbox.CodeInternal || errors.Unwrap(err) != nil) {
-		log.Warn("a call from an edge failed", "request_id", hostapi.RequestID(r.Context()), "path", r.URL.Path, "error", err)
+func answer(w http.ResponseWriter, r *http.Request, h *host.Host, err error) {
+	problem := hostpath.Problem(h.Dir, err)
+	// The log gets whatever the problem leaves out.
+	if r.Context().Err() == nil && problem.Detail != err.Error() {
+		h.Log.Warn("a call from an edge failed", "request_id", hostapi.RequestID(r.Context()), "path", r.URL.Path, "error", err)
 	}
 	problem.Write(w)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/host"
+	"github.com/rouse-proxy/rouse/hostd/internal/hostpath"
 	"github.com/rouse-proxy/rouse/hostd/internal/template"
 )
 
@@ -55,7 +56,7 @@ func addTemplate(h *host.Host, store *template.Store, registries []string) handl
 		}
 		if err != nil {
 			h.Log.Warn("could not add a template", "error", err)
-			send(hostapi.ImportEvent{Problem: new(sandbox.ProblemFor(err, ""))})
+			send(hostapi.ImportEvent{Problem: new(hostpath.Problem(h.Dir, err))})
 		} else {
 			send(hostapi.ImportEvent{Template: &added})
 		}

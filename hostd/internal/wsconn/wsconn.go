@@ -7,7 +7,6 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
-	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -17,71 +16,11 @@ import (
 )
 
 const (
-	opClose, opPing, opPong = 8, 9, 10
-	maxControlPayload       = 125
+	opText, opClose, opPing, opPong = 1, 8, 9, 10
+	maxControlPayload               = 125
 	// ownFrameTimeout bounds the wait for a client that has stopped reading.
 	ownFrameTimeout = time.Second
 )
-
-// framing follows one direction: an HTTP head, and then frames.
-type framing struct {
-	headEnd  int    // how much of the blank line that ends the head has been seen
-	header   []byte // of the frame that is starting
-	left     uint64 // of its payload
-	opcode   byte
-	sawClose bool
-}
-
-const blankLine = "\r\n\r\n"
-
-func (f *framing) betweenFrames() bool {
-	return f.headEnd == len(blankLine) && len(f.header) == 0 && f.left == 0
-}
-
-// headerSize returns the size of a header from its second byte.
-func headerSize(second byte) int {
-	size := 2 + int(second>>7)*4
-	switch second & 0x7f {
-	case 126:
-		size += 2
-	case 127:
-		size += 8
-	}
-	return size
-}
-
-// step takes bytes up to the end of the head or of a frame. It returns their number, and whether they are
-// anything other than a control frame.
-func (f *framing) step(data []byte) (n int, message bool) {
-	if f.headEnd < len(blankLine) {
-		for ; n < len(data) && f.headEnd < len(blankLine); n++ {
-			if data[n] != blankLine[f.headEnd] {
-				f.headEnd = 0
-			}
-			if data[n] == blankLine[f.headEnd] {
-				f.headEnd++
-			}
-		}
-		return n, true
-	}
-	for f.left == 0 && n < len(data) {
-		f.header, n = append(f.header, data[n]), n+1
-		f.opcode = f.header[0] & 0x0f
-		if len(f.header) >= 2 && len(f.header) == headerSize(f.header[1]) {
-			switch f.left = uint64(f.header[1] & 0x7f); f.left {
-			case 126:
-				f.left = uint64(binary.BigEndian.Uint16(f.header[2:]))
-			case 127:
-				f.left = binary.BigEndian.Uint64(f.header[2:])
-			}
-			f.header, f.sawClose = f.header[:0], f.sawClose || f.opcode == opClose
-			break
-		}
-	}
-	payload := min(f.left, uint64(len(data)-n))
-	f.left -= payload
-	return n + int(payload), f.opcode < opClose
-}
 
 // Conn is the client's connection. Read and Write must each have one caller.
 type Conn struct {
@@ -91,62 +30,97 @@ type Conn struct {
 	// leaving is set once the host means to end the connection.
 	leaving atomic.Bool
 
+	// clientClose is the payload of the client's close frame, once Read has returned all of that.
+	clientClose atomic.Pointer[[]byte]
+	heartbeats  heartbeats
+
 	in *bufio.Reader
 	up framing
+	// small is the frame that Read is in, if that may be a keep-alive or a close.
+	small smallFrame
 
 	mu     sync.Mutex // guards writes and all below
 	status []byte     // the start of the app's answer
 	down   framing
 }
 
-// New returns conn with its frames followed. It calls moved for all bytes but those of control frames.
+// smallFrame is a whole frame from the client, unmasked. size includes its header.
+type smallFrame struct {
+	opcode  byte
+	payload []byte
+	size    int
+}
+
+// New returns conn with its frames followed. It calls moved for all bytes but those of control frames and heartbeats.
 func New(conn net.Conn, asleep func() bool, moved func(fromClient bool)) *Conn {
 	return &Conn{Conn: conn, asleep: asleep, moved: moved, in: bufio.NewReader(conn)}
 }
 
 func (c *Conn) Read(p []byte) (int, error) {
 	for {
-		start, err := c.in.Peek(1)
-		if err != nil {
+		if _, err := c.in.Peek(1); err != nil {
 			return 0, err
 		}
-		if opcode := start[0] & 0x0f; !c.up.betweenFrames() || opcode != opPing && opcode != opClose || !c.asleep() || !c.answer(opcode) {
+		if !c.up.betweenFrames() {
 			break
-		} else if opcode == opClose {
-			return 0, io.EOF
 		}
+		if c.small = c.peekSmall(); !c.standIn(c.small) {
+			break
+		}
+		_, _ = c.in.Discard(c.small.size) // The bytes are buffered, so this cannot fail.
 	}
-	data, _ := c.in.Peek(min(len(p), c.in.Buffered())) // The bytes are buffered, so this cannot fail.
+	data, _ := c.in.Peek(min(len(p), c.in.Buffered())) // The same holds here.
+	if c.up.headEnd == 0 {
+		c.noteRequest(data)
+	}
 	n, message := c.up.step(data)
-	if message {
+	if message && !c.small.isHeartbeat() {
 		c.moved(true)
+	}
+	if c.small.opcode == opClose && c.up.betweenFrames() {
+		if c.clientClose.Store(new(c.small.payload)); c.asleep() {
+			c.AnswerClose()
+		}
 	}
 	return c.in.Read(p[:n])
 }
 
-// answer takes the client's ping or close, and replies as the app would. It reports whether it could.
-func (c *Conn) answer(opcode byte) bool {
+// peekSmall returns the client's next frame if it is a control frame or has the size of a heartbeat, and otherwise none.
+func (c *Conn) peekSmall() smallFrame {
 	const maskedHeader = 6
 	header, err := c.in.Peek(2)
 	if err != nil || header[1] < 0x80 || header[1] > 0x80|maxControlPayload {
-		return false
+		return smallFrame{}
 	}
-	frame, err := c.in.Peek(maskedHeader + int(header[1]&0x7f))
+	opcode, length := header[0]&0x0f, int(header[1]&0x7f)
+	if opcode < opClose && (header[0] != 0x80|opText || length != 1 || !c.heartbeats.on.Load()) {
+		return smallFrame{}
+	}
+	frame, err := c.in.Peek(maskedHeader + length)
 	if err != nil {
-		return false
+		return smallFrame{}
 	}
 	payload := bytes.Clone(frame[maskedHeader:])
 	for i := range payload {
 		payload[i] ^= frame[2+i%4]
 	}
-	if opcode == opPing {
-		opcode = opPong
+	return smallFrame{opcode, payload, len(frame)}
+}
+
+// standIn replies to a keep-alive as the sleeping app would. It reports whether the app is then not to get the frame.
+func (c *Conn) standIn(frame smallFrame) bool {
+	if frame.isHeartbeat() {
+		return c.takeHeartbeat(string(frame.payload))
 	}
-	sent := c.send(opcode, payload)
-	if sent {
-		_, _ = c.in.Discard(len(frame)) // The bytes are buffered, so this cannot fail.
+	return frame.opcode == opPing && c.asleep() && c.send(opPong, frame.payload)
+}
+
+// AnswerClose completes the closing handshake for an app that sleeps, if the client has begun it. Read has passed
+// the client's frame on, for the app to get at its next wake.
+func (c *Conn) AnswerClose() {
+	if payload := c.clientClose.Load(); payload != nil {
+		c.closeAfter(func() { c.send(opClose, *payload) })
 	}
-	return sent
 }
 
 // send writes a frame of our own, if the app's stream is between two frames and has not sent a close.
@@ -169,7 +143,7 @@ func (c *Conn) Write(data []byte) (int, error) {
 	c.status = append(c.status, data[:min(len(data), len(switched)-len(c.status))]...)
 	for rest := data; len(rest) > 0; {
 		n, message := c.down.step(rest)
-		if rest = rest[n:]; message || string(c.status) != switched {
+		if rest = rest[n:]; message && !c.isAppsHeartbeat() || string(c.status) != switched {
 			c.moved(false)
 		}
 	}
@@ -195,12 +169,18 @@ func (c *Conn) CloseWrite() error {
 
 // Close does not wait for the client, and closes within a second.
 func (c *Conn) Close() error {
-	if !c.leaving.Load() {
+	if c.heartbeats.stop(); !c.leaving.Load() {
 		return c.Conn.Close()
 	}
+	c.closeAfter(c.sayGoodbye)
+	return nil
+}
+
+// closeAfter sends a last frame and closes the connection, in the background and within a second.
+func (c *Conn) closeAfter(lastFrame func()) {
+	_ = c.SetWriteDeadline(time.Now().Add(ownFrameTimeout)) // It fails only on a connection that is closed.
 	go func() {
-		c.sayGoodbye()
+		lastFrame()
 		_ = c.Conn.Close() // Nobody is left to tell.
 	}()
-	return c.SetWriteDeadline(time.Now().Add(ownFrameTimeout))
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
+	"time"
 )
 
 // script is a client that has already sent all that it will.
@@ -17,9 +19,11 @@ type script struct {
 	got bytes.Buffer
 }
 
-func (s *script) Read(p []byte) (int, error)  { return s.Reader.Read(p) }
-func (s *script) Write(p []byte) (int, error) { return s.got.Write(p) }
-func (s *script) CloseWrite() error           { return nil }
+func (s *script) Read(p []byte) (int, error)       { return s.Reader.Read(p) }
+func (s *script) Write(p []byte) (int, error)      { return s.got.Write(p) }
+func (s *script) CloseWrite() error                { return nil }
+func (s *script) Close() error                     { return nil }
+func (s *script) SetWriteDeadline(time.Time) error { return nil }
 
 const request, accepted = "GET / HTTP/1.1\r\nA: b\r\r\n\r\n", "HTTP/1.1 101 OK\r\n\r\n"
 
@@ -38,6 +42,7 @@ func FuzzAwakeConnectionChangesNoByte(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream []byte, step uint8) {
 		client := &script{Reader: iotest.HalfReader(bytes.NewReader(stream))}
 		c := New(client, func() bool { return false }, func(bool) {})
+		defer c.Close()
 		for part := range slices.Chunk(stream, int(step)+1) {
 			_, _ = c.Write(part)
 		}
@@ -45,6 +50,7 @@ func FuzzAwakeConnectionChangesNoByte(f *testing.F) {
 			t.Fatalf("read %q, %v; wrote %q", read, err, client.got.Bytes())
 		}
 		c = New(&script{Reader: bytes.NewReader(stream)}, func() bool { return true }, func(bool) {})
+		defer c.Close()
 		_, _ = c.Write([]byte(accepted))
 		if read, _ := io.ReadAll(c); len(read) > len(stream) {
 			t.Fatalf("asleep, it read %q", read)
@@ -76,12 +82,31 @@ func TestGoodbyeComesOnlyBetweenFrames(t *testing.T) {
 	}
 }
 
-func TestSleepingConnectionAnswersPingsAndPassesMessages(t *testing.T) {
-	const ping, text, bye = "\x89\x82\x01\x02\x03\x04ik", "\x81\x81\x00\x00\x00\x00\x89", "\x88\x80\x00\x00\x00\x00"
-	client, messages := &script{Reader: bytes.NewReader([]byte(request + ping + text + bye))}, 0
-	conn := New(client, func() bool { return true }, func(bool) { messages++ })
-	_, _ = conn.Write([]byte(accepted))
-	if read, _ := io.ReadAll(conn); string(read) != request+text || client.got.String() != accepted+"\x8a\x02hi\x88\x00" || messages != 3 {
-		t.Fatalf("passed on %q, answered %q, and counted %d", read, client.got.String(), messages)
+func TestSleepingConnectionAnswersKeepAlivesAndPassesTheRest(t *testing.T) {
+	const ping, text, bye = "\x89\x82\x01\x02\x03\x04ik", "\x81\x81\x00\x00\x00\x00\x89", "\x88\x82\x00\x00\x00\x00\x03\xe8"
+	const two, three, four = "\x81\x81\x01\x00\x00\x003", "\x81\x81\x01\x00\x00\x002", "\x81\x81\x00\x00\x00\x004"
+	engine := func(version string) string { return "GET /socket.io/?a=b&EIO=" + version + " HTTP/1.1\r\n\r\n" }
+	for name, c := range map[string]struct {
+		request, sent, passed, answered string
+		messages                        int
+	}{
+		"a ping, a message and a close": {request, ping + text + bye, text + bye, "\x8a\x02hi\x88\x02\x03\xe8", 1},
+		"digits on another socket":      {request, two + three, two + three, "", 2},
+		"Engine.IO 3":                   {engine("3"), two + four, four, "\x81\x013", 1},
+		"Engine.IO 4":                   {engine("4"), three + three + three, three, "\x81\x012\x81\x012", 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			client, messages := &script{Reader: bytes.NewReader([]byte(c.request + c.sent))}, -2 // The two heads count too.
+			conn := New(client, func() bool { return true }, func(bool) { messages++ })
+			_, _ = io.ReadFull(conn, make([]byte, len(c.request)))
+			_, _ = conn.Write([]byte(accepted))
+			time.Sleep(2*standInPeriod + time.Millisecond)
+			read, _ := io.ReadAll(conn)
+			_ = conn.Close()
+			time.Sleep(time.Minute)
+			if string(read) != c.passed || client.got.String() != accepted+c.answered || messages != c.messages {
+				t.Errorf("%s: passed on %q, answered %q, and counted %d", name, read, client.got.String(), messages)
+			}
+		})
 	}
 }

@@ -31,6 +31,11 @@ func (c *Client) Host(ctx context.Context, id string) (Host, error) {
 	return ask[Host](ctx, c, call{method: http.MethodGet, path: "/v1/hosts" + segment(id)})
 }
 
+// Savings returns how much memory and disk sleep saves a host.
+func (c *Client) Savings(ctx context.Context, id string) (Savings, error) {
+	return ask[Savings](ctx, c, call{method: http.MethodGet, path: "/v1/hosts" + segment(id) + "/savings"})
+}
+
 // Drain begins to move everything off a host. Host shows the progress.
 func (c *Client) Drain(ctx context.Context, id string) (Host, error) {
 	return ask[Host](ctx, c, call{method: http.MethodPost, path: "/v1/hosts" + segment(id) + "/drain", harmless: true})

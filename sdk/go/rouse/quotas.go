@@ -5,6 +5,11 @@ import (
 	"net/http"
 )
 
+// Workspace returns the key's workspace, with the number of its sandboxes in each state.
+func (c *Client) Workspace(ctx context.Context) (Workspace, error) {
+	return ask[Workspace](ctx, c, call{method: http.MethodGet, path: "/v1/workspace"})
+}
+
 // Quotas returns a workspace's limits and what it uses. An empty workspace is the key's own; naming one needs an operator's key.
 func (c *Client) Quotas(ctx context.Context, workspace string) (WorkspaceQuotas, error) {
 	path := "/v1/quotas"

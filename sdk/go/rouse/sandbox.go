@@ -52,11 +52,15 @@ func (c *Client) create(ctx context.Context, path string, request any) (*Sandbox
 type Filter struct {
 	State, Name, ParentID string
 	Metadata              map[string]string
+	// Search has words that must each be part of the name, the ID, the template or a KEY=VALUE of the metadata.
+	Search string
+	// Order is "oldest" or "newest". The default is oldest first.
+	Order string
 }
 
-// List yields the workspace's sandboxes, oldest first.
+// List yields the workspace's sandboxes.
 func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[SandboxInfo, error] {
-	query := params("state", filter.State, "name", filter.Name, "parent_id", filter.ParentID)
+	query := params("state", filter.State, "name", filter.Name, "parent_id", filter.ParentID, "search", filter.Search, "order", filter.Order)
 	for key, value := range filter.Metadata {
 		query.Add("metadata", key+"="+value)
 	}

@@ -26,11 +26,14 @@ type ChunkEvent struct {
 
 // ClockChange defines model for ClockChange.
 type ClockChange struct {
+	// AfterWake A command to run after each wake, while requests are held.
 	AfterWake *Hook `json:"after_wake,omitempty"`
 
 	// ArchiveAfterSeconds After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
-	ArchiveAfterSeconds *int  `json:"archive_after_seconds,omitempty"`
-	BeforeSleep         *Hook `json:"before_sleep,omitempty"`
+	ArchiveAfterSeconds *int `json:"archive_after_seconds,omitempty"`
+
+	// BeforeSleep A command to run before each sleep.
+	BeforeSleep *Hook `json:"before_sleep,omitempty"`
 
 	// BusyCPU Using this many cores counts as activity; 0 is off.
 	BusyCPU *float64 `json:"busy_cpu,omitempty"`
@@ -41,10 +44,10 @@ type ClockChange struct {
 	// DeleteAfterSeconds Delete a sleeper that no request or call has used for this long; 0 is never.
 	DeleteAfterSeconds *int `json:"delete_after_seconds,omitempty"`
 
-	// DiskIops How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+	// DiskIops How many operations a second its disk takes; 0 is the host's limit, if any.
 	DiskIops *int `json:"disk_iops,omitempty"`
 
-	// DiskMBPerSecond How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+	// DiskMBPerSecond How many megabytes a second its disk reads and writes; 0 is the host's limit, if any.
 	DiskMBPerSecond *int `json:"disk_mb_per_second,omitempty"`
 
 	// IdleAction is one of hibernate, pause, stop. How a persistent sandbox sleeps.
@@ -62,7 +65,7 @@ type ClockChange struct {
 	// Network Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
 	Network string `json:"network,omitzero"`
 
-	// NetworkMBPerSecond How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+	// NetworkMBPerSecond How many megabytes a second it sends, and how many it receives; 0 is the host's limit, if any.
 	NetworkMBPerSecond *int `json:"network_mb_per_second,omitempty"`
 
 	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
@@ -294,19 +297,26 @@ type EventPage struct {
 
 // Exec defines model for Exec.
 type Exec struct {
+	// Args The arguments of command.
 	Args []string `json:"args,omitzero"`
 
 	// Cmd A line for /bin/sh. Give this or command.
 	Cmd string `json:"cmd,omitzero"`
 
 	// Command A program to run with args and no shell.
-	Command string            `json:"command,omitzero"`
-	Cwd     string            `json:"cwd,omitzero"`
-	Env     map[string]string `json:"env,omitzero"`
+	Command string `json:"command,omitzero"`
+
+	// Cwd The folder that it starts in. Default: the template's.
+	Cwd string `json:"cwd,omitzero"`
+
+	// Env Variables to add to the sandbox's.
+	Env map[string]string `json:"env,omitzero"`
 
 	// Service Run it with this service's environment, folder and user, unless those are given.
 	Service string `json:"service,omitzero"`
-	Stdin   string `json:"stdin,omitzero"`
+
+	// Stdin Its whole input.
+	Stdin string `json:"stdin,omitzero"`
 
 	// StdinBase64 Input that is not text, in place of stdin.
 	StdinBase64 []byte `json:"stdin_base64,omitzero"`
@@ -466,6 +476,7 @@ type HostPage struct {
 
 // IgnoreRule defines model for IgnoreRule.
 type IgnoreRule struct {
+	// Method An HTTP method.
 	Method string `json:"method,omitzero"`
 
 	// Path The whole path, or its start and a *.
@@ -475,7 +486,9 @@ type IgnoreRule struct {
 	Status *int `json:"status,omitempty"`
 
 	// UserAgent Any part of it, in any letter case.
-	UserAgent         string `json:"user_agent,omitzero"`
+	UserAgent string `json:"user_agent,omitzero"`
+
+	// WebsocketProtocol A subprotocol that a WebSocket offers.
 	WebsocketProtocol string `json:"websocket_protocol,omitzero"`
 }
 
@@ -541,14 +554,17 @@ type Lifecycle struct {
 	// DeleteAfterSeconds Delete a sleeper that no request or call has used for this long; 0 is never.
 	DeleteAfterSeconds *int `json:"delete_after_seconds,omitempty"`
 
-	// DiskIops How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+	// DiskIops How many operations a second its disk takes; 0 is the host's limit, if any.
 	DiskIops *int `json:"disk_iops,omitempty"`
 
-	// DiskMBPerSecond How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+	// DiskMBPerSecond How many megabytes a second its disk reads and writes; 0 is the host's limit, if any.
 	DiskMBPerSecond *int `json:"disk_mb_per_second,omitempty"`
 
 	// ExpiresAt When it is deleted unless it is used.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
+
+	// ExpiresBy The clock that expires_at is from: ttl, unvisited, deadline or run_limit. Use puts off only the first two.
+	ExpiresBy string `json:"expires_by,omitzero"`
 
 	// IdleAction How a persistent sandbox sleeps.
 	IdleAction  string `json:"idle_action"`
@@ -565,7 +581,7 @@ type Lifecycle struct {
 	// Network Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
 	Network string `json:"network,omitzero"`
 
-	// NetworkMBPerSecond How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+	// NetworkMBPerSecond How many megabytes a second it sends, and how many it receives; 0 is the host's limit, if any.
 	NetworkMBPerSecond *int `json:"network_mb_per_second,omitempty"`
 
 	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
@@ -702,7 +718,9 @@ type PlannedSchedule struct {
 	Cmd string `json:"cmd"`
 
 	// Cron Minute, hour, day, month and weekday, with an optional second before them; or @hourly, @daily, @weekly, @monthly, @yearly or @every 90m.
-	Cron   string    `json:"cron"`
+	Cron string `json:"cron"`
+
+	// Name Names it in events and logs.
 	Name   string    `json:"name"`
 	NextAt time.Time `json:"next_at"`
 
@@ -729,7 +747,9 @@ type Port struct {
 
 	// EdgePort For a public tcp port, a port of the edges that leads to it. -1 picks a free one from the operator's range.
 	EdgePort *int `json:"edge_port,omitempty"`
-	Port     int  `json:"port"`
+
+	// Port The number that the app listens on, from 1 to 65535 but not 1021.
+	Port int `json:"port"`
 
 	// Protocol is one of http, h2c, tcp. h2c is for gRPC, and tcp for whatever is not HTTP.
 	Protocol string `json:"protocol,omitzero"`
@@ -746,7 +766,7 @@ type Port struct {
 	// Subdomain A name under the previews' domain, such as pr-12. It must fit one of the operator's patterns.
 	Subdomain string `json:"subdomain,omitzero"`
 
-	// Visibility is one of private, public.
+	// Visibility is one of private, public. A private port needs a share link or a token. Default: private.
 	Visibility string `json:"visibility,omitzero"`
 }
 
@@ -776,7 +796,7 @@ type PortSettings struct {
 	// Subdomain A name under the previews' domain, such as pr-12. It must fit one of the operator's patterns.
 	Subdomain string `json:"subdomain,omitzero"`
 
-	// Visibility is one of private, public.
+	// Visibility is one of private, public. A private port needs a share link or a token. Default: private.
 	Visibility string `json:"visibility,omitzero"`
 }
 
@@ -793,7 +813,9 @@ type PortState struct {
 
 	// Listening Given by the ports routes only.
 	Listening *bool `json:"listening,omitempty"`
-	Port      int   `json:"port"`
+
+	// Port The number that the app listens on, from 1 to 65535 but not 1021.
+	Port int `json:"port"`
 
 	// Protocol is one of http, h2c, tcp. h2c is for gRPC, and tcp for whatever is not HTTP.
 	Protocol string `json:"protocol,omitzero"`
@@ -813,7 +835,7 @@ type PortState struct {
 	// URL For a tcp port, a URL with the scheme tcp at its edge port, or else with the scheme tls at the shared port, or else empty.
 	URL string `json:"url"`
 
-	// Visibility is one of private, public.
+	// Visibility is one of private, public. A private port needs a share link or a token. Default: private.
 	Visibility string `json:"visibility,omitzero"`
 }
 
@@ -834,6 +856,7 @@ type PreviewToken struct {
 
 // PreviewTokenRequest defines model for PreviewTokenRequest.
 type PreviewTokenRequest struct {
+	// Port The one port that it opens.
 	Port int `json:"port"`
 
 	// TTLSeconds Default: 3600.
@@ -842,13 +865,26 @@ type PreviewTokenRequest struct {
 
 // Problem defines model for Problem.
 type Problem struct {
-	Code      string `json:"code"`
-	Detail    string `json:"detail"`
+	// Code The kind of failure, for a program.
+	Code string `json:"code"`
+
+	// Detail What was wrong, for a person.
+	Detail string `json:"detail"`
+
+	// RequestID Finds the request in the server's log.
 	RequestID string `json:"request_id"`
-	Retryable bool   `json:"retryable"`
-	Status    int    `json:"status"`
-	Title     string `json:"title"`
-	Type      string `json:"type"`
+
+	// Retryable The request had no effect, and can be sent again after Retry-After.
+	Retryable bool `json:"retryable"`
+
+	// Status The HTTP status.
+	Status int `json:"status"`
+
+	// Title The name of the status.
+	Title string `json:"title"`
+
+	// Type Always about:blank.
+	Type string `json:"type"`
 }
 
 // Process defines model for Process.
@@ -883,6 +919,7 @@ type ProcessPage struct {
 
 // ProcessRequest defines model for ProcessRequest.
 type ProcessRequest struct {
+	// Args The arguments of command.
 	Args []string `json:"args,omitzero"`
 
 	// AwaitReader Drop none of its output before the first attachment, if that comes within 10 seconds.
@@ -895,16 +932,22 @@ type ProcessRequest struct {
 	Cmd string `json:"cmd,omitzero"`
 
 	// Command A program to run with args and no shell.
-	Command string            `json:"command,omitzero"`
-	Cwd     string            `json:"cwd,omitzero"`
-	Env     map[string]string `json:"env,omitzero"`
+	Command string `json:"command,omitzero"`
+
+	// Cwd The folder that it starts in. Default: the template's.
+	Cwd string `json:"cwd,omitzero"`
+
+	// Env Variables to add to the sandbox's.
+	Env map[string]string `json:"env,omitzero"`
 
 	// PTY Run it on a terminal of this size.
 	PTY *Terminal `json:"pty,omitempty"`
 
 	// Service Run it with this service's environment, folder and user, unless those are given.
 	Service string `json:"service,omitzero"`
-	Stdin   string `json:"stdin,omitzero"`
+
+	// Stdin Its whole input.
+	Stdin string `json:"stdin,omitzero"`
 
 	// StdinBase64 Input that is not text, in place of stdin.
 	StdinBase64 []byte `json:"stdin_base64,omitzero"`
@@ -963,8 +1006,13 @@ type PutDomainRequest struct {
 
 // PutServiceRequest defines model for PutServiceRequest.
 type PutServiceRequest struct {
-	Cmd string            `json:"cmd"`
-	Cwd string            `json:"cwd,omitzero"`
+	// Cmd A line for /bin/sh that stays in the foreground.
+	Cmd string `json:"cmd"`
+
+	// Cwd The folder that it starts in. Default: the template's.
+	Cwd string `json:"cwd,omitzero"`
+
+	// Env Variables for this service alone. Every list shows them, so use secrets for passwords.
 	Env map[string]string `json:"env,omitzero"`
 
 	// PIDNamespace private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared.
@@ -1075,96 +1123,127 @@ type Run struct {
 
 // RunRequest defines model for RunRequest.
 type RunRequest struct {
+	// AfterWake A command to run after each wake, while requests are held.
 	AfterWake *Hook `json:"after_wake,omitempty"`
 
-	// ArchiveAfterSeconds After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
-	ArchiveAfterSeconds *int     `json:"archive_after_seconds,omitempty"`
-	Args                []string `json:"args,omitzero"`
-	BeforeSleep         *Hook    `json:"before_sleep,omitempty"`
+	// ArchiveAfterSeconds After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full. From 0 to 315360000.
+	ArchiveAfterSeconds *int `json:"archive_after_seconds,omitempty"`
 
-	// BusyCPU Using this many cores counts as activity; 0 is off.
+	// Args The arguments of command.
+	Args []string `json:"args,omitzero"`
+
+	// BeforeSleep A command to run before each sleep.
+	BeforeSleep *Hook `json:"before_sleep,omitempty"`
+
+	// BusyCPU Using this many cores counts as activity; 0 is off. From 0.05 to 64.
 	BusyCPU *float64 `json:"busy_cpu,omitempty"`
 
 	// Cmd A line for /bin/sh. Give this or command.
-	Cmd     string   `json:"cmd,omitzero"`
-	Command string   `json:"command,omitzero"`
-	CPU     *float64 `json:"cpu,omitempty"`
-	Cwd     string   `json:"cwd,omitzero"`
+	Cmd string `json:"cmd,omitzero"`
 
-	// DeadlineSeconds Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
+	// Command A program to run with args and no shell.
+	Command string `json:"command,omitzero"`
+
+	// CPU Cores' worth of time, from 0.1 to 64. Default: 1.
+	CPU *float64 `json:"cpu,omitempty"`
+
+	// Cwd The folder that it starts in. Default: the template's.
+	Cwd string `json:"cwd,omitzero"`
+
+	// DeadlineSeconds Delete this long from now, whatever the sandbox is doing; 0 removes the deadline. From 0 to 315360000.
 	DeadlineSeconds *int `json:"deadline_seconds,omitempty"`
 
-	// DeleteAfterSeconds Delete a sleeper that no request or call has used for this long; 0 is never.
+	// DeleteAfterSeconds Delete a sleeper that no request or call has used for this long; 0 is never. From 0 to 315360000.
 	DeleteAfterSeconds *int `json:"delete_after_seconds,omitempty"`
 
-	// DiskGB is one of 10, 20, 40.
+	// DiskGB is one of 10, 20, 40. The size of its disk, which takes only the room that is used. Default: 10.
 	DiskGB *int `json:"disk_gb,omitempty"`
 
-	// DiskIops How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+	// DiskIops How many operations a second its disk takes; 0 is the host's limit, if any. From 10 to 1000000.
 	DiskIops *int `json:"disk_iops,omitempty"`
 
-	// DiskMBPerSecond How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
-	DiskMBPerSecond *int           `json:"disk_mb_per_second,omitempty"`
-	Egress          *EgressRequest `json:"egress,omitempty"`
+	// DiskMBPerSecond How many megabytes a second its disk reads and writes; 0 is the host's limit, if any. From 1 to 4000.
+	DiskMBPerSecond *int `json:"disk_mb_per_second,omitempty"`
+
+	// Egress What it may reach on the network, within what the operator allows.
+	Egress *EgressRequest `json:"egress,omitempty"`
 
 	// Entrypoint Run the template's entry point as a service.
-	Entrypoint *bool             `json:"entrypoint,omitempty"`
-	Env        map[string]string `json:"env,omitzero"`
+	Entrypoint *bool `json:"entrypoint,omitempty"`
+
+	// Env Variables for every command and service, up to 64 KiB.
+	Env map[string]string `json:"env,omitzero"`
 
 	// FromSnapshot The ID or the name of a snapshot to copy. It wins over template.
 	FromSnapshot string `json:"from_snapshot,omitzero"`
 
-	// IdleAction is one of hibernate, pause, stop. How a persistent sandbox sleeps.
+	// IdleAction is one of hibernate, pause, stop. How a persistent sandbox sleeps. Default: hibernate.
 	IdleAction string `json:"idle_action,omitzero"`
 
-	// IdleTimeoutSeconds Idle time before a persistent sandbox sleeps; 0 is never.
+	// IdleTimeoutSeconds Idle time before a persistent sandbox sleeps; 0 is never. From 0 to 315360000. Default: 300.
 	IdleTimeoutSeconds *int `json:"idle_timeout_seconds,omitempty"`
 
 	// Ignore Preview requests that neither wake the sandbox nor count as activity.
 	Ignore []IgnoreRule `json:"ignore,omitzero"`
 
-	// KeepAwakeSeconds Hold off idle sleep and the TTL for this long from now; 0 ends that.
-	KeepAwakeSeconds *int              `json:"keep_awake_seconds,omitempty"`
-	MemoryMB         *int              `json:"memory_mb,omitempty"`
-	Metadata         map[string]string `json:"metadata,omitzero"`
-	Name             string            `json:"name,omitzero"`
+	// KeepAwakeSeconds Hold off idle sleep and the TTL for this long from now; 0 ends that. From 0 to 315360000.
+	KeepAwakeSeconds *int `json:"keep_awake_seconds,omitempty"`
+
+	// MemoryMB At least 128, of which the guest's kernel uses some. Default: 512.
+	MemoryMB *int `json:"memory_mb,omitempty"`
+
+	// Metadata Labels by which it can be found: up to 64 pairs of 1 KiB.
+	Metadata map[string]string `json:"metadata,omitzero"`
+
+	// Name Up to 63 letters, digits, dots, dashes and underscores, unique in the workspace. It can stand for the ID in any route.
+	Name string `json:"name,omitzero"`
 
 	// Network Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
 	Network string `json:"network,omitzero"`
 
-	// NetworkMBPerSecond How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+	// NetworkMBPerSecond How many megabytes a second it sends, and how many it receives; 0 is the host's limit, if any. From 1 to 4000.
 	NetworkMBPerSecond *int `json:"network_mb_per_second,omitempty"`
 
 	// Overrides Changes to the image's settings for its entry point. It needs entrypoint.
 	Overrides *Overrides `json:"overrides,omitempty"`
 
-	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
-	Persistent *bool  `json:"persistent,omitempty"`
-	Ports      []Port `json:"ports,omitzero"`
+	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request. Default: false.
+	Persistent *bool `json:"persistent,omitempty"`
 
-	// PublicPorts Anyone may reach the previews of the ports that are not declared.
+	// Ports Up to 64 ports with their settings. A port that is not listed is private.
+	Ports []Port `json:"ports,omitzero"`
+
+	// PublicPorts Anyone may reach the previews of the ports that are not declared. Default: false.
 	PublicPorts *bool `json:"public_ports,omitempty"`
 
-	// RetentionSeconds How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+	// RetentionSeconds How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL. From 0 to 315360000.
 	RetentionSeconds *int `json:"retention_seconds,omitempty"`
 
 	// RunLimitAction What the run limit does: delete, hibernate or stop. Default: delete.
 	RunLimitAction string `json:"run_limit_action,omitzero"`
 
-	// RunLimitSeconds The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
+	// RunLimitSeconds The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit. From 0 to 315360000.
 	RunLimitSeconds *int `json:"run_limit_seconds,omitempty"`
 
 	// Schedules Commands for which the sandbox is woken. The list replaces the one that it has.
 	Schedules []Schedule `json:"schedules,omitzero"`
 
 	// Secrets Variables like env, whose values are sealed and never shown.
-	Secrets        map[string]string `json:"secrets,omitzero"`
-	Services       []Service         `json:"services,omitzero"`
-	Stdin          string            `json:"stdin,omitzero"`
-	Template       string            `json:"template,omitzero"`
-	TimeoutSeconds *float64          `json:"timeout_seconds,omitempty"`
+	Secrets map[string]string `json:"secrets,omitzero"`
 
-	// TTLSeconds A sandbox that is not persistent is deleted after this long without activity.
+	// Services Up to 32 commands that start at every boot, and again when they exit.
+	Services []Service `json:"services,omitzero"`
+
+	// Stdin Its whole input.
+	Stdin string `json:"stdin,omitzero"`
+
+	// Template The name or the ID of the template that its files start from. Default: base.
+	Template string `json:"template,omitzero"`
+
+	// TimeoutSeconds Kill the command after this long; 0 is never.
+	TimeoutSeconds *float64 `json:"timeout_seconds,omitempty"`
+
+	// TTLSeconds A sandbox that is not persistent is deleted after this long without activity. From 1 to 315360000. Default: 3600.
 	TTLSeconds *int `json:"ttl_seconds,omitempty"`
 
 	// Volumes The folders that an upgrade to another template keeps. Default: the image's VOLUMEs.
@@ -1174,64 +1253,124 @@ type RunRequest struct {
 // SandboxInfo defines model for SandboxInfo.
 type SandboxInfo struct {
 	// Archived Its files are only in object storage, so its next wake takes longer.
-	Archived      *bool     `json:"archived,omitempty"`
-	BootMode      string    `json:"boot_mode"`
-	BootMS        int       `json:"boot_ms"`
-	CPU           float64   `json:"cpu"`
-	CreatedAt     time.Time `json:"created_at"`
-	DeletedReason string    `json:"deleted_reason,omitzero"`
-	DiskGB        int       `json:"disk_gb"`
+	Archived *bool `json:"archived,omitempty"`
 
-	// Durability is one of local_only, replicating, replicated.
+	// BootMode cold or snapshot, for its latest start.
+	BootMode string `json:"boot_mode"`
+
+	// BootMS How long its latest start took.
+	BootMS int `json:"boot_ms"`
+
+	// CPU Cores' worth of time.
+	CPU float64 `json:"cpu"`
+
+	// CreatedAt When it was created.
+	CreatedAt time.Time `json:"created_at"`
+
+	// DeadlineAt When it is deleted, whatever it is doing.
+	DeadlineAt time.Time `json:"deadline_at,omitzero"`
+
+	// DeletedReason requested, ttl, deadline, run_limit, unvisited, create_failed, parent_deleted or sibling_promoted.
+	DeletedReason string `json:"deleted_reason,omitzero"`
+
+	// DiskGB The size of its disk.
+	DiskGB int `json:"disk_gb"`
+
+	// Durability is one of local_only, replicating, replicated. Whether it would outlive its host.
 	Durability string `json:"durability"`
-	Egress     Egress `json:"egress"`
-	Epoch      int    `json:"epoch"`
+
+	// Egress Its rules for the network.
+	Egress Egress `json:"egress"`
+
+	// Epoch Rises at every boot and restore.
+	Epoch int `json:"epoch"`
 
 	// ExpiresAt When it is deleted unless it is used. Given by pause, hibernate and stop only.
-	ExpiresAt    time.Time         `json:"expires_at,omitzero"`
-	FromSnapshot string            `json:"from_snapshot,omitzero"`
-	GuestIP      string            `json:"guest_ip"`
-	Host         string            `json:"host"`
-	ID           string            `json:"id"`
-	LastError    *string           `json:"last_error"`
-	MemoryMB     int               `json:"memory_mb"`
-	Metadata     map[string]string `json:"metadata"`
-	Name         string            `json:"name"`
-	Network      string            `json:"network,omitzero"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+
+	// FromSnapshot The snapshot that it was made from.
+	FromSnapshot string `json:"from_snapshot,omitzero"`
+
+	// GuestIP Its address on its own link, which is the same in every sandbox.
+	GuestIP string `json:"guest_ip"`
+
+	// Host The ID of the host that has it.
+	Host string `json:"host"`
+
+	// ID It never changes, and is part of each preview's URL.
+	ID string `json:"id"`
+
+	// LastError The latest fault, which stays until a sleep goes well.
+	LastError *string `json:"last_error"`
+
+	// MemoryMB Its limit on memory.
+	MemoryMB int `json:"memory_mb"`
+
+	// Metadata Its labels.
+	Metadata map[string]string `json:"metadata"`
+
+	// Name Empty if it has none.
+	Name string `json:"name"`
+
+	// Network The private network that it is in.
+	Network string `json:"network,omitzero"`
 
 	// ParentID The sandbox that it is a fork of.
-	ParentID   *string     `json:"parent_id"`
-	Persistent bool        `json:"persistent"`
-	Ports      []PortState `json:"ports"`
-	Promoted   *bool       `json:"promoted,omitempty"`
-	Ready      bool        `json:"ready"`
+	ParentID *string `json:"parent_id"`
+
+	// Persistent Whether it sleeps when idle and wakes on request.
+	Persistent bool `json:"persistent"`
+
+	// Ports The declared ports, each with its URL.
+	Ports []PortState `json:"ports"`
+
+	// Promoted Whether a fork has been freed from its parent.
+	Promoted *bool `json:"promoted,omitempty"`
+
+	// Ready Whether it is running.
+	Ready bool `json:"ready"`
 
 	// ReplicatedAt When its latest replica was made, which is what accept_rollback goes back to.
 	ReplicatedAt time.Time `json:"replicated_at,omitzero"`
-	Runtime      string    `json:"runtime"`
+
+	// Runtime gvisor or firecracker.
+	Runtime string `json:"runtime"`
 
 	// Secrets The names of its secrets.
-	Secrets  []string       `json:"secrets,omitzero"`
+	Secrets []string `json:"secrets,omitzero"`
+
+	// Services The commands that it keeps running.
 	Services []ServiceState `json:"services"`
 
-	// State is one of creating, running, paused, hibernated, stopped, failed, deleted.
+	// State is one of creating, running, paused, hibernated, stopped, failed, deleted. A sandbox that is paused, hibernated or stopped is asleep.
 	State string `json:"state"`
 
 	// Status A copy of state.
 	Status string `json:"status"`
 
 	// Successor The fork that has taken over its name and URLs.
-	Successor  string `json:"successor,omitzero"`
-	Template   string `json:"template"`
+	Successor string `json:"successor,omitzero"`
+
+	// Template The template as it was asked for.
+	Template string `json:"template"`
+
+	// TemplateID The digest of that template.
 	TemplateID string `json:"template_id"`
-	TreeID     string `json:"tree_id,omitzero"`
+
+	// TreeID Shared by the forks of one call.
+	TreeID string `json:"tree_id,omitzero"`
+
+	// Trouble What is wrong with it now: it has failed, cannot sleep or wake, or has a service that keeps crashing.
+	Trouble string `json:"trouble,omitzero"`
 
 	// Usage All that a deleted sandbox used.
 	Usage *Meter `json:"usage,omitempty"`
 
 	// Volumes The folders that an upgrade keeps, if they are not the image's VOLUMEs.
-	Volumes   []string `json:"volumes,omitzero"`
-	Workspace string   `json:"workspace"`
+	Volumes []string `json:"volumes,omitzero"`
+
+	// Workspace That of the key which created it.
+	Workspace string `json:"workspace"`
 }
 
 // SandboxPage defines model for SandboxPage.
@@ -1242,88 +1381,109 @@ type SandboxPage struct {
 
 // SandboxRequest defines model for SandboxRequest.
 type SandboxRequest struct {
+	// AfterWake A command to run after each wake, while requests are held.
 	AfterWake *Hook `json:"after_wake,omitempty"`
 
-	// ArchiveAfterSeconds After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
-	ArchiveAfterSeconds *int  `json:"archive_after_seconds,omitempty"`
-	BeforeSleep         *Hook `json:"before_sleep,omitempty"`
+	// ArchiveAfterSeconds After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full. From 0 to 315360000.
+	ArchiveAfterSeconds *int `json:"archive_after_seconds,omitempty"`
 
-	// BusyCPU Using this many cores counts as activity; 0 is off.
+	// BeforeSleep A command to run before each sleep.
+	BeforeSleep *Hook `json:"before_sleep,omitempty"`
+
+	// BusyCPU Using this many cores counts as activity; 0 is off. From 0.05 to 64.
 	BusyCPU *float64 `json:"busy_cpu,omitempty"`
-	CPU     *float64 `json:"cpu,omitempty"`
 
-	// DeadlineSeconds Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
+	// CPU Cores' worth of time, from 0.1 to 64. Default: 1.
+	CPU *float64 `json:"cpu,omitempty"`
+
+	// DeadlineSeconds Delete this long from now, whatever the sandbox is doing; 0 removes the deadline. From 0 to 315360000.
 	DeadlineSeconds *int `json:"deadline_seconds,omitempty"`
 
-	// DeleteAfterSeconds Delete a sleeper that no request or call has used for this long; 0 is never.
+	// DeleteAfterSeconds Delete a sleeper that no request or call has used for this long; 0 is never. From 0 to 315360000.
 	DeleteAfterSeconds *int `json:"delete_after_seconds,omitempty"`
 
-	// DiskGB is one of 10, 20, 40.
+	// DiskGB is one of 10, 20, 40. The size of its disk, which takes only the room that is used. Default: 10.
 	DiskGB *int `json:"disk_gb,omitempty"`
 
-	// DiskIops How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+	// DiskIops How many operations a second its disk takes; 0 is the host's limit, if any. From 10 to 1000000.
 	DiskIops *int `json:"disk_iops,omitempty"`
 
-	// DiskMBPerSecond How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
-	DiskMBPerSecond *int           `json:"disk_mb_per_second,omitempty"`
-	Egress          *EgressRequest `json:"egress,omitempty"`
+	// DiskMBPerSecond How many megabytes a second its disk reads and writes; 0 is the host's limit, if any. From 1 to 4000.
+	DiskMBPerSecond *int `json:"disk_mb_per_second,omitempty"`
+
+	// Egress What it may reach on the network, within what the operator allows.
+	Egress *EgressRequest `json:"egress,omitempty"`
 
 	// Entrypoint Run the template's entry point as a service.
-	Entrypoint *bool             `json:"entrypoint,omitempty"`
-	Env        map[string]string `json:"env,omitzero"`
+	Entrypoint *bool `json:"entrypoint,omitempty"`
+
+	// Env Variables for every command and service, up to 64 KiB.
+	Env map[string]string `json:"env,omitzero"`
 
 	// FromSnapshot The ID or the name of a snapshot to copy. It wins over template.
 	FromSnapshot string `json:"from_snapshot,omitzero"`
 
-	// IdleAction is one of hibernate, pause, stop. How a persistent sandbox sleeps.
+	// IdleAction is one of hibernate, pause, stop. How a persistent sandbox sleeps. Default: hibernate.
 	IdleAction string `json:"idle_action,omitzero"`
 
-	// IdleTimeoutSeconds Idle time before a persistent sandbox sleeps; 0 is never.
+	// IdleTimeoutSeconds Idle time before a persistent sandbox sleeps; 0 is never. From 0 to 315360000. Default: 300.
 	IdleTimeoutSeconds *int `json:"idle_timeout_seconds,omitempty"`
 
 	// Ignore Preview requests that neither wake the sandbox nor count as activity.
 	Ignore []IgnoreRule `json:"ignore,omitzero"`
 
-	// KeepAwakeSeconds Hold off idle sleep and the TTL for this long from now; 0 ends that.
-	KeepAwakeSeconds *int              `json:"keep_awake_seconds,omitempty"`
-	MemoryMB         *int              `json:"memory_mb,omitempty"`
-	Metadata         map[string]string `json:"metadata,omitzero"`
-	Name             string            `json:"name,omitzero"`
+	// KeepAwakeSeconds Hold off idle sleep and the TTL for this long from now; 0 ends that. From 0 to 315360000.
+	KeepAwakeSeconds *int `json:"keep_awake_seconds,omitempty"`
+
+	// MemoryMB At least 128, of which the guest's kernel uses some. Default: 512.
+	MemoryMB *int `json:"memory_mb,omitempty"`
+
+	// Metadata Labels by which it can be found: up to 64 pairs of 1 KiB.
+	Metadata map[string]string `json:"metadata,omitzero"`
+
+	// Name Up to 63 letters, digits, dots, dashes and underscores, unique in the workspace. It can stand for the ID in any route.
+	Name string `json:"name,omitzero"`
 
 	// Network Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
 	Network string `json:"network,omitzero"`
 
-	// NetworkMBPerSecond How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+	// NetworkMBPerSecond How many megabytes a second it sends, and how many it receives; 0 is the host's limit, if any. From 1 to 4000.
 	NetworkMBPerSecond *int `json:"network_mb_per_second,omitempty"`
 
 	// Overrides Changes to the image's settings for its entry point. It needs entrypoint.
 	Overrides *Overrides `json:"overrides,omitempty"`
 
-	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request.
-	Persistent *bool  `json:"persistent,omitempty"`
-	Ports      []Port `json:"ports,omitzero"`
+	// Persistent A persistent sandbox has no TTL, sleeps when idle and wakes on request. Default: false.
+	Persistent *bool `json:"persistent,omitempty"`
 
-	// PublicPorts Anyone may reach the previews of the ports that are not declared.
+	// Ports Up to 64 ports with their settings. A port that is not listed is private.
+	Ports []Port `json:"ports,omitzero"`
+
+	// PublicPorts Anyone may reach the previews of the ports that are not declared. Default: false.
 	PublicPorts *bool `json:"public_ports,omitempty"`
 
-	// RetentionSeconds How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+	// RetentionSeconds How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL. From 0 to 315360000.
 	RetentionSeconds *int `json:"retention_seconds,omitempty"`
 
 	// RunLimitAction What the run limit does: delete, hibernate or stop. Default: delete.
 	RunLimitAction string `json:"run_limit_action,omitzero"`
 
-	// RunLimitSeconds The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
+	// RunLimitSeconds The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit. From 0 to 315360000.
 	RunLimitSeconds *int `json:"run_limit_seconds,omitempty"`
 
 	// Schedules Commands for which the sandbox is woken. The list replaces the one that it has.
 	Schedules []Schedule `json:"schedules,omitzero"`
 
 	// Secrets Variables like env, whose values are sealed and never shown.
-	Secrets  map[string]string `json:"secrets,omitzero"`
-	Services []Service         `json:"services,omitzero"`
-	Template string            `json:"template,omitzero"`
+	Secrets map[string]string `json:"secrets,omitzero"`
 
-	// TTLSeconds A sandbox that is not persistent is deleted after this long without activity.
+	// Services Up to 32 commands that start at every boot, and again when they exit.
+	Services []Service `json:"services,omitzero"`
+
+	// Template The name or the ID of the template that its files start from. Default: base.
+	Template string `json:"template,omitzero"`
+
+	// TTLSeconds A sandbox that is not persistent is deleted after this long without activity. From 1 to 315360000. Default: 3600.
 	TTLSeconds *int `json:"ttl_seconds,omitempty"`
 
 	// Volumes The folders that an upgrade to another template keeps. Default: the image's VOLUMEs.
@@ -1341,6 +1501,21 @@ type SaveRequest struct {
 	Shared *bool `json:"shared,omitempty"`
 }
 
+// Savings defines model for Savings.
+type Savings struct {
+	// ArchivedBytes The files of the sleepers that only object storage holds.
+	ArchivedBytes int64 `json:"archived_bytes"`
+
+	// CompactedBytes How much smaller the chunk store is than the memory images in it.
+	CompactedBytes int64 `json:"compacted_bytes"`
+
+	// MemoryMB The sum of their memory_mb, which other sandboxes can have.
+	MemoryMB int `json:"memory_mb"`
+
+	// Sleepers Its hibernated and stopped sandboxes.
+	Sleepers int `json:"sleepers"`
+}
+
 // Schedule defines model for Schedule.
 type Schedule struct {
 	// Cmd A line for /bin/sh.
@@ -1348,6 +1523,8 @@ type Schedule struct {
 
 	// Cron Minute, hour, day, month and weekday, with an optional second before them; or @hourly, @daily, @weekly, @monthly, @yearly or @every 90m.
 	Cron string `json:"cron"`
+
+	// Name Names it in events and logs.
 	Name string `json:"name"`
 
 	// Service Run it with this service's environment, folder and user.
@@ -1365,10 +1542,17 @@ type Schedule struct {
 
 // Service defines model for Service.
 type Service struct {
-	Cmd  string            `json:"cmd"`
-	Cwd  string            `json:"cwd,omitzero"`
-	Env  map[string]string `json:"env,omitzero"`
-	Name string            `json:"name"`
+	// Cmd A line for /bin/sh that stays in the foreground.
+	Cmd string `json:"cmd"`
+
+	// Cwd The folder that it starts in. Default: the template's.
+	Cwd string `json:"cwd,omitzero"`
+
+	// Env Variables for this service alone. Every list shows them, so use secrets for passwords.
+	Env map[string]string `json:"env,omitzero"`
+
+	// Name Up to 63 letters, digits, dots, dashes and underscores.
+	Name string `json:"name"`
 
 	// PIDNamespace private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared.
 	PIDNamespace string `json:"pid_namespace,omitzero"`
@@ -1388,13 +1572,20 @@ type Service struct {
 
 // ServiceState defines model for ServiceState.
 type ServiceState struct {
-	Cmd string            `json:"cmd"`
-	Cwd string            `json:"cwd,omitzero"`
+	// Cmd A line for /bin/sh that stays in the foreground.
+	Cmd string `json:"cmd"`
+
+	// Cwd The folder that it starts in. Default: the template's.
+	Cwd string `json:"cwd,omitzero"`
+
+	// Env Variables for this service alone. Every list shows them, so use secrets for passwords.
 	Env map[string]string `json:"env,omitzero"`
 
 	// LastExit How the previous run ended, with the tail of its output.
 	LastExit string `json:"last_exit,omitzero"`
-	Name     string `json:"name"`
+
+	// Name Up to 63 letters, digits, dots, dashes and underscores.
+	Name string `json:"name"`
 
 	// PIDNamespace private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared.
 	PIDNamespace string `json:"pid_namespace,omitzero"`
@@ -1643,6 +1834,17 @@ type WebhookRequest struct {
 
 	// URL Where the events are posted, over HTTP or HTTPS. It must be on the internet, or in a range that the operator has opened.
 	URL string `json:"url"`
+}
+
+// Workspace defines model for Workspace.
+type Workspace struct {
+	Name string `json:"name"`
+
+	// Operator Whether the key is an operator's.
+	Operator bool `json:"operator"`
+
+	// Sandboxes The number in each state but deleted.
+	Sandboxes map[string]int64 `json:"sandboxes"`
 }
 
 // WorkspaceQuotas defines model for WorkspaceQuotas.

@@ -3,7 +3,7 @@ import type { Bytes } from "./files.js";
 import { HTTP, type Secret, segment } from "./http.js";
 import { Sandbox } from "./sandbox.js";
 import { type Stream, followEvents, messages } from "./streams.js";
-import type { Event, PullRequest, Quotas, SandboxInfo, SandboxRequest, Snapshot, Template, Webhook, WebhookRequest, WorkspaceQuotas } from "./types.gen.js";
+import type { Event, PullRequest, Quotas, SandboxInfo, SandboxRequest, Snapshot, Template, Webhook, WebhookRequest, Workspace, WorkspaceQuotas } from "./types.gen.js";
 
 const defaultURL = "http://127.0.0.1:8080";
 
@@ -22,6 +22,10 @@ export interface Filter {
   name?: string;
   parent_id?: string;
   metadata?: Record<string, string>;
+  /** Words that must each be part of the name, the ID, the template or a KEY=VALUE of the metadata. */
+  search?: string;
+  /** The default is oldest first. */
+  order?: "oldest" | "newest";
 }
 
 /** Calls one Rouse. */
@@ -53,7 +57,7 @@ export class Client {
     return new Sandbox(this.#http, idOrName);
   }
 
-  /** Yields the workspace's sandboxes, oldest first. */
+  /** Yields the workspace's sandboxes. */
   list({ metadata = {}, ...filter }: Filter = {}): AsyncGenerator<SandboxInfo, void> {
     return this.#http.pages("/v1/sandboxes", { ...filter, metadata: Object.entries(metadata).map((pair) => pair.join("=")) });
   }
@@ -115,6 +119,11 @@ export class Client {
   /** Removes a template that no sandbox or snapshot uses. */
   removeTemplate(idOrName: string): Promise<void> {
     return this.#http.tell("DELETE", "/v1/templates" + segment(idOrName));
+  }
+
+  /** Returns the key's workspace, with the number of its sandboxes in each state. */
+  workspace(): Promise<Workspace> {
+    return this.#http.ask("GET", "/v1/workspace");
   }
 
   /** Returns the limits of the key's workspace, and what it uses. Naming a workspace needs an operator's key. */

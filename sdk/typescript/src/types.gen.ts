@@ -24,12 +24,14 @@ export interface components {
             chunk_base64?: string;
         };
         ClockChange: {
+            /** @description A command to run after each wake, while requests are held. */
             after_wake?: components["schemas"]["Hook"];
             /**
              * Format: int64
              * @description After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
              */
             archive_after_seconds?: number;
+            /** @description A command to run before each sleep. */
             before_sleep?: components["schemas"]["Hook"];
             /**
              * Format: double
@@ -48,12 +50,12 @@ export interface components {
             delete_after_seconds?: number;
             /**
              * Format: int64
-             * @description How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+             * @description How many operations a second its disk takes; 0 is the host's limit, if any.
              */
             disk_iops?: number;
             /**
              * Format: int64
-             * @description How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+             * @description How many megabytes a second its disk reads and writes; 0 is the host's limit, if any.
              */
             disk_mb_per_second?: number;
             /**
@@ -77,7 +79,7 @@ export interface components {
             network?: string;
             /**
              * Format: int64
-             * @description How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+             * @description How many megabytes a second it sends, and how many it receives; 0 is the host's limit, if any.
              */
             network_mb_per_second?: number;
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
@@ -287,17 +289,21 @@ export interface components {
             next_cursor: string | null;
         };
         Exec: {
+            /** @description The arguments of command. */
             args?: string[];
             /** @description A line for /bin/sh. Give this or command. */
             cmd?: string;
             /** @description A program to run with args and no shell. */
             command?: string;
+            /** @description The folder that it starts in. Default: the template's. */
             cwd?: string;
+            /** @description Variables to add to the sandbox's. */
             env?: {
                 [key: string]: string;
             };
             /** @description Run it with this service's environment, folder and user, unless those are given. */
             service?: string;
+            /** @description Its whole input. */
             stdin?: string;
             /** @description Input that is not text, in place of stdin. */
             stdin_base64?: string;
@@ -449,6 +455,7 @@ export interface components {
             next_cursor: string | null;
         };
         IgnoreRule: {
+            /** @description An HTTP method. */
             method?: string;
             /** @description The whole path, or its start and a *. */
             path?: string;
@@ -459,6 +466,7 @@ export interface components {
             status?: number;
             /** @description Any part of it, in any letter case. */
             user_agent?: string;
+            /** @description A subprotocol that a WebSocket offers. */
             websocket_protocol?: string;
         };
         ImageConfig: {
@@ -521,12 +529,12 @@ export interface components {
             delete_after_seconds?: number;
             /**
              * Format: int64
-             * @description How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+             * @description How many operations a second its disk takes; 0 is the host's limit, if any.
              */
             disk_iops?: number;
             /**
              * Format: int64
-             * @description How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+             * @description How many megabytes a second its disk reads and writes; 0 is the host's limit, if any.
              */
             disk_mb_per_second?: number;
             /**
@@ -534,6 +542,8 @@ export interface components {
              * @description When it is deleted unless it is used.
              */
             expires_at?: string;
+            /** @description The clock that expires_at is from: ttl, unvisited, deadline or run_limit. Use puts off only the first two. */
+            expires_by?: string;
             /** @description How a persistent sandbox sleeps. */
             idle_action: string;
             /** Format: int64 */
@@ -554,7 +564,7 @@ export interface components {
             network?: string;
             /**
              * Format: int64
-             * @description How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+             * @description How many megabytes a second it sends, and how many it receives; 0 is the host's limit, if any.
              */
             network_mb_per_second?: number;
             /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
@@ -689,6 +699,7 @@ export interface components {
             cmd: string;
             /** @description Minute, hour, day, month and weekday, with an optional second before them; or @hourly, @daily, @weekly, @monthly, @yearly or @every 90m. */
             cron: string;
+            /** @description Names it in events and logs. */
             name: string;
             /** Format: date-time */
             next_at: string;
@@ -717,7 +728,10 @@ export interface components {
              * @description For a public tcp port, a port of the edges that leads to it. -1 picks a free one from the operator's range.
              */
             edge_port?: number;
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description The number that the app listens on, from 1 to 65535 but not 1021.
+             */
             port: number;
             /**
              * @description h2c is for gRPC, and tcp for whatever is not HTTP.
@@ -732,7 +746,10 @@ export interface components {
             rewrite_host?: boolean;
             /** @description A name under the previews' domain, such as pr-12. It must fit one of the operator's patterns. */
             subdomain?: string;
-            /** @enum {string} */
+            /**
+             * @description A private port needs a share link or a token. Default: private.
+             * @enum {string}
+             */
             visibility?: "private" | "public";
         };
         PortSettings: {
@@ -761,7 +778,10 @@ export interface components {
             rewrite_host?: boolean;
             /** @description A name under the previews' domain, such as pr-12. It must fit one of the operator's patterns. */
             subdomain?: string;
-            /** @enum {string} */
+            /**
+             * @description A private port needs a share link or a token. Default: private.
+             * @enum {string}
+             */
             visibility?: "private" | "public";
         };
         PortState: {
@@ -779,7 +799,10 @@ export interface components {
             edge_port?: number;
             /** @description Given by the ports routes only. */
             listening?: boolean;
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description The number that the app listens on, from 1 to 65535 but not 1021.
+             */
             port: number;
             /**
              * @description h2c is for gRPC, and tcp for whatever is not HTTP.
@@ -796,7 +819,10 @@ export interface components {
             subdomain?: string;
             /** @description For a tcp port, a URL with the scheme tcp at its edge port, or else with the scheme tls at the shared port, or else empty. */
             url: string;
-            /** @enum {string} */
+            /**
+             * @description A private port needs a share link or a token. Default: private.
+             * @enum {string}
+             */
             visibility?: "private" | "public";
         };
         Ports: {
@@ -811,7 +837,10 @@ export interface components {
             url: string;
         };
         PreviewTokenRequest: {
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description The one port that it opens.
+             */
             port: number;
             /**
              * Format: int64
@@ -820,13 +849,22 @@ export interface components {
             ttl_seconds?: number;
         };
         Problem: {
+            /** @description The kind of failure, for a program. */
             code: string;
+            /** @description What was wrong, for a person. */
             detail: string;
+            /** @description Finds the request in the server's log. */
             request_id: string;
+            /** @description The request had no effect, and can be sent again after Retry-After. */
             retryable: boolean;
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description The HTTP status.
+             */
             status: number;
+            /** @description The name of the status. */
             title: string;
+            /** @description Always about:blank. */
             type: string;
         };
         Process: {
@@ -858,6 +896,7 @@ export interface components {
             next_cursor: string | null;
         };
         ProcessRequest: {
+            /** @description The arguments of command. */
             args?: string[];
             /** @description Drop none of its output before the first attachment, if that comes within 10 seconds. */
             await_reader?: boolean;
@@ -867,7 +906,9 @@ export interface components {
             cmd?: string;
             /** @description A program to run with args and no shell. */
             command?: string;
+            /** @description The folder that it starts in. Default: the template's. */
             cwd?: string;
+            /** @description Variables to add to the sandbox's. */
             env?: {
                 [key: string]: string;
             };
@@ -875,6 +916,7 @@ export interface components {
             pty?: components["schemas"]["Terminal"];
             /** @description Run it with this service's environment, folder and user, unless those are given. */
             service?: string;
+            /** @description Its whole input. */
             stdin?: string;
             /** @description Input that is not text, in place of stdin. */
             stdin_base64?: string;
@@ -919,8 +961,11 @@ export interface components {
             port: number;
         };
         PutServiceRequest: {
+            /** @description A line for /bin/sh that stays in the foreground. */
             cmd: string;
+            /** @description The folder that it starts in. Default: the template's. */
             cwd?: string;
+            /** @description Variables for this service alone. Every list shows them, so use secrets for passwords. */
             env?: {
                 [key: string]: string;
             };
@@ -1037,105 +1082,122 @@ export interface components {
             sandbox: components["schemas"]["SandboxInfo"];
         };
         RunRequest: {
+            /** @description A command to run after each wake, while requests are held. */
             after_wake?: components["schemas"]["Hook"];
             /**
              * Format: int64
-             * @description After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
+             * @description After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full. From 0 to 315360000.
              */
             archive_after_seconds?: number;
+            /** @description The arguments of command. */
             args?: string[];
+            /** @description A command to run before each sleep. */
             before_sleep?: components["schemas"]["Hook"];
             /**
              * Format: double
-             * @description Using this many cores counts as activity; 0 is off.
+             * @description Using this many cores counts as activity; 0 is off. From 0.05 to 64.
              */
             busy_cpu?: number;
             /** @description A line for /bin/sh. Give this or command. */
             cmd?: string;
+            /** @description A program to run with args and no shell. */
             command?: string;
-            /** Format: double */
+            /**
+             * Format: double
+             * @description Cores' worth of time, from 0.1 to 64. Default: 1.
+             */
             cpu?: number;
+            /** @description The folder that it starts in. Default: the template's. */
             cwd?: string;
             /**
              * Format: int64
-             * @description Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
+             * @description Delete this long from now, whatever the sandbox is doing; 0 removes the deadline. From 0 to 315360000.
              */
             deadline_seconds?: number;
             /**
              * Format: int64
-             * @description Delete a sleeper that no request or call has used for this long; 0 is never.
+             * @description Delete a sleeper that no request or call has used for this long; 0 is never. From 0 to 315360000.
              */
             delete_after_seconds?: number;
             /**
              * Format: int64
+             * @description The size of its disk, which takes only the room that is used. Default: 10.
              * @enum {integer}
              */
             disk_gb?: 10 | 20 | 40;
             /**
              * Format: int64
-             * @description How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+             * @description How many operations a second its disk takes; 0 is the host's limit, if any. From 10 to 1000000.
              */
             disk_iops?: number;
             /**
              * Format: int64
-             * @description How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+             * @description How many megabytes a second its disk reads and writes; 0 is the host's limit, if any. From 1 to 4000.
              */
             disk_mb_per_second?: number;
+            /** @description What it may reach on the network, within what the operator allows. */
             egress?: components["schemas"]["EgressRequest"];
             /** @description Run the template's entry point as a service. */
             entrypoint?: boolean;
+            /** @description Variables for every command and service, up to 64 KiB. */
             env?: {
                 [key: string]: string;
             };
             /** @description The ID or the name of a snapshot to copy. It wins over template. */
             from_snapshot?: string;
             /**
-             * @description How a persistent sandbox sleeps.
+             * @description How a persistent sandbox sleeps. Default: hibernate.
              * @enum {string}
              */
             idle_action?: "hibernate" | "pause" | "stop";
             /**
              * Format: int64
-             * @description Idle time before a persistent sandbox sleeps; 0 is never.
+             * @description Idle time before a persistent sandbox sleeps; 0 is never. From 0 to 315360000. Default: 300.
              */
             idle_timeout_seconds?: number;
             /** @description Preview requests that neither wake the sandbox nor count as activity. */
             ignore?: components["schemas"]["IgnoreRule"][];
             /**
              * Format: int64
-             * @description Hold off idle sleep and the TTL for this long from now; 0 ends that.
+             * @description Hold off idle sleep and the TTL for this long from now; 0 ends that. From 0 to 315360000.
              */
             keep_awake_seconds?: number;
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description At least 128, of which the guest's kernel uses some. Default: 512.
+             */
             memory_mb?: number;
+            /** @description Labels by which it can be found: up to 64 pairs of 1 KiB. */
             metadata?: {
                 [key: string]: string;
             };
+            /** @description Up to 63 letters, digits, dots, dashes and underscores, unique in the workspace. It can stand for the ID in any route. */
             name?: string;
             /** @description Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it. */
             network?: string;
             /**
              * Format: int64
-             * @description How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+             * @description How many megabytes a second it sends, and how many it receives; 0 is the host's limit, if any. From 1 to 4000.
              */
             network_mb_per_second?: number;
             /** @description Changes to the image's settings for its entry point. It needs entrypoint. */
             overrides?: components["schemas"]["Overrides"];
-            /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
+            /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. Default: false. */
             persistent?: boolean;
+            /** @description Up to 64 ports with their settings. A port that is not listed is private. */
             ports?: components["schemas"]["Port"][];
-            /** @description Anyone may reach the previews of the ports that are not declared. */
+            /** @description Anyone may reach the previews of the ports that are not declared. Default: false. */
             public_ports?: boolean;
             /**
              * Format: int64
-             * @description How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+             * @description How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL. From 0 to 315360000.
              */
             retention_seconds?: number;
             /** @description What the run limit does: delete, hibernate or stop. Default: delete. */
             run_limit_action?: string;
             /**
              * Format: int64
-             * @description The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
+             * @description The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit. From 0 to 315360000.
              */
             run_limit_seconds?: number;
             /** @description Commands for which the sandbox is woken. The list replaces the one that it has. */
@@ -1144,14 +1206,20 @@ export interface components {
             secrets?: {
                 [key: string]: string;
             };
+            /** @description Up to 32 commands that start at every boot, and again when they exit. */
             services?: components["schemas"]["Service"][];
+            /** @description Its whole input. */
             stdin?: string;
+            /** @description The name or the ID of the template that its files start from. Default: base. */
             template?: string;
-            /** Format: double */
+            /**
+             * Format: double
+             * @description Kill the command after this long; 0 is never.
+             */
             timeout_seconds?: number;
             /**
              * Format: int64
-             * @description A sandbox that is not persistent is deleted after this long without activity.
+             * @description A sandbox that is not persistent is deleted after this long without activity. From 1 to 315360000. Default: 3600.
              */
             ttl_seconds?: number;
             /** @description The folders that an upgrade to another template keeps. Default: the image's VOLUMEs. */
@@ -1160,66 +1228,118 @@ export interface components {
         SandboxInfo: {
             /** @description Its files are only in object storage, so its next wake takes longer. */
             archived?: boolean;
+            /** @description cold or snapshot, for its latest start. */
             boot_mode: string;
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description How long its latest start took.
+             */
             boot_ms: number;
-            /** Format: double */
+            /**
+             * Format: double
+             * @description Cores' worth of time.
+             */
             cpu: number;
-            /** Format: date-time */
+            /**
+             * Format: date-time
+             * @description When it was created.
+             */
             created_at: string;
+            /**
+             * Format: date-time
+             * @description When it is deleted, whatever it is doing.
+             */
+            deadline_at?: string;
+            /** @description requested, ttl, deadline, run_limit, unvisited, create_failed, parent_deleted or sibling_promoted. */
             deleted_reason?: string;
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description The size of its disk.
+             */
             disk_gb: number;
-            /** @enum {string} */
+            /**
+             * @description Whether it would outlive its host.
+             * @enum {string}
+             */
             durability: "local_only" | "replicating" | "replicated";
+            /** @description Its rules for the network. */
             egress: components["schemas"]["Egress"];
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description Rises at every boot and restore.
+             */
             epoch: number;
             /**
              * Format: date-time
              * @description When it is deleted unless it is used. Given by pause, hibernate and stop only.
              */
             expires_at?: string;
+            /** @description The snapshot that it was made from. */
             from_snapshot?: string;
+            /** @description Its address on its own link, which is the same in every sandbox. */
             guest_ip: string;
+            /** @description The ID of the host that has it. */
             host: string;
+            /** @description It never changes, and is part of each preview's URL. */
             id: string;
+            /** @description The latest fault, which stays until a sleep goes well. */
             last_error: string | null;
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description Its limit on memory.
+             */
             memory_mb: number;
+            /** @description Its labels. */
             metadata: {
                 [key: string]: string;
             };
+            /** @description Empty if it has none. */
             name: string;
+            /** @description The private network that it is in. */
             network?: string;
             /** @description The sandbox that it is a fork of. */
             parent_id: string | null;
+            /** @description Whether it sleeps when idle and wakes on request. */
             persistent: boolean;
+            /** @description The declared ports, each with its URL. */
             ports: components["schemas"]["PortState"][];
+            /** @description Whether a fork has been freed from its parent. */
             promoted?: boolean;
+            /** @description Whether it is running. */
             ready: boolean;
             /**
              * Format: date-time
              * @description When its latest replica was made, which is what accept_rollback goes back to.
              */
             replicated_at?: string;
+            /** @description gvisor or firecracker. */
             runtime: string;
             /** @description The names of its secrets. */
             secrets?: string[];
+            /** @description The commands that it keeps running. */
             services: components["schemas"]["ServiceState"][];
-            /** @enum {string} */
+            /**
+             * @description A sandbox that is paused, hibernated or stopped is asleep.
+             * @enum {string}
+             */
             state: "creating" | "running" | "paused" | "hibernated" | "stopped" | "failed" | "deleted";
             /** @description A copy of state. */
             status: string;
             /** @description The fork that has taken over its name and URLs. */
             successor?: string;
+            /** @description The template as it was asked for. */
             template: string;
+            /** @description The digest of that template. */
             template_id: string;
+            /** @description Shared by the forks of one call. */
             tree_id?: string;
+            /** @description What is wrong with it now: it has failed, cannot sleep or wake, or has a service that keeps crashing. */
+            trouble?: string;
             /** @description All that a deleted sandbox used. */
             usage?: components["schemas"]["Meter"];
             /** @description The folders that an upgrade keeps, if they are not the image's VOLUMEs. */
             volumes?: string[];
+            /** @description That of the key which created it. */
             workspace: string;
         };
         SandboxPage: {
@@ -1227,100 +1347,114 @@ export interface components {
             next_cursor: string | null;
         };
         SandboxRequest: {
+            /** @description A command to run after each wake, while requests are held. */
             after_wake?: components["schemas"]["Hook"];
             /**
              * Format: int64
-             * @description After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
+             * @description After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full. From 0 to 315360000.
              */
             archive_after_seconds?: number;
+            /** @description A command to run before each sleep. */
             before_sleep?: components["schemas"]["Hook"];
             /**
              * Format: double
-             * @description Using this many cores counts as activity; 0 is off.
+             * @description Using this many cores counts as activity; 0 is off. From 0.05 to 64.
              */
             busy_cpu?: number;
-            /** Format: double */
+            /**
+             * Format: double
+             * @description Cores' worth of time, from 0.1 to 64. Default: 1.
+             */
             cpu?: number;
             /**
              * Format: int64
-             * @description Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
+             * @description Delete this long from now, whatever the sandbox is doing; 0 removes the deadline. From 0 to 315360000.
              */
             deadline_seconds?: number;
             /**
              * Format: int64
-             * @description Delete a sleeper that no request or call has used for this long; 0 is never.
+             * @description Delete a sleeper that no request or call has used for this long; 0 is never. From 0 to 315360000.
              */
             delete_after_seconds?: number;
             /**
              * Format: int64
+             * @description The size of its disk, which takes only the room that is used. Default: 10.
              * @enum {integer}
              */
             disk_gb?: 10 | 20 | 40;
             /**
              * Format: int64
-             * @description How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+             * @description How many operations a second its disk takes; 0 is the host's limit, if any. From 10 to 1000000.
              */
             disk_iops?: number;
             /**
              * Format: int64
-             * @description How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+             * @description How many megabytes a second its disk reads and writes; 0 is the host's limit, if any. From 1 to 4000.
              */
             disk_mb_per_second?: number;
+            /** @description What it may reach on the network, within what the operator allows. */
             egress?: components["schemas"]["EgressRequest"];
             /** @description Run the template's entry point as a service. */
             entrypoint?: boolean;
+            /** @description Variables for every command and service, up to 64 KiB. */
             env?: {
                 [key: string]: string;
             };
             /** @description The ID or the name of a snapshot to copy. It wins over template. */
             from_snapshot?: string;
             /**
-             * @description How a persistent sandbox sleeps.
+             * @description How a persistent sandbox sleeps. Default: hibernate.
              * @enum {string}
              */
             idle_action?: "hibernate" | "pause" | "stop";
             /**
              * Format: int64
-             * @description Idle time before a persistent sandbox sleeps; 0 is never.
+             * @description Idle time before a persistent sandbox sleeps; 0 is never. From 0 to 315360000. Default: 300.
              */
             idle_timeout_seconds?: number;
             /** @description Preview requests that neither wake the sandbox nor count as activity. */
             ignore?: components["schemas"]["IgnoreRule"][];
             /**
              * Format: int64
-             * @description Hold off idle sleep and the TTL for this long from now; 0 ends that.
+             * @description Hold off idle sleep and the TTL for this long from now; 0 ends that. From 0 to 315360000.
              */
             keep_awake_seconds?: number;
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description At least 128, of which the guest's kernel uses some. Default: 512.
+             */
             memory_mb?: number;
+            /** @description Labels by which it can be found: up to 64 pairs of 1 KiB. */
             metadata?: {
                 [key: string]: string;
             };
+            /** @description Up to 63 letters, digits, dots, dashes and underscores, unique in the workspace. It can stand for the ID in any route. */
             name?: string;
             /** @description Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it. */
             network?: string;
             /**
              * Format: int64
-             * @description How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+             * @description How many megabytes a second it sends, and how many it receives; 0 is the host's limit, if any. From 1 to 4000.
              */
             network_mb_per_second?: number;
             /** @description Changes to the image's settings for its entry point. It needs entrypoint. */
             overrides?: components["schemas"]["Overrides"];
-            /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. */
+            /** @description A persistent sandbox has no TTL, sleeps when idle and wakes on request. Default: false. */
             persistent?: boolean;
+            /** @description Up to 64 ports with their settings. A port that is not listed is private. */
             ports?: components["schemas"]["Port"][];
-            /** @description Anyone may reach the previews of the ports that are not declared. */
+            /** @description Anyone may reach the previews of the ports that are not declared. Default: false. */
             public_ports?: boolean;
             /**
              * Format: int64
-             * @description How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+             * @description How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL. From 0 to 315360000.
              */
             retention_seconds?: number;
             /** @description What the run limit does: delete, hibernate or stop. Default: delete. */
             run_limit_action?: string;
             /**
              * Format: int64
-             * @description The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
+             * @description The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit. From 0 to 315360000.
              */
             run_limit_seconds?: number;
             /** @description Commands for which the sandbox is woken. The list replaces the one that it has. */
@@ -1329,11 +1463,13 @@ export interface components {
             secrets?: {
                 [key: string]: string;
             };
+            /** @description Up to 32 commands that start at every boot, and again when they exit. */
             services?: components["schemas"]["Service"][];
+            /** @description The name or the ID of the template that its files start from. Default: base. */
             template?: string;
             /**
              * Format: int64
-             * @description A sandbox that is not persistent is deleted after this long without activity.
+             * @description A sandbox that is not persistent is deleted after this long without activity. From 1 to 315360000. Default: 3600.
              */
             ttl_seconds?: number;
             /** @description The folders that an upgrade to another template keeps. Default: the image's VOLUMEs. */
@@ -1346,11 +1482,34 @@ export interface components {
             /** @description For all workspaces, which needs an operator's key. */
             shared?: boolean;
         };
+        Savings: {
+            /**
+             * Format: int64
+             * @description The files of the sleepers that only object storage holds.
+             */
+            archived_bytes: number;
+            /**
+             * Format: int64
+             * @description How much smaller the chunk store is than the memory images in it.
+             */
+            compacted_bytes: number;
+            /**
+             * Format: int64
+             * @description The sum of their memory_mb, which other sandboxes can have.
+             */
+            memory_mb: number;
+            /**
+             * Format: int64
+             * @description Its hibernated and stopped sandboxes.
+             */
+            sleepers: number;
+        };
         Schedule: {
             /** @description A line for /bin/sh. */
             cmd: string;
             /** @description Minute, hour, day, month and weekday, with an optional second before them; or @hourly, @daily, @weekly, @monthly, @yearly or @every 90m. */
             cron: string;
+            /** @description Names it in events and logs. */
             name: string;
             /** @description Run it with this service's environment, folder and user. */
             service?: string;
@@ -1365,11 +1524,15 @@ export interface components {
             user?: string;
         };
         Service: {
+            /** @description A line for /bin/sh that stays in the foreground. */
             cmd: string;
+            /** @description The folder that it starts in. Default: the template's. */
             cwd?: string;
+            /** @description Variables for this service alone. Every list shows them, so use secrets for passwords. */
             env?: {
                 [key: string]: string;
             };
+            /** @description Up to 63 letters, digits, dots, dashes and underscores. */
             name: string;
             /** @description private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared. */
             pid_namespace?: string;
@@ -1386,13 +1549,17 @@ export interface components {
             user?: string;
         };
         ServiceState: {
+            /** @description A line for /bin/sh that stays in the foreground. */
             cmd: string;
+            /** @description The folder that it starts in. Default: the template's. */
             cwd?: string;
+            /** @description Variables for this service alone. Every list shows them, so use secrets for passwords. */
             env?: {
                 [key: string]: string;
             };
             /** @description How the previous run ended, with the tail of its output. */
             last_exit?: string;
+            /** @description Up to 63 letters, digits, dots, dashes and underscores. */
             name: string;
             /** @description private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared. */
             pid_namespace?: string;
@@ -1652,6 +1819,15 @@ export interface components {
             /** @description Where the events are posted, over HTTP or HTTPS. It must be on the internet, or in a range that the operator has opened. */
             url: string;
         };
+        Workspace: {
+            name: string;
+            /** @description Whether the key is an operator's. */
+            operator: boolean;
+            /** @description The number in each state but deleted. */
+            sandboxes: {
+                [key: string]: number;
+            };
+        };
         WorkspaceQuotas: {
             limits: components["schemas"]["Quotas"];
             used: components["schemas"]["Quotas"];
@@ -1745,6 +1921,7 @@ export type SandboxInfo = components['schemas']['SandboxInfo'];
 export type SandboxPage = components['schemas']['SandboxPage'];
 export type SandboxRequest = components['schemas']['SandboxRequest'];
 export type SaveRequest = components['schemas']['SaveRequest'];
+export type Savings = components['schemas']['Savings'];
 export type Schedule = components['schemas']['Schedule'];
 export type Service = components['schemas']['Service'];
 export type ServiceState = components['schemas']['ServiceState'];
@@ -1768,6 +1945,7 @@ export type Wake = components['schemas']['Wake'];
 export type Webhook = components['schemas']['Webhook'];
 export type WebhookPage = components['schemas']['WebhookPage'];
 export type WebhookRequest = components['schemas']['WebhookRequest'];
+export type Workspace = components['schemas']['Workspace'];
 export type WorkspaceQuotas = components['schemas']['WorkspaceQuotas'];
 export type WrittenFile = components['schemas']['WrittenFile'];
 export type $defs = Record<string, never>;

@@ -57,6 +57,12 @@ func hostCommand() *cobra.Command {
 		return table(r, r.client.Hosts(r.ctx), "ID STATE RUNTIME SANDBOXES MEMORY ADDRESS", func(h rouse.Host) []string {
 			return []string{h.ID, h.State, h.Runtime, fmt.Sprint(h.Sandboxes), fmt.Sprintf("%d of %d MB", h.Load.MemoryMB, h.MemoryMB), h.Address}
 		})
+	}), printing("savings HOST", "Says how much memory and disk sleep saves a host", func(r run) error {
+		saved, err := r.client.Savings(r.ctx, r.args[0])
+		if err != nil {
+			return err
+		}
+		return r.say(saved, "%d sleepers leave %d MB of memory free; compaction saves %d MB of disk, and archiving %d MB", saved.Sleepers, saved.MemoryMB, saved.CompactedBytes>>20, saved.ArchivedBytes>>20)
 	}), printing("undrain HOST", "Lets a host take sandboxes again", func(r run) error {
 		return r.sayHost(r.client.EndDrain(r.ctx, r.args[0]))
 	}), command("remove HOST...", "Takes lost hosts off the list", func(r run) error {

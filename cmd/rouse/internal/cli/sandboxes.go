@@ -94,15 +94,16 @@ func createCommand() *cobra.Command {
 	return cmd
 }
 
-const sandboxHeadings = "NAME STATE TEMPLATE CPU MEMORY CREATED ID"
+// The ID stays last, where scripts look for it.
+const sandboxHeadings = "NAME STATE TEMPLATE CPU MEMORY CREATED TROUBLE ID"
 
 func sandboxRow(s rouse.SandboxInfo) []string {
-	return []string{s.Name, s.State, s.Template, fmt.Sprint(s.CPU), fmt.Sprintf("%d MB", s.MemoryMB), age(s.CreatedAt), s.ID}
+	return []string{s.Name, s.State, s.Template, fmt.Sprint(s.CPU), fmt.Sprintf("%d MB", s.MemoryMB), age(s.CreatedAt), fmt.Sprintf("%.120s", s.Trouble), s.ID}
 }
 
 func listCommand() *cobra.Command {
 	var filter rouse.Filter
-	cmd := printing("list", "Lists sandboxes, oldest first", func(r run) error {
+	cmd := printing("list", "Lists or searches sandboxes", func(r run) error {
 		if filter.ParentID != "" {
 			parent, err := r.client.Sandbox(filter.ParentID).Info(r.ctx)
 			if err != nil {
@@ -113,6 +114,8 @@ func listCommand() *cobra.Command {
 		return table(r, r.client.List(r.ctx, filter), sandboxHeadings, sandboxRow)
 	})
 	cmd.Aliases = []string{"ls"}
+	cmd.Flags().StringVar(&filter.Search, "search", "", "only those that have each of these words in their name, ID, template or labels")
+	cmd.Flags().StringVar(&filter.Order, "order", "", "oldest or newest first (default \"oldest\")")
 	cmd.Flags().StringVar(&filter.State, "state", "", "only those in this state, which may be deleted")
 	cmd.Flags().StringVar(&filter.ParentID, "parent", "", "only the forks of this sandbox")
 	pairsFlag(cmd.Flags(), &filter.Metadata, "metadata", "m", "only those with this label")
@@ -125,7 +128,7 @@ func getCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		rows := fields("ID", s.ID, "Name", s.Name, "State", s.State, "Deleted by", s.DeletedReason, "Last error", valueOf(s.LastError),
+		rows := fields("ID", s.ID, "Name", s.Name, "State", s.State, "Deleted by", s.DeletedReason, "Trouble", s.Trouble, "Last error", valueOf(s.LastError),
 			"Persistent", fmt.Sprint(s.Persistent), "Template", s.Template, "Size", sizeOf(s), "Volumes", strings.Join(s.Volumes, ", "), "Network", s.Network, "Secrets", strings.Join(s.Secrets, ", "),
 			"Host", s.Host, "Runtime", s.Runtime, "Durability", s.Durability, "Created", age(s.CreatedAt), "Fork of", valueOf(s.ParentID), "Metadata", pairs(s.Metadata))
 		for _, port := range s.Ports {

@@ -1,43 +1,43 @@
-// Signs in, and redraws the page.
-import { Refusal, signIn, signOut, signedIn } from "./api.js";
-import { drawWakes } from "./charts.js";
-import { drawDetail } from "./detail.js";
-import { byId, fill, valueOf } from "./dom.js";
-import { drawList } from "./list.js";
-import { keepUpToDate, store } from "./store.js";
-import { nameOf } from "./words.js";
+// Signs in, and shows the page of the address.
+import { hosts } from "./admin/hosts.js";
+import { keys } from "./admin/keys.js";
+import { quotas } from "./admin/quotas.js";
+import { templates } from "./admin/templates.js";
+import { connection, watchConnection } from "./lib/connection.js";
+import { byId, fill, h } from "./lib/dom.js";
+import { followWorkspace } from "./lib/events.js";
+import { findKey, signOut } from "./lib/key.js";
+import { route } from "./lib/router.js";
+import { create } from "./list/create.js";
+import { list } from "./list/list.js";
+import { openPreview } from "./sandbox/open.js";
+import { sandboxPage } from "./sandbox/page.js";
+import { signInPage } from "./sign-in.js";
 
-function draw() {
-  fill(byId("connection"), store.trouble, () => [store.trouble]);
-  drawList();
-  drawDetail();
-  drawWakes(byId("plot"), byId("medians"), store.events, (id) => {
-    const sandbox = store.sandboxes.get(id);
-    return sandbox ? nameOf(sandbox) : id;
-  });
+function drawHeader() {
+  const { name, operator } = connection.workspace;
+  const sections = ["Templates", "Quotas", ...(operator ? ["Keys", "Hosts"] : [])].map((label) => [label, `/dashboard/${label.toLowerCase()}`]);
+  const here = sections.find(([, href]) => location.pathname.startsWith(href))?.[0] ?? "Sandboxes";
+  fill(byId("workspace"), name, () => ["Workspace ", h("strong", "", name)]);
+  fill(byId("sections"), [operator, here], () =>
+    [["Sandboxes", "/dashboard"], ...sections, ["API", "/v1/docs"]].map(([label, href]) => h("a", { href, ariaCurrent: label === here ? "page" : null }, label)),
+  );
 }
 
-function start() {
-  byId("workspace").hidden = byId("sign-out").hidden = false;
-  byId("search").oninput = byId("period").onchange = window.onresize = draw;
-  byId("sign-out").onclick = signOut;
-  keepUpToDate(draw);
-  setInterval(draw, 1000);
-}
-
-byId("sign-in").onsubmit = async (submit) => {
-  submit.preventDefault();
-  try {
-    await signIn(valueOf("key").trim());
-    location.reload();
-  } catch (error) {
-    byId("refusal").textContent = error instanceof Refusal && error.status === 401 ? "That key is not valid." : /** @type {Error} */ (error).message;
-  }
-};
-
-if (signedIn()) {
-  start();
-} else {
-  byId("sign-in").hidden = false;
-  byId("key").focus();
-}
+const form = setTimeout(() => byId("page").replaceChildren(signInPage()), 250); // Another tab may have a key.
+await findKey();
+clearTimeout(form);
+byId("page").replaceChildren();
+Object.assign(byId("sign-out"), { hidden: false, onclick: () => signOut("") });
+await watchConnection();
+followWorkspace();
+route(drawHeader, [
+  [/^$/, list],
+  [/^new$/, create],
+  [/^sandboxes\/([^/]+)\/open\/(\d+)$/, openPreview],
+  [/^sandboxes\/([^/]+)\/?(\w*)$/, sandboxPage],
+  [/^templates$/, templates],
+  [/^quotas$/, quotas],
+  [/^keys$/, keys],
+  [/^hosts$/, hosts],
+]);

@@ -126,7 +126,7 @@ func (g Guest) explain(err error) error {
 		return err
 	}
 	if cause := context.Cause(g.run.Life); cause != nil && !errors.Is(cause, context.Canceled) {
-		return sandbox.Errorf(sandbox.CodeInterrupted, "the request was cut, because the sandbox failed: %v", cause)
+		return sandbox.Errorf(sandbox.CodeInterrupted, "the request was cut, because the sandbox failed: %s", g.sandbox.ForTenant(cause.Error()))
 	}
 	return sandbox.Errorf(sandbox.CodeBadGateway, "the sandbox stopped answering during the call").Because(err)
 }

@@ -169,8 +169,10 @@ func (s *Server) reconnect(t *instance.Turn, r *relays.Relay, used, awaitsAnswer
 		r.Link(t.Life, t.Run().Agent)
 	} else if ended && !awaitsAnswer {
 		// A client that only hangs up wakes nothing. The guest is told at the next wake that the relay has closed.
-		r.End.Close()
+		t.Relays.Abandon(r)
 		t.AgentOutdated.Store(true)
+	} else {
+		r.AnswerClose() // The close may have come as the guest fell asleep.
 	}
 	return nil
 }

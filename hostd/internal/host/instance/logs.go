@@ -38,6 +38,9 @@ func (i *Instance) CollectLogs(ctx context.Context, r *Run) error {
 	if err != nil {
 		return r.Agent.Ping(ctx) // A guest whose logs cannot be read may still be well.
 	}
+	if slices.ContainsFunc(lines, func(line sandbox.LogLine) bool { return line.Stream == "system" }) {
+		r.ServiceEnded.Store(true)
+	}
 	i.AddLogs(lines)
 	return nil
 }

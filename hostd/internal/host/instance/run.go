@@ -24,6 +24,8 @@ type Run struct {
 	MayBeSaving bool
 	// Freezes counts the pauses, so that a health probe can tell that one overlapped it.
 	Freezes atomic.Int64
+	// ServiceEnded is set when the logs show that a run of a service has ended.
+	ServiceEnded atomic.Bool
 	// SettingsChanged gets a value when the sandbox's settings have been edited.
 	SettingsChanged chan struct{}
 	// Configurations rises before and after each call that may replace a service.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/disk"
+	"github.com/rouse-proxy/rouse/hostd/internal/hostpath"
 	"github.com/rouse-proxy/rouse/hostd/internal/manifest"
 	"github.com/rouse-proxy/rouse/hostd/internal/memimage"
 )
@@ -108,6 +109,7 @@ func (t *Turn) next(m manifest.Manifest) manifest.Manifest {
 		was.State = sandbox.Stopped
 	}
 	m.Record.Version, m.Record.Meter = was.Version+1, was.Meter.Until(time.Now(), was.State).Plus(unmetered)
+	m.Record.LastError = t.ForTenant(m.Record.LastError)
 	if m.Record.VisitedAt = was.VisitedAt; t.Visited.Load() && m.Record.DeleteAfterSeconds > 0 {
 		m.Record.VisitedAt = time.Now().UTC()
 	}
@@ -124,6 +126,9 @@ func (t *Turn) next(m manifest.Manifest) manifest.Manifest {
 	}
 	return m
 }
+
+// ForTenant returns the text of a fault of the host without the host's paths.
+func (i *Instance) ForTenant(text string) string { return hostpath.Hide(i.Registry.Dir, text) }
 
 // noteNewState adds the event for a change of state, and resets what belonged to the old state. The caller holds t.mu.
 func (t *Turn) noteNewState(was sandbox.Record, detail string) {

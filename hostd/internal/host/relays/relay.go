@@ -105,6 +105,13 @@ func (r *Relay) Link(ctx context.Context, agent *agentapi.Client) {
 	}
 }
 
+// AnswerClose answers for a sleeping app, if the relay is a WebSocket that its client has begun to close.
+func (r *Relay) AnswerClose() {
+	if r.frames != nil {
+		r.frames.AnswerClose()
+	}
+}
+
 func (r *Relay) prepareClose() {
 	if r.frames != nil {
 		r.frames.Leave()

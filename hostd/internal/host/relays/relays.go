@@ -11,6 +11,7 @@ import (
 	"github.com/rouse-proxy/rouse/control/sandbox"
 	"github.com/rouse-proxy/rouse/hostd/internal/agentapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/keptconn"
+	"github.com/rouse-proxy/rouse/hostd/internal/relay"
 )
 
 // joinTimeout bounds the linking of one relay to a guest.
@@ -29,6 +30,8 @@ type Set struct {
 	relays map[*Relay]struct{}
 	// held is set from Hold until Release or Unlink. A connection that was added meanwhile would miss the Hold.
 	held bool
+	// farewells are waiting for the next wake.
+	farewells map[string]relay.Rest
 }
 
 // AddIf adds r if valid returns true. It calls valid under the set's lock, so whoever makes valid false later
@@ -51,6 +54,32 @@ func (s *Set) Remove(r *Relay) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.relays, r)
+}
+
+// Abandon ends a relay whose client has left while the guest sleeps. It keeps a WebSocket's close frame for the app.
+func (s *Set) Abandon(r *Relay) {
+	const maxFarewell = 256
+	defer r.End.Close()
+	if r.frames == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if rest := r.viaAgent.Rest(); len(rest.Data) > 0 && len(rest.Data) <= maxFarewell && len(s.farewells) < MaxOpen {
+		if s.farewells == nil {
+			s.farewells = map[string]relay.Rest{}
+		}
+		s.farewells[r.ID] = rest
+	}
+}
+
+// TakeFarewells returns what Abandon has kept, by relay.
+func (s *Set) TakeFarewells() map[string]relay.Rest {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	taken := s.farewells
+	s.farewells = nil
+	return taken
 }
 
 // All returns the relays.
@@ -76,6 +105,7 @@ func (s *Set) PrepareClose() {
 
 // Close ends every relay.
 func (s *Set) Close() {
+	s.TakeFarewells()
 	for _, r := range s.All() {
 		r.Close()
 	}

@@ -45,6 +45,7 @@ func ConfigureAs(ctx context.Context, t *instance.Turn, m manifest.Manifest) err
 	config.Switching = m.LastRelease > t.Manifest().LastRelease
 	t.Relays.Opening.Lock()
 	defer t.Relays.Opening.Unlock()
+	config.Farewells = t.Relays.TakeFarewells()
 	for _, open := range t.Relays.All() {
 		config.Relays = append(config.Relays, open.ID)
 	}

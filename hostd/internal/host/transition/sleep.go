@@ -163,8 +163,8 @@ func (d *Driver) undoSleep(t *instance.Turn, goal sandbox.State, cause error) er
 		defer noteHookFailure(t, runHook(t.Life, t, "after_wake", m.Record.AfterWake))
 	}
 	t.Delay(func(d *instance.Delays) { d.SleepAt = time.Now().Add(retryDelay) })
-	m.Record.LastError = fmt.Sprintf("still %s, because it could not be %s: %v", m.Record.State, goal, cause)
+	m.Record.NoteFailedSleep(goal, cause)
 	t.Log.Warn(m.Record.LastError)
-	t.Set(m, instance.Save, instance.Event{Type: sandbox.EventSleepFailed, Detail: m.Record.LastError})
-	return sandbox.Errorf(sandbox.CodeSleepFailed, "the sandbox is %s", m.Record.LastError)
+	t.Set(m, instance.Save, instance.Event{Type: sandbox.EventSleepFailed, Detail: t.ForTenant(m.Record.LastError)})
+	return sandbox.Errorf(sandbox.CodeSleepFailed, "the sandbox is %s", t.Record().LastError)
 }

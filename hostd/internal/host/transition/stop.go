@@ -120,8 +120,9 @@ func (d *Driver) restart(t *instance.Turn) error {
 
 // fail ends the machine, keeps the disk, and returns the error for the caller. Failures in a row delay the next start.
 func (d *Driver) fail(t *instance.Turn, cause error) error {
-	t.Cause.Reason, t.Cause.Detail = sandbox.ByFailure, cause.Error()
-	t.RecallClaims(sandbox.Recall{Because: "the sandbox failed: " + cause.Error()})
+	why := t.ForTenant(cause.Error())
+	t.Cause.Reason, t.Cause.Detail = sandbox.ByFailure, why
+	t.RecallClaims(sandbox.Recall{Because: "the sandbox failed: " + why})
 	t.Relays.Close()
 	_ = d.Release(t)
 	var delay time.Duration
@@ -130,10 +131,10 @@ func (d *Driver) fail(t *instance.Turn, cause error) error {
 	}
 	t.Failures++
 	t.Delay(func(d *instance.Delays) { d.StartAt = time.Now().Add(delay) })
-	was, m := t.Record(), asleep(t.Manifest(), sandbox.Failed, cause.Error())
+	was, m := t.Record(), asleep(t.Manifest(), sandbox.Failed, why)
 	m.ResumeOnStart = was.NeverSleeps() && was.State != sandbox.Creating && was.State != sandbox.Paused
 	t.Log.Error("sandbox failed", "error", cause)
 	t.Set(m, instance.Save)
 	dropImage(t)
-	return sandbox.Errorf(sandbox.CodeFailed, "the sandbox failed: %v", cause)
+	return sandbox.Errorf(sandbox.CodeFailed, "the sandbox failed: %s", why)
 }

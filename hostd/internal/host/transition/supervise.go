@@ -42,10 +42,13 @@ func (d *Driver) supervise(t *instance.Turn, m machine.Machine, secret string) *
 			return d.fail(t, cause)
 		})
 	}
-	collectLogs := func(ctx context.Context) error { return i.CollectLogs(ctx, r) }
+	askAgent := func(ctx context.Context) error {
+		defer noteCrashes(ctx, i, r)
+		return i.CollectLogs(ctx, r)
+	}
 	workers := &i.Registry.Workers
 	workers.Go(func() { failWith(fmt.Errorf("it crashed: %w", m.Wait())) })
-	workers.Go(func() { failWith(probe(i, r, "agent", agentPeriod, collectLogs)) })
+	workers.Go(func() { failWith(probe(i, r, "agent", agentPeriod, askAgent)) })
 	workers.Go(func() { failWith(probe(i, r, "runtime", runtimePeriod, r.Ping)) })
 	workers.Go(func() { saveMeter(i, r) })
 	workers.Go(func() { watchCPU(i, r) })

@@ -208,7 +208,8 @@ func (d *Driver) restore(t *instance.Turn, m manifest.Manifest) (manifest.Manife
 	case errors.Is(err, machine.ErrNeverRan):
 		// The disk is untouched, so the image is good for another try.
 		kept := t.Manifest()
-		kept.Record.LastError = err.Error()
+		kept.Record.LastError = "it could not be woken: " + err.Error()
+		t.Log.Warn(kept.Record.LastError)
 		t.Set(kept, instance.Save)
 		return m, sandbox.Errorf(sandbox.CodeFailed, "the sandbox could not be woken: %v", err)
 	}

@@ -287,6 +287,9 @@ class HostPage(BaseModel):
 
 class IgnoreRule(BaseModel):
     method: str | None = None
+    """
+    An HTTP method.
+    """
     path: str | None = None
     """
     The whole path, or its start and a *.
@@ -300,6 +303,9 @@ class IgnoreRule(BaseModel):
     Any part of it, in any letter case.
     """
     websocket_protocol: str | None = None
+    """
+    A subprotocol that a WebSocket offers.
+    """
 
 
 class ImageConfig(BaseModel):
@@ -418,6 +424,9 @@ class PlannedSchedule(BaseModel):
     Minute, hour, day, month and weekday, with an optional second before them; or @hourly, @daily, @weekly, @monthly, @yearly or @every 90m.
     """
     name: str
+    """
+    Names it in events and logs.
+    """
     next_at: AwareDatetime
     service: str | None = None
     """
@@ -455,6 +464,9 @@ class PortState(BaseModel):
     Given by the ports routes only.
     """
     port: int
+    """
+    The number that the app listens on, from 1 to 65535 but not 1021.
+    """
     protocol: str | None = None
     """
     h2c is for gRPC, and tcp for whatever is not HTTP.
@@ -480,6 +492,9 @@ class PortState(BaseModel):
     For a tcp port, a URL with the scheme tcp at its edge port, or else with the scheme tls at the shared port, or else empty.
     """
     visibility: str | None = None
+    """
+    A private port needs a share link or a token. Default: private.
+    """
 
 
 class Ports(BaseModel):
@@ -498,12 +513,33 @@ class PreviewToken(BaseModel):
 
 class Problem(BaseModel):
     code: str
+    """
+    The kind of failure, for a program.
+    """
     detail: str
+    """
+    What was wrong, for a person.
+    """
     request_id: str
+    """
+    Finds the request in the server's log.
+    """
     retryable: bool
+    """
+    The request had no effect, and can be sent again after Retry-After.
+    """
     status: int
+    """
+    The HTTP status.
+    """
     title: str
+    """
+    The name of the status.
+    """
     type: str
+    """
+    Always about:blank.
+    """
 
 
 class ProcessConfig(BaseModel):
@@ -586,15 +622,46 @@ class Result(BaseModel):
     """
 
 
+class Savings(BaseModel):
+    archived_bytes: int
+    """
+    The files of the sleepers that only object storage holds.
+    """
+    compacted_bytes: int
+    """
+    How much smaller the chunk store is than the memory images in it.
+    """
+    memory_mb: int
+    """
+    The sum of their memory_mb, which other sandboxes can have.
+    """
+    sleepers: int
+    """
+    Its hibernated and stopped sandboxes.
+    """
+
+
 class ServiceState(BaseModel):
     cmd: str
+    """
+    A line for /bin/sh that stays in the foreground.
+    """
     cwd: str | None = None
+    """
+    The folder that it starts in. Default: the template's.
+    """
     env: dict[str, str] | None = None
+    """
+    Variables for this service alone. Every list shows them, so use secrets for passwords.
+    """
     last_exit: str | None = None
     """
     How the previous run ended, with the tail of its output.
     """
     name: str
+    """
+    Up to 63 letters, digits, dots, dashes and underscores.
+    """
     pid_namespace: str | None = None
     """
     private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared.
@@ -784,6 +851,18 @@ class WebhookPage(BaseModel):
     next_cursor: str | None
 
 
+class Workspace(BaseModel):
+    name: str
+    operator: bool
+    """
+    Whether the key is an operator's.
+    """
+    sandboxes: dict[str, int]
+    """
+    The number in each state but deleted.
+    """
+
+
 class WorkspaceQuotas(BaseModel):
     limits: Quotas
     used: Quotas
@@ -839,15 +918,19 @@ class Lifecycle(BaseModel):
     """
     disk_iops: int | None = None
     """
-    How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+    How many operations a second its disk takes; 0 is the host's limit, if any.
     """
     disk_mb_per_second: int | None = None
     """
-    How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+    How many megabytes a second its disk reads and writes; 0 is the host's limit, if any.
     """
     expires_at: AwareDatetime | None = None
     """
     When it is deleted unless it is used.
+    """
+    expires_by: str | None = None
+    """
+    The clock that expires_at is from: ttl, unvisited, deadline or run_limit. Use puts off only the first two.
     """
     idle_action: str
     """
@@ -870,7 +953,7 @@ class Lifecycle(BaseModel):
     """
     network_mb_per_second: int | None = None
     """
-    How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+    How many megabytes a second it sends, and how many it receives; 0 is the host's limit, if any.
     """
     persistent: bool
     """
@@ -932,46 +1015,125 @@ class SandboxInfo(BaseModel):
     Its files are only in object storage, so its next wake takes longer.
     """
     boot_mode: str
+    """
+    cold or snapshot, for its latest start.
+    """
     boot_ms: int
+    """
+    How long its latest start took.
+    """
     cpu: float
+    """
+    Cores' worth of time.
+    """
     created_at: AwareDatetime
+    """
+    When it was created.
+    """
+    deadline_at: AwareDatetime | None = None
+    """
+    When it is deleted, whatever it is doing.
+    """
     deleted_reason: str | None = None
+    """
+    requested, ttl, deadline, run_limit, unvisited, create_failed, parent_deleted or sibling_promoted.
+    """
     disk_gb: int
+    """
+    The size of its disk.
+    """
     durability: str
+    """
+    Whether it would outlive its host.
+    """
     egress: Egress
+    """
+    Its rules for the network.
+    """
     epoch: int
+    """
+    Rises at every boot and restore.
+    """
     expires_at: AwareDatetime | None = None
     """
     When it is deleted unless it is used. Given by pause, hibernate and stop only.
     """
     from_snapshot: str | None = None
+    """
+    The snapshot that it was made from.
+    """
     guest_ip: str
+    """
+    Its address on its own link, which is the same in every sandbox.
+    """
     host: str
+    """
+    The ID of the host that has it.
+    """
     id: str
+    """
+    It never changes, and is part of each preview's URL.
+    """
     last_error: str | None
+    """
+    The latest fault, which stays until a sleep goes well.
+    """
     memory_mb: int
+    """
+    Its limit on memory.
+    """
     metadata: dict[str, str]
+    """
+    Its labels.
+    """
     name: str
+    """
+    Empty if it has none.
+    """
     network: str | None = None
+    """
+    The private network that it is in.
+    """
     parent_id: str | None
     """
     The sandbox that it is a fork of.
     """
     persistent: bool
+    """
+    Whether it sleeps when idle and wakes on request.
+    """
     ports: list[PortState]
+    """
+    The declared ports, each with its URL.
+    """
     promoted: bool | None = None
+    """
+    Whether a fork has been freed from its parent.
+    """
     ready: bool
+    """
+    Whether it is running.
+    """
     replicated_at: AwareDatetime | None = None
     """
     When its latest replica was made, which is what accept_rollback goes back to.
     """
     runtime: str
+    """
+    gvisor or firecracker.
+    """
     secrets: list[str] | None = None
     """
     The names of its secrets.
     """
     services: list[ServiceState]
+    """
+    The commands that it keeps running.
+    """
     state: str
+    """
+    A sandbox that is paused, hibernated or stopped is asleep.
+    """
     status: str
     """
     A copy of state.
@@ -981,8 +1143,21 @@ class SandboxInfo(BaseModel):
     The fork that has taken over its name and URLs.
     """
     template: str
+    """
+    The template as it was asked for.
+    """
     template_id: str
+    """
+    The digest of that template.
+    """
     tree_id: str | None = None
+    """
+    Shared by the forks of one call.
+    """
+    trouble: str | None = None
+    """
+    What is wrong with it now: it has failed, cannot sleep or wake, or has a service that keeps crashing.
+    """
     usage: Meter | None = None
     """
     All that a deleted sandbox used.
@@ -992,6 +1167,9 @@ class SandboxInfo(BaseModel):
     The folders that an upgrade keeps, if they are not the image's VOLUMEs.
     """
     workspace: str
+    """
+    That of the key which created it.
+    """
 
 
 class SandboxPage(BaseModel):

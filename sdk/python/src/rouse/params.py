@@ -67,6 +67,9 @@ class EgressRequest(TypedDict):
 
 class Exec(TypedDict):
     args: NotRequired[list[str]]
+    """
+    The arguments of command.
+    """
     cmd: NotRequired[str]
     """
     A line for /bin/sh. Give this or command.
@@ -76,12 +79,21 @@ class Exec(TypedDict):
     A program to run with args and no shell.
     """
     cwd: NotRequired[str]
+    """
+    The folder that it starts in. Default: the template's.
+    """
     env: NotRequired[dict[str, str]]
+    """
+    Variables to add to the sandbox's.
+    """
     service: NotRequired[str]
     """
     Run it with this service's environment, folder and user, unless those are given.
     """
     stdin: NotRequired[str]
+    """
+    Its whole input.
+    """
     stdin_base64: NotRequired[str]
     """
     Input that is not text, in place of stdin.
@@ -126,6 +138,9 @@ class Hook(TypedDict):
 
 class IgnoreRule(TypedDict):
     method: NotRequired[str]
+    """
+    An HTTP method.
+    """
     path: NotRequired[str]
     """
     The whole path, or its start and a *.
@@ -139,6 +154,9 @@ class IgnoreRule(TypedDict):
     Any part of it, in any letter case.
     """
     websocket_protocol: NotRequired[str]
+    """
+    A subprotocol that a WebSocket offers.
+    """
 
 
 class MakeFolderRequest(TypedDict):
@@ -202,6 +220,9 @@ class Port(TypedDict):
     For a public tcp port, a port of the edges that leads to it. -1 picks a free one from the operator's range.
     """
     port: int
+    """
+    The number that the app listens on, from 1 to 65535 but not 1021.
+    """
     protocol: NotRequired[Literal["http", "h2c", "tcp"]]
     """
     h2c is for gRPC, and tcp for whatever is not HTTP.
@@ -223,6 +244,9 @@ class Port(TypedDict):
     A name under the previews' domain, such as pr-12. It must fit one of the operator's patterns.
     """
     visibility: NotRequired[Literal["private", "public"]]
+    """
+    A private port needs a share link or a token. Default: private.
+    """
 
 
 class PortSettings(TypedDict):
@@ -259,10 +283,16 @@ class PortSettings(TypedDict):
     A name under the previews' domain, such as pr-12. It must fit one of the operator's patterns.
     """
     visibility: NotRequired[Literal["private", "public"]]
+    """
+    A private port needs a share link or a token. Default: private.
+    """
 
 
 class PreviewTokenRequest(TypedDict):
     port: int
+    """
+    The one port that it opens.
+    """
     ttl_seconds: NotRequired[int]
     """
     Default: 3600.
@@ -303,8 +333,17 @@ class PutDomainRequest(TypedDict):
 
 class PutServiceRequest(TypedDict):
     cmd: str
+    """
+    A line for /bin/sh that stays in the foreground.
+    """
     cwd: NotRequired[str]
+    """
+    The folder that it starts in. Default: the template's.
+    """
     env: NotRequired[dict[str, str]]
+    """
+    Variables for this service alone. Every list shows them, so use secrets for passwords.
+    """
     pid_namespace: NotRequired[str]
     """
     private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared.
@@ -386,6 +425,9 @@ class Schedule(TypedDict):
     Minute, hour, day, month and weekday, with an optional second before them; or @hourly, @daily, @weekly, @monthly, @yearly or @every 90m.
     """
     name: str
+    """
+    Names it in events and logs.
+    """
     service: NotRequired[str]
     """
     Run it with this service's environment, folder and user.
@@ -406,9 +448,21 @@ class Schedule(TypedDict):
 
 class Service(TypedDict):
     cmd: str
+    """
+    A line for /bin/sh that stays in the foreground.
+    """
     cwd: NotRequired[str]
+    """
+    The folder that it starts in. Default: the template's.
+    """
     env: NotRequired[dict[str, str]]
+    """
+    Variables for this service alone. Every list shows them, so use secrets for passwords.
+    """
     name: str
+    """
+    Up to 63 letters, digits, dots, dashes and underscores.
+    """
     pid_namespace: NotRequired[str]
     """
     private makes it process 1 of a namespace of its own. Default: private for an entry point, and otherwise shared.
@@ -502,11 +556,17 @@ class WebhookRequest(TypedDict):
 
 class ClockChange(TypedDict):
     after_wake: NotRequired[Hook]
+    """
+    A command to run after each wake, while requests are held.
+    """
     archive_after_seconds: NotRequired[int]
     """
     After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
     """
     before_sleep: NotRequired[Hook]
+    """
+    A command to run before each sleep.
+    """
     busy_cpu: NotRequired[float]
     """
     Using this many cores counts as activity; 0 is off.
@@ -521,11 +581,11 @@ class ClockChange(TypedDict):
     """
     disk_iops: NotRequired[int]
     """
-    How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+    How many operations a second its disk takes; 0 is the host's limit, if any.
     """
     disk_mb_per_second: NotRequired[int]
     """
-    How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+    How many megabytes a second its disk reads and writes; 0 is the host's limit, if any.
     """
     idle_action: NotRequired[Literal["hibernate", "pause", "stop"]]
     """
@@ -549,7 +609,7 @@ class ClockChange(TypedDict):
     """
     network_mb_per_second: NotRequired[int]
     """
-    How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+    How many megabytes a second it sends, and how many it receives; 0 is the host's limit, if any.
     """
     persistent: NotRequired[bool]
     """
@@ -636,6 +696,9 @@ class Edit(TypedDict):
 
 class ProcessRequest(TypedDict):
     args: NotRequired[list[str]]
+    """
+    The arguments of command.
+    """
     await_reader: NotRequired[bool]
     """
     Drop none of its output before the first attachment, if that comes within 10 seconds.
@@ -653,7 +716,13 @@ class ProcessRequest(TypedDict):
     A program to run with args and no shell.
     """
     cwd: NotRequired[str]
+    """
+    The folder that it starts in. Default: the template's.
+    """
     env: NotRequired[dict[str, str]]
+    """
+    Variables to add to the sandbox's.
+    """
     pty: NotRequired[Terminal]
     """
     Run it on a terminal of this size.
@@ -663,6 +732,9 @@ class ProcessRequest(TypedDict):
     Run it with this service's environment, folder and user, unless those are given.
     """
     stdin: NotRequired[str]
+    """
+    Its whole input.
+    """
     stdin_base64: NotRequired[str]
     """
     Input that is not text, in place of stdin.
@@ -687,57 +759,84 @@ class ProcessRequest(TypedDict):
 
 class RunRequest(TypedDict):
     after_wake: NotRequired[Hook]
+    """
+    A command to run after each wake, while requests are held.
+    """
     archive_after_seconds: NotRequired[int]
     """
-    After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
+    After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full. From 0 to 315360000.
     """
     args: NotRequired[list[str]]
+    """
+    The arguments of command.
+    """
     before_sleep: NotRequired[Hook]
+    """
+    A command to run before each sleep.
+    """
     busy_cpu: NotRequired[float]
     """
-    Using this many cores counts as activity; 0 is off.
+    Using this many cores counts as activity; 0 is off. From 0.05 to 64.
     """
     cmd: NotRequired[str]
     """
     A line for /bin/sh. Give this or command.
     """
     command: NotRequired[str]
+    """
+    A program to run with args and no shell.
+    """
     cpu: NotRequired[float]
+    """
+    Cores' worth of time, from 0.1 to 64. Default: 1.
+    """
     cwd: NotRequired[str]
+    """
+    The folder that it starts in. Default: the template's.
+    """
     deadline_seconds: NotRequired[int]
     """
-    Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
+    Delete this long from now, whatever the sandbox is doing; 0 removes the deadline. From 0 to 315360000.
     """
     delete_after_seconds: NotRequired[int]
     """
-    Delete a sleeper that no request or call has used for this long; 0 is never.
+    Delete a sleeper that no request or call has used for this long; 0 is never. From 0 to 315360000.
     """
     disk_gb: NotRequired[Literal[10, 20, 40]]
+    """
+    The size of its disk, which takes only the room that is used. Default: 10.
+    """
     disk_iops: NotRequired[int]
     """
-    How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+    How many operations a second its disk takes; 0 is the host's limit, if any. From 10 to 1000000.
     """
     disk_mb_per_second: NotRequired[int]
     """
-    How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+    How many megabytes a second its disk reads and writes; 0 is the host's limit, if any. From 1 to 4000.
     """
     egress: NotRequired[EgressRequest]
+    """
+    What it may reach on the network, within what the operator allows.
+    """
     entrypoint: NotRequired[bool]
     """
     Run the template's entry point as a service.
     """
     env: NotRequired[dict[str, str]]
+    """
+    Variables for every command and service, up to 64 KiB.
+    """
     from_snapshot: NotRequired[str]
     """
     The ID or the name of a snapshot to copy. It wins over template.
     """
     idle_action: NotRequired[Literal["hibernate", "pause", "stop"]]
     """
-    How a persistent sandbox sleeps.
+    How a persistent sandbox sleeps. Default: hibernate.
     """
     idle_timeout_seconds: NotRequired[int]
     """
-    Idle time before a persistent sandbox sleeps; 0 is never.
+    Idle time before a persistent sandbox sleeps; 0 is never. From 0 to 315360000. Default: 300.
     """
     ignore: NotRequired[list[IgnoreRule]]
     """
@@ -745,18 +844,27 @@ class RunRequest(TypedDict):
     """
     keep_awake_seconds: NotRequired[int]
     """
-    Hold off idle sleep and the TTL for this long from now; 0 ends that.
+    Hold off idle sleep and the TTL for this long from now; 0 ends that. From 0 to 315360000.
     """
     memory_mb: NotRequired[int]
+    """
+    At least 128, of which the guest's kernel uses some. Default: 512.
+    """
     metadata: NotRequired[dict[str, str]]
+    """
+    Labels by which it can be found: up to 64 pairs of 1 KiB.
+    """
     name: NotRequired[str]
+    """
+    Up to 63 letters, digits, dots, dashes and underscores, unique in the workspace. It can stand for the ID in any route.
+    """
     network: NotRequired[str]
     """
     Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
     """
     network_mb_per_second: NotRequired[int]
     """
-    How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+    How many megabytes a second it sends, and how many it receives; 0 is the host's limit, if any. From 1 to 4000.
     """
     overrides: NotRequired[Overrides]
     """
@@ -764,16 +872,19 @@ class RunRequest(TypedDict):
     """
     persistent: NotRequired[bool]
     """
-    A persistent sandbox has no TTL, sleeps when idle and wakes on request.
+    A persistent sandbox has no TTL, sleeps when idle and wakes on request. Default: false.
     """
     ports: NotRequired[list[Port]]
+    """
+    Up to 64 ports with their settings. A port that is not listed is private.
+    """
     public_ports: NotRequired[bool]
     """
-    Anyone may reach the previews of the ports that are not declared.
+    Anyone may reach the previews of the ports that are not declared. Default: false.
     """
     retention_seconds: NotRequired[int]
     """
-    How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+    How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL. From 0 to 315360000.
     """
     run_limit_action: NotRequired[str]
     """
@@ -781,7 +892,7 @@ class RunRequest(TypedDict):
     """
     run_limit_seconds: NotRequired[int]
     """
-    The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
+    The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit. From 0 to 315360000.
     """
     schedules: NotRequired[list[Schedule]]
     """
@@ -792,12 +903,24 @@ class RunRequest(TypedDict):
     Variables like env, whose values are sealed and never shown.
     """
     services: NotRequired[list[Service]]
+    """
+    Up to 32 commands that start at every boot, and again when they exit.
+    """
     stdin: NotRequired[str]
+    """
+    Its whole input.
+    """
     template: NotRequired[str]
+    """
+    The name or the ID of the template that its files start from. Default: base.
+    """
     timeout_seconds: NotRequired[float]
+    """
+    Kill the command after this long; 0 is never.
+    """
     ttl_seconds: NotRequired[int]
     """
-    A sandbox that is not persistent is deleted after this long without activity.
+    A sandbox that is not persistent is deleted after this long without activity. From 1 to 315360000. Default: 3600.
     """
     volumes: NotRequired[list[str]]
     """
@@ -807,50 +930,68 @@ class RunRequest(TypedDict):
 
 class SandboxRequest(TypedDict):
     after_wake: NotRequired[Hook]
+    """
+    A command to run after each wake, while requests are held.
+    """
     archive_after_seconds: NotRequired[int]
     """
-    After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full.
+    After this long asleep, its files leave the host and stay in object storage; 0 is only when the host's disk is nearly full. From 0 to 315360000.
     """
     before_sleep: NotRequired[Hook]
+    """
+    A command to run before each sleep.
+    """
     busy_cpu: NotRequired[float]
     """
-    Using this many cores counts as activity; 0 is off.
+    Using this many cores counts as activity; 0 is off. From 0.05 to 64.
     """
     cpu: NotRequired[float]
+    """
+    Cores' worth of time, from 0.1 to 64. Default: 1.
+    """
     deadline_seconds: NotRequired[int]
     """
-    Delete this long from now, whatever the sandbox is doing; 0 removes the deadline.
+    Delete this long from now, whatever the sandbox is doing; 0 removes the deadline. From 0 to 315360000.
     """
     delete_after_seconds: NotRequired[int]
     """
-    Delete a sleeper that no request or call has used for this long; 0 is never.
+    Delete a sleeper that no request or call has used for this long; 0 is never. From 0 to 315360000.
     """
     disk_gb: NotRequired[Literal[10, 20, 40]]
+    """
+    The size of its disk, which takes only the room that is used. Default: 10.
+    """
     disk_iops: NotRequired[int]
     """
-    How many operations a second its disk takes, from 10; 0 is the host's limit, if any.
+    How many operations a second its disk takes; 0 is the host's limit, if any. From 10 to 1000000.
     """
     disk_mb_per_second: NotRequired[int]
     """
-    How many megabytes a second its disk reads and writes, up to 4000; 0 is the host's limit, if any.
+    How many megabytes a second its disk reads and writes; 0 is the host's limit, if any. From 1 to 4000.
     """
     egress: NotRequired[EgressRequest]
+    """
+    What it may reach on the network, within what the operator allows.
+    """
     entrypoint: NotRequired[bool]
     """
     Run the template's entry point as a service.
     """
     env: NotRequired[dict[str, str]]
+    """
+    Variables for every command and service, up to 64 KiB.
+    """
     from_snapshot: NotRequired[str]
     """
     The ID or the name of a snapshot to copy. It wins over template.
     """
     idle_action: NotRequired[Literal["hibernate", "pause", "stop"]]
     """
-    How a persistent sandbox sleeps.
+    How a persistent sandbox sleeps. Default: hibernate.
     """
     idle_timeout_seconds: NotRequired[int]
     """
-    Idle time before a persistent sandbox sleeps; 0 is never.
+    Idle time before a persistent sandbox sleeps; 0 is never. From 0 to 315360000. Default: 300.
     """
     ignore: NotRequired[list[IgnoreRule]]
     """
@@ -858,18 +999,27 @@ class SandboxRequest(TypedDict):
     """
     keep_awake_seconds: NotRequired[int]
     """
-    Hold off idle sleep and the TTL for this long from now; 0 ends that.
+    Hold off idle sleep and the TTL for this long from now; 0 ends that. From 0 to 315360000.
     """
     memory_mb: NotRequired[int]
+    """
+    At least 128, of which the guest's kernel uses some. Default: 512.
+    """
     metadata: NotRequired[dict[str, str]]
+    """
+    Labels by which it can be found: up to 64 pairs of 1 KiB.
+    """
     name: NotRequired[str]
+    """
+    Up to 63 letters, digits, dots, dashes and underscores, unique in the workspace. It can stand for the ID in any route.
+    """
     network: NotRequired[str]
     """
     Sandboxes of a workspace that name the same network reach each other's declared ports; none leaves it.
     """
     network_mb_per_second: NotRequired[int]
     """
-    How many megabytes a second it sends, and how many it receives, up to 4000; 0 is the host's limit, if any.
+    How many megabytes a second it sends, and how many it receives; 0 is the host's limit, if any. From 1 to 4000.
     """
     overrides: NotRequired[Overrides]
     """
@@ -877,16 +1027,19 @@ class SandboxRequest(TypedDict):
     """
     persistent: NotRequired[bool]
     """
-    A persistent sandbox has no TTL, sleeps when idle and wakes on request.
+    A persistent sandbox has no TTL, sleeps when idle and wakes on request. Default: false.
     """
     ports: NotRequired[list[Port]]
+    """
+    Up to 64 ports with their settings. A port that is not listed is private.
+    """
     public_ports: NotRequired[bool]
     """
-    Anyone may reach the previews of the ports that are not declared.
+    Anyone may reach the previews of the ports that are not declared. Default: false.
     """
     retention_seconds: NotRequired[int]
     """
-    How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL.
+    How long a sandbox that is not persistent is kept while it sleeps; 0 is its TTL. From 0 to 315360000.
     """
     run_limit_action: NotRequired[str]
     """
@@ -894,7 +1047,7 @@ class SandboxRequest(TypedDict):
     """
     run_limit_seconds: NotRequired[int]
     """
-    The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit.
+    The longest that it runs, whatever it is doing, from now and from each later wake; 0 is no limit. From 0 to 315360000.
     """
     schedules: NotRequired[list[Schedule]]
     """
@@ -905,10 +1058,16 @@ class SandboxRequest(TypedDict):
     Variables like env, whose values are sealed and never shown.
     """
     services: NotRequired[list[Service]]
+    """
+    Up to 32 commands that start at every boot, and again when they exit.
+    """
     template: NotRequired[str]
+    """
+    The name or the ID of the template that its files start from. Default: base.
+    """
     ttl_seconds: NotRequired[int]
     """
-    A sandbox that is not persistent is deleted after this long without activity.
+    A sandbox that is not persistent is deleted after this long without activity. From 1 to 315360000. Default: 3600.
     """
     volumes: NotRequired[list[str]]
     """

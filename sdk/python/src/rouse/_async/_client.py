@@ -76,11 +76,17 @@ class AsyncClient:
         name: str | None = None,
         parent_id: str | None = None,
         metadata: Mapping[str, str] | None = None,
+        search: str | None = None,
+        order: str | None = None,
     ) -> AsyncIterator[models.SandboxInfo]:
-        """Yields the workspace's sandboxes, oldest first. Deleted ones are listed only by their state."""
+        """Yields the workspace's sandboxes, oldest first unless `order` is "newest".
+
+        Each word of `search` must be part of the name, the ID, the template or a KEY=VALUE of the metadata.
+        Deleted sandboxes are listed only by their state.
+        """
         labels = [f"{key}={value}" for key, value in (metadata or {}).items()]
         query = {"state": state, "name": name, "parent_id": parent_id, "metadata": labels}
-        return self._http.pages(models.SandboxInfo, "/v1/sandboxes", query)
+        return self._http.pages(models.SandboxInfo, "/v1/sandboxes", {**query, "search": search, "order": order})
 
     def snapshots(self, *, sandbox_id: str | None = None) -> AsyncIterator[models.Snapshot]:
         return self._http.pages(models.Snapshot, "/v1/snapshots", {"sandbox_id": sandbox_id})
@@ -136,6 +142,10 @@ class AsyncClient:
     async def remove_template(self, id_or_name: str) -> None:
         """Removes a template that no sandbox or snapshot uses."""
         await self._http.read(Call("DELETE", "/v1/templates" + segment(id_or_name)))
+
+    async def workspace(self) -> models.Workspace:
+        """Returns the key's workspace, with the number of its sandboxes in each state."""
+        return await self._http.ask(models.Workspace, Call("GET", "/v1/workspace"))
 
     async def quotas(self, workspace: str | None = None) -> models.WorkspaceQuotas:
         """Returns the limits of the key's workspace, and what it uses. Naming a workspace needs an operator's key."""
