@@ -52,9 +52,9 @@ func TestPrivatePreviewsInABrowserOverHTTPS(t *testing.T) {
 // Browsers give cookies and headers by three sets of rules: for HTTPS, for localhost, and for any other name.
 func TestShareLinksInABrowser(t *testing.T) {
 	t.Parallel()
-	e := startTLSEdge(t)
-	browse(t, e.CreateApp(`"ports": [{"port": 3000, "visibility": "public"}, {"port": 4000}]`), "links.js",
-		"PLAIN_PORT="+portOf(e.Address), "TLS_PORT="+portOf(e.tlsAddress))
+	const ports = `"memory_mb": 128, "ports": [{"port": 3000, "visibility": "public"}, {"port": 4000}]`
+	e, local := startTLSEdge(t), rig.StartUp(t)
+	browse(t, e.CreateApp(ports), "links.js", "TLS_PORT="+portOf(e.tlsAddress), "LOCAL_URL=http://"+local.Address, "LOCAL_SANDBOX="+local.CreateApp(ports).ID)
 }
 
 func TestVisitorsPagesInABrowser(t *testing.T) {

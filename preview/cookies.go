@@ -94,7 +94,7 @@ func clearOnlyAppCookies(r Request, answer http.Header) {
 	if answer["Clear-Site-Data"] == nil {
 		return
 	}
-	list := strings.ReplaceAll(strings.Join(answer["Clear-Site-Data"], ","), `"*"`, `"cache","cookies","storage","executionContexts"`)
+	list := strings.ReplaceAll(strings.Join(answer["Clear-Site-Data"], ","), `"*"`, `"cache","cookies","storage"`)
 	kinds := strings.Fields(strings.ReplaceAll(list, ",", " "))
 	if !slices.Contains(kinds, `"cookies"`) {
 		return

@@ -31,8 +31,8 @@ var (
 		words{"Another site sent you here with a form", "A private preview takes no form from another site, which could be acting in your name.",
 			"If you were signing in, tell the app's owner. They can have the sign-in come back by a redirect, add a token to its address, or make the port public."}}
 	fromHiddenOrigin = denial{"a share link's cookie does not count in a request with Origin: null; give the page the referrer policy same-origin, or serve previews over HTTPS",
-		words{"This form does not say where it is from", "A private preview takes only its own pages' forms, and your browser was told to hide this one's page.",
-			"Tell the app's owner. They can give the page the referrer policy same-origin, or take the form out of its sandboxed frame."}}
+		words{"This form does not say where it is from", "A private preview takes only its own pages' forms, and your browser has hidden this one's page.",
+			"Tell the app's owner. They can serve previews over HTTPS, give the page the referrer policy same-origin, or have a sign-in come back by a redirect."}}
 	inFrame = denial{"this frame has no share link's cookie; give the frame the link itself as its address",
 		words{"This preview is private", "A frame needs a share link as its own address, and a browser that lets it keep a cookie.", "Open the share link in a tab of its own."}}
 	forManifest = denial{detail: `a browser sends no cookie for a web manifest; give its <link> crossorigin="use-credentials"`}
@@ -66,7 +66,7 @@ func (g *Gate) whyNoToken(r Request) error {
 	switch {
 	case r.Header.Get("Sec-Fetch-Dest") == "manifest":
 		return forManifest.err()
-	case !g.isOwnPage(r) && r.Header.Get("Origin") == "null":
+	case r.Header.Get("Origin") == "null" && r.Header.Get("Sec-Fetch-Site") == "":
 		return fromHiddenOrigin.err()
 	case !g.isOwnPage(r):
 		return fromOtherSite.err()

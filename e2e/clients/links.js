@@ -1,13 +1,15 @@
 // Share links, under each set of rules that a browser has for cookies.
 import assert from "node:assert/strict";
 import { setTimeout } from "node:timers/promises";
-import { api, heading, inspect, step, withPage } from "./browser.js";
+import { call, heading, inspect, step, withPage } from "./browser.js";
 
-const { SANDBOX, PLAIN_PORT, TLS_PORT } = process.env;
-await api("PUT", "/ports/3000", {});
-const origins = { https: `https://3000-${SANDBOX}.preview.test:${TLS_PORT}`, localhost: `http://3000-${SANDBOX}.localhost:${PLAIN_PORT}`, plain: `http://3000-${SANDBOX}.preview.test:${PLAIN_PORT}` };
-const otherSite = `https://other.example:${TLS_PORT}`;
-const token = (fields) => api("POST", "/preview-token", { port: 3000, ...fields });
+const { ROUSE_URL, SANDBOX, TLS_PORT, LOCAL_URL, LOCAL_SANDBOX } = process.env;
+// Each has the app's origin, another site's, the API and the sandbox.
+const kinds = {
+  https: [`https://3000-${SANDBOX}.preview.test:${TLS_PORT}`, `https://other.example:${TLS_PORT}`, ROUSE_URL, SANDBOX],
+  localhost: [`http://3000-${LOCAL_SANDBOX}.localhost:${new URL(LOCAL_URL).port}`, `https://other.example:${TLS_PORT}`, LOCAL_URL, LOCAL_SANDBOX],
+  plain: [`http://3000-${SANDBOX}.preview.test:${new URL(ROUSE_URL).port}`, `http://1-other.localhost:${new URL(LOCAL_URL).port}`, ROUSE_URL, SANDBOX],
+};
 const sees = (page, text) => page.getByText(text).first().waitFor();
 
 async function submit(page, action) {
@@ -16,7 +18,10 @@ async function submit(page, action) {
 }
 
 await withPage(async (_, newPage) => {
-  for (const [kind, origin] of Object.entries(origins)) {
+  for (const [kind, [origin, site, url, id]] of Object.entries(kinds)) {
+    const api = (method, path, body) => call(method, `/v1/sandboxes/${id}${path}`, body, { url });
+    const token = (fields) => api("POST", "/preview-token", { port: 3000, ...fields });
+    await api("PUT", "/ports/3000", {});
     const page = await newPage();
     const answer = (fields) => `${origin}/answer?${new URLSearchParams({ "Content-Type": "text/html", body: "the app", ...fields })}`;
     const follow = ({ token }) => page.goto(`${origin}/hello?rouse_token=${token}`);
@@ -88,8 +93,6 @@ await withPage(async (_, newPage) => {
     });
 
     await step(`${kind}: only the site of a sign-on can post back`, async () => {
-      // A secure page's form for a plain address gets the browser's own warning.
-      const site = kind === "plain" ? `http://1-other.localhost:${PLAIN_PORT}` : otherSite;
       await page.goto(site);
       await submit(page, `${origin}/cors`);
       await heading(page, "Another site sent you here with a form");
@@ -99,7 +102,7 @@ await withPage(async (_, newPage) => {
       await submit(page, `${origin}/cors`);
       await sees(page, kind === "plain" ? "come back by a redirect" : /^POST$/);
       // A sign-on page that hides its origin reaches only the path that the app has named.
-      for (const [path, text] of kind === "plain" ? [] : [["/cors", /^POST$/], ["/hello", "This form does not say where it is from"]]) {
+      for (const [path, text] of kind === "plain" ? [] : [["/cors", /^POST$/], ["/hello", "Another site sent you here"]]) {
         await page.goto(site);
         await page.evaluate(() => document.head.append(Object.assign(document.createElement("meta"), { name: "referrer", content: "no-referrer" })));
         await submit(page, origin + path);
@@ -109,7 +112,7 @@ await withPage(async (_, newPage) => {
 
     await step(`${kind}: a frame on another site`, async () => {
       const visitor = await newPage();
-      await visitor.goto(`${process.env.ROUSE_URL}/livez`);
+      await visitor.goto(`http://localhost:${new URL(LOCAL_URL).port}/livez`);
       await visitor.setContent(`<iframe src="${origin}/hello?rouse_token=${(await token()).token}"></iframe>`);
       await sees(visitor.frameLocator("iframe"), kind === "plain" ? "open it in a tab of its own" : "hello");
       await visitor.context().close();

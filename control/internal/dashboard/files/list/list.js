@@ -61,7 +61,12 @@ export async function list(signal) {
   };
   const filters = states.map((state) => button(state, () => ask({ state: state === query.state ? "" : state }), { className: `dot ${state}` }));
   const update = button("Show changes", () => ask({}, cursors)), position = h("span", "soft");
-  const newer = button("Newer", () => ask({}, cursors.slice(0, -1))), older = button("Older", () => ask({}, [...cursors, next]));
+  /** @param {string[]} pages */
+  function turn(pages) {
+    ask({}, pages);
+    search.scrollIntoView();
+  }
+  const newer = button("Newer", () => turn(cursors.slice(0, -1))), older = button("Older", () => turn([...cursors, next]));
   const pager = h("div", "pager", newer, position, older);
 
   function draw() {
