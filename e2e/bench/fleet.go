@@ -87,11 +87,8 @@ func measureLists(b *bench, large, small *simulation) {
 		took := interleave(3**wakes, page(large), page(small))
 		b.compare(fmt.Sprintf("A page of 100 among %d: %s", len(large.ids), list.name), "%.2f ms", took[0].median(), "among 1000", took[1].median(), atMost(2, 0))
 	}
-	search := func(s *simulation) func() float64 {
-		return func() float64 {
-			return s.API("GET", "/v1/sandboxes?search=nowhere", "").Want(http.StatusOK).Took.Seconds() * 1000
-		}
-	}
-	took := interleave(5, search(large), search(small))
-	b.note(fmt.Sprintf("A search of %d that finds nothing", len(large.ids)), "%.0f ms; among 1000, %.1f ms", took[0].median(), took[1].median())
+	took := interleave(5, func() float64 {
+		return large.API("GET", "/v1/sandboxes?search=nowhere", "").Want(http.StatusOK).Took.Seconds() * 1000
+	})
+	b.note(fmt.Sprintf("A search of %d that finds nothing", len(large.ids)), "%.0f ms", took[0].median())
 }
