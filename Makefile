@@ -56,10 +56,12 @@ run: packages build
 
 packages:
 	@scripts/install-packages redis-server busybox mkfs.ext4 iptables ip curl tar
+	@scripts/install-packages npm || true
 
-build: $(TERMINAL)
+build:
 	@command -v go >/dev/null || { echo 'Rouse is built with Go 1.26 or later; install it from https://go.dev/dl/' >&2; exit 1; }
 	@test -e bin/rouse || echo 'The first build compiles Caddy and gVisor, which takes a few minutes.'
+	@command -v npm >/dev/null && $(MAKE) --silent $(TERMINAL) || test -d $(TERMINAL) || echo 'npm could not fetch xterm.js, so the terminal in the dashboard will be plain text.' >&2
 	$(call BUILD,bin)
 
 # The edge embeds the dashboard's terminal emulator, if it is there.
@@ -86,12 +88,12 @@ uninstall:
 
 dist: $(addprefix dist-,$(ARCHES)) python-package node-package
 
-dist-%: build $(NFPM)
+dist-%: $(TERMINAL) build $(NFPM)
 	@mkdir -p dist
 	$(call BUILD,.tools/linux-$*,-s,GOARCH=$* GOFLAGS=-trimpath)
 	scripts/dist $(VERSION) $* .tools/linux-$*
 
-images: build .tools/host-base.tar
+images: $(TERMINAL) build .tools/host-base.tar
 	@scripts/install-packages jq
 	scripts/images $(VERSION) bin .tools/host-base.tar
 

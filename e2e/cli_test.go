@@ -115,6 +115,8 @@ func TestCLILifecycle(t *testing.T) {
 	var records []rig.Record
 	c.decode(&records, "sandbox list --state stopped")
 	equal(t, "the record", records[0], c.named("box").Record())
+	c.prints(`\nBox +stopped`, "sandbox list --order Newest --search OX")
+	equal(t, "a search that finds nothing", c.run("sandbox list --json --search nowhere"), "[]")
 	c.prints(`^Box\tstopped\n:4`, "__complete sandbox wake B")
 	c.prints(`complete .*-F __start_rouse rouse`, "completion bash")
 
@@ -314,6 +316,7 @@ func TestCLICopiesKeysAndHosts(t *testing.T) {
 	c.decode(&keys, "key list")
 	c.run("key revoke", keys[0].ID)
 	c.decode(&hosts, "host list")
+	c.prints(`^\d+ sleepers leave \d+ MB`, "host savings", hosts[0].ID)
 	c.prints(" is draining", "host drain", hosts[0].ID)
 	c.prints(" is alive", "host undrain", hosts[0].ID)
 	c.fails("lost", "host remove", hosts[0].ID)

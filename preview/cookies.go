@@ -121,7 +121,7 @@ func clearOnlyAppCookies(r Request, answer http.Header) {
 	}
 }
 
-// noteSignOn remembers that the app has sent its visitor to another site, and the path that it has named for the way back.
+// noteSignOn remembers that the app has sent its visitor to another site or, if it has named one, the path for the way back.
 // A form from any other site could act as the visitor, but these the app expects.
 func noteSignOn(r Request, answer http.Header) {
 	location := answer.Get("Location")
@@ -129,12 +129,14 @@ func noteSignOn(r Request, answer http.Header) {
 		return
 	}
 	to, err := url.Parse(location)
-	if err != nil || to.Host == "" || strings.EqualFold(to.Host, r.Host) {
+	asked, _ := url.QueryUnescape(r.URL.RequestURI())
+	// A site that the request has named is whoever made the link, by way of an open redirect.
+	if err != nil || to.Host == "" || strings.EqualFold(to.Host, r.Host) || asked == "" || strings.Contains(strings.ToLower(asked), strings.ToLower(to.Hostname())) {
 		return
 	}
 	expected := url.Values{"origin": {strings.ToLower(cmp.Or(to.Scheme, r.scheme()) + "://" + to.Host)}}
-	if back, err := url.Parse(to.Query().Get("redirect_uri")); err == nil && strings.EqualFold(back.Host, r.Host) {
-		expected.Set("path", back.Path)
+	if back, err := url.Parse(to.Query().Get("redirect_uri")); err == nil && strings.EqualFold(back.Host, r.Host) && len(back.Path) > 1 {
+		expected = url.Values{"path": {back.Path}} // A sign-on may end on another site than it begins, or hide its origin.
 	}
 	answer.Add("Set-Cookie", secure(signOnCookie, expected.Encode(), time.Now().Add(signOnTime)).String())
 }

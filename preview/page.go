@@ -103,8 +103,8 @@ func (p Pages) Refuse(w http.ResponseWriter, r *http.Request, problem sandbox.Pr
 	page := pageFor(problem, r.Method, w.Header().Get("Retry-After"))
 	own := struct {
 		Page
-		Query string
-	}{page, r.URL.RawQuery}
+		Query template.URL // As a string, one with a colon would be taken for a scheme and dropped.
+	}{page, template.URL(r.URL.RawQuery)}
 	var html bytes.Buffer
 	if p.custom == nil || p.custom.Execute(&html, page) != nil {
 		html.Reset()

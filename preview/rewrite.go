@@ -17,6 +17,9 @@ func (x *exchange) rewrite(out *http.Request) {
 	out.Trailer = in.Trailer                                                     // Filled in when the body ends, so a copy would stay empty.
 	hideTokens(out)
 	noteHop(in.Request, out)
+	if !x.plain && in.URL.Query().Has("EIO") {
+		delete(out.Header, "Sec-Websocket-Extensions") // The host could not tell Socket.IO's heartbeats from its messages if they were compressed.
+	}
 	client, _, _ := net.SplitHostPort(in.RemoteAddr)
 	out.Header["X-Forwarded-For"] = []string{client}
 	out.Header["X-Forwarded-Host"] = []string{in.Host}

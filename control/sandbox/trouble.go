@@ -14,14 +14,15 @@ func (s *Status) NoteFailedSleep(goal State, cause error) {
 }
 
 // Trouble says what is wrong with the sandbox now. Every sleep that goes well clears LastError, so that of a sleeper is
-// current. That of a running sandbox is about an earlier run, unless a sleep has failed.
-func (s *Status) Trouble() string {
+// current. That of a running sandbox is about an earlier run, unless it is meant to sleep and has failed to.
+func (r *Record) Trouble() string {
 	var all []string
-	if s.LastError != "" && s.State != Deleted && (s.State != Running || strings.HasPrefix(s.LastError, afterFailedSleep)) {
-		all = append(all, s.LastError)
+	cannotSleep := strings.HasPrefix(r.LastError, afterFailedSleep+string(Running)) && !r.NeverSleeps()
+	if r.LastError != "" && r.State != Deleted && (r.State != Running || cannotSleep) {
+		all = append(all, r.LastError)
 	}
-	if s.Crashing != "" && s.State != Deleted && s.State != Failed {
-		all = append(all, s.Crashing)
+	if r.Crashing != "" && r.State != Deleted && r.State != Failed {
+		all = append(all, r.Crashing)
 	}
 	return strings.Join(all, "; ")
 }

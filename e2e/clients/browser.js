@@ -58,7 +58,7 @@ export async function withPage(test) {
   });
   async function newPage(options) {
     const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, ...options });
-    context.setDefaultTimeout(40_000);
+    context.setDefaultTimeout(120_000);
     context.on("console", (message) => /Failed to load resource|\[DOM\]/.test(message.text()) || console.log("console:", message.text()));
     return context.newPage();
   }

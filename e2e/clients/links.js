@@ -98,7 +98,11 @@ await withPage(async (_, newPage) => {
       await heading(page, "Another site sent you here with a form");
       await sees(page, "What you sent has not reached the app.");
       await check("other site");
-      await page.goto(answer({ status: 302, Location: `${site}/authorize?redirect_uri=${encodeURIComponent(`${origin}/cors`)}` }));
+      await page.goto(answer({ status: 302, Location: site })); // An open redirect is no sign-on.
+      await submit(page, `${origin}/cors`);
+      await heading(page, "Another site sent you here with a form");
+      await api("PUT", "/fs?path=/sign-on", `${site}/authorize?redirect_uri=${encodeURIComponent(`${origin}/cors`)}`);
+      await page.goto(`${origin}/sign-on`);
       await submit(page, `${origin}/cors`);
       await sees(page, kind === "plain" ? "come back by a redirect" : /^POST$/);
       // A sign-on page that hides its origin reaches only the path that the app has named.

@@ -37,9 +37,9 @@ await withPage(async (page, newPage) => {
     for (const [name, edge] of Object.entries(edges)) {
       for (const javaScriptEnabled of [true, false]) {
         const tab = await newPage({ javaScriptEnabled });
-        await tab.goto(`${originOf(edge)}/hello?a=1&b=2#part`);
+        await tab.goto(`${originOf(edge)}/hello?a=1:30&b=2#part`);
         await heading(tab, name === "own" ? "The app is not ready yet" : "Ours: not_listening");
-        visits.push([tab, `${originOf(edge)}/hello?a=1&b=2${javaScriptEnabled ? "#part" : ""}`]);
+        visits.push([tab, `${originOf(edge)}/hello?a=1:30&b=2${javaScriptEnabled ? "#part" : ""}`]);
       }
     }
     for (const [url, id] of Object.values(edges)) await call("PUT", `/v1/sandboxes/${id}/services/app`, { cmd: "exec /app" }, { url });

@@ -50,7 +50,7 @@ func main() {
 		"/count": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, count.Add(1)) },
 		"/exit":  func(http.ResponseWriter, *http.Request) { os.Exit(1) },
 		"/now":   func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, time.Now().Format(time.RFC3339Nano)) },
-		"/fetch": fetch, "/answer": answer, "/cors": cors, "/crowd": crowd,
+		"/fetch": fetch, "/answer": answer, "/sign-on": signOn, "/cors": cors, "/crowd": crowd,
 		"/slow": slow, "/once": once, "/seen": listSeen, "/stream": stream, "/echo": echo,
 		"/ws": socket, "/request": describe, "/write": write, "/hog": allocate, "/journal": journal, "/ledger": ledger, "/file": fileOperation, "/pooled": pooled, "/append": appendLine,
 	} {
@@ -164,6 +164,12 @@ func answer(w http.ResponseWriter, r *http.Request) {
 	delete(w.Header(), "body")
 	w.WriteHeader(max(number(r, "status"), http.StatusOK))
 	fmt.Fprint(w, r.URL.Query().Get("body"))
+}
+
+// signOn redirects to the address in a file.
+func signOn(w http.ResponseWriter, r *http.Request) {
+	address, _ := os.ReadFile("/sign-on")
+	http.Redirect(w, r, string(address), http.StatusFound)
 }
 
 func cors(w http.ResponseWriter, r *http.Request) {

@@ -28,6 +28,9 @@ await withDashboard(async (page, newPage) => {
     const [preview] = await Promise.all([page.context().waitForEvent("page"), rowOf(page, "site").getByRole("link", { name: ":8000" }).click({ button: "middle" })]);
     await sees(preview, "the app");
     assert.equal(await preview.evaluate("window.opener"), null);
+    await preview.goto(`${origin}/dashboard/sandboxes/site/open/8000`); // As another site would link to it.
+    await press(preview, "Open it");
+    await sees(preview, "the app");
     await preview.close();
   });
 

@@ -65,7 +65,7 @@ await withDashboard(async (page) => {
     await press(page, "Hibernate");
     await sees(page, "wakes on request");
     const ready = {
-      Overview: "asked for", Logs: "Live.", Terminal: "The sandbox is hibernated. Opening a terminal or typing in it wakes it.", Files: "changing its files wakes it.", Services: "httpd",
+      Overview: "asked for", Logs: "Live.", Terminal: "The sandbox is hibernated. Opening, typing in or ending a terminal wakes it.", Files: "changing its files wakes it.", Services: "httpd",
       Ports: "8000-", Clocks: "Save the clocks", Schedules: "It has no schedules.", Releases: "It has had no deploy.", Usage: "Stored now", Copies: "It has no forks.",
     };
     for (const tab of tabs) {

@@ -19,10 +19,12 @@ func reap(ctx context.Context, pids []int) {
 	defer cancel()
 	for {
 		var reaped, ending bool
-		for _, pid := range pids {
+		for n, pid := range pids {
 			if pid > 0 {
 				ended, err := unix.Wait4(pid, nil, unix.WNOHANG, nil) // It fails for a process that is not a child.
-				reaped, ending = reaped || ended == pid, ending || err == nil && ended == 0
+				if ending = ending || err == nil && ended == 0; ended == pid {
+					reaped, pids[n] = true, 0 // Another process may get its ID.
+				}
 			}
 		}
 		if !reaped && (!ending || !retry.Pause(ctx, time.Millisecond)) {

@@ -2,6 +2,7 @@
 package hostpath
 
 import (
+	"errors"
 	"path"
 	"regexp"
 	"slices"
@@ -11,7 +12,7 @@ import (
 )
 
 // absolute matches a path with the character before it. The two slashes of a URL do not begin one.
-var absolute = regexp.MustCompile(`(^|[\s"'=:(\[])(/[^\s"':,()\]/][^\s"':,()\]]*)`)
+var absolute = regexp.MustCompile(`(^|[\s"'=:,>(\[])(/[^\s"':,()\]/][^\s"':,()\]]*)`)
 
 // Hide cuts every absolute path in text down to its last name. dir is the host's folder, whose name may have any character.
 func Hide(dir, text string) string {
@@ -37,4 +38,12 @@ func Problem(dir string, err error) sandbox.Problem {
 		problem.Detail = Hide(dir, problem.Detail)
 	}
 	return problem
+}
+
+// Describe returns the text of an error that may be the host's or the guest's. Only a sandbox.Error can be the guest's.
+func Describe(dir string, err error) string {
+	if named, ok := errors.AsType[*sandbox.Error](err); ok && named.Cause == nil && !slices.Contains(ofTheHost, named.Code) {
+		return err.Error()
+	}
+	return Hide(dir, err.Error())
 }

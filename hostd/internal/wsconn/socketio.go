@@ -1,6 +1,7 @@
 package wsconn
 
 import (
+	"bytes"
 	"regexp"
 	"sync/atomic"
 	"time"
@@ -35,8 +36,12 @@ func (c *Conn) isAppsHeartbeat() bool {
 	return c.heartbeats.on.Load() && c.down.opcode == opText && c.down.size == 1
 }
 
-// noteRequest looks for Engine.IO at the start of the client's request.
+// noteRequest looks for Engine.IO at the start of the client's request. Compressed heartbeats cannot be read, and only an edge of
+// an earlier release lets a client ask for those.
 func (c *Conn) noteRequest(start []byte) {
+	if bytes.Contains(start, []byte("permessage-deflate")) {
+		return
+	}
 	if version := engineRequest.FindSubmatch(start); version != nil && !c.heartbeats.on.Swap(true) && version[1][0] >= '4' {
 		time.AfterFunc(standInPeriod, c.pingWhileAsleep)
 	}

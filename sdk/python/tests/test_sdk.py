@@ -427,6 +427,12 @@ def test_edits_secrets_domains_and_a_take_over(client):
             assert winner.domains() == []
 
 
+def test_search_and_workspace(client, sandbox):
+    assert [found.id for found in client.list(search=sandbox.id[4:20].upper(), order="newest")] == [sandbox.id]
+    assert list(client.list(search="nowhere")) == []
+    assert (client.workspace().name, client.workspace().sandboxes["running"]) == ("default", 1)
+
+
 def test_quotas(client, sandbox):
     assert client.set_quotas("other", sandboxes=3).limits.sandboxes == client.quotas("other").limits.sandboxes == 3
     assert client.set_quotas("other").limits.sandboxes is None

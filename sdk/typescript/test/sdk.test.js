@@ -403,6 +403,12 @@ test("edits, secrets, domains and a take-over", async (t) => {
   assert.deepEqual(await winner.domains(), []);
 });
 
+test("search and the workspace", async () => {
+  for await (const found of client.list({ search: "nowhere", order: "newest" })) assert.fail(found.id);
+  await assert.rejects(client.list({ order: "any" }).next(), /oldest or newest/);
+  assert.equal((await client.workspace()).operator, true);
+});
+
 test("quotas", async () => {
   await client.setQuotas("other", { sandboxes: 3 });
   assert.equal((await client.quotas("other")).limits.sandboxes, 3);

@@ -81,6 +81,7 @@ func (m *Manager) Change(ctx context.Context, id uuid.UUID, change sandbox.Chang
 		// server that is about to be replaced.
 		if change.PutService != nil || change.RemoveService != "" || changed.EnvChanges != t.Manifest().EnvChanges {
 			t.AgentOutdated.Store(true)
+			changed.Record.Crashing = "" // A service that still crashes is soon noticed again.
 		}
 		t.Visited.Store(true)
 		if err := m.replication.CommitSettings(t, changed); err != nil {

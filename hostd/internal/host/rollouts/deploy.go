@@ -182,9 +182,9 @@ func goBack(t *instance.Turn, what string, cause error) error {
 	if t.Life.Err() != nil {
 		return cause
 	}
-	detail := fmt.Sprintf("%s failed, and the app is as it was: %v", what, cause)
+	detail := fmt.Sprintf("%s failed, and the app is as it was: %s", what, describe(t, cause))
 	if err := cmp.Or(transition.Configure(t.Life, t), t.Run().Sync()); err != nil {
-		detail = fmt.Sprintf("%s failed: %v. The sandbox did not go back either, and will when it next starts: %v", what, cause, err)
+		detail = fmt.Sprintf("%s failed: %s. The sandbox did not go back either, and will when it next starts: %s", what, describe(t, cause), describe(t, err))
 	}
 	t.Note(sandbox.EventDeploy, detail)
 	return sandbox.Errorf(sandbox.CodeNotReady, "%s", detail)
@@ -216,7 +216,7 @@ func (m *Manager) Rollback(ctx context.Context, id uuid.UUID, rollback hostapi.R
 		expected := expect(next, undone.Service, cmp.Or(livePort(next, undone.Service), undone.Port), time.Duration(rollback.WaitSeconds)*time.Second)
 		detail := fmt.Sprintf("release %d is rolled back", undone.Number)
 		if _, err = try(t, next, expected, undone.Port); err != nil {
-			detail += fmt.Sprintf(", but the earlier one is not ready: %v", err)
+			detail += ", but the earlier one is not ready: " + describe(t, err)
 			err = sandbox.Errorf(sandbox.CodeNotReady, "%s", detail)
 		}
 		t.Note(sandbox.EventDeploy, detail)

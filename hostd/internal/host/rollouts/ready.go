@@ -64,7 +64,7 @@ func (e expectation) await(t *instance.Turn) error {
 			status := inside.Services[name]
 			status.LastExit = t.Registry.Redactor(new(t.Manifest()))(status.LastExit)
 			if ends += status.Restarts; status.Restarts >= maxEnds {
-				return fmt.Errorf("the command keeps ending, and must stay in the foreground: %.2500s", status.LastExit)
+				return sandbox.Errorf(sandbox.CodeNotReady, "the command keeps ending, and must stay in the foreground: %.2500s", status.LastExit)
 			} else if !status.Running {
 				err, steadySince = fmt.Errorf("the command has ended: %.2500s", status.LastExit), time.Now()
 			}
@@ -77,7 +77,7 @@ func (e expectation) await(t *instance.Turn) error {
 		}
 		obstacle = cmp.Or(err, obstacle)
 	}
-	return fmt.Errorf("%w: %w", context.Cause(ctx), obstacle)
+	return sandbox.Errorf(sandbox.CodeNotReady, "%s: %v", t.ForTenant(context.Cause(ctx).Error()), obstacle)
 }
 
 func (e expectation) checkPorts(ctx context.Context, agent *agentapi.Client) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/rouse-proxy/rouse/hostd/hostapi"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/instance"
 	"github.com/rouse-proxy/rouse/hostd/internal/host/transition"
+	"github.com/rouse-proxy/rouse/hostd/internal/hostpath"
 	"github.com/rouse-proxy/rouse/internal/retry"
 )
 
@@ -43,4 +44,10 @@ func awaitSlowRequests(ctx context.Context, i *instance.Instance) {
 			retry.Pause(ctx, 100*time.Millisecond)
 		}
 	}
+}
+
+// describe returns the cause of a failed rollout for its tenant, and logs it whole.
+func describe(t *instance.Turn, cause error) string {
+	t.Log.Info("a rollout failed", "error", cause)
+	return hostpath.Describe(t.Registry.Dir, cause)
 }

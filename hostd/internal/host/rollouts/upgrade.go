@@ -86,10 +86,10 @@ func (m *Manager) upgrade(t *instance.Turn, p plan, wait time.Duration) error {
 		t.Registry.Workers.Go(m.Driver.Library.Templates.Collect)
 		return nil
 	}
-	failure := fmt.Sprintf("the upgrade failed, and the sandbox is as it was: %v", err)
+	failure := fmt.Sprintf("the upgrade failed, and the sandbox is as it was: %s", describe(t, err))
 	if t.Note(sandbox.EventUpgrade, failure); !manifest.AtRest(was.State) || was.State == sandbox.Hibernated {
 		if err := m.Driver.Wake(t); err != nil {
-			failure += fmt.Sprintf(". It did not start again: %v", err)
+			failure += ". It did not start again: " + describe(t, err)
 		}
 	}
 	return sandbox.Errorf(sandbox.CodeNotReady, "%s", failure)

@@ -1,6 +1,7 @@
 // A sandbox's buttons and preview links.
 import { call } from "./api.js";
 import { button, enable, h } from "./dom.js";
+import { ownMark } from "./key.js";
 import { addressOf, nameOf } from "./words.js";
 
 /** @import { PortState, Sandbox } from "../../types.js" */
@@ -38,6 +39,6 @@ export function controlsView(sandbox, names = Object.keys(actions)) {
  */
 export function previewLink(record, { port, url, visibility, protocol }, text = `:${port}`) {
   if (protocol === "tcp") return h("span", { title: "A TCP port has no preview" }, text);
-  const href = visibility === "public" ? url : `${addressOf(record.id)}/open/${port}`;
+  const href = visibility === "public" ? url : `${addressOf(record.id)}/open/${port}${ownMark()}`;
   return h("a", { href, target: "_blank", rel: "noopener", title: `Open the ${visibility} preview, which wakes a sleeping sandbox` }, text);
 }

@@ -8,6 +8,12 @@ let found = () => {};
 export const ownKey = () => sessionStorage.getItem(keyName);
 export const whySignedOut = () => sessionStorage.getItem(reasonName) ?? "";
 
+/** A mark for the dashboard's own links, which another site cannot know. */
+export function ownMark() {
+  if (!localStorage.getItem("rouse-mark")) localStorage.setItem("rouse-mark", crypto.getRandomValues(new BigUint64Array(2)).join(""));
+  return `#${localStorage.getItem("rouse-mark")}`;
+}
+
 /** @param {string} key */
 export function keepKey(key) {
   sessionStorage.setItem(keyName, key);

@@ -9,8 +9,9 @@ import { failureLine, fill, h } from "./dom.js";
  * @typedef {{headings: string[], empty: string, key: (item: Item) => unknown, cells: (item: Item) => (Child | Child[])[]}} Columns
  */
 
-/** Whether the pointer is on a table, or on a control that its rows would push along. @param {Element} grid */
-const wouldMoveTarget = (grid) => grid.matches(":hover") || grid.closest(".card")?.matches(":has(~ .card :is(a, button, input):hover)");
+/** Whether the pointer is on a table with controls, or on a control that its rows would push along. @param {Element} grid */
+const wouldMoveTarget = (grid) =>
+  matchMedia("(hover: hover)").matches && (grid.matches(":has(a, button):hover") || Boolean(grid.closest(".card")?.matches(":has(~ .card :is(a, button, input):hover)")));
 
 /** @template Item @param {Columns<Item>} columns */
 export function table({ headings, empty, key, cells }) {
@@ -18,10 +19,16 @@ export function table({ headings, empty, key, cells }) {
   const grid = h("table", { hidden: true }, h("thead", "", h("tr", "", ...headings.map((heading) => h("th", { scope: "col", className: `for-${heading.toLowerCase()}` }, heading)))), body);
   /** @type {Map<unknown, HTMLTableRowElement>} */
   let rows = new Map();
+  const heldBack = h("div", "soft held-back", "New rows are waiting until the pointer has left the table.");
   return {
-    node: h("div", "", grid, none),
+    node: h("div", "", grid, none, heldBack),
     /** @param {Item[]} items @param {boolean} asked lets rows come and go even under the pointer. */
     show(items, asked) {
+      const holds = !asked && wouldMoveTarget(grid);
+      for (const row of rows.values()) {
+        row.style.height = holds ? `${row.getBoundingClientRect().height}px` : "";
+        row.classList.toggle("held", holds);
+      }
       const next = new Map(items.map((item) => {
         const row = rows.get(key(item)) ?? h("tr", "", ...headings.map(() => h("td")));
         cells(item).forEach((cell, n) => {
@@ -31,7 +38,8 @@ export function table({ headings, empty, key, cells }) {
         });
         return [key(item), row];
       }));
-      if (!asked && wouldMoveTarget(grid)) return rows.forEach((row, id) => (row.inert = !next.has(id)));
+      heldBack.style.visibility = holds && [...next.keys()].some((id) => !rows.has(id)) ? "visible" : "hidden";
+      if (holds) return rows.forEach((row, id) => (row.inert = !next.has(id)));
       rows.forEach((row, id) => next.has(id) || row.remove());
       [...next.values()].forEach((row, n) => {
         row.inert = false;

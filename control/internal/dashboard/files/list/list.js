@@ -2,7 +2,7 @@
 import { call, now, withQuery } from "../lib/api.js";
 import { drawWakes, newPlot, periodPicker } from "../lib/charts.js";
 import { connection, poll, tick } from "../lib/connection.js";
-import { button, enable, failureLine, fill, h, isAimedAt, setText } from "../lib/dom.js";
+import { button, enable, failureLine, fill, h, isAimedAt, messageOf, setText } from "../lib/dom.js";
 import { changes, onEvent } from "../lib/events.js";
 import { parameter } from "../lib/router.js";
 import { rowsView } from "./rows.js";
@@ -18,7 +18,7 @@ export async function list(signal) {
   /** The cursor of each page up to this one. */
   let cursors = [""], next = "";
   // Rows come and go only when a person asks, or while nobody is aiming at one. Until then the list is outdated.
-  let asked = true, outdated = false, listedAt = 0, reading = new AbortController();
+  let asked = true, outdated = false, listedAt = 0, latestAt = 0, searchFailure = "", reading = new AbortController();
   const rows = rowsView(signal), failure = failureLine(), none = h("div", "empty"), plot = newPlot("The time that each wake took"), medians = h("ul", "legend");
 
   const readAgain = poll(signal, 1000, async () => {
@@ -29,7 +29,9 @@ export async function list(signal) {
     const path = withQuery("/v1/sandboxes", { ...query, order: "newest", limit: pageSize, cursor: cursors[cursors.length - 1] });
     /** @type {{items: Sandbox[], next_cursor: string} | undefined} */
     const page = await call("GET", path, undefined, { signal: superseded, limit: 30_000 }).catch((error) => {
-      if (!superseded.aborted) throw error;
+      if (superseded.aborted) return;
+      if (query.search) [asked, outdated, searchFailure] = [false, true, `The search failed: ${messageOf(error)}. Show changes tries it again.`];
+      else throw error;
     });
     if (!page || superseded.aborted || (!wasAsked && !mayMove())) return;
     [asked, outdated, listedAt, next] = [false, outdated && latestAt > since + 2000, since, page.next_cursor];
@@ -39,14 +41,13 @@ export async function list(signal) {
 
   /** @param {Partial<typeof query>} change @param {string[]} [pages] */
   function ask(change, pages = [""]) {
-    [cursors, asked, next] = [pages, true, ""];
+    [cursors, asked, next, searchFailure] = [pages, true, "", ""];
     history.replaceState(null, "", withQuery("/dashboard", Object.assign(query, change)).replace(/\?$/, ""));
     reading.abort();
     readAgain();
     draw();
   }
 
-  let latestAt = 0;
   onEvent(signal, (event) => {
     const matters = event.type === "state" && (query.state || event.from === "creating") && Date.parse(event.at) > listedAt;
     if (matters) [outdated, latestAt] = [true, now()];
@@ -75,7 +76,8 @@ export async function list(signal) {
       setText(filter, [connection.workspace.sandboxes[states[n]]?.toLocaleString("en"), states[n]].join("\n"));
       filter.ariaPressed = String(states[n] === query.state);
     });
-    fill(none, [isEmpty, isFiltered], () => (!isEmpty ? [] : isFiltered ? ["No sandbox matches."] : [
+    rows.node.hidden = Boolean(searchFailure);
+    fill(none, [isEmpty, isFiltered, searchFailure], () => (searchFailure ? [searchFailure] : !isEmpty ? [] : isFiltered ? ["No sandbox matches."] : [
       h("p", "", "There are no sandboxes yet."), h("a", { className: "primary", href: "/dashboard/new" }, "Create the first one"),
     ]));
     update.style.visibility = outdated && !asked ? "visible" : "hidden";

@@ -1,19 +1,31 @@
 // The form for when a sandbox sleeps, and when it is deleted.
-import { call } from "../lib/api.js";
+import { call, now as serverTime } from "../lib/api.js";
 import { poll } from "../lib/connection.js";
 import { card, failureLine, h } from "../lib/dom.js";
 import { checkbox, choice, field, form, formatTime, parseTime, valuesIn } from "../lib/forms.js";
+import { moment } from "../lib/words.js";
 
 /** @import { Lifecycle } from "../../types.js" */
 
 const times = /** @type {const} */ ([
   ["idle_timeout_seconds", "Idle time", "A persistent sandbox sleeps after this. Empty is never."],
-  ["keep_awake_seconds", "Keep awake for", "From now. It wakes nothing."],
   ["ttl_seconds", "TTL", "One that is not persistent is deleted after this long idle."],
   ["delete_after_seconds", "Delete if unvisited for", "Only while it sleeps. Empty is never."],
-  ["deadline_seconds", "Deadline", "Deleted this long from now, whatever it is doing."],
-  ["run_limit_seconds", "Run limit", "The longest that it runs, from now and from each wake."],
 ]);
+
+/** These count from the moment that they are saved, so their fields start empty, and whatever is typed is sent. */
+const countdowns = /** @type {const} */ ([
+  ["keep_awake_seconds", "Keep awake for", "It wakes nothing."],
+  ["deadline_seconds", "New deadline", "It is then deleted, whatever it is doing."],
+  ["run_limit_seconds", "New run limit", "It counts again from each wake."],
+]);
+
+/** @param {Lifecycle} now @param {typeof countdowns[number][0]} name */
+function present(now, name) {
+  const seconds = now[name];
+  if (!seconds) return "There is none.";
+  return `${name === "run_limit_seconds" ? `It is ${formatTime(seconds)}` : `It ends at ${moment(serverTime() + 1000 * seconds)}`}, and 0 removes it.`;
+}
 
 /** @type {import("./page.js").Tab} */
 export function clocks(signal, sandbox) {
@@ -25,16 +37,16 @@ export function clocks(signal, sandbox) {
       checkbox("Persistent: it sleeps when idle, and wakes on request", "persistent", now.persistent),
       choice("Sleep as", "idle_action", [["hibernate", "hibernated"], ["pause", "paused"], ["stop", "stopped"]], now.idle_action),
       ...times.map(([name, label, hint]) => field(label, name, { value: formatTime(now[name]) }, hint)),
+      ...countdowns.map(([name, label, hint]) => field(label, name, { placeholder: "unchanged" }, `From now. ${hint} ${present(now, name)}`)),
       choice("At the run limit", "run_limit_action", ["delete", "hibernate", "stop"], now.run_limit_action || "delete"),
     ], async (values) => {
-      // Only what was edited is sent. Sending a deadline again would put it off.
       const edits = Object.entries(values).filter(([name, text]) => text !== shown[name]).map(([name, text]) => {
-        const label = times.find((time) => time[0] === name)?.[1];
+        const label = [...times, ...countdowns].find((time) => time[0] === name)?.[1];
         return [name, label ? parseTime(label, text) : name === "persistent" ? Boolean(text) : text];
       });
       show(await call("PATCH", route, Object.fromEntries(edits)));
       place.querySelector("button")?.focus();
-      place.append(h("p", { className: "soft", role: "status" }, "The clocks are saved."));
+      place.append(h("p", { className: "soft", role: "status" }, edits.length ? "The clocks are saved." : "Nothing was changed."));
       sandbox.changed();
     });
     const shown = valuesIn(editor);

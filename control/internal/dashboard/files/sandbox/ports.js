@@ -50,6 +50,7 @@ export function ports(signal, sandbox) {
     await call("PUT", `${route}/${port}`, { ...was, visibility, port: undefined, url: undefined, listening: undefined });
     changed();
   }
+  const undeclared = () => (!sandbox.clocks ? "private, unless public_ports is set" : sandbox.clocks.public_ports ? "PUBLIC, because public_ports is set" : "private");
   function changed() {
     sandbox.changed();
     refresh();
@@ -63,7 +64,7 @@ export function ports(signal, sandbox) {
       [
         enable(button("Make public", () => declare(port.port, "public"), { ask: () => `Let anyone with the address reach port ${port.port}?` }), port.visibility !== "public"),
         enable(button("Make private", () => declare(port.port, "private")), port.visibility === "public"),
-        enable(button("Remove", () => call("DELETE", `${route}/${port.port}`).then(changed), { className: "error", ask: () => `Remove the settings of port ${port.port}?` }),
+        enable(button("Remove", () => call("DELETE", `${route}/${port.port}`).then(changed), { className: "error", ask: () => `Remove the settings of port ${port.port}? It is then ${undeclared()}.` }),
           sandbox.record.ports.some((declared) => declared.port === port.port)),
       ],
     ],

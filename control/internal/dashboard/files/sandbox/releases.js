@@ -19,7 +19,7 @@ export function releases(signal, sandbox) {
     enable(rollBack, all.length > 1);
     return all;
   }, {
-    headings: ["Release", "Deployed", "Service", "Ready after", "Labels"], empty: "It has had no deploy. rouse deploy makes one.", key: ({ number }) => number,
+    headings: ["Release", "Deployed", "Service", "Ready after", "Labels"], empty: "It has had no deploy. The command “rouse deploy” makes one.", key: ({ number }) => number,
     cells: (release) => [
       [String(release.number), release === all[0] && h("strong", "", " live")], moment(release.created_at), release.service, duration(release.ready_ms), pairs(release.metadata).join(" · "),
     ],

@@ -14,6 +14,9 @@ import { xterm } from "./xterm.js";
 
 const shell = "cd; if command -v bash >/dev/null; then exec bash -l; else exec sh -l; fi";
 
+// eslint-disable-next-line no-control-regex -- A terminal reports its focus and the mouse with these, which must wake nothing.
+const notTyped = /^\x1b\[[IOM<]/;
+
 /** Returns the route of this tab's shell, which it starts unless it is still running. @param {Tracked} sandbox @param {Screen} screen */
 async function findShell(sandbox, screen) {
   const name = `rouse-shell-${sandbox.record.id}`, tag = sessionStorage.getItem(name) ?? `dashboard ${Date.now()}`;
@@ -40,10 +43,16 @@ export function terminal(signal, sandbox) {
     const size = JSON.stringify({ type: "resize", ...screen?.size() });
     if (size !== sentSize && socket?.readyState === WebSocket.OPEN) send((sentSize = size));
   }
+  /** Keys go in order, even while one of them waits for a wake. @type {Promise<unknown>} */
+  let typing = Promise.resolve();
   /** @param {string} text */
   function typed(text) {
-    sendSize();
-    send(new TextEncoder().encode(text));
+    if (sandbox.record.state !== "running" && notTyped.test(text)) return;
+    typing = typing.then(async () => {
+      if (!sandbox.record.persistent) await wake(sandbox).catch(() => {}); // The socket then closes, and says so.
+      sendSize();
+      send(new TextEncoder().encode(text));
+    });
   }
   // Any message wakes the sandbox, so a sleeper learns of a new size with the next key.
   const resized = () => sandbox.record.state === "running" && sendSize();
@@ -71,7 +80,7 @@ export function terminal(signal, sandbox) {
     };
   }
 
-  const open = button("Open a terminal", attach, { className: "primary" }), end = enable(button("End the shell", () => call("DELETE", process)), false);
+  const open = button("Open a terminal", attach, { className: "primary" }), end = enable(button("End the shell", () => wake(sandbox).then(() => call("DELETE", process))), false);
   /** @param {boolean} attached @param {string} text */
   function setAttached(attached, text) {
     enable(open, !attached);
@@ -82,5 +91,5 @@ export function terminal(signal, sandbox) {
     socket?.close();
     screen?.dispose();
   });
-  return [card("Terminal", wakeWarning(signal, sandbox, "Opening a terminal or typing in it"), h("div", "actions", open, end, state), place)];
+  return [card("Terminal", wakeWarning(signal, sandbox, "Opening, typing in or ending a terminal"), h("div", "actions", open, end, state), place)];
 }
