@@ -80,19 +80,6 @@ type Holdings struct {
 	Snapshots []uuid.UUID `json:"snapshots"`
 }
 
-// Savings is what a host would hold if its sandboxes never slept, or if their files stayed as they were written.
-type Savings struct {
-	Sleepers       int   `json:"sleepers" doc:"Its hibernated and stopped sandboxes."`
-	MemoryMB       int   `json:"memory_mb" doc:"The sum of their memory_mb, which other sandboxes can have."`
-	CompactedBytes int64 `json:"compacted_bytes" doc:"How much smaller the chunk store is than the memory images in it."`
-	ArchivedBytes  int64 `json:"archived_bytes" doc:"The files of the sleepers that only object storage holds."`
-}
-
-// Savings asks what sleep saves the host. It needs sandbox.FeatureSavings.
-func (c *Client) Savings(ctx context.Context) (Savings, error) {
-	return call[Savings](ctx, c, "/v1/savings", nil)
-}
-
 // Ready returns nil if the host answers, and Redis is not known to lack any of its records.
 func (c *Client) Ready(ctx context.Context) error {
 	_, err := call[struct{}](ctx, c, "/v1/ready", nil)

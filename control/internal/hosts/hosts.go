@@ -83,7 +83,7 @@ func (s *Registry) Savings(ctx context.Context, id string) (hostapi.Savings, err
 	if err != nil {
 		return hostapi.Savings{}, err
 	}
-	return client.Savings(ctx)
+	return hostapi.Totals{Client: client}.Savings(ctx)
 }
 
 // ForgetHost takes a lost host off the list, and stops waiting for it to acknowledge deletions. Its sandboxes keep their records.
