@@ -41,10 +41,6 @@ func testPandaStackPython(t *testing.T, l lab) {
 	equal(t, "its output", wantSuccess(t, rig.Start(t, env, rig.Path(".tools/python/bin/python"), "-I", rig.Path("e2e/clients/pandastack.py"))), "all calls worked\n")
 }
 
-func addCodeInterpreter(t *testing.T, up *rig.Up) {
-	wantSuccess(t, templateCommand(t, up.Client, "add", "code-interpreter", rig.Path(".tools/code-interpreter.tar")))
-}
-
 // testExampleScripts is a part of TestCodeInterpreter.
 func testExampleScripts(t *testing.T, c *rig.Client) {
 	want := map[string]string{

@@ -25,7 +25,8 @@ func TestMain(m *testing.M) {
 			os.Exit(1)
 		}
 	}
-	os.Exit(m.Run())
+	m.Run()
+	_ = os.RemoveAll(imported.dir) // It is in the temporary folder.
 }
 
 // sleeps maps each way to sleep to the state that it leads to.
