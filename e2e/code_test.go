@@ -14,11 +14,11 @@ import (
 	"github.com/rouse-proxy/rouse/sdk/go/rouse"
 )
 
-// TestCodeInterpreter has one server for all its parts, because the template takes a while to add.
+// TestCodeInterpreter has one server for all its parts.
 func TestCodeInterpreter(t *testing.T) {
 	t.Parallel()
 	up := rig.StartUp(t)
-	wantSuccess(t, templateCommand(t, up.Client, "add", "--shared", "code-interpreter", rig.Path(".tools/code-interpreter.tar")))
+	addCodeInterpreter(t, up)
 	for name, test := range map[string]func(*testing.T, lab){
 		"DataFrame": testDataFrameOutlivesSleepAndForks, "Output": testCodeOutput, "Interrupts": testCodeInterrupts, "Contexts": testCodeContexts,
 		"JavaScript": testJavaScript, "Template": testTemplatePromises, "CommandLine": testCodeCommand, "PandaStack": testPandaStackPython,

@@ -26,7 +26,7 @@ func addCodeInterpreter(t *testing.T, up *rig.Up) {
 		up.Start()
 		return
 	}
-	rig.Run(t, "env", "ROUSE_URL=http://"+up.Address, "ROUSE_API_KEY="+rig.Key, rig.Path("bin/rouse"), "template", "add", "code-interpreter", rig.Path(".tools/code-interpreter.tar"))
+	rig.Run(t, "env", "ROUSE_URL=http://"+up.Address, "ROUSE_API_KEY="+rig.Key, rig.Path("bin/rouse"), "template", "add", "--shared", "code-interpreter", rig.Path(".tools/code-interpreter.tar"))
 	dir, err := os.MkdirTemp("", "templates")
 	rig.Must(t, err)
 	rig.Run(t, "cp", "-alT", templates, dir)

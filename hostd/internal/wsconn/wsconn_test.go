@@ -101,9 +101,11 @@ func TestSleepingConnectionAnswersKeepAlivesAndPassesTheRest(t *testing.T) {
 			_, _ = io.ReadFull(conn, make([]byte, len(c.request)))
 			_, _ = conn.Write([]byte(accepted))
 			time.Sleep(2*standInPeriod + time.Millisecond)
+			synctest.Wait()
 			read, _ := io.ReadAll(conn)
 			_ = conn.Close()
 			time.Sleep(time.Minute)
+			synctest.Wait()
 			if string(read) != c.passed || client.got.String() != accepted+c.answered || messages != c.messages {
 				t.Errorf("%s: passed on %q, answered %q, and counted %d", name, read, client.got.String(), messages)
 			}
