@@ -67,7 +67,7 @@ func addHistoryRoutes(a *api) {
 
 func serveEvents(w http.ResponseWriter, r *http.Request, ref string, in EventQuery) error {
 	workspace, after := workspaceOf(r.Context()), cmp.Or(in.LastEventID, in.Cursor)
-	if !in.Follow && !accepts(r, eventStream) && !wantsWebSocket(r) {
+	if !in.Follow && !accepts(r, eventStream) && !isHandshake(r) {
 		found, next, err := workspace.Events(r.Context(), ref, after, in.Limit)
 		if err == nil {
 			writeJSON(w, pageOf(found, next).Body)
@@ -92,7 +92,7 @@ func serveEvents(w http.ResponseWriter, r *http.Request, ref string, in EventQue
 }
 
 func logs(w http.ResponseWriter, r *http.Request, in *logsInput) error {
-	query := sandbox.LogQuery{Service: in.Service, Stream: strings.ToLower(in.Stream), Tail: in.Tail, Follow: in.Follow || wantsWebSocket(r)}
+	query := sandbox.LogQuery{Service: in.Service, Stream: strings.ToLower(in.Stream), Tail: in.Tail, Follow: in.Follow || isHandshake(r)}
 	switch query.Stream {
 	case "both":
 		query.Stream = ""

@@ -106,7 +106,7 @@ func followEvents(w http.ResponseWriter, r *http.Request, fn func(context.Contex
 	ctx, cancel := whileAuthorized(r)
 	defer cancel()
 	follow := func(e *events) error { return fn(ctx, e) }
-	if !wantsWebSocket(r) {
+	if !isHandshake(r) {
 		return sendEvents(ctx, w, follow)
 	}
 	var client *websocket.Conn
@@ -131,4 +131,9 @@ func followEvents(w http.ResponseWriter, r *http.Request, fn func(context.Contex
 			}
 		}
 	}}).run(ctx, follow)
+}
+
+// isHandshake reports whether a request opens a WebSocket. An Upgrade header alone does not, and gets the plain answer.
+func isHandshake(r *http.Request) bool {
+	return wantsWebSocket(r) && r.Header.Get("Sec-WebSocket-Key") != ""
 }

@@ -72,8 +72,8 @@ local want, budget, backwards = tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4] ==
 local from, tags, found = '(' .. (backwards and ARGV[1] == '' and '~' or ARGV[1]), {unpack(ARGV, 5)}, {}
 local function range(tag, count)
 	local start = from:sub(1, 1) .. tag .. '|' .. from:sub(2)
-	local members = backwards and redis.call('ZREVRANGEBYLEX', KEYS[1], start, '(' .. tag .. '|', 'LIMIT', 0, count)
-		or redis.call('ZRANGEBYLEX', KEYS[1], start, '(' .. tag .. '}', 'LIMIT', 0, count)
+	local members = backwards and redis.call('ZRANGE', KEYS[1], start, '(' .. tag .. '|', 'BYLEX', 'REV', 'LIMIT', 0, count)
+		or redis.call('ZRANGE', KEYS[1], start, '(' .. tag .. '}', 'BYLEX', 'LIMIT', 0, count)
 	for i, member in ipairs(members) do members[i] = member:sub(#tag + 2) end
 	return members
 end

@@ -25,6 +25,8 @@ func TestCreateWithAnEmptyBodyGetsTheDefaults(t *testing.T) {
 	s.API("GET", "/lifecycle", "").Want(200).Decode(&clocks)
 	delete(clocks, "idle_seconds")
 	delete(clocks, "expires_at")
+	equal(t, "the clock that deletes it", clocks["expires_by"], "ttl")
+	delete(clocks, "expires_by")
 	delete(clocks, "awake_because")
 	equal(t, "the clocks", fmt.Sprint(clocks), "map[after_wake:map[] archive_after_seconds:0 before_sleep:map[] busy_cpu:0 deadline_seconds:<nil> delete_after_seconds:0 disk_iops:0 disk_mb_per_second:0 idle_action:hibernate idle_timeout_seconds:300 ignore:[] keep_awake_seconds:0 last_wake:<nil> network: network_mb_per_second:0 persistent:false public_ports:false retention_seconds:0 run_limit_action: run_limit_seconds:0 ttl_seconds:3600]")
 }

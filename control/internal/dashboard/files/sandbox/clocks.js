@@ -16,15 +16,15 @@ const times = /** @type {const} */ ([
 /** These count from the moment that they are saved, so their fields start empty, and whatever is typed is sent. */
 const countdowns = /** @type {const} */ ([
   ["keep_awake_seconds", "Keep awake for", "It wakes nothing."],
-  ["deadline_seconds", "New deadline", "It is then deleted, whatever it is doing."],
+  ["deadline_seconds", "New deadline", "The sandbox is then deleted, whatever it is doing."],
   ["run_limit_seconds", "New run limit", "It counts again from each wake."],
 ]);
 
 /** @param {Lifecycle} now @param {typeof countdowns[number][0]} name */
 function present(now, name) {
   const seconds = now[name];
-  if (!seconds) return "There is none.";
-  return `${name === "run_limit_seconds" ? `It is ${formatTime(seconds)}` : `It ends at ${moment(serverTime() + 1000 * seconds)}`}, and 0 removes it.`;
+  if (!seconds) return "None is set.";
+  return `${name === "run_limit_seconds" ? `The present one is ${formatTime(seconds)}` : `The present one ends at ${moment(serverTime() + 1000 * seconds)}`}, and 0 removes it.`;
 }
 
 /** @type {import("./page.js").Tab} */
