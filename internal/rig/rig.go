@@ -50,7 +50,12 @@ func Must(t T, err error) {
 // Eventually waits for a condition. Its limit is there to end a broken test, not to time anything.
 func Eventually(t T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(isolated.Stretch(2 * time.Minute)); !holds(); time.Sleep(isolated.Stretch(10 * time.Millisecond)) {
+	within(t, 2*time.Minute, what, holds)
+}
+
+func within(t T, limit time.Duration, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(isolated.Stretch(limit)); !holds(); time.Sleep(isolated.Stretch(10 * time.Millisecond)) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
@@ -148,7 +153,7 @@ func (p *Process) Ended() bool {
 // Wait waits for the program to exit, and returns its exit code.
 func (p *Process) Wait() int {
 	p.t.Helper()
-	Eventually(p.t, p.cmd.Path+" exits", p.Ended)
+	within(p.t, 10*time.Minute, p.cmd.Path+" exits", p.Ended) // It may be a whole suite of tests.
 	return p.cmd.ProcessState.ExitCode()
 }
 
