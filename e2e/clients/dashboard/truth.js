@@ -29,6 +29,8 @@ await withDashboard(async (page, newPage) => {
     await sees(preview, "the app");
     assert.equal(await preview.evaluate("window.opener"), null);
     await preview.goto(`${origin}/dashboard/sandboxes/site/open/8000`); // As another site would link to it.
+    await preview.getByRole("button", { name: "Open it" }).waitFor();
+    await inspect(preview, "open a private port");
     await press(preview, "Open it");
     await sees(preview, "the app");
     await preview.close();
