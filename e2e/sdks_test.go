@@ -147,7 +147,7 @@ func TestAsyncPythonSDK(t *testing.T) {
 
 func TestTypeScriptSDK(t *testing.T) {
 	project := rig.Path(".tools/node-project")
-	testSDK(t, []string{"node", "--test-reporter=spec", project + "/sdk.test.js"}, []string{"node", project + "/sleeping-worker.js"})
+	testSDK(t, []string{"node", "--expose-gc", "--test-reporter=spec", project + "/sdk.test.js"}, []string{"node", project + "/sleeping-worker.js"})
 }
 
 // testSDKsRunCode is a part of TestCodeInterpreter.

@@ -61,8 +61,8 @@ export class Files {
   }
 
   /** Streams a file of any size. */
-  async download(path: string): Promise<ReadableStream<Uint8Array>> {
-    return (await this.#http.send("GET", this.#path, { query: { path, user: this.#user } })).body!;
+  download(path: string): Promise<ReadableStream<Uint8Array>> {
+    return this.#http.download(this.#path, { path, user: this.#user });
   }
 
   /** Replaces a file in one step, and makes its folders. A stream is not tried again. */
@@ -72,8 +72,8 @@ export class Files {
   }
 
   /** Streams a folder as a tar archive. */
-  async pack(folder: string): Promise<ReadableStream<Uint8Array>> {
-    return (await this.#http.send("GET", this.#path + "/archive", { query: { path: folder, user: this.#user } })).body!;
+  pack(folder: string): Promise<ReadableStream<Uint8Array>> {
+    return this.#http.download(this.#path + "/archive", { path: folder, user: this.#user });
   }
 
   /** Writes the entries of a tar archive into a folder. It replaces files and merges folders. */

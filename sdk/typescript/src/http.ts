@@ -35,6 +35,9 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   });
 }
 
+/** Node cancels the unread body of a response that it collects, and the body then reads as empty. So each body keeps its response. */
+const responses = new WeakMap<ReadableStream, Response>();
+
 /** Sends requests, and repeats those that are safe to repeat. */
 export class HTTP {
   #token: Promise<string> | undefined;
@@ -132,6 +135,13 @@ export class HTTP {
 
   async tell(method: string, path: string, call: Call = {}): Promise<void> {
     await (await this.send(method, path, call)).arrayBuffer().catch(disconnectedUnless(call.signal));
+  }
+
+  /** Returns a body that may be read at any later time. */
+  async download(path: string, query: Query = {}): Promise<ReadableStream<Uint8Array>> {
+    const response = await this.send("GET", path, { query });
+    responses.set(response.body!, response);
+    return response.body!;
   }
 
   /** Fetches a page of a list only when its first item is wanted. */

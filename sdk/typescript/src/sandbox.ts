@@ -172,8 +172,8 @@ export class Sandbox extends Guest implements AsyncDisposable {
   }
 
   /** Streams a file with its disk, memory, template and settings, and leaves it in its state. */
-  async export(): Promise<ReadableStream<Uint8Array>> {
-    return (await this.http.send("GET", this.path + "/export")).body!;
+  export(): Promise<ReadableStream<Uint8Array>> {
+    return this.http.download(this.path + "/export");
   }
 
   /** Makes a template from its files, and leaves it as it is. */

@@ -321,6 +321,19 @@ withSandbox("archives", async (sandbox) => {
   await assert.rejects(files.unpack("/tmp/in", bytes), rouse.InvalidError);
 });
 
+withSandbox("a stream that is read after a garbage collection is whole", async (sandbox) => {
+  await sandbox.files.write("/tmp/in/a", "all of it");
+  const streams = [await sandbox.files.download("/tmp/in/a"), await sandbox.files.pack("/tmp/in"), await sandbox.export()];
+  for (let round = 0; round < 3; round++) {
+    globalThis.gc();
+    await sandbox.info(); // Finalizers run meanwhile.
+  }
+  const [file, archive, exported] = await Promise.all(streams.map(buffer));
+  assert.equal(file.toString(), "all of it");
+  assert.equal(execFileSync("tar", ["-xO", "a"], { input: archive }).toString(), "all of it");
+  assert.ok(exported.length > 0);
+});
+
 withSandbox("deploys", async (sandbox) => {
   const service = { name: "web", cmd: "exec httpd -f -p 8000 -h /app", cwd: "/app", env: { whoAmI: "web", snake_case: "too" } };
   const { url } = await sandbox.setPort(8000, { visibility: "public" });
