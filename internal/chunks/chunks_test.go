@@ -65,7 +65,7 @@ func TestFilesComeBackAsTheyWere(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var content []byte
 		for range rapid.IntRange(0, 6).Draw(t, "parts") {
-			n := rapid.SampledFrom([]int{1, PageSize, 5 * PageSize, maxChunk, maxChunk + 7}).Draw(t, "length")
+			n := rapid.SampledFrom([]int{1, PageSize, 5 * PageSize, MaxChunk, MaxChunk + 7}).Draw(t, "length")
 			content = append(content, rapid.SampledFrom([][]byte{make([]byte, n), noise(1, n), bytes.Repeat([]byte("text"), n)[:n]}).Draw(t, "kind")...)
 		}
 		w := Writer{Codec: rapid.SampledFrom([]Codec{Zstd, S2}).Draw(t, "codec"), Key: rapid.SampledFrom([]Key{nil, noise(2, 32)}).Draw(t, "key")}
@@ -78,7 +78,7 @@ func TestFilesComeBackAsTheyWere(t *testing.T) {
 		set, _ := index.Open(w.Key, Folder(dir))
 		defer set.Close()
 		file, _ := set.File("file")
-		offset, part := rapid.IntRange(0, len(content)).Draw(t, "offset"), make([]byte, rapid.IntRange(0, 2*maxChunk).Draw(t, "size"))
+		offset, part := rapid.IntRange(0, len(content)).Draw(t, "offset"), make([]byte, rapid.IntRange(0, 2*MaxChunk).Draw(t, "size"))
 		n, err := file.ReadAt(part, int64(offset))
 		if want := content[offset:min(offset+len(part), len(content))]; !bytes.Equal(part[:n], want) || (err != nil) != (len(want) < len(part)) {
 			t.Fatalf("a read gave %d bytes and %v, and should give %d", n, err, len(want))
@@ -103,7 +103,7 @@ func TestAnInsertedPageCostsLittleAndDeadChunksDoNotPileUp(t *testing.T) {
 }
 
 func TestDamageToAnyChunkIsNoticed(t *testing.T) {
-	content := slices.Concat(noise(1, maxChunk), bytes.Repeat([]byte("text"), maxChunk), noise(2, maxChunk))
+	content := slices.Concat(noise(1, MaxChunk), bytes.Repeat([]byte("text"), MaxChunk), noise(2, MaxChunk))
 	for _, w := range []Writer{{}, {Codec: S2}, {Key: noise(3, 32)}} {
 		dir := t.TempDir()
 		index, _ := store(t, dir, w, content)

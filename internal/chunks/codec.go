@@ -54,11 +54,11 @@ func idOf(content []byte) ID {
 // Neither can fail with these options. Each chunk has a checksum already.
 var (
 	compressor = sync.OnceValue(func() *zstd.Encoder {
-		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithEncoderConcurrency(2), zstd.WithWindowSize(maxChunk))
+		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithEncoderConcurrency(2), zstd.WithWindowSize(MaxChunk))
 		return encoder
 	})
 	decompressor = sync.OnceValue(func() *zstd.Decoder {
-		decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxChunk))
+		decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(MaxChunk))
 		return decoder
 	})
 )
@@ -95,7 +95,7 @@ func (c Codec) appendStored(pack, content []byte, id ID, aead cipher.AEAD) []byt
 }
 
 // chunkBuffer holds any chunk, in any form.
-type chunkBuffer [maxChunk + sealOverhead]byte
+type chunkBuffer [MaxChunk + sealOverhead]byte
 
 var buffers = sync.Pool{New: func() any { return new(chunkBuffer) }}
 

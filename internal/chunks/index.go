@@ -151,7 +151,7 @@ func Decode(data []byte) (*Index, error) {
 		file := File{listed.Name, make([]Chunk, listed.Chunks)}
 		for i := range file.Chunks {
 			c := Chunk{ID(data), order.Uint32(data[16:]), order.Uint32(data[20:]), order.Uint32(data[24:]), order.Uint32(data[28:]), int64(order.Uint64(data[32:]))}
-			if c.Size == 0 || c.Stored > 0 && (int(c.Pack) >= len(x.Packs) || c.Offset < 0 || c.Size > maxChunk || c.Stored > maxChunk+sealOverhead) {
+			if c.Size == 0 || c.Stored > 0 && (int(c.Pack) >= len(x.Packs) || c.Offset < 0 || c.Size > MaxChunk || c.Stored > MaxChunk+sealOverhead) {
 				return nil, damaged
 			}
 			file.Chunks[i], data = c, data[entryBytes:]

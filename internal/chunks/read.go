@@ -145,16 +145,6 @@ func (r *Reader) Overlapping(offset, length int64) func(yield func(int64, Chunk)
 	}
 }
 
-// IsZeros reports whether the index shows that a part of the file is all zeros.
-func (r *Reader) IsZeros(offset, length int64) bool {
-	for _, chunk := range r.Overlapping(offset, length) {
-		if chunk.Stored > 0 {
-			return false
-		}
-	}
-	return true
-}
-
 // ReadAt implements io.ReaderAt. After an error other than io.EOF, nothing in p may be used.
 func (r *Reader) ReadAt(p []byte, offset int64) (n int, err error) {
 	for start, chunk := range r.Overlapping(offset, int64(len(p))) {

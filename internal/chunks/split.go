@@ -16,7 +16,8 @@ const (
 	// A chunk ends after a page whose checksum is a multiple of cutOneIn. The cuts then depend on the content alone, and so stay
 	// where they were when a page is inserted before them, as happens in gVisor's images at every sleep.
 	cutOneIn = 8
-	maxChunk = 128 << 10
+	// MaxChunk is the most that a chunk holds, unless it is all zeros.
+	MaxChunk = 128 << 10
 	maxZeros = 1 << 30
 	// window is how much of a file is read at once.
 	window = 2 << 20
@@ -55,7 +56,7 @@ func split(in Input, yield func() error) (all []Chunk, _ error) {
 			return nil, err
 		}
 		// The end of the window is left for the next, so that it makes no cut.
-		for isLast := at+int64(len(data)) == in.Size; len(data) >= maxChunk || isLast && len(data) > 0; {
+		for isLast := at+int64(len(data)) == in.Size; len(data) >= MaxChunk || isLast && len(data) > 0; {
 			n, zeros := firstChunk(data)
 			if zeros {
 				addZeros(int64(n))
@@ -70,7 +71,7 @@ func split(in Input, yield func() error) (all []Chunk, _ error) {
 
 // firstChunk returns the length of the chunk at the start of data, which is either all zeros or has no page of them.
 func firstChunk(data []byte) (n int, zeros bool) {
-	n, zeros = FirstRun(data[:min(len(data), maxChunk)])
+	n, zeros = FirstRun(data[:min(len(data), MaxChunk)])
 	for end := PageSize; end < n && !zeros; end += PageSize {
 		if Checksum(data[end-PageSize:end])%cutOneIn == 0 {
 			return end, false

@@ -125,7 +125,7 @@ func (x *Index) byPack(keep func(Chunk) bool) [][]Chunk {
 // place stores those of a file's chunks that have no place yet, and writes every chunk's place into all.
 func (p *packer) place(in Input, all []Chunk) error {
 	var at, sinceYield int64
-	buffer := make([]byte, maxChunk)
+	buffer := make([]byte, MaxChunk)
 	for i, chunk := range all {
 		if _, done := p.placed[chunk.ID]; chunk.Stored > 0 && !done {
 			content := buffer[:chunk.Size]
@@ -157,7 +157,7 @@ func (p *packer) add(chunk Chunk, content []byte) {
 	chunk.Pack = uint32(len(p.index.Packs))
 	if p.placed[chunk.ID] = chunk; len(p.data) >= packSize {
 		p.flush()
-		p.data = make([]byte, 0, packSize+2*maxChunk)
+		p.data = make([]byte, 0, packSize+2*MaxChunk)
 	}
 }
 

@@ -2,7 +2,6 @@ package pager
 
 import (
 	"cmp"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -21,74 +19,70 @@ import (
 const memoryFile = "memory"
 
 const (
-	// faultSpan is the memory that is loaded at one page fault, and loadSpan at one step of loading the rest.
-	faultSpan, loadSpan = 128 << 10, 1 << 20
-
-	// These are from Linux's userfaultfd.h.
-	ioctlCopy, ioctlZeroPage, ioctlUnregister  = 0xc028aa03, 0xc020aa04, 0x8010aa01
-	eventBytes, eventPageFault, eventAddressAt = 32, 0x12, 16
+	// zerosSpan is the most that one page fault maps of a run of zeros.
+	zerosSpan = 128 << 10
+	// headStart is how much of the working set is loaded before any fault is answered. A fault costs far more than the chunk
+	// that it asks for, and a guest that ran meanwhile would meet one at nearly every chunk.
+	headStart = 32 << 20
 )
 
-// region is a piece of the guest's memory, as Firecracker describes it.
-type region struct {
-	Address int64 `json:"base_host_virt_addr"`
-	Size    int64 `json:"size"`
-	// Offset is its place in memoryFile.
-	Offset int64 `json:"offset"`
-}
-
-// faultServer fills a microVM's memory through userfaultfd.
-//
-// The VMM takes away the pages that the guest reports as free. The guest expects nothing of their content, so they are filled
-// again like any other. But the VMM waits until its notice of a removal has been read, and until then every fill fails with EAGAIN.
+// faultServer fills a microVM's memory. It loads a chunk at a time, since a page can be checked only with the rest of its chunk.
 type faultServer struct {
 	*server
-	faults  *os.File
-	fd      uintptr
-	regions []region
-	memory  *chunks.Reader
+	guest guestMemory
+	image *chunks.Reader
+	// loaded has the start of each chunk that a fault or the working set has put in place.
+	loaded sync.Map
 	// finished is set once every stored page is in place. A fault that is being answered then fails, and needs no answer.
 	finished atomic.Bool
 
-	answering   sync.Mutex // guards faultBuffer
-	faultBuffer [faultSpan]byte
+	answering   sync.Mutex // is held while faults have to wait, and guards faultBuffer
+	faultBuffer [chunks.MaxChunk]byte
+	aheadBuffer [chunks.MaxChunk]byte
 }
 
-// serveFirecracker loads the pages that the guest waits for, the last wake's working set and then all the rest. It then
-// leaves the memory to the kernel, which gives zeros for every page that the image does not store.
+// serveFirecracker loads the last wake's working set. It then loads the pages that the guest waits for, and behind those all the rest.
 func (s *server) serveFirecracker() (err error) {
+	// The thread that loads ahead may wait long for a CPU, and a fault must not have to wait for its place in Go's scheduler.
+	runtime.GOMAXPROCS(2)
 	f := &faultServer{server: s}
-	if f.memory, err = s.file(memoryFile); err != nil {
+	if f.image, err = s.file(memoryFile); err != nil {
 		return err
 	}
 	earlier := parseSpans(s.readWhole(WorkingSet))
 	for _, wanted := range earlier {
-		f.memory.WillNeed(wanted.Start, wanted.Length)
+		f.image.WillNeed(wanted.Start, wanted.Length)
 	}
 	if err := f.greet(); err != nil {
 		return fmt.Errorf("take the guest's memory from Firecracker: %w", err)
 	}
 	s.admitted()
-	go func() { f.failUnlessGone(f.readEvents()) }()
+	first, later := cutAfter(earlier, headStart)
+	f.answering.Lock()
+	go func() { f.failUnlessGone(f.guest.watch(f.answerFault)) }()
+	unasked := f.loadWorkingSet(first)
+	f.answering.Unlock()
+	withSpareCPU(func() {
+		unasked = append(unasked, f.loadWorkingSet(later)...)
+		f.loadRest()
+	})
 	// Pages that were loaded ahead cause no fault, and would otherwise drop out of the working set.
-	defer s.waited.note(earlier...)
-	buffer := make([]byte, loadSpan)
-	for _, wanted := range earlier {
-		f.failUnlessGone(f.load(span{wanted.Start, min(wanted.Length, loadSpan)}, buffer, false))
-	}
-	for start := int64(0); start < f.memory.Size(); start += loadSpan {
-		f.memory.WillNeed(start+readAhead, loadSpan)
-		f.failUnlessGone(f.load(span{start, loadSpan}, buffer, false))
-	}
+	s.waited.note(unasked...)
 	f.finished.Store(true)
-	for _, r := range f.regions {
-		f.failUnlessGone(f.ioctl(ioctlUnregister, &[5]int64{r.Address, r.Size}))
-	}
-	// A removal that began earlier would wait for ever if this process ended first. Once there is none, this fill fails in another way.
-	for len(f.regions) > 0 && errors.Is(f.ioctl(ioctlZeroPage, &[5]int64{f.regions[0].Address, chunks.PageSize}), unix.EAGAIN) {
-		runtime.Gosched()
-	}
+	f.failUnlessGone(f.guest.release())
 	return nil
+}
+
+// withSpareCPU runs work on a thread that gives way to the others of its cgroup, which are the guest's and the VMM's.
+func withSpareCPU(work func()) {
+	const nicest = 19
+	var done sync.WaitGroup
+	done.Go(func() {
+		runtime.LockOSThread()                                         // The thread ends with the goroutine, and its priority with it.
+		_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), nicest) // Any thread may lower its own.
+		work()
+	})
+	done.Wait()
 }
 
 func (f *faultServer) failUnlessGone(err error) {
@@ -109,88 +103,73 @@ func (f *faultServer) greet() error {
 	if err != nil || fd < 0 {
 		return cmp.Or(err, errors.New("it sent no descriptor"))
 	}
-	f.faults, f.fd = os.NewFile(uintptr(fd), "userfaultfd"), uintptr(fd)
-	return json.Unmarshal(message, &f.regions)
+	f.guest = guestMemory{events: os.NewFile(uintptr(fd), "userfaultfd"), fd: uintptr(fd)}
+	return json.Unmarshal(message, &f.guest.regions)
 }
 
-// readEvents never waits for a fill, which could itself be waiting for the next event to be read.
-func (f *faultServer) readEvents() error {
-	for event := make([]byte, eventBytes); ; {
-		if _, err := f.faults.Read(event); err != nil {
-			return err
-		} else if event[0] == eventPageFault {
-			go f.answerFault(int64(binary.NativeEndian.Uint64(event[eventAddressAt:])))
-		}
-	}
-}
-
-func (f *faultServer) answerFault(address int64) {
+func (f *faultServer) answerFault(offset int64) {
 	f.answering.Lock()
 	defer f.answering.Unlock()
-	for _, r := range f.regions {
-		if address < r.Address || address >= r.Address+r.Size {
-			continue
+	for start, chunk := range f.image.Overlapping(offset, 1) {
+		wanted := span{start, int64(chunk.Size)}
+		if chunk.Stored == 0 {
+			from := offset / zerosSpan * zerosSpan
+			wanted.Start = max(from, start)
+			wanted.Length = min(from+zerosSpan, start+int64(chunk.Size)) - wanted.Start
 		}
-		wanted := span{(r.Offset + address - r.Address) / faultSpan * faultSpan, faultSpan}
-		f.waited.note(wanted)
-		if err := f.load(wanted, f.faultBuffer[:], true); !f.finished.Load() {
-			f.failUnlessGone(err)
+		err := f.load(wanted, f.faultBuffer[:], true)
+		if f.finished.Load() {
+			return
+		}
+		f.failUnlessGone(err)
+		if _, again := f.loaded.LoadOrStore(start, true); !again && chunk.Stored > 0 {
+			f.waited.note(wanted)
 		}
 	}
+}
+
+// loadWorkingSet returns the spans of which it has loaded some part before the guest asked for it.
+func (f *faultServer) loadWorkingSet(earlier []span) (unasked []span) {
+	for _, wanted := range earlier {
+		var wasAhead bool
+		for start, chunk := range f.image.Overlapping(wanted.Start, wanted.Length) {
+			if f.loadAhead(start, chunk) {
+				_, asked := f.loaded.LoadOrStore(start, true)
+				wasAhead = wasAhead || !asked
+			}
+		}
+		if wasAhead {
+			unasked = append(unasked, wanted)
+		}
+	}
+	return unasked
+}
+
+func (f *faultServer) loadRest() {
+	var ahead int64
+	for start, chunk := range f.image.Overlapping(0, f.image.Size()) {
+		if start+readAhead/2 > ahead {
+			from := max(ahead, start)
+			ahead = start + readAhead
+			f.image.WillNeed(from, ahead-from)
+		}
+		f.loadAhead(start, chunk)
+	}
+}
+
+// loadAhead loads a chunk that the guest is not waiting for, and reports whether there was anything to load.
+func (f *faultServer) loadAhead(start int64, chunk chunks.Chunk) bool {
+	if _, loaded := f.loaded.Load(start); loaded || chunk.Stored == 0 {
+		return false
+	}
+	f.failUnlessGone(f.load(span{start, int64(chunk.Size)}, f.aheadBuffer[:], false))
+	return true
 }
 
 // load gives the guest a span of its memory. Zeros are left out unless it is waiting.
 func (f *faultServer) load(wanted span, buffer []byte, waiting bool) error {
-	for _, r := range f.regions {
-		from, to := max(wanted.Start, r.Offset), min(wanted.Start+wanted.Length, r.Offset+r.Size, f.memory.Size())
-		if from >= to || !waiting && f.memory.IsZeros(from, to-from) {
-			continue
-		}
-		if _, err := f.memory.ReadAt(buffer[:to-from], from); err != nil {
-			return err
-		}
-		for at, pages := from, buffer[:to-from]; len(pages) > 0; {
-			n, zeros := chunks.FirstRun(pages)
-			if !zeros || waiting {
-				if err := f.fill(r.Address+at-r.Offset, pages[:n], zeros); err != nil {
-					return err
-				}
-			}
-			at, pages = at+int64(n), pages[n:]
-		}
+	if _, err := f.image.ReadAt(buffer[:wanted.Length], wanted.Start); err != nil {
+		return err
 	}
-	return nil
-}
-
-// fill puts pages at an address, and wakes whatever waits for them. It skips the pages that are there, which the guest may have changed.
-func (f *faultServer) fill(address int64, pages []byte, zeros bool) error {
-	var pinner runtime.Pinner
-	defer pinner.Unpin()
-	pinner.Pin(&pages[0])
-	for len(pages) > 0 {
-		// These are a struct uffdio_copy and a struct uffdio_zeropage, whose last fields return the bytes that were done.
-		request, arguments, doneAt := uintptr(ioctlCopy), [5]int64{address, int64(uintptr(unsafe.Pointer(&pages[0]))), int64(len(pages))}, 4
-		if zeros {
-			request, arguments, doneAt = ioctlZeroPage, [5]int64{address, int64(len(pages))}, 3
-		}
-		err := f.ioctl(request, &arguments)
-		done := max(arguments[doneAt], 0)
-		switch {
-		case errors.Is(err, unix.EEXIST):
-			done = chunks.PageSize
-		case errors.Is(err, unix.EAGAIN):
-			runtime.Gosched()
-		case err != nil:
-			return fmt.Errorf("write to the guest's memory: %w", err)
-		}
-		address, pages = address+done, pages[done:]
-	}
-	return nil
-}
-
-func (f *faultServer) ioctl(request uintptr, arguments *[5]int64) error {
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, f.fd, request, uintptr(unsafe.Pointer(arguments))); errno != 0 {
-		return errno
-	}
-	return nil
+	return f.guest.write(wanted.Start, buffer[:wanted.Length], waiting)
 }

@@ -20,6 +20,15 @@ func parseSpans(data []byte) []span {
 	return spans
 }
 
+// cutAfter splits spans after the one that brings their length to at least size.
+func cutAfter(spans []span, size int64) (first, rest []span) {
+	var n int
+	for ; n < len(spans) && size > 0; n++ {
+		size -= spans[n].Length
+	}
+	return spans[:n], spans[n:]
+}
+
 // recorder notes the first memory that a guest waits for.
 type recorder struct {
 	mu    sync.Mutex // guards all below

@@ -76,3 +76,14 @@ func (vm *microVM) offerPager(image machine.Image) (kind, memory string, _ error
 	file, user := filepath.Join(vm.jail.exchange(), restorePrefix+stateFile), vm.jail.user()
 	return "Uffd", pagerSocket, errors.Join(err, os.WriteFile(file, data, 0o600), os.Chown(file, user, user), os.Chown(socket, user, user))
 }
+
+// awaitPager returns when the machine has no pager, or ctx ends. A pager accepts only the VMM's connection, so another lasts until the pager exits.
+func (vm *microVM) awaitPager(ctx context.Context) {
+	conn, err := net.Dial("unix", vm.jail.inside(pagerSocket))
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	_, _ = conn.Read(make([]byte, 1))
+}

@@ -17,6 +17,9 @@ import (
 func (vm *microVM) Snapshot(ctx context.Context, image string) error {
 	// The guest is frozen, so only the VMM gains from the higher limit, which Resume lowers again.
 	err := errors.Join(vm.MakeRoomForSnapshot(), vm.Group.LimitCPU(vm.Guest.CPU+2))
+	// While a pager is at work a snapshot has to be a full one. That asks for each missing chunk by a page fault, which is
+	// slow, and fills the next wake's working set with memory that the guest never wanted.
+	vm.awaitPager(ctx)
 	kind := models.SnapshotCreateParamsSnapshotTypeFull
 	if vm.holdsAllItsPages() {
 		kind = models.SnapshotCreateParamsSnapshotTypeDiff
