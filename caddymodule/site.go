@@ -74,7 +74,7 @@ func (Site) CaddyModule() caddy.ModuleInfo {
 func (s *Site) Provision(ctx caddy.Context) (err error) {
 	s.life, s.found, s.finding = ctx, new(atomic.Pointer[uuid.UUID]), new(singleflight.Group)
 	s.Workspace = strings.ToLower(cmp.Or(s.Workspace, control.DefaultWorkspace))
-	if s.declaration, err = s.declare(); err != nil {
+	if s.declaration, err = s.declareWhole(); err != nil {
 		return err
 	}
 	if s.app, err = appOf(ctx); err != nil {
@@ -131,6 +131,26 @@ func (s *Site) declare() (*control.Declaration, error) {
 	}
 	_, err := request.Spec(time.Now())
 	return &control.Declaration{Workspace: s.Workspace, Request: request, Image: s.Image, Upgrade: s.Upgrade}, err
+}
+
+// declareWhole is declare for a block that has ended, so that no later line can add a service.
+func (s *Site) declareWhole() (*control.Declaration, error) {
+	declaration, err := s.declare()
+	// If no service is listed, the sandbox keeps those that a deploy or the API has made.
+	if err != nil || s.Sandbox == nil || len(s.Sandbox.Services) == 0 {
+		return declaration, err
+	}
+	r := declaration.Request
+	named := []string{cmp.Or(r.BeforeSleep, new(sandbox.Hook)).Service, cmp.Or(r.AfterWake, new(sandbox.Hook)).Service}
+	for _, schedule := range *cmp.Or(r.Schedules, new([]sandbox.Schedule)) {
+		named = append(named, schedule.Service)
+	}
+	for _, name := range named {
+		if name != "" && !slices.ContainsFunc(r.Services, func(listed sandbox.Service) bool { return strings.EqualFold(listed.Name, name) }) {
+			return nil, fmt.Errorf("a hook or a schedule names the service %q, which is not listed", name)
+		}
+	}
+	return declaration, nil
 }
 
 func expandAll(envs ...map[string]string) (all map[string]string) {

@@ -98,7 +98,7 @@ func (s *Site) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 			return d.Errf("%s: %v", name, err)
 		}
 	}
-	if _, err := s.declare(); err != nil {
+	if _, err := s.declareWhole(); err != nil {
 		return d.Errf("rouse_app: %v", err)
 	}
 	return nil

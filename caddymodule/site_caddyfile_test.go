@@ -116,6 +116,15 @@ func TestEdgePortAndAllowFromNeedAPublicTCPPortByTheEndOfTheBlock(t *testing.T) 
 	}
 }
 
+func TestHooksAndSchedulesNameOnlyListedServices(t *testing.T) {
+	for _, line := range []string{"schedule a @daily x service %s", "before_sleep x 5s root %s", "after_wake x 5s root %s"} {
+		wantRefusal(t, site(fmt.Sprintf(line, "wbe")+"\nservice web run"), 12, `"wbe", which is not listed`)
+		adapted(t, site(fmt.Sprintf(line, "Web")+"\nservice web run"))
+		adapted(t, site(fmt.Sprintf(line, "entrypoint")+"\nservice web run\ntemplate base\nentrypoint on"))
+		adapted(t, site(fmt.Sprintf(line, "deployed")))
+	}
+}
+
 func TestNameWithAPlaceholderDeclaresNoSandbox(t *testing.T) {
 	const block = "rouse_app pr-{http.request.host.labels.2} 80 {\n%s\n}"
 	_, handlers := adapted(t, fmt.Sprintf(file, "", fmt.Sprintf(block, "workspace team")))
