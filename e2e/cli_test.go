@@ -329,6 +329,7 @@ func TestCLIFindsTheLocalServer(t *testing.T) {
 	c.Up = rig.StartUp(t)
 	equal(t, "the settings", c.run("env"), "export ROUSE_URL='http://"+c.Address+"'\nexport ROUSE_API_KEY='"+rig.Key+"'")
 	c.prints("base", "template list")
+	c.prints(`^\[\{.*"name":"base".*\}\]$`, "template list --json")
 
 	program := "/run/rouse-for-all" // The checkout may be closed to others.
 	rig.Run(t, "install", rig.Path("bin/rouse"), program)

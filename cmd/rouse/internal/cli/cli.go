@@ -114,8 +114,12 @@ func fail(cmd *cobra.Command, err error) {
 // printing returns a command that also takes --json.
 func printing(use, short string, do func(run) error) *cobra.Command {
 	cmd := command(use, short, do)
-	cmd.Flags().Bool("json", false, "print JSON, for scripts")
+	jsonFlag(cmd)
 	return cmd
+}
+
+func jsonFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("json", false, "print JSON, for scripts")
 }
 
 func countArguments(cmd *cobra.Command, given int) error {

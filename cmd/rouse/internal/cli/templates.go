@@ -30,8 +30,9 @@ A source is an image reference, a "docker save" archive, an OCI layout as a
 folder or an archive, or a tar file of a root filesystem.`
 	shared := cmd.Flags().Bool("shared", false, "add the template for all workspaces; needs an operator's key")
 	username := cmd.Flags().String("username", "", "log in to the image's registry as this user, with the password from standard input")
+	asJSON := jsonFlag(cmd)
 	cmd.Run = func(cmd *cobra.Command, args []string) {
-		if err := runTemplate(args, *shared, *username); err != nil {
+		if err := runTemplate(args, *shared, *asJSON, *username); err != nil {
 			text := strings.TrimPrefix(err.Error(), rouse.ErrDisconnected.Error()+": ")
 			if _, unreached := errors.AsType[*url.Error](err); unreached {
 				text = "start Rouse, or set ROUSE_URL: " + text
@@ -42,7 +43,7 @@ folder or an archive, or a tar file of a root filesystem.`
 	return cmd
 }
 
-func runTemplate(args []string, shared bool, username string) error {
+func runTemplate(args []string, shared, asJSON bool, username string) error {
 	if len(args) == 0 || len(args) != map[string]int{"list": 1, "add": 3, "remove": 2}[args[0]] {
 		return errors.New("usage: rouse " + templateUsage)
 	}
@@ -50,7 +51,7 @@ func runTemplate(args []string, shared bool, username string) error {
 	if err != nil {
 		return err
 	}
-	r := run{ctx: context.Background(), client: client}
+	r := run{ctx: context.Background(), client: client, json: asJSON}
 	switch args[0] {
 	case "list":
 		return table(r, client.Templates(r.ctx), "NAME WORKSPACE ID", func(t rouse.Template) []string {
