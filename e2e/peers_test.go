@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
+	"time"
 
+	"github.com/rouse-proxy/rouse/internal/isolated"
 	"github.com/rouse-proxy/rouse/internal/rig"
 )
 
@@ -34,7 +37,7 @@ func TestPooledConnectionToAPeerSurvivesBothSleeps(t *testing.T) {
 
 	fork := web.Fork(1)[0]
 	fork.Get("/pooled?to=db:4000&word=c").Want(418)
-	fork.Get("/fetch?from=db:3000/hello").WantBody("hello")
+	fork.Get(fmt.Sprint("/fetch?from=db:3000/hello&ms=", isolated.Stretch(3*time.Second).Milliseconds())).WantBody("hello")
 	web.Get("/pooled?to=db:4000&word=d").WantBody("d")
 }
 

@@ -3,6 +3,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
@@ -266,7 +267,7 @@ func allocate(w http.ResponseWriter, r *http.Request) {
 
 // fetch passes on the page of another server, and answers 418 if it cannot get it.
 func fetch(w http.ResponseWriter, r *http.Request) {
-	client := http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: time.Duration(cmp.Or(number(r, "ms"), 3000)) * time.Millisecond, Transport: &http.Transport{DisableKeepAlives: true}}
 	resp, err := client.Get("http://" + r.URL.Query().Get("from"))
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusTeapot)
