@@ -57,6 +57,26 @@ func TestRunThatEndsInASleepClearsTheCrashes(t *testing.T) {
 	}
 }
 
+func TestCrashDuringASnapshotKeepsItsCause(t *testing.T) {
+	for name, call := range map[string]func(*world) error{
+		"hibernate": func(w *world) error { return w.act(sandbox.Hibernate) },
+		"fork": func(w *world) error {
+			_, err := w.host.Lifecycle.Fork(t.Context(), w.id, hostapi.Fork{Children: []sandbox.Record{{ID: uuid.New(), Workspace: "w"}}})
+			return err
+		},
+	} {
+		w := newWorld(t)
+		unblock, ended := w.runtime.Block("snapshot"), make(chan error)
+		go func() { ended <- call(w) }()
+		eventually(t, "the guest is frozen", func() bool { _, paused := w.runtime.State(w.id); return paused })
+		w.endMachine()
+		unblock()
+		if err, got := <-ended, w.record(); err == nil || got.State != sandbox.Failed || !strings.HasSuffix(got.LastError, "it crashed: ended") {
+			t.Errorf("%s returned %v, and left the sandbox %s: %s", name, err, got.State, got.LastError)
+		}
+	}
+}
+
 func TestSlowChecksumIsNoDamage(t *testing.T) {
 	const limit = 300 * time.Millisecond
 	w := newWorld(t)

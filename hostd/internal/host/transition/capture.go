@@ -75,7 +75,7 @@ func (c Copier) copy(t *instance.Turn, dir string, seal sealer) (library.Source,
 	}
 	if state == sandbox.Running && t.Life.Err() == nil {
 		if resumeErr := thaw(t); resumeErr != nil {
-			err = d.fail(t, fmt.Errorf("it did not resume after a snapshot: %w", errors.Join(err, resumeErr)))
+			err = d.fail(t, fmt.Errorf("it did not resume after a snapshot: %w", orCrash(t, errors.Join(err, resumeErr))))
 		}
 	}
 	if err != nil {

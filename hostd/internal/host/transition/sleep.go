@@ -157,7 +157,7 @@ func (d *Driver) undoSleep(t *instance.Turn, goal sandbox.State, cause error) er
 	m := t.Manifest()
 	if m.Record.State == sandbox.Running {
 		if err := thaw(t); err != nil {
-			return d.fail(t, fmt.Errorf("it could not be %s, and did not resume: %w", goal, errors.Join(cause, err)))
+			return d.fail(t, fmt.Errorf("it could not be %s, and did not resume: %w", goal, orCrash(t, errors.Join(cause, err))))
 		}
 		// This hook undoes what before_sleep did.
 		defer noteHookFailure(t, runHook(t.Life, t, "after_wake", m.Record.AfterWake))

@@ -1,6 +1,7 @@
 package transition
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -53,6 +54,17 @@ func (d *Driver) supervise(t *instance.Turn, m machine.Machine, secret string) *
 	workers.Go(func() { saveMeter(i, r) })
 	workers.Go(func() { watchCPU(i, r) })
 	return r
+}
+
+// orCrash returns why the machine has ended, or else err. A call to a dying machine fails before supervise learns the cause.
+func orCrash(t *instance.Turn, err error) error {
+	r := t.Run()
+	ctx, cancel := context.WithTimeout(r.Life, t.Registry.CallTimeout/30)
+	defer cancel()
+	if r.Ping(ctx) != nil {
+		<-ctx.Done()
+	}
+	return cmp.Or(context.Cause(r.Life), err)
 }
 
 // probe returns when its subject has missed too many probes in a row, or the machine has been let go.

@@ -107,7 +107,7 @@ func (d *Driver) unpause(t *instance.Turn) (manifest.Manifest, error) {
 		err = Configure(t.Life, t)
 	}
 	if err != nil {
-		return manifest.Manifest{}, d.fail(t, fmt.Errorf("it could not be unpaused: %w", err))
+		return manifest.Manifest{}, d.fail(t, fmt.Errorf("it could not be unpaused: %w", orCrash(t, err)))
 	}
 	return t.Manifest(), nil
 }

@@ -185,7 +185,7 @@ type fakeMachine struct {
 }
 
 func (m *fakeMachine) setPaused(ctx context.Context, call string, paused bool) error {
-	err := m.runtime.fault(ctx, call)
+	err := errors.Join(m.runtime.fault(ctx, call), m.life.Err())
 	if err == nil {
 		m.runtime.locked(func() { m.paused = paused })
 		m.changed.Broadcast()
@@ -198,7 +198,7 @@ func (m *fakeMachine) Resume(ctx context.Context) error { return m.setPaused(ctx
 func (m *fakeMachine) Sync() error                      { return m.runtime.fault(m.life, "sync") }
 func (m *fakeMachine) ImageSize() int64                 { return 1 }
 func (m *fakeMachine) Configured() bool                 { return false }
-func (m *fakeMachine) Ping(context.Context) error       { return nil }
+func (m *fakeMachine) Ping(context.Context) error       { return m.life.Err() }
 func (m *fakeMachine) Usage() sandbox.Usage             { return sandbox.Usage{} }
 func (m *fakeMachine) IP() string                       { return "" }
 func (m *fakeMachine) Detach()                          { m.detach() }
@@ -217,7 +217,7 @@ func (m *fakeMachine) Snapshot(ctx context.Context, image string) (err error) {
 		}
 		err = save(filepath.Join(image, "pages"), m.memory)
 	})
-	return errors.Join(err, m.runtime.fault(ctx, "snapshot"))
+	return errors.Join(err, m.runtime.fault(ctx, "snapshot"), m.life.Err())
 }
 
 func (m *fakeMachine) Dial(ctx context.Context, port int) (conn net.Conn, err error) {
