@@ -1,9 +1,9 @@
 package e2e
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -246,10 +246,13 @@ func TestDamagedImageBootsFromDisk(t *testing.T) {
 	for name, damage := range map[string]func(path string) error{
 		"truncated": func(path string) error { return os.Truncate(path, 100) },
 		"missing":   os.Remove,
-		"one bit flipped": func(path string) error {
+		// A wake needs few pages, and may be over before a single damaged one is read.
+		"a bit flipped in every page": func(path string) error {
 			data, err := os.ReadFile(path)
 			rig.Must(t, err)
-			data[len(bytes.TrimRight(data[:len(data)/2], "\x00"))-1] ^= 1 // A block of zeros is never read.
+			for page := range slices.Chunk(data, 4096) {
+				page[0] ^= 1
+			}
 			return os.WriteFile(path, data, 0o600)
 		},
 	} {
