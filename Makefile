@@ -217,6 +217,7 @@ CHECK_FIRECRACKER = test -x '$(FIRECRACKER)' -a -f '$(KERNEL)' || { echo 'Usage:
 
 test-firecracker: packages build guest-app $(SEAWEED)
 	@$(CHECK_FIRECRACKER)
+	scripts/build-caddy .tools/caddy
 	$(GO_TEST) -timeout 4h -v ./hostd/internal/firecracker
 	$(GO_TEST) -timeout 4h -v -parallel 1 -run '$(or $(RUN),$(WAKE_TESTS)|$(RUNTIME_TESTS))' ./e2e
 
